@@ -1,0 +1,357 @@
+//! Joining the registry, the terminal's records and the transcripts into one row a session.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::children::{Children, Parent};
+use super::claims::{self, Claim, Claims};
+use super::preferences::{self, Preferences};
+use super::registry::Registry;
+use super::summary::{LONG_CACHE, Reader, Summary};
+use super::{lifecycle, slug, window};
+use crate::agents::scan::Scan;
+use crate::agents::{Finder, Look, State, carry_over, ledger};
+use crate::model::observed::{Channel, Facts, HookRecord, Observed, ProcessId};
+use crate::model::session::{Lifecycle, Provider, Session, Source};
+use crate::system::files::{self, Stamp};
+use crate::system::follow::{self, Follower};
+use crate::system::host;
+use crate::system::process::{self, Launch};
+
+#[derive(Default)]
+pub struct ClaudeFinder {
+    registry: Registry,
+    scan: Scan,
+    settings_files: preferences::Files,
+    launches: HashMap<ProcessId, Launch>,
+    /// By session id.
+    tracked: HashMap<String, Tracked>,
+}
+
+#[derive(Default)]
+struct Tracked {
+    follower: Option<Follower<Summary>>,
+    changed: bool,
+    children: Children,
+    held_by: Option<ProcessId>,
+}
+
+impl Finder for ClaudeFinder {
+    fn find(
+        &mut self,
+        roots: &[PathBuf],
+        records: &[HookRecord],
+        look: &mut Look<'_>,
+    ) -> Vec<Observed> {
+        let entries = self.registry.entries(roots, look);
+        let mut claims = claims::gather(&entries, records);
+        self.find_transcripts(&mut claims, roots, look);
+
+        let mut last = std::mem::take(&mut self.tracked);
+        for (id, claim) in &mut claims {
+            let tracked = carry_over(&mut last, &mut self.tracked, id, Tracked::default);
+            claim.held_by = tracked.held_by;
+            if tracked.follower.as_ref().map(|follower| &follower.path) != claim.transcript.as_ref()
+            {
+                tracked.follower = claim.transcript.clone().map(Follower::new);
+            }
+            if let Some(follower) = &mut tracked.follower {
+                tracked.changed =
+                    look.follow(follower, id, Reader { session_id: id, parent: None });
+            }
+        }
+        let followers: HashMap<&PathBuf, &Summary> = self
+            .tracked
+            .values()
+            .flat_map(|tracked| &tracked.follower)
+            .map(|follower| (&follower.path, follower.summary()))
+            .collect();
+        claims::settle(&mut claims, |claim| followers.get(claim.transcript.as_ref()?).copied());
+
+        self.learn_launches(&claims);
+        self.settings_files.begin_look();
+        claims.iter().filter_map(|(id, claim)| self.observe(id, claim, look)).collect()
+    }
+}
+
+impl ClaudeFinder {
+    /// Gives each claim its transcript, adds those that nothing claims, and drops the long dead.
+    fn find_transcripts(
+        &mut self,
+        claims: &mut Claims<'_>,
+        roots: &[PathBuf],
+        look: &mut Look<'_>,
+    ) {
+        for path in self.scan.recent(roots.iter().map(|root| root.join("projects")), 1, look) {
+            let id = files::name_of(&path).trim_end_matches(".jsonl");
+            // Older versions keep subagents' files beside their sessions'.
+            if id.is_empty()
+                || id.starts_with("agent-")
+                || !(look.settings.scan_transcripts || claims.contains_key(id))
+            {
+                continue;
+            }
+            let known = &mut claims.entry(id.to_owned()).or_default().transcript;
+            let written = |path: &Path| Stamp::of(path).ok().map(|stamp| stamp.modified);
+            if known.as_ref().is_none_or(|other| written(other) < written(&path)) {
+                *known = Some(path);
+            }
+        }
+        claims.retain(|id, claim| {
+            let live = !claim.processes().is_empty();
+            if claim.transcript.is_none() {
+                let recorded = claim.record.and_then(|(record, _)| record.transcript.clone());
+                let followed = self
+                    .tracked
+                    .get(id)
+                    .and_then(|tracked| Some(tracked.follower.as_ref()?.path.clone()));
+                let search = live && (look.thorough || !self.tracked.contains_key(id));
+                let anywhere = self
+                    .scan
+                    .folders()
+                    .filter(|_| search)
+                    .map(|folder| folder.join(format!("{id}.jsonl")));
+                let usable = |path: &PathBuf| {
+                    Stamp::of(path).is_ok_and(|stamp| live || !look.is_stale(stamp.modified))
+                };
+                claim.transcript =
+                    recorded.into_iter().chain(followed).chain(anywhere).find(usable);
+            }
+            if live && let (None, Some(entry)) = (&claim.transcript, claim.live_entry()) {
+                // Its file will appear with the first prompt, perhaps in a folder that is yet to be made.
+                let projects = entry.root.join("projects");
+                let own = entry.cwd.as_deref().map(|cwd| projects.join(slug(cwd)));
+                look.findings
+                    .folders
+                    .extend(own.into_iter().chain([projects]).find(|folder| folder.is_dir()));
+            }
+            if !live && claim.transcript.is_none() {
+                look.findings.skipped.insert(format!(
+                    "claude {id}: no live process and no transcript newer than stale-after"
+                ));
+            }
+            live || claim.transcript.is_some()
+        });
+    }
+
+    fn learn_launches(&mut self, claims: &Claims<'_>) {
+        let live: Vec<ProcessId> =
+            claims.values().flat_map(Claim::processes).map(|process| process.id).collect();
+        self.launches.retain(|id, _| live.contains(id));
+        let new: Vec<ProcessId> =
+            live.into_iter().filter(|id| !self.launches.contains_key(id)).collect();
+        let mut launches = Launch::of_each(
+            &new.iter().map(|id| id.pid).collect::<Vec<_>>(),
+            &preferences::VARIABLES,
+        );
+        self.launches
+            .extend(new.into_iter().map(|id| (id, launches.remove(&id.pid).unwrap_or_default())));
+    }
+
+    fn observe(&mut self, id: &str, claim: &Claim<'_>, look: &mut Look<'_>) -> Option<Observed> {
+        let tracked = self.tracked.get_mut(id)?;
+        let nothing_yet = Summary::default();
+        let summary = tracked.follower.as_ref().map_or(&nothing_yet, Follower::summary);
+        let whole = tracked.follower.as_ref().is_none_or(Follower::is_whole);
+        let processes = claim.processes();
+        let process = processes.first().copied();
+        tracked.held_by = process.map(|process| process.id).or(tracked.held_by);
+        if process.is_none()
+            && claim.record.is_none()
+            && summary.trail.last_activity.is_none()
+            && summary.cleared_at.is_none()
+            && whole
+        {
+            look.findings.skipped.insert(format!(
+                "claude {id}: no live process, and its transcript holds no conversation"
+            ));
+            return None;
+        }
+
+        let entry = claim.live_entry().or(claim.entries.first().map(|(entry, _)| *entry));
+        let record = claim.record.map(|(record, _)| record);
+        let folder = claim.transcript.as_deref().and_then(Path::parent);
+        let root = entry
+            .map(|entry| entry.root.clone())
+            .or_else(|| Some(folder?.parent()?.parent()?.to_owned()));
+        let cwd = entry
+            .and_then(|entry| entry.cwd.clone())
+            .or_else(|| starting_folder(tracked.follower.as_ref()?, id))
+            .or_else(|| record?.cwd.clone());
+        let launch = process.and_then(|process| self.launches.get(&process.id));
+        let model = summary.reply.as_ref().map(|reply| reply.model.clone());
+        let preferences = self.settings_files.preferences(
+            root.as_deref(),
+            cwd.as_deref(),
+            launch,
+            model.as_deref().unwrap_or_default(),
+        );
+        let project = folder
+            .map(|folder| files::name_of(folder).to_owned())
+            .or_else(|| cwd.as_deref().map(slug));
+
+        let session = Session {
+            provider: Provider::Claude,
+            session_id: id.to_owned(),
+            short_id: id.chars().take(8).collect(),
+            title: summary
+                .custom_title
+                .clone()
+                .or_else(|| claim.live_entry()?.name.clone())
+                .or_else(|| summary.ai_title.clone()),
+            cwd,
+            model,
+            source: if record.is_some() {
+                Source::Store
+            } else if entry.is_some() {
+                Source::Registry
+            } else {
+                Source::Scan
+            },
+            ..Session::default()
+        };
+        let facts = Facts {
+            transcript: claim.transcript.clone(),
+            process,
+            doubt: doubt(claim, processes.len()),
+            recorded_place: claim.live_record().map(|record| record.place.clone()),
+            root,
+            scratchpad: project.map(|project| {
+                format!("{TEMPORARY}/claude-{}/{project}/{id}/scratchpad", host::uid()).into()
+            }),
+            never_prompts: summary.bypasses_permissions,
+            channel: inbox(claim, &preferences, summary),
+            ..Facts::default()
+        };
+        let mut observed = Observed { session, facts };
+        summary.trail.describe(&mut observed, whole, look);
+        state(claim, summary, look).apply(&mut observed.session);
+        observed.facts.in_user_menu =
+            observed.session.lifecycle_detail.as_deref() == Some(lifecycle::MENU);
+        observed.facts.announced = claim.live_record().is_some_and(|record| {
+            Some(record.updated_at)
+                >= summary.trail.last_activity.min(observed.session.lifecycle_since)
+                && lifecycle::open_dialog(record, summary).is_some()
+        });
+        if let Some(follower) = &tracked.follower {
+            measure(&mut observed.session, follower, &preferences, look);
+            let alive = !observed.session.is_ended()
+                && (process.is_some() || observed.session.lifecycle == Lifecycle::Running);
+            tracked.children.attach(
+                &mut observed.session,
+                Parent { follower, changed: tracked.changed, alive },
+                look,
+            );
+            if !observed.session.is_ended() {
+                look.watch_folder_of(&follower.path);
+            }
+        }
+        Some(observed)
+    }
+}
+
+const TEMPORARY: &str = if cfg!(target_os = "macos") { "/private/tmp" } else { "/tmp" };
+
+fn state(claim: &Claim<'_>, summary: &Summary, look: &Look<'_>) -> State {
+    let ended = |why: &str| State::new(Lifecycle::Ended, Some(why), None);
+    match claim.processes().first() {
+        Some(process) if process.suspended => State::suspended(),
+        Some(_) => lifecycle::of_live(claim.live_entry(), claim.live_record(), summary),
+        None if claim.superseded => ended("replaced by another session"),
+        None if summary.closed => ended("closed"),
+        // A process that we knew may only be between two writes of its registry entry.
+        None if claim.is_orphaned() && claim.held_by.and_then(process::alive).is_none() => {
+            ended("its process is gone")
+        }
+        None => match claim.record.filter(|(record, _)| record.pid.is_none()) {
+            Some((record, _)) => lifecycle::of_live(None, Some(record), summary)
+                .unvouched(summary.trail.last_activity, look.now),
+            None => lifecycle::of_unclaimed(summary, look.now),
+        },
+    }
+}
+
+fn doubt(claim: &Claim<'_>, processes: usize) -> Option<String> {
+    let doubt = match (claim.live_entry(), claim.live_record()) {
+        _ if processes > 1 => "more than one process has this session open",
+        _ if claim.inherited.is_some() => {
+            "its process was inferred after /clear, since the registry still names the old session"
+        }
+        (Some(entry), _) if entry.outdated => "its registry entry cannot be read just now",
+        (None, Some(record)) if record.displaced => "another session has taken over its surface",
+        (None, Some(record)) if record.pid_started_at.is_none() => {
+            "cmux recorded no start time for its process; update cmux"
+        }
+        _ => return None,
+    };
+    Some(doubt.to_owned())
+}
+
+fn inbox(claim: &Claim<'_>, preferences: &Preferences, summary: &Summary) -> Channel {
+    match (claim.live_entry().and_then(|entry| entry.inbox.clone()), preferences.inbound.as_deref()) {
+        (None, _) => Channel::Closed("it has no inbox; Claude Code has one from 2.1.224".into()),
+        (_, Some(choice @ ("hold" | "refuse"))) => Channel::Closed(format!("your Claude Code setting crossSessionInbound is \"{choice}\"")),
+        (_, None) if summary.bypasses_permissions => {
+            Channel::Closed("a session that bypasses permissions holds inbox messages, unless crossSessionInbound is \"accept\"".into())
+        }
+        (Some(socket), _) => Channel::Open(socket),
+    }
+}
+
+/// Sets the context, window and cache figures.
+fn measure(
+    session: &mut Session,
+    follower: &Follower<Summary>,
+    preferences: &Preferences,
+    look: &Look<'_>,
+) {
+    let summary = follower.summary();
+    session.context_tokens = summary.tokens();
+    session.context_estimated = summary.compacted.is_some();
+    let Some(reply) = &summary.reply else { return };
+    session.effort.clone_from(&reply.effort);
+    let overhead = overhead(follower, &session.session_id);
+    let evidence = window::Evidence {
+        reply,
+        version: summary.version.as_deref(),
+        preferences,
+        peak: summary.peak,
+        overhead,
+    };
+    window::resolve(&evidence, look.settings).apply(session);
+    if let Some((lifetime, expires_at)) = summary.cache() {
+        (session.cache_ttl_ms, session.cache_expires_at) =
+            (Some(lifetime.as_millis() as u64), Some(expires_at));
+        session.cold_cache_cost_usd = ledger::cold_cache_cost(
+            &reply.model,
+            reply.tokens,
+            lifetime == LONG_CACHE,
+            look.settings,
+        );
+    }
+}
+
+/// A tail does not show the first request, so its file's head is asked, when the answer could matter.
+fn overhead(follower: &Follower<Summary>, id: &str) -> u64 {
+    let opening = match follower.summary().opening {
+        Some(opening) if !follower.is_whole() && !opening.after_compaction => {
+            let matters = follower.summary().peak > window::RAISING_OVERHEAD;
+            matters.then(|| head(follower, id, |head| head.opening.is_some()).opening).flatten()
+        }
+        opening => opening,
+    };
+    opening.map_or(0, |opening| opening.overhead)
+}
+
+/// Where the session began. Later records follow the shell's `cd`, so a tail must show that it has not.
+fn starting_folder(follower: &Follower<Summary>, id: &str) -> Option<String> {
+    let project = follower.path.parent().map(files::name_of);
+    match &follower.summary().cwd {
+        cwd if follower.is_whole() || cwd.as_deref().map(slug).as_deref() == project => cwd.clone(),
+        _ => head(follower, id, |head| head.cwd.is_some()).cwd,
+    }
+}
+
+fn head(follower: &Follower<Summary>, id: &str, enough: fn(&Summary) -> bool) -> Summary {
+    follow::read_head(&follower.path, Reader { session_id: id, parent: None }, enough)
+}

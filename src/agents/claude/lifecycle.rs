@@ -1,0 +1,121 @@
+//! One state from the registry, the terminal's hooks and the transcript, each of which has blind spots.
+
+use std::time::Duration;
+
+use super::registry::{Activity, Entry};
+use super::summary::{Summary, Turn};
+use crate::agents::State;
+use crate::model::observed::HookRecord;
+use crate::model::session::Lifecycle;
+use crate::model::time::Timestamp;
+
+pub const MENU: &str = "dialog open";
+const IDLE_REMINDER: &str = "Claude is waiting for your input";
+/// The registry and the transcript are written at about the same moment, in either order.
+const SLACK: Duration = Duration::from_secs(2);
+
+/// For a session whose process is alive.
+pub fn of_live(entry: Option<&Entry>, record: Option<&HookRecord>, summary: &Summary) -> State {
+    let written = of_transcript(summary);
+    let last_line = summary.trail.last_activity;
+    let from_registry =
+        entry.and_then(|entry| Some((entry.activity.as_ref()?, entry.activity_since)));
+    let record = record.filter(|record| Some(record.updated_at) >= last_line);
+    if let Some(record) = record.filter(|record| {
+        from_registry.is_none_or(|(activity, since)| {
+            !matches!(activity, Activity::Waiting(_)) && Some(record.updated_at) > since
+        })
+    }) && let Some(dialog) = open_dialog(record, summary)
+    {
+        return State::new(Lifecycle::NeedsInput, Some(dialog), Some(record.updated_at));
+    }
+    let Some((activity, since)) = from_registry else {
+        return without_registry(record, summary, written);
+    };
+    match activity {
+        Activity::Waiting(what) => State::new(Lifecycle::NeedsInput, what.as_deref(), since),
+        Activity::Other(word) => State::new(Lifecycle::Unknown, Some(word), since),
+        Activity::Busy if written.lifecycle == Lifecycle::Running => State { since, ..written },
+        Activity::Busy => State::new(Lifecycle::Running, None, since),
+        Activity::Idle | Activity::Shell => match summary.turn {
+            // A resumed session does not fail again for an error in its past.
+            Turn::Failed(_) if summary.closed => State::new(Lifecycle::Idle, None, since),
+            Turn::Failed(_) => written,
+            Turn::Open if since.is_some_and(|since| last_line > Some(since + SLACK)) => written,
+            // Esc before any output leaves the turn open in the file for good.
+            Turn::Open | Turn::Interrupted => State::new(
+                Lifecycle::Idle,
+                Some("interrupted").filter(|_| summary.turn == Turn::Interrupted),
+                since,
+            ),
+            _ => State::new(
+                Lifecycle::Idle,
+                Some("background shell").filter(|_| *activity == Activity::Shell),
+                since.or(written.since),
+            ),
+        },
+    }
+}
+
+/// `record` is given only if no transcript line is newer.
+fn without_registry(record: Option<&HookRecord>, summary: &Summary, written: State) -> State {
+    match (record.map(|record| (record.lifecycle, record.updated_at)), &summary.turn) {
+        (Some((Lifecycle::Idle, at)), Turn::Open | Turn::None) => {
+            State::new(Lifecycle::Idle, None, Some(at))
+        }
+        // cmux says `running` after `/clear`, before anything has been asked.
+        (_, Turn::None) if summary.cleared_at.is_some() => {
+            State::new(Lifecycle::Idle, None, summary.cleared_at)
+        }
+        (Some((Lifecycle::Running, at)), Turn::None | Turn::Finished) => {
+            State::new(Lifecycle::Running, written.detail.as_deref(), Some(at))
+        }
+        _ => unsure_of_tools(written, summary),
+    }
+}
+
+/// For a session with no known process.
+pub fn of_unclaimed(summary: &Summary, now: Timestamp) -> State {
+    unsure_of_tools(of_transcript(summary), summary).unvouched(summary.trail.last_activity, now)
+}
+
+fn of_transcript(summary: &Summary) -> State {
+    let (lifecycle, detail) = match &summary.turn {
+        Turn::None => (Lifecycle::Unknown, None),
+        Turn::Open => (Lifecycle::Running, summary.trail.current_tool()),
+        Turn::Finished if summary.background_agents > 0 => (Lifecycle::Running, Some("subagents")),
+        Turn::Finished => (Lifecycle::Idle, None),
+        Turn::Interrupted => (Lifecycle::Idle, Some("interrupted")),
+        Turn::Failed(error) => (Lifecycle::Error, Some(error.as_str())),
+    };
+    State::new(lifecycle, detail, summary.turn_since)
+}
+
+/// In the file, a tool that runs and one that waits for approval look the same.
+fn unsure_of_tools(state: State, summary: &Summary) -> State {
+    match summary.trail.current_tool() {
+        Some(tool) => {
+            State { detail: Some(format!("unsure: {tool} is running or awaits approval")), ..state }
+        }
+        None => state,
+    }
+}
+
+/// cmux also says `needsInput` for the reminder that follows a minute of rest. That counts as rest
+/// only with the reminder's own words and a turn that is over.
+pub fn open_dialog(record: &HookRecord, summary: &Summary) -> Option<&'static str> {
+    let (heading, body) = &record.notice;
+    match record.lifecycle {
+        Lifecycle::NeedsInput if body.starts_with(IDLE_REMINDER) && summary.turn != Turn::Open => {
+            None
+        }
+        Lifecycle::NeedsInput
+            if matches!(summary.turn, Turn::Failed(_)) && heading != "Permission" =>
+        {
+            None
+        }
+        Lifecycle::NeedsInput if heading == "Permission" => Some("permission prompt"),
+        Lifecycle::NeedsInput => Some("input needed"),
+        _ => None,
+    }
+}

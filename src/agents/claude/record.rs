@@ -1,0 +1,155 @@
+//! The parts of a transcript line that matter to us.
+
+use serde::Deserialize;
+
+use crate::agents::ledger::Tokens;
+use crate::system::json::{Content, Lazy};
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default, bound(deserialize = "'de: 'a"))]
+pub struct Record<'a> {
+    #[serde(rename = "type")]
+    pub kind: Lazy<'a>,
+    pub subtype: Lazy<'a>,
+    pub timestamp: Lazy<'a>,
+    pub request_session_id: Lazy<'a>,
+    pub cwd: Lazy<'a>,
+    pub version: Lazy<'a>,
+    pub is_sidechain: Lazy<'a>,
+    pub agent_id: Lazy<'a>,
+    pub message: Option<Message<'a>>,
+    pub requested_model: Lazy<'a>,
+    pub effort: Lazy<'a>,
+    pub is_api_error_message: Lazy<'a>,
+    pub api_error_status: Lazy<'a>,
+    pub error: Lazy<'a>,
+    pub origin: Lazy<'a>,
+    pub prompt_source: Lazy<'a>,
+    pub is_meta: Lazy<'a>,
+    pub is_compact_summary: Lazy<'a>,
+    pub permission_mode: Lazy<'a>,
+    pub attachment: Lazy<'a>,
+    pub compact_metadata: Lazy<'a>,
+    pub pending_background_agent_count: Lazy<'a>,
+    pub query_source: Lazy<'a>,
+    pub operation: Lazy<'a>,
+    pub content: Lazy<'a>,
+    pub ai_title: Lazy<'a>,
+    pub custom_title: Lazy<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct Message<'a> {
+    pub id: Lazy<'a>,
+    pub model: Lazy<'a>,
+    pub stop_reason: Lazy<'a>,
+    pub usage: Option<Usage<'a>>,
+    pub content: Lazy<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct Usage<'a> {
+    input_tokens: Option<u32>,
+    output_tokens: Option<u32>,
+    cache_read_input_tokens: Option<u32>,
+    cache_creation_input_tokens: Option<u32>,
+    cache_creation: Option<Tiers>,
+    pub speed: Lazy<'a>,
+    /// The passes of a turn that consulted an advisor. Each has a `kind` and may have a `model`.
+    pub iterations: Option<Vec<Usage<'a>>>,
+    #[serde(rename = "type")]
+    pub kind: Lazy<'a>,
+    pub model: Lazy<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Tiers {
+    ephemeral_1h_input_tokens: Option<u32>,
+}
+
+impl Usage<'_> {
+    pub fn tokens(&self) -> Tokens {
+        let count = |tokens: Option<u32>| u64::from(tokens.unwrap_or_default());
+        let written = count(self.cache_creation_input_tokens);
+        let long_write =
+            count(self.cache_creation.as_ref().and_then(|tiers| tiers.ephemeral_1h_input_tokens))
+                .min(written);
+        Tokens {
+            input: count(self.input_tokens),
+            output: count(self.output_tokens),
+            cache_read: count(self.cache_read_input_tokens),
+            short_write: written - long_write,
+            long_write,
+            cost: None,
+        }
+    }
+
+    /// The top-level figures add up every pass, so the context is the last pass's.
+    pub fn context(&self) -> u64 {
+        let last_pass =
+            self.iterations.iter().flatten().rfind(|pass| pass.kind.name() == "message");
+        last_pass.unwrap_or(self).tokens().prompt()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct Block<'a> {
+    #[serde(rename = "type")]
+    pub kind: Lazy<'a>,
+    pub text: Lazy<'a>,
+    pub id: Lazy<'a>,
+    pub name: Lazy<'a>,
+    pub input: Lazy<'a>,
+    pub tool_use_id: Lazy<'a>,
+    pub content: Lazy<'a>,
+    pub is_error: Lazy<'a>,
+}
+
+/// Content as blocks. A bare string is one text block.
+pub fn blocks(content: Lazy<'_>) -> Vec<Block<'_>> {
+    if content.raw().starts_with('"') {
+        return vec![Block { text: content, ..Block::default() }];
+    }
+    match content.get() {
+        Some(Content::Blocks(blocks)) => blocks,
+        _ => Vec::new(),
+    }
+}
+
+pub fn text_of(blocks: &[Block<'_>]) -> String {
+    blocks.iter().filter_map(|block| block.text.string()).collect::<Vec<_>>().join("\n")
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct Attachment<'a> {
+    #[serde(rename = "type")]
+    pub kind: Lazy<'a>,
+    pub prompt: Lazy<'a>,
+    pub origin: Lazy<'a>,
+    pub identity: Option<Identity>,
+    /// The answer to a call of Claude Code's own, such as a compaction.
+    pub came: Option<Message<'a>>,
+    pub sent: Option<Message<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Identity {
+    pub model_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Origin {
+    pub kind: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Compaction {
+    pub post_tokens: Option<u32>,
+}

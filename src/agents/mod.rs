@@ -1,0 +1,196 @@
+//! The coding agents. Each is one folder behind [`Agent`]; the files beside them are what they share.
+
+mod catalog;
+mod claude;
+mod ledger;
+mod scan;
+mod subagents;
+mod trail;
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use crate::model::observed::{HookRecord, Observed, Pane, Process};
+use crate::model::session::{Lifecycle, Provider, Session, WindowSource};
+use crate::model::settings::Settings;
+use crate::model::status::{Problem, ProblemKind};
+use crate::model::time::Timestamp;
+use crate::system::follow::{Budget, Fold, Follower};
+use crate::system::host::Host;
+use crate::system::probe::Waker;
+use crate::system::process;
+
+pub const ALL: &[&dyn Agent] = &[&claude::Claude];
+
+pub trait Agent: Sync {
+    fn provider(&self) -> Provider;
+
+    /// The folders that it keeps its files in, whether or not they exist.
+    fn roots(&self, host: &Host, settings: &Settings) -> Vec<PathBuf>;
+
+    fn finder(&self) -> Box<dyn Finder>;
+}
+
+/// Finds one agent's sessions. It keeps what it has read, so that the next look is cheap.
+pub trait Finder: Send {
+    fn find(
+        &mut self,
+        roots: &[PathBuf],
+        records: &[HookRecord],
+        look: &mut Look<'_>,
+    ) -> Vec<Observed>;
+}
+
+/// What one look at the machine is given, and what it gathers besides sessions.
+pub struct Look<'a> {
+    pub host: &'a Host,
+    pub settings: &'a Settings,
+    pub now: Timestamp,
+    /// Check every file, not only those that are likely to have changed.
+    pub thorough: bool,
+    /// Report token totals and cost.
+    pub totals: bool,
+    pub budget: Budget,
+    /// With a waker, slow questions are asked in the background.
+    pub waker: Option<&'a Waker>,
+    pub panes: &'a [Pane],
+    pub findings: Findings,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub problems: BTreeSet<Problem>,
+    /// Files that were passed over, each with the reason.
+    pub skipped: BTreeSet<String>,
+    /// Where a file event would mean news.
+    pub folders: BTreeSet<PathBuf>,
+    /// A session's state is being read from its pane's title, so the panes must be listed again.
+    pub wants_panes: bool,
+}
+
+impl Look<'_> {
+    pub fn problem(&mut self, kind: ProblemKind, message: impl AsRef<str>, fix: &str) {
+        self.findings.problems.insert(Problem::new(kind, message, fix));
+    }
+
+    /// Brings a transcript up to date and reports its faults. Returns whether it may have changed.
+    fn follow<F: Fold>(
+        &mut self,
+        follower: &mut Follower<F>,
+        id: &str,
+        context: F::Context<'_>,
+    ) -> bool {
+        let wanted = &self.settings.session;
+        let excluded = !wanted.is_empty()
+            && !wanted.iter().any(|part| id.to_lowercase().contains(&part.to_lowercase()));
+        let mut tail_only = Budget::slice(0);
+        let changed =
+            follower.refresh(if excluded { &mut tail_only } else { &mut self.budget }, context);
+        if let Some(fault) = follower.fault() {
+            let fix = "check the file's content and permissions; other sessions are not affected";
+            // Named by id, since the status document holds no transcript paths.
+            self.problem(ProblemKind::Transcript, format!("the transcript of {id} {fault}"), fix);
+        }
+        changed
+    }
+
+    fn watch_folder_of(&mut self, file: &Path) {
+        self.findings.folders.extend(file.parent().map(Path::to_owned));
+    }
+
+    fn is_stale(&self, touched_at: Timestamp) -> bool {
+        self.now.since(touched_at) > self.settings.stale_after.0
+    }
+}
+
+/// The setting's folders, or else the agent's own variable and usual places. Symlinked twins count once.
+fn roots(configured: &[PathBuf], host: &Host, variable: &str, usual: &[&str]) -> Vec<PathBuf> {
+    let defaults =
+        host.path_var(variable).into_iter().chain(usual.iter().map(|dir| host.home.join(dir)));
+    let mut roots: Vec<PathBuf> =
+        if configured.is_empty() { defaults.collect() } else { configured.to_vec() };
+    let mut seen = BTreeSet::new();
+    roots.retain(|root| seen.insert(std::fs::canonicalize(root).unwrap_or_else(|_| root.clone())));
+    roots
+}
+
+/// The entry for `key` from the last look, moved into this look's map. What is not moved is dropped.
+fn carry_over<'m, K: std::hash::Hash + Eq + Clone, V>(
+    last: &mut HashMap<K, V>,
+    next: &'m mut HashMap<K, V>,
+    key: &K,
+    new: impl FnOnce() -> V,
+) -> &'m mut V {
+    next.entry(key.clone()).or_insert_with(|| last.remove(key).unwrap_or_else(new))
+}
+
+/// The process that a terminal's hooks recorded, if it still runs.
+fn recorded_process(record: &HookRecord) -> Option<Process> {
+    process::probe(record.pid?).filter(|process| match record.pid_started_at {
+        Some(recorded) => {
+            (recorded.millis() / 1000 - process.started_at.millis() / 1000).abs() <= 1
+        }
+        // Older stores do not say. A process that took over the pid began after the last hook.
+        None => process.started_at <= record.updated_at,
+    })
+}
+
+/// A session's state, with what it is about and when it began.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct State {
+    lifecycle: Lifecycle,
+    detail: Option<String>,
+    since: Option<Timestamp>,
+}
+
+impl State {
+    /// How long a turn's silence still reads as work when no process vouches for it.
+    const BENEFIT_OF_DOUBT: std::time::Duration = std::time::Duration::from_mins(2);
+
+    fn new(lifecycle: Lifecycle, detail: Option<&str>, since: Option<Timestamp>) -> Self {
+        Self { lifecycle, detail: detail.map(str::to_owned), since }
+    }
+
+    fn suspended() -> Self {
+        Self::new(Lifecycle::Idle, Some("suspended"), None)
+    }
+
+    /// An open turn in a file looks the same whether the agent works, waits for approval or is dead.
+    fn unvouched(self, last_activity: Option<Timestamp>, now: Timestamp) -> Self {
+        let silent = last_activity.is_none_or(|at| now.since(at) > Self::BENEFIT_OF_DOUBT);
+        if self.lifecycle == Lifecycle::Running && silent {
+            return Self::new(
+                Lifecycle::Unknown,
+                Some("unsure: silent in the middle of a turn"),
+                last_activity,
+            );
+        }
+        self
+    }
+
+    fn apply(self, session: &mut Session) {
+        (session.lifecycle, session.lifecycle_detail, session.lifecycle_since) =
+            (self.lifecycle, self.detail, self.since);
+    }
+}
+
+/// What a session's context is measured against.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Window {
+    size: u64,
+    source: WindowSource,
+    model: Option<u64>,
+    compacts_at: Option<u64>,
+}
+
+impl Window {
+    /// Sets the window, and the percentage as a plain share of it.
+    fn apply(self, session: &mut Session) {
+        session.context_window = Some(self.size);
+        session.window_source = Some(self.source);
+        session.model_window = self.model;
+        session.compacts_at = self.compacts_at;
+        session.context_pct =
+            session.context_tokens.map(|tokens| tokens as f64 * 100.0 / self.size.max(1) as f64);
+    }
+}

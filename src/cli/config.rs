@@ -1,0 +1,111 @@
+//! `config`: check, show and change settings. Only `show` needs the file to be valid.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::table::{Cell, Column, Output};
+use super::{Context, print_json, usage_error};
+use crate::model::settings::SPECS;
+use crate::settings::{self, check, file, flags, schema};
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Check a settings file. A missing file is valid
+    Validate { path: Option<PathBuf> },
+    /// Print the JSON Schema of the settings file
+    Schema {
+        /// Print that of the status document instead
+        #[arg(long)]
+        status: bool,
+    },
+    /// Print every setting with its value and where it comes from
+    Show,
+    /// Save a setting. A list takes several values
+    Set {
+        key: String,
+        #[arg(required = true, allow_negative_numbers = true)]
+        value: Vec<String>,
+    },
+    /// Remove a setting from the file, so that its default applies
+    Unset { key: String },
+}
+
+pub fn run(action: &Action, context: &Context) -> Result<ExitCode> {
+    match action {
+        Action::Validate { path: Some(path) } => {
+            validate(&context.host().absolute(path, None), context.json)
+        }
+        Action::Validate { path: None } => validate(own_file(context)?, context.json),
+        Action::Schema { status } => {
+            print_json(&if *status { schema::status() } else { schema::settings() })
+                .map(|()| ExitCode::SUCCESS)
+        }
+        Action::Show => show(context),
+        Action::Set { key, value } => {
+            let (path, spec) = (own_file(context)?, check::key(key)?);
+            if value.len() > 1 && !spec.control.is_list() {
+                return Err(usage_error(format!(
+                    "{key} takes one value; put quotes around a text with spaces"
+                )));
+            }
+            let value = flags::parse(
+                spec,
+                &value.iter().map(String::as_str).collect::<Vec<_>>(),
+                context.host(),
+            )?;
+            file::edit(path, &[(key.clone(), Some(value.clone()))])?;
+            Ok(context.done(&format!("set {key} to {value} in {}", path.display())))
+        }
+        Action::Unset { key } => {
+            let path = own_file(context)?;
+            // A mistyped key that is in the file can be removed too.
+            if !file::read_unchecked(path)?.contains_key(key) {
+                check::key(key)?;
+                return Ok(context.done(&format!("{key} is not set in {}", path.display())));
+            }
+            file::edit(path, &[(key.clone(), None)])?;
+            Ok(context.done(&format!("removed {key} from {}", path.display())))
+        }
+    }
+}
+
+fn own_file(context: &Context) -> Result<&Path> {
+    context.origin.file.as_deref().ok_or_else(|| {
+        usage_error("with --no-config there is no settings file; leave that flag out")
+    })
+}
+
+fn validate(path: &Path, as_json: bool) -> Result<ExitCode> {
+    match (file::validate(path), as_json) {
+        (Ok(()), false) => say!("ok"),
+        (Ok(()), true) => say!("{}", json!({"ok": true})),
+        (Err(error), false) => return Err(error.into()),
+        (Err(error), true) => {
+            say!("{}", json!({"ok": false, "errors": [error]}));
+            return Ok(ExitCode::from(2));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn show(context: &Context) -> Result<ExitCode> {
+    let live = context.settings()?;
+    let (values, sources) = (settings::values(&live.current.settings), &live.current.sources);
+    if context.json {
+        print_json(
+            &json!({"path": context.origin.file.as_ref().map(|path| path.to_string_lossy()), "settings": values, "sources": sources}),
+        )?;
+    } else {
+        let row = |key: &str| -> Vec<Cell> {
+            vec![key.into(), sources[key].to_string().into(), settings::shown(&values[key]).into()]
+        };
+        let rows: Vec<Vec<Cell>> = SPECS.iter().map(|spec| row(spec.key)).collect();
+        let columns =
+            [Column::new("SETTING"), Column::new("SOURCE"), Column::new("VALUE").shrinking()];
+        say!("{}", Output::detect(context.host()).table(&columns, &rows));
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,165 @@
+//! The command line, one file a command.
+
+/// `println!`, except that a reader who has gone, as `head` does, is no reason to panic.
+macro_rules! say {
+    ($($argument:tt)*) => {{
+        use std::io::Write as _;
+        let _ = writeln!(std::io::stdout(), $($argument)*);
+    }};
+}
+
+/// The same, to standard error.
+macro_rules! remark {
+    ($($argument:tt)*) => {{
+        use std::io::Write as _;
+        let _ = writeln!(std::io::stderr(), $($argument)*);
+    }};
+}
+
+mod config;
+mod focus;
+mod formats;
+mod status;
+mod table;
+mod watch;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use serde::Serialize;
+
+use crate::engine::observer::{self, Depth, Observer};
+use crate::model::observed::Observed;
+use crate::model::text;
+use crate::settings::reload::LiveSettings;
+use crate::settings::{Origin, SettingsError, flags};
+use crate::system::host::Host;
+use crate::system::logging::{self, Console};
+
+/// Watches Claude Code, Codex and Pi, and warns before a context fills, a prompt cache goes cold or
+/// an agent sits stuck.
+#[derive(Parser)]
+#[command(name = "agent-watchdog", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Print JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    /// Read settings from this file, not from ~/.config/agent-watchdog/config.json
+    #[arg(long, global = true, value_name = "PATH", help_heading = "Global options")]
+    config: Option<PathBuf>,
+    /// Read no settings file
+    #[arg(long, global = true, conflicts_with = "config", help_heading = "Global options")]
+    no_config: bool,
+    /// If the settings file is bad, say so and run on flags and defaults
+    #[arg(long, global = true, help_heading = "Global options")]
+    tolerate_config_error: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Look once and print every session. It changes nothing
+    Status(status::Args),
+    /// Watch, alert and publish status.json until stopped
+    Watch(watch::Args),
+    /// Go to a session's cmux surface or tmux pane
+    Focus(focus::Args),
+    /// Check, show and change settings
+    #[command(subcommand)]
+    Config(config::Action),
+}
+
+/// What every command is given.
+struct Context {
+    origin: Origin,
+    json: bool,
+    tolerate_config_error: bool,
+}
+
+/// Runs the command that this process's arguments name. Exits 0 when done, 1 when it failed or
+/// was refused, and 2 for bad usage or settings.
+#[must_use]
+pub fn run() -> ExitCode {
+    dispatch().unwrap_or_else(|error| {
+        let lines: Vec<String> = format!("{error:#}").lines().map(text::clean).collect();
+        remark!("error: {}", lines.join("\n"));
+        ExitCode::from(if error.is::<SettingsError>() { 2 } else { 1 })
+    })
+}
+
+fn definition() -> clap::Command {
+    Cli::command().args(flags::arguments())
+}
+
+fn dispatch() -> Result<ExitCode> {
+    let matches = definition().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let host = Host::real()?;
+    let file = (!cli.no_config)
+        .then(|| cli.config.map_or_else(|| host.config_file(), |path| host.absolute(&path, None)));
+    let origin = Origin { flags: flags::layer(&matches, &host)?, file, host };
+    let context =
+        Context { origin, json: cli.json, tolerate_config_error: cli.tolerate_config_error };
+    match cli.command {
+        None => status::run(&status::Args::default(), &context),
+        Some(Command::Status(args)) => status::run(&args, &context),
+        Some(Command::Watch(args)) => watch::run(&args, &context),
+        Some(Command::Focus(args)) => focus::run(&args, &context),
+        Some(Command::Config(action)) => config::run(&action, &context),
+    }
+}
+
+impl Context {
+    fn host(&self) -> &Host {
+        &self.origin.host
+    }
+
+    fn load(&self) -> Result<LiveSettings> {
+        Ok(LiveSettings::load(self.origin.clone(), self.tolerate_config_error)?)
+    }
+
+    /// For a command that runs once. It logs only under `--verbose`, and never to a file.
+    fn settings(&self) -> Result<LiveSettings> {
+        let settings = self.load()?;
+        if settings.current.settings.verbose {
+            logging::start(Console::Stderr, None, true);
+        }
+        if let Some(error) = &settings.error {
+            remark!(
+                "warning: config file ignored, running on flags and defaults: {}",
+                error.message
+            );
+        }
+        Ok(settings)
+    }
+
+    /// Looks once and picks out the session that `name` means.
+    fn find(&self, settings: &LiveSettings, name: &str) -> Result<(Observed, Observer)> {
+        let settings = &settings.current.settings;
+        let mut observer = Observer::new(self.host(), settings, None);
+        let sessions = observer.look(settings, Depth::GLANCE);
+        Ok((observer::resolve(&sessions, name)?.clone(), observer))
+    }
+
+    /// Says what was done, as a sentence or as `{"ok": true, "message": …}`.
+    fn done(&self, message: &str) -> ExitCode {
+        if self.json {
+            say!("{}", serde_json::json!({"ok": true, "message": message}));
+        } else {
+            say!("{}", text::clean(message));
+        }
+        ExitCode::SUCCESS
+    }
+}
+
+fn print_json(value: &impl Serialize) -> Result<()> {
+    say!("{}", serde_json::to_string_pretty(value)?);
+    Ok(())
+}
+
+fn usage_error(message: impl AsRef<str>) -> anyhow::Error {
+    SettingsError::about(&[], message).into()
+}

@@ -1,0 +1,131 @@
+//! `status`: one look, printed.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use crossterm::style::Color;
+
+use super::formats::Format;
+use super::table::{Cell, Column, Output};
+use super::{Context, print_json, usage_error};
+use crate::engine;
+use crate::engine::observer::{Depth, Observer};
+use crate::model::session::{Level, Lifecycle, Session, WindowSource};
+use crate::model::text::{dollars, grouped, percent};
+use crate::model::time::{Timestamp, brief, relative};
+
+#[derive(clap::Args, Default)]
+pub struct Args {
+    /// Show ended sessions too. JSON always has them
+    #[arg(long)]
+    all: bool,
+    /// Read whole transcripts, and add token totals and their cost at list price
+    #[arg(long)]
+    cost: bool,
+    /// Exit 1 if a session is critical or needs input
+    #[arg(long)]
+    check: bool,
+    /// Print a summary for a status bar
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+}
+
+const COLUMNS: [Column; 12] = [
+    Column::new("PROVIDER").dropped(2),
+    Column::new("SESSION"),
+    Column::new("DIR").shrinking(),
+    Column::new("MODEL").dropped(4),
+    Column::new("CONTEXT").right().dropped(5),
+    Column::new("PCT").right(),
+    Column::new("STATE"),
+    Column::new("LAST").right().dropped(6),
+    Column::new("CACHE EXPIRES").right().dropped(7),
+    Column::new("SURFACE").dropped(1),
+    Column::new("HANDOFF").dropped(3),
+    Column::new("COST").right(),
+];
+
+pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+    if context.json && args.format.is_some() {
+        return Err(usage_error("--json and --format cannot be used together; choose one"));
+    }
+    let live = context.settings()?;
+    let settings = &live.current.settings;
+    let mut observer = Observer::new(context.host(), settings, None);
+    let sessions = observer.look(settings, if args.cost { Depth::WHOLE } else { Depth::GLANCE });
+    let mut status =
+        engine::document(&live, &sessions, std::mem::take(&mut observer.findings.problems));
+    status.sessions.iter_mut().for_each(|session| session.history.clear());
+
+    let active: Vec<&Session> =
+        status.sessions.iter().filter(|session| !session.is_ended()).collect();
+    if context.json {
+        print_json(&status)?;
+    } else if let Some(format) = args.format {
+        say!("{}", format.render(&active, status.at));
+    } else {
+        let shown = if args.all { status.sessions.iter().collect() } else { active.clone() };
+        say!("{}", table(&shown, args.cost, status.at, Output::detect(context.host())));
+        for problem in &status.problems {
+            remark!("warning: {problem}");
+        }
+    }
+    let alarming = active.iter().any(|session| {
+        session.level == Level::Critical || session.lifecycle == Lifecycle::NeedsInput
+    });
+    Ok(ExitCode::from(u8::from(args.check && alarming)))
+}
+
+fn table(sessions: &[&Session], with_cost: bool, now: Timestamp, output: Output) -> String {
+    if sessions.is_empty() {
+        return "No active sessions found.".into();
+    }
+    let rows: Vec<Vec<Cell>> = sessions.iter().map(|session| row(session, now)).collect();
+    let table = output.table(&COLUMNS[..COLUMNS.len() - usize::from(!with_cost)], &rows);
+    if with_cost {
+        format!(
+            "{table}\nTotal {}, estimated at list price",
+            crate::model::session::total_cost(sessions.iter().copied())
+        )
+    } else {
+        table
+    }
+}
+
+fn row(session: &Session, now: Timestamp) -> Vec<Cell> {
+    let known = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+    let about = if session.context_estimated { "~" } else { "" };
+    let guess = if session.window_source.is_some_and(WindowSource::is_guess) { "?" } else { "" };
+    let context = session.context_tokens.map(|tokens| {
+        format!("{about}{}/{}{guess}", grouped(tokens), known(session.context_window.map(grouped)))
+    });
+    let level_color = match session.level {
+        Level::Ok => None,
+        Level::Warn => Some(Color::DarkYellow),
+        Level::Critical => Some(Color::DarkMagenta),
+    };
+    let state_color = match session.lifecycle {
+        Lifecycle::NeedsInput | Lifecycle::Error => Some(Color::DarkRed),
+        Lifecycle::Running => Some(Color::DarkGreen),
+        Lifecycle::Idle | Lifecycle::Ended | Lifecycle::Unknown => None,
+    };
+    vec![
+        session.provider.to_string().into(),
+        (&session.short_id).into(),
+        session.project().into(),
+        known(session.model.clone()).into(),
+        known(context).into(),
+        Cell::colored(known(session.context_pct.map(percent)), level_color),
+        Cell::colored(session.lifecycle.to_string(), state_color),
+        known(session.last_activity_at.map(|at| brief(now.since(at)))).into(),
+        known(session.cache_expires_at.map(|at| relative(at, now))).into(),
+        known(session.surface_id.as_ref().map(|id| id.chars().take(8).collect())).into(),
+        session
+            .handoff
+            .as_ref()
+            .map(|handoff| handoff.location.to_string())
+            .unwrap_or_default()
+            .into(),
+        known(session.usage.as_ref().map(|usage| dollars(usage.cost_usd))).into(),
+    ]
+}

@@ -1,0 +1,142 @@
+//! Tables for a terminal or a pipe.
+
+use std::io::IsTerminal;
+
+use crossterm::style::{Color, Stylize};
+use unicode_width::UnicodeWidthStr;
+
+use crate::model::text;
+use crate::system::host::Host;
+
+const GAP: usize = 2;
+/// A column that is cut keeps at least this much.
+const NARROWEST: usize = 10;
+
+#[derive(Clone, Copy)]
+pub struct Column {
+    pub heading: &'static str,
+    right_aligned: bool,
+    shrinks: bool,
+    /// When room is short, columns go in rising order of this. 0 stays.
+    expendable: u8,
+}
+
+impl Column {
+    pub const fn new(heading: &'static str) -> Self {
+        Self { heading, right_aligned: false, shrinks: false, expendable: 0 }
+    }
+
+    pub const fn right(self) -> Self {
+        Self { right_aligned: true, ..self }
+    }
+
+    pub const fn shrinking(self) -> Self {
+        Self { shrinks: true, ..self }
+    }
+
+    pub const fn dropped(self, order: u8) -> Self {
+        Self { expendable: order, ..self }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Cell {
+    text: String,
+    color: Option<Color>,
+}
+
+impl Cell {
+    pub fn colored(text: impl AsRef<str>, color: Option<Color>) -> Self {
+        Self { text: text::clean(text.as_ref()), color }
+    }
+}
+
+impl<T: AsRef<str>> From<T> for Cell {
+    fn from(text: T) -> Self {
+        Self::colored(text, None)
+    }
+}
+
+/// What standard output can show. A pipe has no width and no colour.
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub width: Option<usize>,
+    pub color: bool,
+}
+
+impl Output {
+    pub fn detect(host: &Host) -> Self {
+        let terminal = std::io::stdout().is_terminal();
+        let size =
+            terminal.then(|| rustix::termios::tcgetwinsize(std::io::stdout()).ok()).flatten();
+        let color = terminal
+            && host.var("NO_COLOR").is_none()
+            && host.var("TERM").is_none_or(|term| term != "dumb");
+        Self { width: size.map(|size| usize::from(size.ws_col)).filter(|width| *width > 0), color }
+    }
+
+    pub fn paint(self, text: &str, color: Option<Color>) -> String {
+        color
+            .filter(|_| self.color)
+            .map_or_else(|| text.to_owned(), |color| text.with(color).to_string())
+    }
+
+    pub fn table(self, columns: &[Column], rows: &[Vec<Cell>]) -> String {
+        let widths = self.fit(columns, rows);
+        let headings: Vec<Cell> = columns.iter().map(|column| column.heading.into()).collect();
+        let line = |row: &Vec<Cell>| {
+            let shown = row.iter().zip(columns).zip(&widths).filter(|(_, width)| **width > 0);
+            let cells = shown.map(|((cell, column), width)| {
+                let text = text::fit(&cell.text, *width);
+                let (padding, text) =
+                    (" ".repeat(width - text.width().min(*width)), self.paint(&text, cell.color));
+                if column.right_aligned { padding + &text } else { text + &padding }
+            });
+            cells.collect::<Vec<_>>().join(&" ".repeat(GAP)).trim_end().to_owned()
+        };
+        [&headings].into_iter().chain(rows).map(line).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Each column's width, or 0 for one that is left out.
+    fn fit(self, columns: &[Column], rows: &[Vec<Cell>]) -> Vec<usize> {
+        let natural = |at: usize| {
+            rows.iter()
+                .map(|row| row[at].text.width())
+                .chain([columns[at].heading.len()])
+                .max()
+                .unwrap_or(0)
+        };
+        let mut widths: Vec<usize> = (0..columns.len()).map(natural).collect();
+        let Some(room) = self.width else { return widths };
+        let total = |widths: &[usize]| {
+            widths
+                .iter()
+                .filter(|width| **width > 0)
+                .map(|width| width + GAP)
+                .sum::<usize>()
+                .saturating_sub(GAP)
+        };
+        let tightest = |widths: &[usize]| -> Vec<usize> {
+            widths
+                .iter()
+                .zip(columns)
+                .map(|(width, column)| if column.shrinks { NARROWEST.min(*width) } else { *width })
+                .collect()
+        };
+        let mut order: Vec<usize> =
+            (0..columns.len()).filter(|at| columns[*at].expendable > 0).collect();
+        order.sort_by_key(|at| columns[*at].expendable);
+        for at in order {
+            if total(&tightest(&widths)) > room {
+                widths[at] = 0;
+            }
+        }
+        while total(&widths) > room {
+            let widest = (0..columns.len())
+                .max_by_key(|at| (columns[*at].shrinks && widths[*at] > 3, widths[*at]))
+                .unwrap_or(0);
+            widths[widest] -= 1;
+        }
+        widths
+    }
+}

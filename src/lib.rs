@@ -1,0 +1,26 @@
+//! Watches coding agents and warns before a context fills, a prompt cache goes cold or an agent
+//! sits stuck.
+//!
+//! The product is the `agent-watchdog` command; [`run`] is the only public item. Inside, a module
+//! imports only from the rows below its own:
+//!
+//! ```text
+//! cli        one file a command
+//! tui        event -> update -> view
+//! engine     observe -> decide -> act -> publish
+//! agents     terminals     rules (pure)
+//! settings   flags, file and schema from the one definition
+//! system     files, processes, child commands
+//! model      plain data
+//! ```
+
+mod agents;
+mod cli;
+mod engine;
+mod model;
+mod rules;
+mod settings;
+mod system;
+mod terminals;
+
+pub use cli::run;

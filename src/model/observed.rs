@@ -1,0 +1,143 @@
+//! What an engine knows of a session beyond the public row: enough to decide, and to reach it.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::session::{Lifecycle, Session, TerminalKind};
+use super::time::Timestamp;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observed {
+    pub session: Session,
+    pub facts: Facts,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Facts {
+    pub transcript: Option<PathBuf>,
+    /// Its transcript has been read from the start and its terminal asked, so rules may act on it.
+    pub settled: bool,
+    pub process: Option<Process>,
+    /// Why `process` may not be this session's one and only. Nothing is sent while this is set.
+    pub doubt: Option<String>,
+    pub place: Option<Place>,
+    /// The place that a terminal's own session store names.
+    pub recorded_place: Option<Place>,
+    /// The agent's own folder, such as `~/.claude`.
+    pub root: Option<PathBuf>,
+    pub scratchpad: Option<PathBuf>,
+    pub turns: Turns,
+    /// It waits in a menu that the user opened, not for an answer.
+    pub in_user_menu: bool,
+    /// The terminal has already told the user that it waits.
+    pub announced: bool,
+    /// The agent refreshes its cache by itself, so the expiry shown will move.
+    pub warms_own_cache: bool,
+    /// A permission prompt cannot open in the middle of a turn.
+    pub never_prompts: bool,
+    pub channel: Channel,
+}
+
+/// Landmarks in the conversation.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Turns {
+    pub human_at: Option<Timestamp>,
+    /// When one of our own messages last showed up.
+    pub marked_at: Option<Timestamp>,
+    /// One of our messages comes after the last human turn, by position and not by clock.
+    pub marked_last: bool,
+    /// When a turn last ran to its end, neither failed nor interrupted.
+    pub finished_at: Option<Timestamp>,
+    pub compacted_at: Option<Timestamp>,
+    /// The last tool call that succeeded and was no repeat.
+    pub worked_at: Option<Timestamp>,
+    pub repeated: Option<RepeatedCall>,
+}
+
+/// The latest tool call, with how often it has just given the same result.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RepeatedCall {
+    pub tool: String,
+    pub times: u32,
+    pub first_at: Timestamp,
+}
+
+/// The agent's own door for messages.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Channel {
+    Open(PathBuf),
+    /// Why not, and the fix if there is one.
+    Closed(String),
+}
+
+impl Default for Channel {
+    fn default() -> Self {
+        Self::Closed("no live process is known".into())
+    }
+}
+
+/// A pid alone may have been reused; with its start it names one process for good.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ProcessId {
+    pub pid: u32,
+    /// In the kernel's own unit, which a change of the clock does not move.
+    pub start: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Process {
+    pub id: ProcessId,
+    pub started_at: Timestamp,
+    /// The device number of its controlling terminal.
+    pub tty: Option<u64>,
+    pub foreground: bool,
+    pub suspended: bool,
+}
+
+/// A cmux surface or a tmux pane.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    pub terminal: TerminalKind,
+    /// The tmux server's socket.
+    pub server: Option<PathBuf>,
+    pub surface: String,
+    pub workspace: Option<String>,
+}
+
+/// A place as its terminal lists it right now.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pane {
+    pub place: Place,
+    pub tty: Option<u64>,
+    pub title: Option<String>,
+    /// Why keys would not reach the program, or would reach more than it.
+    pub obstacle: Option<&'static str>,
+    /// Our pill, where the terminal can say what it shows.
+    pub pill: Option<String>,
+}
+
+/// What a terminal's hooks last recorded of a session.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HookRecord {
+    pub session_id: String,
+    pub place: Place,
+    pub cwd: Option<String>,
+    pub transcript: Option<PathBuf>,
+    pub pid: Option<u32>,
+    pub pid_started_at: Option<Timestamp>,
+    pub updated_at: Timestamp,
+    pub lifecycle: Lifecycle,
+    /// The heading and text of the last notice, which say what a `needsInput` is about.
+    pub notice: (String, String),
+    /// Another session has taken over its surface.
+    pub displaced: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notification {
+    pub title: String,
+    pub body: String,
+    pub urgent: bool,
+    pub place: Option<Place>,
+}

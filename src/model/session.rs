@@ -1,0 +1,303 @@
+//! One row of the status document.
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::text;
+use super::time::Timestamp;
+
+named_enum!(#[derive(Default)] Provider { #[default] Claude = "claude", Codex = "codex", Pi = "pi" });
+
+named_enum!(
+    /// The most direct evidence that the session exists.
+    #[derive(Default)]
+    Source { Store = "store", Registry = "registry", #[default] Scan = "scan" }
+);
+
+named_enum!(#[derive(Default)] Level { #[default] Ok = "ok", Warn = "warn", Critical = "critical" });
+
+named_enum!(#[derive(Default)] Lifecycle {
+    Running = "running",
+    Idle = "idle",
+    NeedsInput = "needsInput",
+    Error = "error",
+    Ended = "ended",
+    #[default]
+    Unknown = "unknown",
+});
+
+named_enum!(WindowSource {
+    /// The `model-window` setting.
+    Override = "override",
+    /// Reported by the agent.
+    Agent = "agent",
+    /// The agent's own flags, environment or settings.
+    AgentSettings = "agent-settings",
+    /// The built-in table of models.
+    Table = "table",
+    /// Usage has proved the window larger than the table says.
+    Usage = "usage",
+    /// A model that is newer than the table.
+    Guess = "guess",
+    /// The `context-window` setting, for a model that nothing is known of.
+    Default = "default",
+});
+
+named_enum!(TerminalKind { Cmux = "cmux", Tmux = "tmux" });
+
+named_enum!(HandoffLocation { Repo = "repo", Scratchpad = "scratchpad" });
+
+named_enum!(WarningKind {
+    Stall = "stall",
+    Loop = "loop",
+    DuplicateTask = "duplicate-task",
+    ModelMismatch = "model-mismatch",
+});
+
+named_enum!(#[derive(Default)] SubagentState {
+    Running = "running",
+    Finished = "finished",
+    Stopped = "stopped",
+    Error = "error",
+    #[default]
+    Unknown = "unknown",
+});
+
+/// One conversation with one agent. Whatever is not known is `null`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Session {
+    pub provider: Provider,
+    pub session_id: String,
+    /// The part of the id that tables show. Commands accept it.
+    pub short_id: String,
+    pub title: Option<String>,
+    pub cwd: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub source: Source,
+
+    pub context_tokens: Option<u64>,
+    /// True between a compaction and the next reply, when the figure is the agent's estimate.
+    pub context_estimated: bool,
+    /// The window that the agent itself measures against.
+    pub context_window: Option<u64>,
+    pub context_pct: Option<f64>,
+    pub level: Level,
+    pub window_source: Option<WindowSource>,
+    pub model_window: Option<u64>,
+    /// The size in tokens at which the agent compacts by itself.
+    pub compacts_at: Option<u64>,
+
+    pub lifecycle: Lifecycle,
+    pub lifecycle_detail: Option<String>,
+    pub lifecycle_since: Option<Timestamp>,
+    pub last_activity_at: Option<Timestamp>,
+    pub warnings: Vec<Warning>,
+
+    pub cache_ttl_ms: Option<u64>,
+    pub cache_expires_at: Option<Timestamp>,
+    /// List price of writing the whole context to the cache again.
+    pub cold_cache_cost_usd: Option<f64>,
+
+    pub terminal: Option<TerminalKind>,
+    /// The cmux surface's UUID, or the tmux pane's `%id`.
+    pub surface_id: Option<String>,
+    pub workspace_id: Option<String>,
+
+    pub handoff: Option<Handoff>,
+    /// Subagents included. `status` fills it only with `--cost`.
+    pub usage: Option<Usage>,
+    pub subagents: Vec<Subagent>,
+    pub controls: Controls,
+    pub rate_limits: Vec<RateLimit>,
+    /// Context over time, thinned and oldest first. Only an engine fills it.
+    pub history: Vec<ContextPoint>,
+    /// The latest changes of state, oldest first. Only an engine fills it.
+    pub transitions: Vec<Transition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Warning {
+    pub kind: WarningKind,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Handoff {
+    pub path: String,
+    pub written_at: Timestamp,
+    pub location: HandoffLocation,
+}
+
+/// Token totals, and their estimated cost at list price.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Usage {
+    /// Input that was neither read from the cache nor written to it.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cache_read_tokens: u64,
+    pub cache_write_tokens: u64,
+    /// `null` if any model has no price.
+    pub cost_usd: Option<f64>,
+    /// What the last 60 minutes cost.
+    pub cost_per_hour_usd: Option<f64>,
+    pub unpriced_models: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Subagent {
+    pub id: String,
+    pub name: Option<String>,
+    /// The short label that its parent gave it, not the prompt.
+    pub task: Option<String>,
+    pub state: SubagentState,
+    pub current_tool: Option<String>,
+    pub model: Option<String>,
+    pub requested_model: Option<String>,
+    pub effort: Option<String>,
+    pub requested_effort: Option<String>,
+    pub context_tokens: Option<u64>,
+    pub last_activity_at: Option<Timestamp>,
+    /// Its own, without its children's.
+    pub usage: Option<Usage>,
+    pub subagents: Vec<Subagent>,
+}
+
+/// What the agent can be made to do right now.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Controls {
+    /// Start a turn, or steer the running one.
+    pub send: Availability,
+    pub after_turn: Availability,
+    pub interrupt: Availability,
+    pub interrupt_subagent: Availability,
+    pub retry: Availability,
+    /// Retry with another model or effort.
+    pub retry_with_model: Availability,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Availability {
+    pub available: bool,
+    /// Why not.
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RateLimit {
+    pub window_minutes: Option<u64>,
+    pub used_pct: f64,
+    pub resets_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ContextPoint {
+    pub at: Timestamp,
+    pub tokens: u64,
+    /// The first point after a compaction.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub compacted: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Transition {
+    pub at: Timestamp,
+    pub from: Lifecycle,
+    pub to: Lifecycle,
+    pub detail: Option<String>,
+    /// How long `from` lasted.
+    pub lasted_ms: u64,
+}
+
+impl Session {
+    /// The name of its folder, which is what people call a session.
+    pub fn project(&self) -> &str {
+        let folder = self
+            .cwd
+            .as_deref()
+            .map(|cwd| Path::new(cwd).file_name().and_then(|name| name.to_str()).unwrap_or(cwd));
+        folder.unwrap_or(&self.short_id)
+    }
+
+    /// `shop (claude 415754c5)`
+    pub fn label(&self) -> String {
+        text::clean(&format!("{} ({} {})", self.project(), self.provider, self.short_id))
+    }
+
+    /// `opus-5-6` for `claude-opus-5-6`.
+    pub fn short_model(&self) -> Option<&str> {
+        self.model.as_deref().map(text::short_model)
+    }
+
+    pub fn is_ended(&self) -> bool {
+        self.lifecycle == Lifecycle::Ended
+    }
+
+    pub fn needs_person(&self) -> bool {
+        matches!(self.lifecycle, Lifecycle::NeedsInput | Lifecycle::Error)
+    }
+
+    pub fn handoff_file_name(&self) -> String {
+        format!("handoff-{}.md", self.session_id.replace('/', "-"))
+    }
+
+    /// Takes a prefix of the id or the short id, in either case.
+    pub fn answers_to(&self, id: &str) -> bool {
+        let start = self.session_id.get(..id.len());
+        start.is_some_and(|start| start.eq_ignore_ascii_case(id))
+            || self.short_id.eq_ignore_ascii_case(id)
+    }
+
+    /// Every subagent at any depth, each parent before its children.
+    pub fn descendants(&self) -> Vec<&Subagent> {
+        let mut found = Vec::new();
+        let mut stack: Vec<&Subagent> = self.subagents.iter().rev().collect();
+        while let Some(subagent) = stack.pop() {
+            found.push(subagent);
+            stack.extend(subagent.subagents.iter().rev());
+        }
+        found
+    }
+}
+
+/// `$12.40`, or `at least $12.40` if some session's cost is not known.
+pub fn total_cost<'a>(sessions: impl Iterator<Item = &'a Session>) -> String {
+    let costs: Vec<Option<f64>> =
+        sessions.map(|session| session.usage.as_ref()?.cost_usd).collect();
+    let bound = if costs.contains(&None) { "at least " } else { "" };
+    format!(
+        "{bound}{}",
+        text::dollars(Some(costs.iter().flatten().fold(0.0, |sum, cost| sum + cost)))
+    )
+}
+
+impl WindowSource {
+    pub fn is_guess(self) -> bool {
+        matches!(self, Self::Guess | Self::Default)
+    }
+}
+
+impl Usage {
+    pub fn add(&mut self, other: &Self) {
+        let sum = |a: Option<f64>, b: Option<f64>| Some(a? + b?);
+        self.input_tokens += other.input_tokens;
+        self.output_tokens += other.output_tokens;
+        self.cache_read_tokens += other.cache_read_tokens;
+        self.cache_write_tokens += other.cache_write_tokens;
+        self.cost_usd = sum(self.cost_usd, other.cost_usd);
+        self.cost_per_hour_usd = sum(self.cost_per_hour_usd, other.cost_per_hour_usd);
+        self.unpriced_models.extend(other.unpriced_models.iter().cloned());
+        self.unpriced_models.sort();
+        self.unpriced_models.dedup();
+    }
+}

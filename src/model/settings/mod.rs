@@ -1,0 +1,197 @@
+//! The one definition of the settings. Flags, the file, the schema, the reference page and the
+//! TUI's form are all made from it.
+
+mod values;
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::values::{Count, ModelPrice, ModelWindow, Percent, Span};
+use super::Named;
+use super::session::{Provider, Session};
+
+named_enum!(Group {
+    General = "General",
+    Polling = "Polling",
+    Sessions = "Sessions",
+    Thresholds = "Thresholds",
+    Messaging = "Messaging",
+    Advanced = "Advanced",
+});
+
+named_enum!(NotifyOn {
+    Blocked = "blocked",
+    Error = "error",
+    Finished = "finished",
+});
+
+/// How a value is typed on the command line and edited in the form.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Control {
+    Toggle,
+    /// With the name of its unit.
+    Number(&'static str),
+    Duration,
+    Path,
+    /// Any of these names, separated by commas.
+    AnyOf(&'static [&'static str]),
+    /// A repeatable flag, with the name of one item.
+    List(&'static str),
+    Paths,
+}
+
+impl Control {
+    pub fn is_list(self) -> bool {
+        matches!(self, Self::AnyOf(_) | Self::List(_) | Self::Paths)
+    }
+
+    pub fn choices(self) -> Option<&'static [&'static str]> {
+        match self {
+            Self::AnyOf(names) => Some(names),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Spec {
+    pub key: &'static str,
+    pub group: Group,
+    pub control: Control,
+    doc: &'static str,
+}
+
+impl Spec {
+    pub fn find(key: &str) -> Option<&'static Self> {
+        SPECS.iter().find(|spec| spec.key == key)
+    }
+
+    pub fn help(&self) -> &'static str {
+        self.doc.trim()
+    }
+}
+
+macro_rules! settings {
+    ($($group:ident { $($(#[doc = $doc:literal])+ $key:literal $field:ident: $type:ty = $default:expr, $control:expr;)+ })+) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(default)]
+        pub struct Settings {
+            $($(#[serde(rename = $key)] pub $field: $type,)+)+
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($($field: $default,)+)+ }
+            }
+        }
+
+        pub const SPECS: &[Spec] = {
+            use Control::*;
+            &[$($(Spec { key: $key, group: Group::$group, control: $control, doc: concat!($($doc),+) },)+)+]
+        };
+    };
+}
+
+settings! {
+    General {
+        /// Decide and log, but notify nobody, send nothing and run no hook.
+        "dry-run" dry_run: bool = false, Toggle;
+        /// Log debug lines too, such as each session's figures and why a file was passed over.
+        "verbose" verbose: bool = false, Toggle;
+    }
+    Polling {
+        /// Time between heartbeats and full scans. Changes are noticed sooner than this.
+        "interval" interval: Span = Span::seconds(30), Duration;
+        /// Forget a session with no live process once its transcript has been untouched this long.
+        "stale-after" stale_after: Span = Span::minutes(6 * 60), Duration;
+        /// Also list recent transcripts that no registry or store names.
+        "scan-transcripts" scan_transcripts: bool = true, Toggle;
+    }
+    Sessions {
+        /// Watch only these sessions, each given as an id prefix or a short id.
+        "session" session: Vec<String> = vec![], List("ID");
+        /// Watch only sessions in or under these folders.
+        "cwd" cwd: Vec<PathBuf> = vec![], Paths;
+        /// Watch only these agents.
+        "provider" provider: Vec<Provider> = vec![], AnyOf(Provider::NAMES);
+        /// The window to measure a model against. An exact id wins, then the longest prefix.
+        "model-window" model_window: Vec<ModelWindow> = vec![], List("MODEL=TOKENS");
+        /// A model's price in dollars a million tokens, for one that the built-in table lacks or has wrong.
+        "model-price" model_price: Vec<ModelPrice> = vec![], List("MODEL=INPUT/OUTPUT/CACHE_READ");
+        /// The window to assume for a model that nothing is known of.
+        "context-window" context_window: Count = Count(200_000), Number("TOKENS");
+        /// Claude Code's folders. Empty means `$CLAUDE_CONFIG_DIR`, `~/.claude` and `~/.config/claude`.
+        "claude-dir" claude_dir: Vec<PathBuf> = vec![], Paths;
+    }
+    Thresholds {
+        /// Warn when the context is this full.
+        "warn-context" warn_context: Percent = Percent(35.0), Number("PCT");
+        /// Raise the critical alert when the context is this full. Must be above `warn-context`.
+        "critical-context" critical_context: Percent = Percent(75.0), Number("PCT");
+        /// Alert this long before a resting session's prompt cache expires. A cache that lives no
+        /// longer than this raises nothing.
+        "cache-lead" cache_lead: Span = Span::minutes(10), Duration;
+        /// Raise the cache alert only when the context is at least this full.
+        "cache-min-context" cache_min_context: Percent = Percent(20.0), Number("PCT");
+        /// Alert when a prompt has waited this long for an answer.
+        "blocked-after" blocked_after: Span = Span::minutes(1), Duration;
+        /// Which alerts to raise besides those for context and cache.
+        "notify-on" notify_on: Vec<NotifyOn> = vec![NotifyOn::Blocked, NotifyOn::Error], AnyOf(NotifyOn::NAMES);
+    }
+    Advanced {
+        /// Show `ctx NN%` in cmux's sidebar, and in the tmux pane option `@watchdog`.
+        "sidebar" sidebar: bool = true, Toggle;
+        /// Where an engine keeps its memory. Unset means `~/.local/state/agent-watchdog/state.json`.
+        /// A change takes a restart.
+        "state-file" state_file: Option<PathBuf> = None, Path;
+        /// Where an engine publishes what it sees. Unset means
+        /// `~/.local/state/agent-watchdog/status.json`.
+        "status-file" status_file: Option<PathBuf> = None, Path;
+        /// The cmux command. Unset means `PATH`, then Homebrew's folders, then the app bundle.
+        "cmux-path" cmux_path: Option<PathBuf> = None, Path;
+        /// The tmux servers to look in, by socket path or `-L` name. Empty means all of your own.
+        "tmux-socket" tmux_socket: Vec<String> = vec![], List("SOCKET");
+    }
+}
+
+impl Settings {
+    /// `warn 35% · critical 75% · messaging off`
+    pub fn summary(&self) -> String {
+        let dry_run = if self.dry_run { " · dry-run" } else { "" };
+        format!("warn {}% · critical {}%{dry_run}", self.warn_context.0, self.critical_context.0)
+    }
+
+    pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let files = [&mut self.state_file, &mut self.status_file, &mut self.cmux_path];
+        files.into_iter().flatten().chain(&mut self.claude_dir)
+    }
+
+    /// The folders that are compared with a session's.
+    pub fn folder_filters_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        self.cwd.iter_mut()
+    }
+
+    pub fn watches_provider(&self, provider: Provider) -> bool {
+        self.provider.is_empty() || self.provider.contains(&provider)
+    }
+
+    pub fn watches(&self, session: &Session) -> bool {
+        selects(&self.session, &self.cwd, session)
+    }
+
+    pub fn window_override(&self, model: &str) -> Option<u64> {
+        let matching = self.model_window.iter().filter(|entry| model.starts_with(&entry.model));
+        matching.max_by_key(|entry| entry.model.len()).map(|entry| entry.tokens)
+    }
+}
+
+/// Any one value of a list will do, an empty list takes everything, and both lists must agree.
+fn selects(ids: &[String], folders: &[PathBuf], session: &Session) -> bool {
+    let under = |folder: &PathBuf| {
+        session.cwd.as_deref().is_some_and(|cwd| Path::new(cwd).starts_with(folder))
+    };
+    (ids.is_empty() || ids.iter().any(|id| session.answers_to(id)))
+        && (folders.is_empty() || folders.iter().any(under))
+}

@@ -1,0 +1,126 @@
+//! The status document: `status.json`, `status --json` and all that the TUI draws.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::event::Event;
+use super::session::Session;
+use super::settings::Settings;
+use super::text;
+use super::time::Timestamp;
+
+pub const SCHEMA_VERSION: u32 = 1;
+pub const MAX_EVENTS: usize = 200;
+
+/// What agent-watchdog sees. Later releases may add fields and names.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(title = "agent-watchdog status")]
+pub struct Status {
+    pub schema_version: u32,
+    pub at: Timestamp,
+    /// The longest that a live engine leaves this document unwritten.
+    pub interval_ms: u64,
+    pub daemon_pid: Option<u32>,
+    pub started_at: Option<Timestamp>,
+    pub stopped_at: Option<Timestamp>,
+    #[serde(default)]
+    pub config: Config,
+    #[serde(default)]
+    pub config_sources: BTreeMap<String, SettingSource>,
+    pub config_file: Option<ConfigFile>,
+    pub config_error: Option<ConfigError>,
+    #[serde(default)]
+    pub problems: Vec<Problem>,
+    /// Fullest context first.
+    pub sessions: Vec<Session>,
+    #[serde(default)]
+    pub pending: Vec<Pending>,
+    /// The newest 200, oldest first.
+    #[serde(default)]
+    pub events: Vec<Event>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Config {
+    /// The values in force, by setting name.
+    pub settings: Settings,
+}
+
+named_enum!(SettingSource { Cli = "cli", File = "file", Default = "default" });
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ConfigFile {
+    pub path: String,
+    /// True while the file is not fully in force.
+    pub changed_since_load: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ConfigError {
+    pub message: String,
+    pub path: String,
+    pub at: Timestamp,
+}
+
+named_enum!(ProblemKind {
+    Transcript = "transcript",
+    Registry = "registry",
+    Store = "store",
+    State = "state",
+    StatusFile = "status-file",
+    Trace = "trace",
+    Socket = "socket",
+    FileEvents = "file-events",
+    Cmux = "cmux",
+    Tmux = "tmux",
+    Notifications = "notifications",
+    Agent = "agent",
+    Policy = "policy",
+});
+
+/// A fault that the watchdog is working around.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    pub kind: ProblemKind,
+    pub message: String,
+    pub fix: String,
+}
+
+impl Problem {
+    pub fn new(kind: ProblemKind, message: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
+        Self { kind, message: text::clean(message.as_ref()), fix: text::clean(fix.as_ref()) }
+    }
+}
+
+impl std::fmt::Display for Problem {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}. Fix: {}", self.message.trim_end_matches('.'), self.fix)
+    }
+}
+
+named_enum!(MessageKind {
+    Stop = "stop",
+    Handoff = "handoff",
+    CacheHandoff = "cache-handoff",
+    Reminder = "reminder",
+    Policy = "policy",
+    Message = "message",
+});
+
+/// A message that is owed to an agent and has not gone yet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Pending {
+    pub id: String,
+    pub session_id: String,
+    pub kind: MessageKind,
+    pub text: String,
+    pub waiting_for: String,
+    /// True if only a person's yes lets it go.
+    #[serde(default)]
+    pub needs_confirmation: bool,
+}

@@ -1,0 +1,107 @@
+//! Making other people's text safe to show, and figures easy to read.
+
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+/// One line without escape sequences, control characters or direction overrides.
+pub fn clean(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    let mut rest = text.chars().peekable();
+    while let Some(c) = rest.next() {
+        match c {
+            '\x1b' if rest.next_if_eq(&'[').is_some() => {
+                while rest.next_if(|c| (' '..='?').contains(c)).is_some() {}
+                rest.next_if(|c| ('@'..='~').contains(c));
+            }
+            '\r' if rest.peek() == Some(&'\n') => {}
+            '\n' | '\r' | '\t' | '\u{2028}' | '\u{2029}' => line.push(' '),
+            '\u{202a}'..='\u{202e}'
+            | '\u{2066}'..='\u{2069}'
+            | '\u{200e}'
+            | '\u{200f}'
+            | '\u{61c}'
+            | '\u{feff}' => {}
+            c if c.is_control() => {}
+            c => line.push(c),
+        }
+    }
+    line
+}
+
+/// [`clean`], cut to at most `limit` characters before the ellipsis.
+pub fn excerpt(text: &str, limit: usize) -> String {
+    let text = text.trim();
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => clean(&text[..end]) + "…",
+        None => clean(text),
+    }
+}
+
+/// Cuts to `width` terminal cells, ending in an ellipsis if anything was lost.
+pub fn fit(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let mut used = 1;
+    let fits = |grapheme: &&str| {
+        used += grapheme.width();
+        used <= width
+    };
+    let kept: String = text.graphemes(true).take_while(fits).collect();
+    if width == 0 { kept } else { kept + "…" }
+}
+
+/// `310,000`
+pub fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// Rounds halves up, as the agents do. `{:.0}` would round 12.5 down to the even number.
+pub fn percent(pct: f64) -> String {
+    format!("{}%", pct.round())
+}
+
+/// A missing price is not a price of nothing.
+pub fn dollars(cost: Option<f64>) -> String {
+    cost.map_or_else(|| "unpriced".into(), |cost| format!("${cost:.2}"))
+}
+
+/// Without the prefix that all of one vendor's models share.
+pub fn short_model(model: &str) -> &str {
+    model.strip_prefix("claude-").unwrap_or(model)
+}
+
+/// `1 session`, `2 sessions`
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clean_leaves_one_harmless_line() {
+        assert_eq!(clean("a\x1b[31mb\x07\r\nc\u{202e}d\u{9b}\x1b]0;x"), "ab cd]0;x");
+        assert_eq!(clean("é漢😀 שלום"), "é漢😀 שלום");
+    }
+
+    #[test]
+    fn fit_counts_cells_and_keeps_graphemes_whole() {
+        assert_eq!(fit("漢字漢字", 6), "漢字…");
+        assert_eq!(fit("e\u{301}e\u{301}e\u{301}", 2), "e\u{301}…");
+        assert_eq!(
+            (fit("abc", 3), fit("abc", 1), fit("abc", 0)),
+            ("abc".into(), "…".into(), String::new())
+        );
+    }
+
+    #[test]
+    fn figures_read_as_the_agents_write_them() {
+        assert_eq!(grouped(1_000_050), "1,000,050");
+        assert_eq!(percent(12.5), "13%");
+    }
+}

@@ -1,0 +1,149 @@
+//! Wall-clock instants, and how lengths of time read on a screen.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Add;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use chrono::{DateTime, Local, SecondsFormat, Utc};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// Milliseconds since the epoch. In JSON it is ISO-8601 with milliseconds and `Z`.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(i64);
+
+impl Timestamp {
+    /// The end of the year 9999, past which ISO-8601 needs a sign and other readers give up.
+    const LAST: i64 = 253_402_300_799_999;
+
+    pub fn now() -> Self {
+        SystemTime::now().into()
+    }
+
+    pub fn from_millis(millis: i64) -> Self {
+        Self(millis.clamp(0, Self::LAST))
+    }
+
+    pub fn from_seconds(seconds: f64) -> Self {
+        Self::from_millis((seconds * 1000.0) as i64)
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        DateTime::parse_from_rfc3339(text)
+            .ok()
+            .map(|time| Self::from_millis(time.timestamp_millis()))
+    }
+
+    pub fn millis(self) -> i64 {
+        self.0
+    }
+
+    /// Zero when `earlier` is in fact later, as it is after the clock steps back.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis((self.0 - earlier.0).max(0) as u64)
+    }
+
+    /// Formats in the local time zone with a `strftime` pattern.
+    pub fn local(self, pattern: &str) -> String {
+        self.utc().with_timezone(&Local).format(pattern).to_string()
+    }
+
+    fn utc(self) -> DateTime<Utc> {
+        DateTime::from_timestamp_millis(self.0).unwrap_or_default()
+    }
+}
+
+impl From<SystemTime> for Timestamp {
+    fn from(time: SystemTime) -> Self {
+        Self::default() + time.duration_since(UNIX_EPOCH).unwrap_or_default()
+    }
+}
+
+impl Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, length: Duration) -> Self {
+        let millis = i64::try_from(length.as_millis()).unwrap_or(i64::MAX);
+        Self::from_millis(self.0.saturating_add(millis))
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.utc().to_rfc3339_opts(SecondsFormat::Millis, true))
+    }
+}
+
+impl fmt::Debug for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        Self::parse(&text)
+            .ok_or_else(|| de::Error::custom(format!("{text:?} is not an ISO-8601 time")))
+    }
+}
+
+impl JsonSchema for Timestamp {
+    fn schema_name() -> Cow<'static, str> {
+        "Timestamp".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "format": "date-time"})
+    }
+}
+
+/// The largest whole unit only: `18s`, `59m`, `3h`, `2d`.
+pub fn brief(length: Duration) -> String {
+    match length.as_secs() {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3_600 => format!("{}m", seconds / 60),
+        seconds @ ..86_400 => format!("{}h", seconds / 3_600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// `in 59m` or `12m ago`.
+pub fn relative(time: Timestamp, now: Timestamp) -> String {
+    if time > now {
+        format!("in {}", brief(time.since(now)))
+    } else {
+        format!("{} ago", brief(now.since(time)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_written_with_milliseconds_and_z_whatever_its_zone() {
+        let time = Timestamp::parse("2026-12-25T17:00:00+01:00").unwrap();
+        assert_eq!(time.to_string(), "2026-12-25T16:00:00.000Z");
+    }
+
+    #[test]
+    fn absurd_times_stay_readable() {
+        let far = Timestamp::from_seconds(1e300) + Duration::MAX;
+        assert_eq!(Timestamp::parse(&far.to_string()), Some(far));
+        assert_eq!(Timestamp::from_millis(-5).since(far), Duration::ZERO);
+    }
+
+    #[test]
+    fn lengths_show_their_largest_unit() {
+        let shown = [59, 60, 3_599, 3_600, 172_800].map(|s| brief(Duration::from_secs(s)));
+        assert_eq!(shown, ["59s", "1m", "59m", "1h", "2d"]);
+    }
+}

@@ -1,0 +1,216 @@
+//! When to tell the user. Each alert fires once, and again only after a real change.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use super::{Action, Moment};
+use crate::model::event::EventKind;
+use crate::model::observed::Observed;
+use crate::model::session::{Lifecycle, Session, WindowSource};
+use crate::model::settings::NotifyOn;
+use crate::model::state::Memory;
+use crate::model::text::{grouped, percent};
+use crate::model::time::{Timestamp, brief};
+
+/// A context alert re-arms once usage is this many points under its threshold.
+const HYSTERESIS: f64 = 5.0;
+
+struct Alerts<'a> {
+    observed: &'a Observed,
+    memory: &'a mut Memory,
+    moment: Moment<'a>,
+    actions: &'a mut Vec<Action>,
+}
+
+pub fn raise(
+    observed: &Observed,
+    memory: &mut Memory,
+    moment: Moment<'_>,
+    actions: &mut Vec<Action>,
+) {
+    let mut alerts = Alerts { observed, memory, moment, actions };
+    alerts.handoff();
+    if !observed.session.is_ended() {
+        alerts.context();
+        alerts.cache();
+        alerts.lifecycle();
+    }
+}
+
+/// The time left on a cache that is about to be lost while its session rests.
+pub fn cache_at_risk(observed: &Observed, moment: Moment<'_>) -> Option<Duration> {
+    let Moment { settings, now, .. } = moment;
+    let session = &observed.session;
+    let left = session.cache_expires_at?.since(now);
+    // With a lead as long as the lifetime, it would fire after every turn.
+    let outlives_lead = Duration::from_millis(session.cache_ttl_ms?) > settings.cache_lead.0;
+    let resting = !matches!(session.lifecycle, Lifecycle::Running | Lifecycle::Ended)
+        && !observed.facts.warms_own_cache;
+    let worth_it = session.context_pct? >= settings.cache_min_context.0;
+    (outlives_lead && resting && worth_it && !left.is_zero() && left <= settings.cache_lead.0)
+        .then_some(left)
+}
+
+impl Alerts<'_> {
+    fn context(&mut self) {
+        let (session, settings) = (&self.observed.session, self.moment.settings);
+        let pct = session.context_pct;
+        let mut crossed = None;
+        for (kind, threshold) in [
+            (EventKind::Warn, settings.warn_context.0),
+            (EventKind::Critical, settings.critical_context.0),
+        ] {
+            let dropped =
+                pct.map_or(session.context_estimated, |pct| pct <= threshold - HYSTERESIS);
+            // A compaction re-arms it even if the context has grown back since the last look.
+            let compacted =
+                self.observed.facts.turns.compacted_at > self.memory.occasions.get(&kind).copied();
+            if dropped || compacted {
+                self.memory.fired.remove(&kind);
+            }
+            if pct.is_some_and(|pct| pct >= threshold) && self.memory.fired.insert(kind) {
+                self.memory
+                    .occasions
+                    .insert(kind, self.observed.facts.turns.compacted_at.unwrap_or_default());
+                crossed = Some(kind);
+            }
+        }
+        // One jump over both thresholds is one piece of news.
+        match crossed {
+            Some(kind @ EventKind::Critical) => {
+                self.alert(kind, "Context critical", &context_words(session), true)
+            }
+            Some(kind) => self.alert(kind, "Context warning", &context_words(session), true),
+            None => {}
+        }
+    }
+
+    fn cache(&mut self) {
+        let Moment { settings, now, .. } = self.moment;
+        let (session, kind) = (&self.observed.session, EventKind::CacheExpiry);
+        // By the expiry itself and not by the clock, which can step back.
+        let refreshed = session.cache_expires_at > self.memory.occasions.get(&kind).copied();
+        let shrunk =
+            session.context_pct.is_some_and(|pct| pct <= settings.cache_min_context.0 - HYSTERESIS);
+        if refreshed || shrunk {
+            self.memory.fired.remove(&kind);
+        }
+        if let Some(left) = cache_at_risk(self.observed, self.moment)
+            && self.memory.fired.insert(kind)
+        {
+            self.memory.occasions.insert(kind, now + left);
+            let mut what = format!(
+                "prompt cache expires in {} at {} context",
+                brief(left),
+                percent(session.context_pct.unwrap_or_default())
+            );
+            if let Some(cost) = session.cold_cache_cost_usd {
+                let _ = write!(what, "; a cold cache would cost about ${cost:.2}");
+            }
+            self.alert(kind, "Cache expiring", &what, true);
+        }
+    }
+
+    fn lifecycle(&mut self) {
+        let Observed { session, facts } = self.observed;
+        let since = session.lifecycle_since.unwrap_or_default();
+        let waited = self.moment.now.since(since);
+        let detail = session.lifecycle_detail.as_deref();
+        // A turn that was over before we first looked is no news.
+        self.memory
+            .occasions
+            .entry(EventKind::Finished)
+            .or_insert(facts.turns.finished_at.unwrap_or_default());
+        match session.lifecycle {
+            Lifecycle::NeedsInput
+                if waited >= self.moment.settings.blocked_after.0 && !facts.in_user_menu =>
+            {
+                if self.is_new_occasion(EventKind::Blocked, since) {
+                    let what = format!(
+                        "{} for {}",
+                        detail.unwrap_or("waiting for an answer"),
+                        brief(waited)
+                    );
+                    self.alert(
+                        EventKind::Blocked,
+                        "Needs you",
+                        &what,
+                        self.wanted(NotifyOn::Blocked) && !facts.announced,
+                    );
+                }
+            }
+            Lifecycle::Error if self.is_new_occasion(EventKind::Error, since) => {
+                self.alert(
+                    EventKind::Error,
+                    "Agent error",
+                    detail.unwrap_or("its turn failed"),
+                    self.wanted(NotifyOn::Error),
+                );
+            }
+            Lifecycle::Idle
+                if facts
+                    .turns
+                    .finished_at
+                    .is_some_and(|at| self.is_new_occasion(EventKind::Finished, at)) =>
+            {
+                self.alert(
+                    EventKind::Finished,
+                    "Finished",
+                    "finished its turn",
+                    self.wanted(NotifyOn::Finished),
+                );
+            }
+            _ => {}
+        }
+    }
+
+    fn handoff(&mut self) {
+        let handoff = self.observed.session.handoff.as_ref();
+        let path = handoff.map(|handoff| handoff.path.clone());
+        if std::mem::replace(&mut self.memory.handoff_path, path) != self.memory.handoff_path
+            && let Some(handoff) = handoff
+        {
+            let what = format!("handoff written to {}", handoff.path);
+            self.actions.push(Action::record(
+                self.observed,
+                EventKind::Handoff,
+                &what,
+                self.moment.now,
+            ));
+        }
+    }
+
+    fn is_new_occasion(&mut self, kind: EventKind, began: Timestamp) -> bool {
+        self.memory.occasions.insert(kind, began) != Some(began)
+    }
+
+    fn wanted(&self, alert: NotifyOn) -> bool {
+        self.moment.settings.notify_on.contains(&alert)
+    }
+
+    fn alert(&mut self, kind: EventKind, headline: &str, what: &str, notify: bool) {
+        if notify {
+            self.actions.push(
+                Action::record(self.observed, kind, what, self.moment.now)
+                    .announced(self.observed, headline),
+            );
+        }
+    }
+}
+
+fn context_words(session: &Session) -> String {
+    let figure = |tokens: Option<u64>| grouped(tokens.unwrap_or_default());
+    let mut words = format!("context at {}", percent(session.context_pct.unwrap_or_default()));
+    let guessed =
+        if session.window_source.is_some_and(WindowSource::is_guess) { "a guessed " } else { "" };
+    let _ = write!(
+        words,
+        " ({} of {guessed}{} tokens)",
+        figure(session.context_tokens),
+        figure(session.context_window)
+    );
+    if session.compacts_at.is_some() {
+        let _ = write!(words, "; it compacts at {}", figure(session.compacts_at));
+    }
+    words
+}

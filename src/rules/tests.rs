@@ -1,0 +1,118 @@
+//! What takes control of the clock to show.
+
+use super::*;
+use crate::model::observed::Facts;
+use crate::model::session::{Lifecycle, Session};
+
+pub const MINUTE: i64 = 60_000;
+
+pub fn at(minutes: i64) -> Timestamp {
+    Timestamp::from_millis(1_800_000_000_000 + minutes * MINUTE)
+}
+
+/// One session, at rest with a quarter of its context used and a one-hour cache from minute 0.
+pub struct World {
+    pub observed: Observed,
+    pub state: SavedState,
+    pub settings: Settings,
+}
+
+impl World {
+    pub fn new() -> Self {
+        let session = Session {
+            session_id: "a".into(),
+            lifecycle: Lifecycle::Idle,
+            context_pct: Some(25.0),
+            cache_ttl_ms: Some(60 * MINUTE as u64),
+            cache_expires_at: Some(at(60)),
+            ..Session::default()
+        };
+        Self {
+            observed: Observed { session, facts: Facts { settled: true, ..Facts::default() } },
+            state: SavedState::default(),
+            settings: Settings::default(),
+        }
+    }
+
+    pub fn look(&mut self, minute: i64) -> Vec<EventKind> {
+        let moment = Moment { settings: &self.settings, now: at(minute) };
+        decide(&mut [self.observed.clone()], &mut self.state, moment)
+            .iter()
+            .map(|action| action.event.kind)
+            .collect()
+    }
+}
+
+#[test]
+fn the_cache_alert_fires_once_in_the_lead_and_again_after_a_refresh() {
+    let mut world = World::new();
+    assert_eq!([49, 50, 55, 61].map(|minute| world.look(minute).len()), [0, 1, 0, 0]);
+    world.observed.session.cache_expires_at = Some(at(130));
+    assert_eq!(world.look(121), [EventKind::CacheExpiry]);
+}
+
+#[test]
+fn the_cache_alert_skips_what_it_cannot_help() {
+    let changes: [fn(&mut Observed); 4] = [
+        |observed| observed.session.lifecycle = Lifecycle::Running,
+        |observed| observed.session.context_pct = Some(19.0),
+        |observed| observed.session.cache_ttl_ms = Some(5 * MINUTE as u64),
+        |observed| observed.facts.warms_own_cache = true,
+    ];
+    for change in changes {
+        let mut world = World::new();
+        change(&mut world.observed);
+        assert_eq!(world.look(57), []);
+    }
+}
+
+#[test]
+fn a_cache_that_lapsed_during_sleep_raises_nothing() {
+    let mut world = World::new();
+    assert_eq!([world.look(1), world.look(8 * 60)].concat(), []);
+}
+
+#[test]
+fn a_clock_that_steps_back_repeats_nothing() {
+    let mut world = World::new();
+    world.observed.session.context_pct = Some(80.0);
+    assert_eq!(world.look(55), [EventKind::Critical, EventKind::CacheExpiry]);
+    assert_eq!([-3000, 10, 55].map(|minute| world.look(minute).len()), [0; 3]);
+}
+
+#[test]
+fn a_compaction_between_two_looks_rearms() {
+    let mut world = World::new();
+    world.observed.session.context_pct = Some(80.0);
+    assert_eq!(world.look(1), [EventKind::Critical]);
+    world.observed.facts.turns.compacted_at = Some(at(2));
+    assert_eq!([world.look(3), world.look(4)].concat(), [EventKind::Critical]);
+}
+
+#[test]
+fn a_session_unseen_for_a_day_is_forgotten() {
+    let mut world = World::new();
+    world.look(0);
+    for (hours, remembered) in [(23, 1), (25, 0)] {
+        decide(
+            &mut [],
+            &mut world.state,
+            Moment { settings: &world.settings, now: at(hours * 60) },
+        );
+        assert_eq!(world.state.sessions.len(), remembered);
+    }
+}
+
+#[test]
+fn a_change_of_state_records_how_long_the_last_one_lasted() {
+    let mut world = World::new();
+    world.look(0);
+    (world.observed.session.lifecycle, world.observed.session.lifecycle_since) =
+        (Lifecycle::Running, Some(at(3)));
+    world.look(4);
+    let change = &world.state.sessions["a"].transitions[0];
+    assert_eq!(
+        (change.from, change.to, change.at, change.lasted_ms),
+        (Lifecycle::Idle, Lifecycle::Running, at(3), 180_000)
+    );
+}

@@ -1,0 +1,35 @@
+//! Remembering how each session's state has changed.
+
+use crate::model::session::{Session, Transition};
+use crate::model::state::Memory;
+use crate::model::time::Timestamp;
+
+const KEPT: usize = 8;
+
+/// Returns the change, if this look shows one. A session's first state is no change.
+pub fn track(session: &mut Session, memory: &mut Memory, now: Timestamp) -> Option<Transition> {
+    let began = session.lifecycle_since.map(|since| since.min(now));
+    let mut change = None;
+    let since = match memory.lifecycle {
+        Some((known, since)) if known == session.lifecycle => since,
+        Some((from, since)) => {
+            let at = began.filter(|began| *began >= since).unwrap_or(now);
+            let (to, detail) = (session.lifecycle, session.lifecycle_detail.clone());
+            change = Some(Transition {
+                at,
+                from,
+                to,
+                detail,
+                lasted_ms: at.since(since).as_millis() as u64,
+            });
+            at
+        }
+        None => began.or(session.last_activity_at).unwrap_or(now),
+    };
+    memory.lifecycle = Some((session.lifecycle, since));
+    memory.transitions.extend(change.clone());
+    memory.transitions.drain(..memory.transitions.len().saturating_sub(KEPT));
+    session.lifecycle_since.get_or_insert(since);
+    session.transitions.clone_from(&memory.transitions);
+    change
+}

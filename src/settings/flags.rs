@@ -1,0 +1,130 @@
+//! Every setting as a command-line flag, and typed text as a setting's value.
+
+use std::path::Path;
+
+use clap::{Arg, ArgAction, ArgMatches, ValueHint};
+use serde_json::Value;
+
+use super::{Layer, SettingsError, check, shown, values};
+use crate::model::settings::{Control, SPECS, Settings, Spec};
+use crate::system::host::Host;
+
+pub fn arguments() -> Vec<Arg> {
+    let defaults = values(&Settings::default());
+    let mut arguments = Vec::new();
+    for spec in SPECS {
+        let default = &defaults[spec.key];
+        let flag = |name: String| {
+            let heading = format!("{} settings", spec.group);
+            Arg::new(name.clone())
+                .long(name)
+                .global(true)
+                .hide_short_help(true)
+                .help_heading(heading)
+        };
+        let Some(unit) = value_name(spec.control) else {
+            // Both spellings exist so that a flag can undo the file; help shows the one that undoes the default.
+            let (on, off) = (spec.key.to_owned(), format!("no-{}", spec.key));
+            let switch = |name: &String, opposite: &String| {
+                flag(name.clone()).action(ArgAction::SetTrue).overrides_with(opposite.clone())
+            };
+            arguments.push(switch(&on, &off).help(spec.help()).hide(*default == true));
+            arguments.push(
+                switch(&off, &on)
+                    .help(format!("Turn off: {}", spec.help()))
+                    .hide(*default == false),
+            );
+            continue;
+        };
+        let default = Some(shown(default)).filter(|text| (1..60).contains(&text.len()));
+        let choices =
+            spec.control.choices().map(|names| format!(" [values: {}]", names.join(", ")));
+        let default = default.map(|text| format!(" [default: {text}]"));
+        let help =
+            [spec.help().to_owned(), choices.unwrap_or_default(), default.unwrap_or_default()]
+                .concat();
+        let hint = if matches!(spec.control, Control::Path | Control::Paths) {
+            ValueHint::AnyPath
+        } else {
+            ValueHint::Other
+        };
+        let argument =
+            flag(spec.key.to_owned()).action(ArgAction::Append).allow_negative_numbers(true);
+        arguments.push(argument.value_name(unit).value_hint(hint).help(help));
+    }
+    arguments
+}
+
+/// `None` for a toggle, which takes no value.
+pub fn value_name(control: Control) -> Option<&'static str> {
+    match control {
+        Control::Toggle => None,
+        Control::Number(unit) | Control::List(unit) => Some(unit),
+        Control::Duration => Some("DURATION"),
+        Control::Path | Control::Paths => Some("PATH"),
+        Control::AnyOf(_) => Some("LIST"),
+    }
+}
+
+pub fn layer(matches: &ArgMatches, host: &Host) -> Result<Layer, SettingsError> {
+    let mut layer = Layer::new();
+    for spec in SPECS {
+        let value = if spec.control == Control::Toggle {
+            let (on, off) =
+                (matches.get_flag(spec.key), matches.get_flag(&format!("no-{}", spec.key)));
+            (on || off).then_some(Value::Bool(on))
+        } else if let Ok(Some(words)) = matches.try_get_many::<String>(spec.key) {
+            let parsed = parse(spec, &words.map(String::as_str).collect::<Vec<_>>(), host);
+            Some(parsed.map_err(|error| SettingsError {
+                message: format!("--{}", error.message),
+                ..error
+            })?)
+        } else {
+            None
+        };
+        layer.extend(value.map(|value| (spec.key.to_owned(), value)));
+    }
+    Ok(layer)
+}
+
+/// Reads typed words as a setting's value. Where it takes one value, the last word wins.
+pub fn parse(spec: &Spec, words: &[&str], host: &Host) -> Result<Value, SettingsError> {
+    let last = words.last().copied().unwrap_or_default();
+    // `~` is kept, so that a saved file still works in another home.
+    let path = |word: &str| match word {
+        _ if word.starts_with(['~', '/']) || word.trim().is_empty() => word.to_owned(),
+        _ => host.absolute(Path::new(word), None).to_string_lossy().into_owned(),
+    };
+    let json = serde_json::from_str::<Value>(last).ok();
+    let value = match spec.control {
+        _ if spec.control.is_list()
+            && words.len() == 1
+            && last.starts_with('[')
+            && json.is_some() =>
+        {
+            json.into()
+        }
+        Control::Toggle => match last.trim().to_lowercase().as_str() {
+            "true" | "on" | "yes" => true.into(),
+            "false" | "off" | "no" => false.into(),
+            _ => last.into(),
+        },
+        Control::Number(unit) => {
+            let digits =
+                if unit == "PCT" { last.trim().trim_end_matches('%') } else { last.trim() };
+            digits.parse().map_or_else(|_| last.into(), Value::Number)
+        }
+        Control::Duration => last.trim().into(),
+        Control::Path => path(last).into(),
+        Control::AnyOf(_) => words
+            .iter()
+            .flat_map(|word| word.split(','))
+            .map(str::trim)
+            .filter(|name| !name.is_empty())
+            .collect(),
+        Control::List(_) => words.iter().map(|word| word.trim()).collect(),
+        Control::Paths => words.iter().map(|word| path(word)).collect(),
+    };
+    check::value(spec, &value)?;
+    Ok(value)
+}

@@ -1,0 +1,114 @@
+//! Flags over file over defaults, all driven by the definition in `model::settings`.
+
+pub mod check;
+pub mod file;
+pub mod flags;
+pub mod reload;
+pub mod schema;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+
+pub use self::check::SettingsError;
+use crate::model::settings::{SPECS, Settings};
+use crate::model::status::SettingSource;
+use crate::system::host::Host;
+
+/// The keys that one source sets, as it wrote them.
+pub type Layer = Map<String, Value>;
+
+/// Where one run's settings come from.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub host: Host,
+    pub flags: Layer,
+    /// `None` under `--no-config`.
+    pub file: Option<PathBuf>,
+}
+
+/// Settings with every path made absolute.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resolved {
+    pub settings: Settings,
+    pub sources: BTreeMap<String, SettingSource>,
+    pub state_file: PathBuf,
+    pub status_file: PathBuf,
+}
+
+impl Origin {
+    pub fn load(&self) -> Result<Resolved, SettingsError> {
+        let Some(path) = &self.file else { return self.resolve(&Layer::new()) };
+        let layer = file::read(path)?;
+        self.resolve(&layer).map_err(|error| {
+            let file_has_a_part = error
+                .options
+                .iter()
+                .any(|key| layer.contains_key(key) && !self.flags.contains_key(key));
+            if file_has_a_part { error.in_file(path) } else { error }
+        })
+    }
+
+    /// The settings that would be in force if the file held `from_file`.
+    pub fn resolve(&self, from_file: &Layer) -> Result<Resolved, SettingsError> {
+        let mut merged = Layer::new();
+        let mut sources = BTreeMap::new();
+        for spec in SPECS {
+            let (value, source) = match (self.flags.get(spec.key), from_file.get(spec.key)) {
+                (Some(value), _) => (Some(value), SettingSource::Cli),
+                (None, Some(value)) => (Some(value), SettingSource::File),
+                (None, None) => (None, SettingSource::Default),
+            };
+            merged.extend(value.map(|value| (spec.key.to_owned(), value.clone())));
+            sources.insert(spec.key.to_owned(), source);
+        }
+        let mut settings = check::settings(merged)?;
+
+        // Flags are absolute already. A service has no useful current folder, so the file's own serves.
+        let base = self.file.as_deref().and_then(Path::parent);
+        let absolute = |path: &Path| self.host.absolute(path, base);
+        for path in settings.paths_mut() {
+            *path = absolute(path);
+        }
+        // Agents record the real path of their folder, and on macOS even `/tmp` is a symlink.
+        for folder in settings.folder_filters_mut() {
+            *folder = std::fs::canonicalize(absolute(folder)).unwrap_or_else(|_| absolute(folder));
+        }
+        let state_file = settings
+            .state_file
+            .get_or_insert_with(|| self.host.state_dir().join("state.json"))
+            .clone();
+        let status_file = settings
+            .status_file
+            .get_or_insert_with(|| self.host.state_dir().join("status.json"))
+            .clone();
+        if state_file == status_file {
+            return Err(SettingsError::about(
+                &["state-file", "status-file"],
+                "state-file and status-file must be different files",
+            ));
+        }
+        Ok(Resolved { settings, sources, state_file, status_file })
+    }
+}
+
+/// Every setting's value by its key.
+pub fn values(settings: &Settings) -> Layer {
+    match serde_json::to_value(settings) {
+        Ok(Value::Object(values)) => values,
+        _ => Layer::new(),
+    }
+}
+
+/// A value as a person would type it.
+pub fn shown(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) if items.iter().all(Value::is_string) => {
+            items.iter().map(shown).collect::<Vec<_>>().join(",")
+        }
+        other => other.to_string(),
+    }
+}

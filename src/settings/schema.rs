@@ -1,0 +1,31 @@
+//! The JSON Schemas of the settings file and the status document.
+
+use schemars::generate::SchemaSettings;
+use serde_json::{Value, json};
+
+use crate::model::settings::{SPECS, Settings};
+use crate::model::status::Status;
+
+pub fn settings() -> Value {
+    let generator = SchemaSettings::draft2020_12()
+        .with(|options| options.inline_subschemas = true)
+        .into_generator();
+    let mut schema = generator.into_root_schema_for::<Settings>().to_value();
+    schema["title"] = "agent-watchdog settings".into();
+    schema["additionalProperties"] = false.into();
+    for spec in SPECS {
+        schema["properties"][spec.key]["description"] = spec.help().into();
+        schema["properties"][spec.key]["x-group"] = spec.group.to_string().into();
+    }
+    schema["properties"]["$schema"] =
+        json!({"type": "string", "description": "For editors. It is ignored."});
+    schema
+}
+
+pub fn status() -> Value {
+    SchemaSettings::draft2020_12()
+        .for_serialize()
+        .into_generator()
+        .into_root_schema_for::<Status>()
+        .to_value()
+}

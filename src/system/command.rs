@@ -1,0 +1,199 @@
+//! Child commands: an argument array, a timeout and a cap on output. Never a shell.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::io;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+
+use super::files::{self, MIB};
+use crate::model::settings::Span;
+use crate::model::text;
+
+const MAX_OUTPUT: u64 = 2 * MIB;
+/// How long to keep reading after the child has gone, in case a grandchild holds its pipes.
+const LINGER: Duration = Duration::from_millis(200);
+
+pub struct Command {
+    name: String,
+    inner: tokio::process::Command,
+    input: Option<Vec<u8>>,
+    timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Failure {
+    NotStarted(String),
+    /// It ran to its end and said no.
+    Refused(String),
+    /// It was killed, so it may have done part of its work.
+    Cut(String),
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::NotStarted(message) | Self::Refused(message) | Self::Cut(message)) = self;
+        f.write_str(message)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+impl Command {
+    pub fn new(program: &Path) -> Self {
+        let inner = tokio::process::Command::new(program);
+        Self {
+            name: files::name_of(program).to_owned(),
+            inner,
+            input: None,
+            timeout: Duration::from_secs(5),
+        }
+    }
+
+    pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.args([arg])
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.inner.args(args);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.inner.env(name, value);
+        self
+    }
+
+    pub fn without_env(mut self, name: &str) -> Self {
+        self.inner.env_remove(name);
+        self
+    }
+
+    pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.input = Some(bytes.into());
+        self
+    }
+
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Blocks until the command ends, and returns what it printed.
+    pub fn run(self) -> Result<String, Failure> {
+        let name = self.name.clone();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        runtime
+            .and_then(|runtime| runtime.block_on(self.supervise()))
+            .map_err(|error| Failure::NotStarted(format!("{name} could not be started: {error}")))?
+    }
+
+    async fn supervise(mut self) -> io::Result<Result<String, Failure>> {
+        let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
+        // A group of its own, so that a timeout also ends whatever it started.
+        let mut child = self
+            .inner
+            .stdin(stdin)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0)
+            .spawn()?;
+        let group = child.id().and_then(|id| Pid::from_raw(id as i32));
+        let (stdin, stdout, stderr) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (mut out, mut err) = (Vec::new(), Vec::new());
+        let feed = async {
+            if let (Some(mut stdin), Some(input)) = (stdin, &self.input) {
+                // It is free not to read its input.
+                let _ = stdin.write_all(input).await;
+            }
+            Ok(())
+        };
+        let work = async {
+            let pipes =
+                async { tokio::try_join!(feed, drain(stdout, &mut out), drain(stderr, &mut err)) };
+            tokio::pin!(pipes);
+            tokio::select! {
+                drained = &mut pipes => { drained?; child.wait().await }
+                status = child.wait() => { let _ = tokio::time::timeout(LINGER, pipes).await; status }
+            }
+        };
+        let why = match tokio::time::timeout(self.timeout, work).await {
+            Ok(Ok(status)) if status.success() => {
+                return Ok(Ok(String::from_utf8_lossy(&out).into_owned()));
+            }
+            Ok(Ok(status)) => {
+                let said = text::excerpt(
+                    &String::from_utf8_lossy(if err.is_empty() { &out } else { &err }),
+                    300,
+                );
+                let message = format!(
+                    "{} failed: {}",
+                    self.name,
+                    if said.is_empty() { status.to_string() } else { said }
+                );
+                return Ok(Err(if status.code().is_some() {
+                    Failure::Refused(message)
+                } else {
+                    Failure::Cut(message)
+                }));
+            }
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("did not finish in {}", Span(self.timeout)),
+        };
+        if let Some(group) = group {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+        let _ = tokio::time::timeout(Duration::from_secs(1), child.wait()).await;
+        Ok(Err(Failure::Cut(format!("{} {why}", self.name))))
+    }
+}
+
+async fn drain(pipe: Option<impl AsyncRead + Unpin>, into: &mut Vec<u8>) -> io::Result<()> {
+    if let Some(pipe) = pipe {
+        pipe.take(MAX_OUTPUT + 1).read_to_end(into).await?;
+    }
+    if into.len() as u64 > MAX_OUTPUT {
+        return Err(io::Error::other(format!("printed more than {} MiB", MAX_OUTPUT / MIB)));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn script(text: &str) -> Command {
+        Command::new(Path::new("/bin/sh")).args(["-c", text])
+    }
+
+    #[test]
+    fn input_and_output_pass_through() {
+        assert_eq!(script("cat").input("héllo").run(), Ok("héllo".into()));
+    }
+
+    #[test]
+    fn a_refusal_carries_what_the_command_said() {
+        assert_eq!(
+            script("echo no >&2; exit 3").run(),
+            Err(Failure::Refused("sh failed: no".into()))
+        );
+    }
+
+    #[test]
+    fn a_command_that_hangs_or_floods_is_cut_off() {
+        let hung = script("sleep 600").timeout(Duration::from_millis(50)).run();
+        assert_eq!(hung, Err(Failure::Cut("sh did not finish in 50ms".into())));
+        assert_eq!(script("yes").run(), Err(Failure::Cut("sh printed more than 2 MiB".into())));
+    }
+
+    #[test]
+    fn a_missing_command_is_named() {
+        let failure = Command::new(Path::new("/no/such-tool")).run().unwrap_err();
+        assert!(failure.to_string().starts_with("such-tool could not be started"));
+    }
+}

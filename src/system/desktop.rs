@@ -1,0 +1,62 @@
+//! Desktop notifications: `osascript` on macOS, `notify-send` elsewhere.
+
+use std::path::Path;
+
+use super::command::{Command, Failure};
+use super::host::{self, Host};
+use crate::model::observed::Notification;
+
+/// The script is fixed and the text comes as arguments, so no quote in a title can break out of it.
+const APPLESCRIPT: [&str; 6] = [
+    "-e",
+    "on run argv",
+    "-e",
+    "display notification (item 2 of argv) with title (item 1 of argv)",
+    "-e",
+    "end run",
+];
+
+#[derive(Clone, Copy)]
+pub enum Notifier {
+    Osascript,
+    NotifySend,
+}
+
+impl Notifier {
+    pub const ALL: [Self; 2] = [Self::Osascript, Self::NotifySend];
+
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Osascript => "osascript",
+            Self::NotifySend => "notify-send",
+        }
+    }
+
+    pub fn notify(self, host: &Host, program: &Path, note: &Notification) -> Result<(), Failure> {
+        let command = Command::new(program);
+        let command = match self {
+            Self::Osascript => command.args(APPLESCRIPT).args(["--", &note.title, &note.body]),
+            Self::NotifySend => {
+                // A service often starts without the session bus's address.
+                let usual_bus = format!("unix:path=/run/user/{}/bus", host::uid());
+                let bus = host.var("DBUS_SESSION_BUS_ADDRESS").unwrap_or(usual_bus.as_ref());
+                let urgency = if note.urgent { "--urgency=critical" } else { "--urgency=normal" };
+                // The body has its backslash escapes undone and is then read as markup.
+                let body = note
+                    .body
+                    .replace('\\', "\\\\")
+                    .replace('&', "&amp;")
+                    .replace('<', "&lt;")
+                    .replace('>', "&gt;");
+                command.env("DBUS_SESSION_BUS_ADDRESS", bus).args([
+                    "--app-name=agent-watchdog",
+                    urgency,
+                    "--",
+                    &note.title,
+                    &body,
+                ])
+            }
+        };
+        command.run().map(drop)
+    }
+}

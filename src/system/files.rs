@@ -1,0 +1,218 @@
+//! Reading files that may be huge or not files at all, and writing them all or nothing.
+
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::OFlags;
+
+use crate::model::time::Timestamp;
+
+pub const MIB: u64 = 1 << 20;
+
+/// What one `stat` says. If it is equal, the file is taken to be unchanged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub inode: (u64, u64),
+    pub len: u64,
+    pub modified: Timestamp,
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(path: &Path) -> io::Result<Self> {
+        fs::metadata(path).map(|meta| Self::from(&meta))
+    }
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(meta: &Metadata) -> Self {
+        Self {
+            inode: (meta.dev(), meta.ino()),
+            len: meta.len(),
+            modified: meta.modified().map(Timestamp::from).unwrap_or_default(),
+            changed: (meta.ctime(), meta.ctime_nsec()),
+        }
+    }
+}
+
+/// Opens without blocking, since a FIFO would wait for a writer for ever.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let flags = OFlags::NONBLOCK | OFlags::NOCTTY;
+    let file = OpenOptions::new().read(true).custom_flags(flags.bits() as i32).open(path)?;
+    if file.metadata()?.is_file() {
+        Ok(file)
+    } else {
+        Err(io::Error::other("it is not a regular file"))
+    }
+}
+
+/// The file's UTF-8 text without a byte-order mark.
+pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+    let file = open_regular(path)?;
+    if file.metadata()?.len() > limit {
+        return Err(io::Error::other(format!(
+            "it is larger than the limit of {} MiB",
+            limit / MIB
+        )));
+    }
+    let mut text = String::new();
+    file.take(limit).read_to_string(&mut text)?;
+    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+}
+
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path, limit: u64) -> io::Result<T> {
+    Ok(serde_json::from_str(&read_text(path, limit)?)?)
+}
+
+/// The paths in a folder, sorted. A folder that cannot be listed holds nothing.
+pub fn list(dir: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> =
+        fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+pub fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+/// `state.json` with `lock` gives `state.json.lock`.
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    path.with_added_extension(suffix)
+}
+
+pub fn create_private_dir(dir: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)
+}
+
+/// Options that create the file, and its folder now, for this user alone.
+pub fn private_file(path: &Path) -> io::Result<OpenOptions> {
+    path.parent().map_or(Ok(()), create_private_dir)?;
+    let mut options = OpenOptions::new();
+    options.create(true).mode(0o600);
+    Ok(options)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Durability {
+    /// On the disk before the call returns.
+    Synced,
+    /// For what is rewritten often and can be lost.
+    Cached,
+}
+
+/// Replaces a file so that a reader sees the old content or the new. A symlink is written through
+/// and an existing file keeps its permissions; a new one is private.
+pub fn write_atomic(path: &Path, content: &[u8], durability: Durability) -> io::Result<()> {
+    let target = if path.is_symlink() { fs::canonicalize(path)? } else { path.to_owned() };
+    let existing = fs::metadata(&target).ok();
+    if existing.as_ref().is_some_and(|meta| !meta.is_file()) {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let dir = target.parent().unwrap_or(Path::new("."));
+    create_private_dir(dir)?;
+    let mut temp = tempfile::Builder::new()
+        .prefix(&temp_prefix(&target))
+        .suffix(".tmp")
+        .make_in(dir, |temp| {
+            OpenOptions::new().write(true).create_new(true).mode(0o600).open(temp)
+        })?;
+    // Through the plain file, so that an error does not carry the random name and read as new each time.
+    temp.as_file_mut().write_all(content)?;
+    if let Some(meta) = existing {
+        temp.as_file().set_permissions(meta.permissions())?;
+    }
+    if durability == Durability::Synced {
+        temp.as_file().sync_all()?;
+    }
+    temp.persist(&target)?;
+    if durability == Durability::Synced { File::open(dir)?.sync_all() } else { Ok(()) }
+}
+
+/// Removes what a killed [`write_atomic`] left beside `path`.
+pub fn sweep_temporaries(path: &Path) {
+    let prefix = temp_prefix(path);
+    for sibling in path.parent().map(list).unwrap_or_default() {
+        if name_of(&sibling).starts_with(&prefix)
+            && sibling.extension().is_some_and(|end| end == "tmp")
+        {
+            let _ = fs::remove_file(sibling);
+        }
+    }
+}
+
+fn temp_prefix(path: &Path) -> String {
+    format!(".{}.", name_of(path))
+}
+
+/// A file's parsed content, read again only when its [`Stamp`] changes.
+pub struct Cached<T> {
+    stamp: Option<Stamp>,
+    /// The last content that parsed. It outlives a failed read, which may be of a half-written file.
+    pub value: Option<T>,
+    pub error: Option<String>,
+}
+
+impl<T> Default for Cached<T> {
+    fn default() -> Self {
+        Self { stamp: None, value: None, error: None }
+    }
+}
+
+impl<T> Cached<T> {
+    pub fn refresh(
+        &mut self,
+        path: &Path,
+        read: impl FnOnce(&Path) -> io::Result<T>,
+    ) -> Option<&T> {
+        match Stamp::of(path) {
+            Ok(stamp) if self.stamp == Some(stamp) => {}
+            Ok(stamp) => {
+                self.stamp = Some(stamp);
+                self.error = read(path)
+                    .map(|value| self.value = Some(value))
+                    .err()
+                    .map(|error| error.to_string());
+            }
+            Err(error) if is_absent(&error) => *self = Self::default(),
+            Err(error) => *self = Self { error: Some(error.to_string()), ..Self::default() },
+        }
+        self.value.as_ref()
+    }
+}
+
+pub fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use super::*;
+
+    #[test]
+    fn an_atomic_write_keeps_a_symlink_and_its_targets_mode() {
+        let dir = tempfile::tempdir().unwrap();
+        let (real, link) = (dir.path().join("real"), dir.path().join("link"));
+        fs::write(&real, "old").unwrap();
+        fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
+        symlink(&real, &link).unwrap();
+        write_atomic(&link, b"new", Durability::Synced).unwrap();
+        assert!(link.is_symlink());
+        assert_eq!(fs::read_to_string(&real).unwrap(), "new");
+        assert_eq!(fs::metadata(&real).unwrap().mode() & 0o777, 0o640);
+        assert_eq!(list(dir.path()).len(), 2);
+    }
+
+    #[test]
+    fn a_device_is_never_replaced() {
+        let dir = tempfile::tempdir().unwrap();
+        let socket = dir.path().join("socket");
+        let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+        assert!(write_atomic(&socket, b"x", Durability::Cached).is_err());
+        assert!(!socket.is_file());
+    }
+}

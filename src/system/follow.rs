@@ -1,0 +1,252 @@
+//! Keeping a summary of a JSON-lines file up to date for as little reading as possible.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use super::files::{self, MIB, Stamp};
+use super::lines::{Cursor, Line, MAX_LINE};
+
+const FIRST_TAIL: u64 = 32 * 1024;
+/// The end of a file, which is always read in full detail, and an append that is always read at once.
+const RECENT: u64 = 256 * 1024;
+const LONGEST_HEAD: u64 = 4 * MIB;
+
+/// Folds lines into a summary. One fold serves the tail reader and the whole-file reader.
+pub trait Fold: Default {
+    type Context<'a>: Copy;
+
+    /// `far_back` means that later lines settle the state, so this one matters only to totals and
+    /// to landmarks. Returns `None` if the line is not a record.
+    fn feed(&mut self, line: &[u8], far_back: bool, context: Self::Context<'_>) -> Option<()>;
+
+    /// No earlier line could change the tokens, model, cache or state.
+    fn is_settled(&self) -> bool;
+}
+
+/// How much of the files' past one look may read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Budget {
+    bytes: u64,
+    /// How far back a tail may go.
+    tail: u64,
+    /// Something is still unread, so another look is due.
+    pub exhausted: bool,
+}
+
+impl Budget {
+    pub const TAILS: Self = Self { bytes: 0, tail: u64::MAX, exhausted: false };
+    pub const EVERYTHING: Self = Self { bytes: u64::MAX, ..Self::TAILS };
+
+    /// For a reader that comes back for the rest, and must not be held up by one file meanwhile.
+    pub const fn slice(bytes: u64) -> Self {
+        Self { bytes, tail: 8 * MIB, exhausted: false }
+    }
+}
+
+#[derive(Default)]
+struct Reading<F> {
+    fold: F,
+    cursor: Cursor,
+    flaw: Option<Flaw>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Flaw {
+    NotJson,
+    TooLong,
+}
+
+impl<F: Fold> Reading<F> {
+    fn advance(
+        &mut self,
+        file: &File,
+        end: u64,
+        recent_from: u64,
+        context: F::Context<'_>,
+    ) -> io::Result<()> {
+        let Self { fold, cursor, flaw } = self;
+        cursor.advance(file, end, |line| match line {
+            Line::TooLong => *flaw = Some(Flaw::TooLong),
+            Line::Whole(line, line_end) => {
+                let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+                if !line.is_empty() && fold.feed(line, line_end <= recent_from, context).is_none() {
+                    flaw.get_or_insert(Flaw::NotJson);
+                }
+            }
+        })
+    }
+}
+
+pub struct Follower<F> {
+    pub path: PathBuf,
+    pub stamp: Option<Stamp>,
+    whole: Reading<F>,
+    /// Answers while `whole` is behind, with the offset that it began at.
+    tail: Option<(Reading<F>, u64)>,
+    /// The file's first bytes and the last that `whole` read, which a replacement would change.
+    fingerprint: Vec<u8>,
+    error: Option<String>,
+}
+
+impl<F: Fold> Follower<F> {
+    pub fn new(path: PathBuf) -> Self {
+        Self {
+            path,
+            stamp: None,
+            whole: Reading::default(),
+            tail: None,
+            fingerprint: Vec::new(),
+            error: None,
+        }
+    }
+
+    pub fn summary(&self) -> &F {
+        &self.reading().fold
+    }
+
+    /// The summary has seen every line from the file's start.
+    pub fn is_whole(&self) -> bool {
+        self.tail.is_none()
+    }
+
+    /// What is wrong with the file, in words that stay the same while it does.
+    pub fn fault(&self) -> Option<String> {
+        self.error.as_ref().map(|error| format!("cannot be read: {error}")).or_else(|| {
+            Some(match self.reading().flaw? {
+                Flaw::NotJson => {
+                    "has a line that is not a JSON record, which was skipped".to_owned()
+                }
+                Flaw::TooLong => format!(
+                    "has a line over the limit of {} MiB, which was skipped",
+                    MAX_LINE / MIB
+                ),
+            })
+        })
+    }
+
+    /// Returns whether the summary may have changed. An unchanged file costs one `stat`.
+    pub fn refresh(&mut self, budget: &mut Budget, context: F::Context<'_>) -> bool {
+        let stamp = Stamp::of(&self.path);
+        let changed = stamp.as_ref().ok() != self.stamp.as_ref();
+        let outcome = match stamp {
+            Ok(_) if !changed && self.is_whole() => return false,
+            Ok(_) if !changed && budget.bytes == 0 => Ok(()),
+            Ok(stamp) => self.read(stamp, changed, budget, context),
+            Err(error) => Err(error),
+        };
+        self.error = None;
+        if let Err(error) = outcome {
+            let error = (!files::is_absent(&error)).then(|| error.to_string());
+            *self = Self {
+                error,
+                stamp: Stamp::of(&self.path).ok(),
+                ..Self::new(std::mem::take(&mut self.path))
+            };
+            return changed;
+        }
+        budget.exhausted |= !self.is_whole();
+        true
+    }
+
+    fn reading(&self) -> &Reading<F> {
+        self.tail.as_ref().map_or(&self.whole, |(tail, _)| tail)
+    }
+
+    fn read(
+        &mut self,
+        stamp: Stamp,
+        changed: bool,
+        budget: &mut Budget,
+        context: F::Context<'_>,
+    ) -> io::Result<()> {
+        let file = files::open_regular(&self.path)?;
+        let same_file =
+            self.stamp.is_some_and(|old| old.inode == stamp.inode && old.len <= stamp.len);
+        if changed
+            && !(same_file && self.fingerprint == fingerprint(&file, self.whole.cursor.scanned)?)
+        {
+            (self.whole, self.tail) = (Reading::default(), None);
+        }
+        self.stamp = Some(stamp);
+
+        let behind = stamp.len - self.whole.cursor.scanned;
+        let fresh_and_unwanted = self.whole.cursor.scanned == 0 && budget.bytes == 0;
+        if changed && (behind > RECENT || (fresh_and_unwanted && behind > FIRST_TAIL)) {
+            match read_tail(&file, stamp.len, budget.tail, context)? {
+                (reading, 0) => (self.whole, self.tail) = (reading, None),
+                tail => self.tail = Some(tail),
+            }
+        }
+        let (end, recent_from) = match self.tail {
+            None => (stamp.len, 0),
+            Some((_, tail_start)) => {
+                let spent = behind.min(budget.bytes);
+                budget.bytes -= spent;
+                (
+                    self.whole.cursor.scanned + spent,
+                    tail_start.min(stamp.len.saturating_sub(RECENT)),
+                )
+            }
+        };
+        self.whole.advance(&file, end, recent_from, context)?;
+        if end == stamp.len {
+            self.tail = None;
+        } else if let Some((tail, _)) = &mut self.tail {
+            tail.advance(&file, stamp.len, 0, context)?;
+        }
+        self.fingerprint = fingerprint(&file, self.whole.cursor.scanned)?;
+        Ok(())
+    }
+}
+
+/// Folds ever longer ends of the file until one settles. Returns it with the offset it began at.
+fn read_tail<F: Fold>(
+    file: &File,
+    len: u64,
+    longest: u64,
+    context: F::Context<'_>,
+) -> io::Result<(Reading<F>, u64)> {
+    let mut length = FIRST_TAIL;
+    loop {
+        let start = len.saturating_sub(length);
+        let mut reading = Reading::<F> { cursor: Cursor::near(start), ..Reading::default() };
+        reading.advance(file, len, 0, context)?;
+        if start == 0 || length >= longest || reading.fold.is_settled() {
+            return Ok((reading, start));
+        }
+        length *= 4;
+    }
+}
+
+/// Folds the start of a file until `enough` says so, for what only its first lines tell.
+pub fn read_head<F: Fold>(path: &Path, context: F::Context<'_>, enough: impl Fn(&F) -> bool) -> F {
+    let mut fold = F::default();
+    let Ok(file) = files::open_regular(path) else { return fold };
+    let mut cursor = Cursor::default();
+    while !enough(&fold) && cursor.scanned < LONGEST_HEAD {
+        let end = cursor.scanned + FIRST_TAIL;
+        let read = cursor.advance(&file, end, |line| {
+            if let (Line::Whole(line, _), false) = (line, enough(&fold)) {
+                fold.feed(line, false, context);
+            }
+        });
+        if read.is_err() || cursor.scanned < end {
+            break;
+        }
+    }
+    fold
+}
+
+fn fingerprint(file: &File, read_to: u64) -> io::Result<Vec<u8>> {
+    let length = read_to.min(256);
+    let mut bytes = vec![0; 2 * length as usize];
+    let (first, last) = bytes.split_at_mut(length as usize);
+    file.read_exact_at(first, 0)?;
+    file.read_exact_at(last, read_to - length)?;
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,115 @@
+//! The home folder and environment, held as a value so that the demo and tests can have their own.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rustix::fs::Access;
+
+const APP: &str = "agent-watchdog";
+/// A service's `PATH` often lacks these.
+const HOMEBREW: [&str; 2] = ["/opt/homebrew/bin", "/usr/local/bin"];
+
+#[derive(Clone, Debug)]
+pub struct Host {
+    pub home: PathBuf,
+    /// `None` when isolated: no variable and no program of the real machine is visible.
+    vars: Option<BTreeMap<OsString, OsString>>,
+}
+
+impl Host {
+    pub fn real() -> Result<Self> {
+        let dirs = directories::BaseDirs::new().context("no home folder is known; set HOME")?;
+        Ok(Self { home: dirs.home_dir().to_owned(), vars: Some(std::env::vars_os().collect()) })
+    }
+
+    pub fn isolated(home: &Path) -> Self {
+        Self { home: home.to_owned(), vars: None }
+    }
+
+    pub fn is_isolated(&self) -> bool {
+        self.vars.is_none()
+    }
+
+    /// An empty variable counts as unset.
+    pub fn var(&self, name: &str) -> Option<&OsStr> {
+        self.vars
+            .as_ref()?
+            .get(OsStr::new(name))
+            .map(OsString::as_os_str)
+            .filter(|value| !value.is_empty())
+    }
+
+    pub fn path_var(&self, name: &str) -> Option<PathBuf> {
+        self.var(name).map(|value| self.absolute(Path::new(value), None))
+    }
+
+    pub fn config_home(&self) -> PathBuf {
+        self.xdg("XDG_CONFIG_HOME", ".config")
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.config_home().join(APP).join("config.json")
+    }
+
+    pub fn state_dir(&self) -> PathBuf {
+        self.xdg("XDG_STATE_HOME", ".local/state").join(APP)
+    }
+
+    pub fn log_dir(&self, state_file: &Path) -> PathBuf {
+        if cfg!(target_os = "macos") {
+            self.mac_log_dir()
+        } else {
+            state_file.with_file_name("logs")
+        }
+    }
+
+    pub fn mac_log_dir(&self) -> PathBuf {
+        self.home.join("Library/Logs").join(APP)
+    }
+
+    /// Expands `~`, and takes a relative path from `base` or else from the current folder.
+    pub fn absolute(&self, path: &Path, base: Option<&Path>) -> PathBuf {
+        let joined = match path.strip_prefix("~") {
+            Ok(rest) => self.home.join(rest),
+            Err(_) => base.unwrap_or(Path::new("")).join(path),
+        };
+        let whole = std::path::absolute(&joined).unwrap_or(joined);
+        whole.components().filter(|part| *part != Component::CurDir).collect()
+    }
+
+    pub fn find_program(&self, name: &str) -> Option<PathBuf> {
+        self.find_program_or(name, &[])
+    }
+
+    /// Looks on `PATH`, then in Homebrew's folders, then in `more`.
+    pub fn find_program_or(&self, name: &str, more: &[&str]) -> Option<PathBuf> {
+        self.vars.as_ref()?;
+        let fallbacks = HOMEBREW.iter().chain(more).map(PathBuf::from);
+        self.search_path()
+            .into_iter()
+            .chain(fallbacks)
+            .map(|dir| dir.join(name))
+            .find(|path| is_executable(path))
+    }
+
+    pub fn search_path(&self) -> Vec<PathBuf> {
+        std::env::split_paths(self.var("PATH").unwrap_or_default())
+            .filter(|dir| dir.is_absolute())
+            .collect()
+    }
+
+    fn xdg(&self, variable: &str, default: &str) -> PathBuf {
+        let set = self.var(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+        set.unwrap_or_else(|| self.home.join(default))
+    }
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok()
+}
+
+pub fn uid() -> u32 {
+    rustix::process::getuid().as_raw()
+}

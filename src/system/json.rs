@@ -1,0 +1,133 @@
+//! Field types for other programs' JSON, where one odd value must not cost the whole record.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::model::time::Timestamp;
+
+/// A string that may hold half a surrogate pair, which `String` would refuse.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Text<'a>(Cow<'a, str>);
+
+impl Deref for Text<'_> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Content::<de::IgnoredAny>::deserialize(deserializer)? {
+            Content::Text(text) => Ok(text),
+            Content::Blocks(_) => Ok(Self::default()),
+        }
+    }
+}
+
+/// Message content: a string, or a list of blocks.
+pub enum Content<'a, B> {
+    Text(Text<'a>),
+    Blocks(Vec<B>),
+}
+
+impl<'de: 'a, 'a, B: Deserialize<'de>> Deserialize<'de> for Content<'a, B> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either<'a, B>(PhantomData<Content<'a, B>>);
+
+        impl<'de: 'a, 'a, B: Deserialize<'de>> Visitor<'de> for Either<'a, B> {
+            type Value = Content<'a, B>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string or a list")
+            }
+
+            fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Self::Value, E> {
+                Ok(Content::Text(Text(String::from_utf8_lossy(bytes))))
+            }
+
+            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self::Value, E> {
+                Ok(Content::Text(Text(String::from_utf8_lossy(bytes).into_owned().into())))
+            }
+
+            fn visit_seq<S: SeqAccess<'de>>(self, blocks: S) -> Result<Self::Value, S::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(blocks)).map(Content::Blocks)
+            }
+        }
+
+        // Asked for bytes, serde_json hands over either form and does not check surrogates.
+        deserializer.deserialize_bytes(Either(PhantomData))
+    }
+}
+
+/// A field that is left unparsed until wanted, and reads as absent if it has another shape.
+#[derive(Clone, Copy, Debug, Default, serde::Deserialize)]
+#[serde(transparent)]
+pub struct Lazy<'a>(#[serde(borrow)] Option<&'a RawValue>);
+
+impl<'a> Lazy<'a> {
+    pub fn get<T: Deserialize<'a>>(self) -> Option<T> {
+        serde_json::from_str(self.0?.get()).ok()
+    }
+
+    pub fn raw(self) -> &'a str {
+        self.0.map_or("", RawValue::get)
+    }
+
+    pub fn is_present(self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn is_true(self) -> bool {
+        self.raw() == "true"
+    }
+
+    pub fn text(self) -> Option<Text<'a>> {
+        let inner = self.raw().strip_prefix('"')?.strip_suffix('"')?;
+        if inner.contains('\\') { self.get() } else { Some(Text(inner.into())) }
+    }
+
+    /// For names and tags, which have no escapes. Empty when absent.
+    pub fn name(self) -> &'a str {
+        self.raw().strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or_default()
+    }
+
+    pub fn string(self) -> Option<String> {
+        self.text().filter(|text| !text.is_empty()).map(|text| text.0.into_owned())
+    }
+
+    /// Bounded, so that no sum of counts from a damaged file can overflow.
+    pub fn count(self) -> Option<u64> {
+        self.raw().parse::<u32>().ok().map(u64::from)
+    }
+
+    pub fn time(self) -> Option<Timestamp> {
+        Timestamp::parse(self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn half_a_surrogate_pair_costs_only_that_character() {
+        let text: Text = serde_json::from_str(r#""cut \ud83d here""#).unwrap();
+        assert!(text.starts_with("cut \u{fffd}") && text.ends_with(" here"));
+    }
+
+    #[test]
+    fn a_lazy_field_of_another_shape_is_absent() {
+        let field: Lazy = serde_json::from_str(r#"{"a": [1]}"#).unwrap();
+        assert_eq!(
+            (field.count(), field.string(), field.time(), field.name()),
+            (None, None, None, "")
+        );
+    }
+}

@@ -1,0 +1,71 @@
+//! Streaming the complete lines of a growing file in bounded memory.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use super::files::MIB;
+
+pub const MAX_LINE: u64 = 64 * MIB;
+const CHUNK: u64 = 128 * 1024;
+
+pub enum Line<'a> {
+    /// With the offset just past its newline.
+    Whole(&'a [u8], u64),
+    TooLong,
+}
+
+/// A position in a file that only ever moves past a newline.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cursor {
+    /// Where the next line starts.
+    pub offset: u64,
+    /// How far that line is known to go on.
+    pub scanned: u64,
+    /// The line began before `offset`, so it is not ours to read.
+    partial: bool,
+}
+
+impl Cursor {
+    /// Starts with the first line that begins at or after `offset`.
+    pub fn near(offset: u64) -> Self {
+        let before = offset.saturating_sub(1);
+        Self { offset: before, scanned: before, partial: offset > 0 }
+    }
+
+    /// Visits each line that ends by `end`.
+    pub fn advance(
+        &mut self,
+        file: &File,
+        end: u64,
+        mut visit: impl FnMut(Line<'_>),
+    ) -> io::Result<()> {
+        let mut buffer = vec![0; end.saturating_sub(self.scanned).min(CHUNK) as usize];
+        while self.scanned < end {
+            let from = self.scanned;
+            let wanted = (end - from).min(CHUNK) as usize;
+            let read = file.read_at(&mut buffer[..wanted], from)?;
+            if read == 0 {
+                break;
+            }
+            for newline in memchr::memchr_iter(b'\n', &buffer[..read]) {
+                let stop = from + newline as u64;
+                if std::mem::take(&mut self.partial) {
+                    // Passed over.
+                } else if self.offset >= from {
+                    visit(Line::Whole(&buffer[(self.offset - from) as usize..newline], stop + 1));
+                } else if stop - self.offset > MAX_LINE {
+                    visit(Line::TooLong);
+                } else {
+                    // Only now that its length is known to be within the limit is a line held.
+                    let mut line = vec![0; (stop - self.offset) as usize];
+                    file.read_exact_at(&mut line, self.offset)?;
+                    visit(Line::Whole(&line, stop + 1));
+                }
+                self.offset = stop + 1;
+            }
+            self.scanned = from + read as u64;
+        }
+        Ok(())
+    }
+}

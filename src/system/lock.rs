@@ -1,0 +1,49 @@
+//! One engine to a state file. The kernel drops the lock when its holder dies, however it dies.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use super::files::{self, Stamp};
+
+pub struct Lock {
+    file: File,
+    path: PathBuf,
+}
+
+pub enum Attempt {
+    Taken(Lock),
+    /// Says who holds it.
+    Held(String),
+}
+
+impl Lock {
+    pub fn try_take(guarded: &Path) -> io::Result<Attempt> {
+        let path = files::with_suffix(guarded, "lock");
+        // A lock file that is already there can be locked even on a read-only disk.
+        let writable =
+            files::private_file(&path).and_then(|mut options| options.write(true).open(&path));
+        let mut file = writable.or_else(|error| File::open(&path).map_err(|_| error))?;
+        match file.try_lock() {
+            Ok(()) => {
+                // The pid only serves error messages, so a full disk need not stop the engine.
+                let _ = file.set_len(0).and_then(|()| write!(file, "{}", std::process::id()));
+                Ok(Attempt::Taken(Self { file, path }))
+            }
+            Err(TryLockError::WouldBlock) => {
+                let pid = files::read_text(&path, files::MIB)
+                    .ok()
+                    .and_then(|text| text.trim().parse::<u32>().ok());
+                let pid = pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default();
+                Ok(Attempt::Held(format!("another engine{pid} holds {}", path.display())))
+            }
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    /// False once the lock file has been deleted, since another process could then lock a new one.
+    pub fn is_intact(&self) -> bool {
+        let held = self.file.metadata().map(|meta| Stamp::from(&meta).inode);
+        matches!((held, Stamp::of(&self.path)), (Ok(held), Ok(named)) if held == named.inode)
+    }
+}

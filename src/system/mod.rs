@@ -1,0 +1,15 @@
+//! The operating system: files, processes and child commands. It knows no agent and no terminal.
+
+pub mod command;
+pub mod desktop;
+pub mod files;
+pub mod follow;
+pub mod host;
+pub mod json;
+pub mod lines;
+pub mod lock;
+pub mod logging;
+pub mod probe;
+pub mod process;
+pub mod signals;
+pub mod watcher;

@@ -1,0 +1,118 @@
+//! Processes: the cheap facts that are checked on every look, and the dearer ones that never change.
+
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+#[cfg_attr(not(target_os = "macos"), path = "linux.rs")]
+mod kernel;
+
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+pub use self::kernel::probe;
+use crate::model::observed::{Process, ProcessId};
+
+/// The process, if the pid still names the one that `id` does.
+pub fn alive(id: ProcessId) -> Option<Process> {
+    probe(id.pid).filter(|process| process.id == id)
+}
+
+/// The device number of a terminal named as `/dev/pts/3`, `pts/3` or `ttys003`.
+pub fn tty_device(name: &str) -> Option<u64> {
+    std::fs::metadata(Path::new("/dev").join(name))
+        .ok()
+        .map(|meta| meta.rdev())
+        .filter(|device| *device != 0)
+}
+
+/// How a process was started.
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    pub name: String,
+    pub executable: Option<PathBuf>,
+    pub arguments: Vec<String>,
+    pub cwd: Option<PathBuf>,
+    /// Only the variables that were asked for: the rest may be secrets.
+    pub variables: HashMap<&'static str, String>,
+}
+
+impl Launch {
+    pub fn of(pid: u32, variables: &[&'static str]) -> Option<Self> {
+        Self::of_each(&[pid], variables).remove(&pid)
+    }
+
+    pub fn of_each(pids: &[u32], variables: &[&'static str]) -> HashMap<u32, Self> {
+        if pids.is_empty() {
+            return HashMap::new();
+        }
+        let always = UpdateKind::Always;
+        let wanted = ProcessRefreshKind::nothing()
+            .without_tasks()
+            .with_exe(always)
+            .with_cmd(always)
+            .with_cwd(always);
+        let wanted = if variables.is_empty() { wanted } else { wanted.with_environ(always) };
+        let pids: Vec<Pid> = pids.iter().copied().map(Pid::from_u32).collect();
+        let Ok(mut system) = System::new() else { return HashMap::new() };
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), false, wanted);
+        system
+            .processes()
+            .iter()
+            .map(|(pid, process)| (pid.as_u32(), Self::from(process, variables)))
+            .collect()
+    }
+
+    fn from(process: &sysinfo::Process, variables: &[&'static str]) -> Self {
+        let wanted = |entry: &std::ffi::OsString| {
+            let (name, value) = entry.to_str()?.split_once('=')?;
+            Some((*variables.iter().find(|wanted| **wanted == name)?, value.to_owned()))
+        };
+        Self {
+            name: process.name().to_string_lossy().into_owned(),
+            executable: process.exe().map(Path::to_owned),
+            arguments: process.cmd().iter().map(|arg| arg.to_string_lossy().into_owned()).collect(),
+            cwd: process.cwd().map(Path::to_owned),
+            variables: process.environ().iter().filter_map(wanted).collect(),
+        }
+    }
+
+    /// The value of `--flag value` or `--flag=value`.
+    pub fn option(&self, flag: &str) -> Option<&str> {
+        self.arguments.iter().enumerate().rev().find_map(|(at, argument)| {
+            match argument.strip_prefix(flag)? {
+                "" => self.arguments.get(at + 1).map(String::as_str),
+                rest => rest.strip_prefix('='),
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_is_known_by_its_pid_and_start_until_it_dies() {
+        let mut child = std::process::Command::new("sleep").arg("600").spawn().unwrap();
+        let process = probe(child.id()).unwrap();
+        let age = crate::model::time::Timestamp::now().millis() - process.started_at.millis();
+        assert!(age.abs() < 60_000, "{age}");
+        assert!(alive(process.id).is_some());
+        assert!(alive(ProcessId { start: process.id.start + 1, ..process.id }).is_none());
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert!(alive(process.id).is_none());
+    }
+
+    #[test]
+    fn an_option_is_found_in_either_spelling() {
+        let launch = |words: &str| Launch {
+            arguments: words.split(' ').map(String::from).collect(),
+            ..Launch::default()
+        };
+        assert_eq!(launch("x --size 1m").option("--size"), Some("1m"));
+        assert_eq!(launch("x --size=1m --sizes 2").option("--size"), Some("1m"));
+        assert_eq!(launch("x --size").option("--size"), None);
+    }
+}

@@ -1,0 +1,88 @@
+//! The terminals that agents run in. Each is one file behind [`Terminal`].
+
+mod cmux;
+mod cmux_store;
+mod tmux;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::model::observed::{HookRecord, Notification, Pane, Place};
+use crate::model::session::{Provider, TerminalKind};
+use crate::model::settings::Settings;
+use crate::model::status::Problem;
+use crate::system::command::Failure;
+use crate::system::host::Host;
+
+pub trait Terminal: Send + Sync {
+    fn kind(&self) -> TerminalKind;
+
+    /// Its command, if it is installed.
+    fn program(&self) -> Option<&PathBuf>;
+
+    fn list(&self) -> Listing;
+
+    /// The sessions that its own hooks have recorded, if it has hooks.
+    fn store(&self) -> Option<Box<dyn Store>> {
+        None
+    }
+
+    fn focus(&self, place: &Place) -> Result<(), Failure>;
+
+    /// Its notifications reach someone who is looking elsewhere, so they come before the desktop's.
+    fn notifies_like_an_app(&self) -> bool;
+
+    fn notify(&self, note: &Notification) -> Result<(), Failure>;
+
+    /// Where the pill of a session at `place` shows. Sessions may share a slot.
+    fn pill_slot(&self, place: &Place) -> Option<Place>;
+
+    fn set_pill(&self, slot: &Place, pill: Option<&Pill>) -> Result<(), Failure>;
+}
+
+pub trait Store: Send {
+    fn records(&mut self, provider: Provider) -> (&[HookRecord], Option<Problem>);
+
+    fn folder(&self) -> &PathBuf;
+}
+
+/// A terminal that is not installed or not running lists nothing, and that is no problem.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Listing {
+    pub panes: Vec<Pane>,
+    /// It answered, so a place that is not among `panes` is gone.
+    pub answered: bool,
+    pub problem: Option<Problem>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pill {
+    pub text: String,
+    pub level: crate::model::session::Level,
+}
+
+/// Every terminal, in the order in which they get to claim a tty.
+#[derive(Clone)]
+pub struct Terminals(Vec<Arc<dyn Terminal>>);
+
+impl Terminals {
+    pub fn new(host: &Host, settings: &Settings) -> Self {
+        Self(vec![
+            Arc::new(cmux::Cmux::new(host, settings)),
+            Arc::new(tmux::Tmux::new(host, settings)),
+        ])
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<dyn Terminal>> {
+        self.0.iter()
+    }
+
+    pub fn of(&self, place: &Place) -> &dyn Terminal {
+        let terminal = self.iter().find(|terminal| terminal.kind() == place.terminal);
+        terminal.expect("every kind of terminal is listed").as_ref()
+    }
+}
+
+fn not_installed(kind: TerminalKind) -> Failure {
+    Failure::NotStarted(format!("{kind} was not found on PATH"))
+}

@@ -1,0 +1,226 @@
+//! tmux, on every server of the user's. A pane is always named by its `%id` on its own socket.
+
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::{Listing, Pill, Terminal, not_installed};
+use crate::model::observed::{Notification, Pane, Place};
+use crate::model::session::TerminalKind;
+use crate::model::settings::Settings;
+use crate::model::status::{Problem, ProblemKind};
+use crate::system::command::{Command, Failure};
+use crate::system::host::{self, Host};
+use crate::system::{files, process};
+
+const PILL_OPTION: &str = "@watchdog";
+/// The title comes last because it can hold anything, the separator included.
+const PANE_FORMAT: &str = "#{pane_id}|#{pane_tty}|#{pane_dead}#{?pane_in_mode,1,0}#{pane_input_off}#{pane_synchronized}|#{@watchdog}|#{pane_title}";
+/// In the order of the flags in `PANE_FORMAT`.
+const OBSTACLES: [&str; 4] = [
+    "its pane is dead",
+    "its pane is in copy mode",
+    "its pane has input turned off",
+    "its pane is synchronised with others",
+];
+
+pub struct Tmux {
+    program: Option<PathBuf>,
+    socket_dir: PathBuf,
+    chosen: Vec<PathBuf>,
+    /// The server that this process runs under.
+    own: Option<PathBuf>,
+}
+
+impl Tmux {
+    pub fn new(host: &Host, settings: &Settings) -> Self {
+        let socket_dir = host
+            .path_var("TMUX_TMPDIR")
+            .unwrap_or_else(|| "/tmp".into())
+            .join(format!("tmux-{}", host::uid()));
+        let chosen = settings
+            .tmux_socket
+            .iter()
+            .map(|socket| {
+                host.absolute(Path::new(socket), (!socket.contains('/')).then_some(&socket_dir))
+            })
+            .collect();
+        let own = host
+            .var("TMUX")
+            .and_then(|value| value.to_str()?.rsplitn(3, ',').last())
+            .map(PathBuf::from);
+        Self { program: host.find_program("tmux"), socket_dir, chosen, own }
+    }
+
+    /// The servers that answer. Dead sockets pile up, and a connection is cheaper than a command.
+    fn servers(&self) -> Vec<PathBuf> {
+        if self.program.is_none() {
+            return Vec::new();
+        }
+        let all = || files::list(&self.socket_dir).into_iter().chain(self.own.clone()).collect();
+        let sockets: Vec<PathBuf> =
+            if self.chosen.is_empty() { all() } else { self.chosen.clone() };
+        let mut sockets: Vec<PathBuf> =
+            sockets.iter().filter_map(|socket| socket.canonicalize().ok()).collect();
+        sockets.sort();
+        sockets.dedup();
+        sockets.retain(|socket| {
+            socket
+                .metadata()
+                .is_ok_and(|meta| meta.file_type().is_socket() && meta.uid() == host::uid())
+                && UnixStream::connect(socket).is_ok()
+        });
+        sockets
+    }
+
+    /// `-u`, or tmux turns tabs and all that is not ASCII into `_` when a service has no locale.
+    fn command(&self, server: &Path) -> Result<Command, Failure> {
+        let program = self.program.as_ref().ok_or_else(|| not_installed(self.kind()))?;
+        Ok(Command::new(program)
+            .args(["-u", "-N", "-S"])
+            .arg(server)
+            .timeout(Duration::from_secs(3)))
+    }
+
+    fn at(&self, place: &Place) -> Result<Command, Failure> {
+        let server = place.server.as_ref().filter(|_| is_pane_id(&place.surface));
+        self.command(server.ok_or_else(|| {
+            Failure::NotStarted(format!("{:?} is not a tmux pane", place.surface))
+        })?)
+    }
+
+    /// The attached clients, the most recently used first.
+    fn clients(&self, server: &Path) -> Result<Vec<String>, Failure> {
+        let listed = self
+            .command(server)?
+            .args(["list-clients", "-F", "#{client_activity} #{client_name}"])
+            .run()?;
+        let mut clients: Vec<(&str, &str)> =
+            listed.lines().filter_map(|line| line.split_once(' ')).collect();
+        clients.sort_by(|a, b| b.cmp(a));
+        Ok(clients.into_iter().map(|(_, name)| name.to_owned()).collect())
+    }
+}
+
+impl Terminal for Tmux {
+    fn kind(&self) -> TerminalKind {
+        TerminalKind::Tmux
+    }
+
+    fn program(&self) -> Option<&PathBuf> {
+        self.program.as_ref()
+    }
+
+    fn list(&self) -> Listing {
+        let mut listing = Listing::default();
+        for server in self.servers() {
+            match self
+                .command(&server)
+                .and_then(|tmux| tmux.args(["list-panes", "-a", "-F", PANE_FORMAT]).run())
+            {
+                Ok(rows) => {
+                    listing.answered = true;
+                    listing.panes.extend(rows.lines().filter_map(|row| pane(row, &server)));
+                }
+                // A server that has no session, or is just going away.
+                Err(Failure::Refused(said))
+                    if ["no server", "no current", "server exited"]
+                        .iter()
+                        .any(|sign| said.contains(sign)) => {}
+                Err(failure) => {
+                    let fix = "check that server, or name the ones to use in tmux-socket";
+                    listing.problem = Some(Problem::new(
+                        ProblemKind::Tmux,
+                        format!("{failure} (server {})", server.display()),
+                        fix,
+                    ));
+                }
+            }
+        }
+        listing
+    }
+
+    fn focus(&self, place: &Place) -> Result<(), Failure> {
+        let pane = place.surface.as_str();
+        self.at(place)?
+            .args(["select-window", "-t", pane, ";", "select-pane", "-t", pane])
+            .run()?;
+        match self.clients(place.server.as_deref().unwrap_or(Path::new("")))?.first() {
+            Some(client) => {
+                self.at(place)?.args(["switch-client", "-c", client, "-t", pane]).run().map(drop)
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn notifies_like_an_app(&self) -> bool {
+        false
+    }
+
+    fn notify(&self, note: &Notification) -> Result<(), Failure> {
+        // The message goes through strftime and then through formats, where `#(…)` would run a command.
+        let message = literal(&format!("{}: {}", note.title, note.body)).replace('%', "%%");
+        let mut shown = Err(Failure::Refused("no tmux client is attached".into()));
+        for server in self.servers() {
+            for client in self.clients(&server).unwrap_or_default() {
+                let display = self.command(&server)?.args([
+                    "display-message",
+                    "-d",
+                    "8000",
+                    "-c",
+                    &client,
+                    "--",
+                    &message,
+                ]);
+                shown = display.run().map(drop).or(shown);
+            }
+        }
+        shown
+    }
+
+    fn pill_slot(&self, place: &Place) -> Option<Place> {
+        Some(place.clone())
+    }
+
+    fn set_pill(&self, slot: &Place, pill: Option<&Pill>) -> Result<(), Failure> {
+        let option = self.at(slot)?.args(["set-option", "-p", "-t", &slot.surface]);
+        match pill {
+            Some(pill) => option.args([PILL_OPTION, &pill.text]).run().map(drop),
+            None => option.args(["-u", PILL_OPTION]).run().map(drop),
+        }
+    }
+}
+
+/// Text that tmux will neither expand as a format nor, for a final `;`, end the command at.
+fn literal(text: &str) -> String {
+    let text = text.replace('#', "##");
+    text.strip_suffix(';').map_or_else(|| text.clone(), |start| format!("{start}\\;"))
+}
+
+fn is_pane_id(id: &str) -> bool {
+    id.strip_prefix('%').is_some_and(|number| number.parse::<u32>().is_ok())
+}
+
+fn pane(row: &str, server: &Path) -> Option<Pane> {
+    let [id, tty, flags, pill, title] = row.splitn(5, '|').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    is_pane_id(id).then(|| Pane {
+        place: Place {
+            terminal: TerminalKind::Tmux,
+            server: Some(server.to_owned()),
+            surface: id.to_owned(),
+            workspace: None,
+        },
+        // A dead pane keeps the name of a tty that may be another's by now.
+        tty: process::tty_device(tty).filter(|_| flags.starts_with('0')),
+        title: Some(title.to_owned()),
+        obstacle: flags
+            .chars()
+            .zip(OBSTACLES)
+            .find(|(flag, _)| *flag != '0')
+            .map(|(_, obstacle)| obstacle),
+        pill: Some(pill.to_owned()),
+    })
+}

@@ -1,0 +1,112 @@
+//! Claude Code's state, from sources that each have blind spots.
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+fn state(home: &Home) -> String {
+    let session = home.session();
+    format!(
+        "{} {}",
+        session["lifecycle"].as_str().unwrap(),
+        session["lifecycleDetail"].as_str().unwrap_or_default()
+    )
+    .trim()
+    .to_owned()
+}
+
+fn notice(heading: &str, body: &str) -> Value {
+    json!({"agentLifecycle": "needsInput", "lastSubtitle": heading, "lastBody": body})
+}
+
+#[test]
+fn cmuxs_idle_reminder_is_rest_only_after_a_finished_turn() {
+    let (home, agent) = (Home::new(), Running::named("claude"));
+    let mut transcript = Transcript::at(&home, 50_000);
+    let reminder = notice("Waiting", "Claude is waiting for your input");
+    transcript.record(&agent, reminder.clone());
+    assert_eq!(state(&home), "idle");
+    let session = home.session();
+    assert_eq!(
+        [&session["source"], &session["terminal"], &session["surfaceId"], &session["workspaceId"]],
+        ["store", "cmux", SURFACE, WORKSPACE]
+    );
+    transcript.prompt("go").call("rm x").record(&agent, reminder);
+    assert_eq!(state(&home), "needsInput input needed");
+}
+
+#[test]
+fn a_question_that_is_not_in_the_transcript_still_needs_input() {
+    let (home, agent) = (Home::new(), Running::named("claude"));
+    let transcript = Transcript::at(&home, 50_000);
+    transcript.record(&agent, notice("Waiting", "Which colour?"));
+    assert_eq!(state(&home), "needsInput input needed");
+    transcript.record(&agent, json!({"agentLifecycle": "running"}));
+    transcript.register(&agent, json!({"status": "waiting", "waitingFor": "permission prompt"}));
+    assert_eq!(state(&home), "needsInput permission prompt");
+}
+
+#[test]
+fn a_pending_tool_call_alone_is_unsure() {
+    let home = Home::new();
+    let mut transcript = Transcript::new(&home, "a", "shop");
+    transcript.ago(600).prompt("go").call("rm x");
+    assert_has(state(&home), "unknown unsure");
+    let _agent = transcript.live("busy");
+    assert_eq!(state(&home), "running Bash");
+}
+
+#[test]
+fn newer_transcript_lines_override_a_stuck_hook_and_a_dead_process_overrides_both() {
+    let (home, agent) = (Home::new(), Running::named("claude"));
+    let mut transcript = Transcript::at(&home, 50_000);
+    transcript
+        .prompt("go")
+        .call("rm x")
+        .record(&agent, notice("Permission", "Claude needs your permission"));
+    assert_eq!(state(&home), "needsInput permission prompt");
+    transcript
+        .ago(-5)
+        .result("rejected", true)
+        .user("[Request interrupted by user for tool use]", json!({}));
+    assert_eq!(state(&home), "idle interrupted");
+    transcript.prompt("again").api_error();
+    assert_eq!(state(&home), "error API error 429 (rate limit)");
+    drop(agent);
+    assert_eq!(state(&home), "ended its process is gone");
+}
+
+#[test]
+fn a_parent_that_waits_for_its_children_is_working() {
+    let home = Home::new();
+    let mut transcript = Transcript::at(&home, 50_000);
+    transcript.line(
+        json!({"type": "system", "subtype": "turn_duration", "pendingBackgroundAgentCount": 2}),
+    );
+    transcript.subagent("a1", &json!({"finished": true})).turn(9000);
+    assert_eq!(state(&home), "running subagents");
+}
+
+#[test]
+fn activity_is_the_last_conversation_line_and_not_the_files_time() {
+    let home = Home::new();
+    let mut transcript = Transcript::new(&home, "a", "shop");
+    let replied = transcript.ago(5000).prompt("go").reply(50_000, json!({})).clock;
+    transcript
+        .ago(1)
+        .line(json!({"type": "custom-title", "customTitle": "mine"}))
+        .line(json!({"type": "ai-title", "aiTitle": "theirs"}));
+    transcript.command("cost", "$1").line(json!({"type": "system", "subtype": "away_summary"}));
+    let session = home.session();
+    assert_eq!((millis(&session["lastActivityAt"]), &session["title"]), (replied, &json!("mine")));
+}
+
+#[test]
+fn ctrl_z_shows_as_suspended_until_it_is_continued() {
+    let home = Home::new();
+    let agent = Transcript::at(&home, 50_000).prompt("go").live("busy");
+    agent.signal(Signal::STOP);
+    wait_until("the stop", || state(&home) == "idle suspended");
+    agent.signal(Signal::CONT);
+    wait_until("it to go on", || state(&home) == "running");
+}

@@ -1,0 +1,13 @@
+//! The real binary, run in scratch homes with stand-ins for every program that it calls.
+
+#![allow(clippy::unwrap_used, reason = "helpers fail their test by panicking")]
+
+mod alerts;
+mod claude_cache;
+mod claude_context;
+mod claude_discovery;
+mod claude_state;
+mod generated;
+mod settings;
+mod status;
+mod support;

@@ -1,0 +1,184 @@
+"""A lab bench for each test, with the binary under test run inside it."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+from pathlib import Path
+
+REPO = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(REPO / "tests/lab"))
+from bench import Bench  # noqa: E402
+
+BINARY = Path(os.environ.get("CARGO_TARGET_DIR") or REPO / "target").resolve() / "debug/agent-watchdog"
+MARKER = "[agent-watchdog]"
+PATIENCE = 90
+
+
+def read_json(path, default=None):
+    try:
+        return json.loads(path.read_text())
+    except (OSError, ValueError):
+        return default
+
+
+class LiveTest(unittest.TestCase):
+    cmux = False
+    maxDiff = None
+
+    def setUp(self):
+        self.root = Path(tempfile.mkdtemp(prefix="lab", dir="/tmp"))
+        self.addCleanup(shutil.rmtree, self.root, ignore_errors=True)
+        self.lab("up", *["--cmux"] * self.cmux)
+        self.addCleanup(self.lab, "down")
+        self.bench = Bench(self.root)
+        self.home = self.bench.home
+        self.names = []
+        notifier = self.root / "bin/notify-send"
+        notifier.write_text('#!/bin/sh\nprintf "%s\\n" "$4" >>"$HOME/desktop.log"\n')
+        notifier.chmod(0o755)
+
+    # The lab
+
+    def lab(self, verb, *args):
+        done = subprocess.run([REPO / "tests/lab/lab", verb, self.root, *args], text=True, capture_output=True)
+        self.assertEqual(done.returncode, 0, done.stderr)
+
+    def start(self, name, *flags, agent="claude", cwd=None, prompts=("hello",)):
+        self.lab("start", agent, name, *(["--cwd", cwd] if cwd else []), "--", *flags)
+        self.names.append(name)
+        for turn, prompt in enumerate(prompts, 1):
+            self.say(name, prompt, f"done-{turn}")
+
+    def say(self, name, text, until=None):
+        """Pastes a prompt, waits for it to show, and submits it."""
+        self.paste(name, text)
+        self.keys(name, "Enter")
+        if until:
+            self.sees(name, until)
+
+    def paste(self, name, text):
+        before = self.screen(name).count(text)
+        self.tmux("set-buffer", "-b", "typed", "--", text)
+        self.tmux("paste-buffer", "-dp", "-b", "typed", "-t", f"lab:{name}")
+        self.until(f"{text!r} in {name}'s box", lambda: self.screen(name).count(text) > before)
+
+    def keys(self, name, *keys):
+        self.tmux("send-keys", "-t", f"lab:{name}", *keys)
+
+    def tmux(self, *args):
+        return self.bench.tmux("-u", *args).strip()
+
+    def pane(self, name, field="pane_id"):
+        return self.tmux("display-message", "-p", "-t", f"lab:{name}", f"#{{{field}}}")
+
+    def surface(self, name):
+        return self.pane(name, "@cmux_surface" if self.cmux else "pane_id")
+
+    def screen(self, name):
+        return self.bench.screen(name)
+
+    def sees(self, name, text):
+        self.until(f"{text!r} in {name}", lambda: text in self.screen(name))
+
+    def agent_pid(self, name):
+        shell = self.pane(name, "pane_pid")
+        return int(Path(f"/proc/{shell}/task/{shell}/children").read_text().split()[0])
+
+    def prompts(self, session=None):
+        """Our messages that reached the model."""
+        log = self.root / "prompts.jsonl"
+        records = [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
+        return [r["prompt"] for r in records if MARKER in r["prompt"] and session in (None, r["session"])]
+
+    def cmux_state(self):
+        return read_json(self.home / ".cmuxterm/lab-state.json", {"notifications": [], "workspaces": {}})
+
+    def notified(self):
+        desktop = self.home / "desktop.log"
+        titles = desktop.read_text().splitlines() if desktop.exists() else []
+        return titles + [note["title"] for note in self.cmux_state()["notifications"]]
+
+    def claude_settings(self, **settings):
+        path = self.home / ".claude/settings.json"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(read_json(path, {}) | settings))
+
+    # The product
+
+    def watchdog(self, *args, code=0):
+        done = subprocess.run(
+            [BINARY, *args],
+            env=self.bench.env(),
+            cwd=self.home,
+            stdin=subprocess.DEVNULL,
+            text=True,
+            capture_output=True,
+        )
+        self.assertEqual(done.returncode, code, done.stdout + done.stderr)
+        return done.stdout if code == 0 else done.stdout + done.stderr
+
+    def sessions(self, *flags):
+        return json.loads(self.watchdog("status", "--json", *flags))["sessions"]
+
+    def session(self, name, *flags, **expected):
+        """Waits for the row in this pane to have these fields."""
+        surface = self.surface(name)
+
+        def found():
+            rows = [row for row in self.sessions(*flags) if row["surfaceId"] == surface]
+            return rows[0] if len(rows) == 1 and rows[0] | expected == rows[0] else None
+
+        return self.until(f"{name} to be {expected}", found)
+
+    def daemon(self, *flags):
+        with open(self.home / "daemon.log", "a") as log:
+            command = [BINARY, "watch", "--interval", "1s", *flags]
+            daemon = subprocess.Popen(command, env=self.bench.env(), cwd=self.home, stdout=log, stderr=log)
+        self.addCleanup(self.stop, daemon)
+        self.published("the daemon's first status", lambda status: status["daemonPid"] == daemon.pid)
+        return daemon
+
+    def stop(self, daemon, how=signal.SIGTERM):
+        daemon.send_signal(how)
+        daemon.wait()
+
+    def status_file(self):
+        return read_json(self.home / ".local/state/agent-watchdog/status.json")
+
+    def published(self, what, test):
+        return self.until(what, lambda: (status := self.status_file()) and test(status) and status)
+
+    def heartbeats(self, count=3):
+        """Waits for the daemon to have looked this many more times, so that an absence means something."""
+        status = self.status_file()
+        for _ in range(count):
+            status = self.published("a heartbeat", lambda new, old=status: new["at"] != old["at"])
+        return status
+
+    def events(self, kind):
+        return [event["message"] for event in self.status_file()["events"] if event["kind"] == kind]
+
+    def tui(self, *flags, name="tui"):
+        self.tmux("new-window", "-d", "-t", "lab:", "-n", name, str(BINARY), "tui", *flags)
+        self.names.append(name)
+
+    def until(self, what, test):
+        deadline = time.monotonic() + PATIENCE
+        while not (result := test()):
+            if time.monotonic() > deadline:
+                self.fail(f"timed out waiting for {what}\n{self.evidence()}")
+            time.sleep(0.05)
+        return result
+
+    def evidence(self):
+        windows = self.tmux("list-windows", "-F", "#W").split()
+        screens = [self.screen(name) for name in self.names if name in windows]
+        lines = [line[:140] for screen in screens for line in [line for line in screen.splitlines() if line][-12:]]
+        log = self.home / "daemon.log"
+        return "\n".join([*lines, self.watchdog("status", "--all"), log.read_text()[-2500:] if log.exists() else ""])
