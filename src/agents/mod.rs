@@ -1,7 +1,9 @@
 //! The coding agents. Each is one folder behind [`Agent`]; the files beside them are what they share.
 
+pub mod activity;
 mod catalog;
 mod claude;
+mod composer;
 mod ledger;
 mod scan;
 mod subagents;
@@ -11,24 +13,77 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use crate::model::observed::{HookRecord, Observed, Pane, Process};
+use crate::model::request::{Entry, Errand};
+use crate::model::screen::{InputBox, Screen};
 use crate::model::session::{Lifecycle, Provider, Session, WindowSource};
 use crate::model::settings::Settings;
 use crate::model::status::{Problem, ProblemKind};
 use crate::model::time::Timestamp;
+use crate::system::command::Failure;
 use crate::system::follow::{Budget, Fold, Follower};
 use crate::system::host::Host;
 use crate::system::probe::Waker;
-use crate::system::process;
+use crate::system::process::{self, Launch};
 
 pub const ALL: &[&dyn Agent] = &[&claude::Claude];
 
 pub trait Agent: Sync {
     fn provider(&self) -> Provider;
 
-    /// The folders that it keeps its files in, whether or not they exist.
-    fn roots(&self, host: &Host, settings: &Settings) -> Vec<PathBuf>;
+    /// The folders that our settings name for it.
+    fn chosen_roots<'s>(&self, settings: &'s Settings) -> &'s [PathBuf];
 
     fn finder(&self) -> Box<dyn Finder>;
+
+    /// Whether a process runs this agent's program.
+    fn is_own(&self, launch: &Launch) -> bool;
+
+    fn read_box(&self, screen: &Screen) -> InputBox;
+
+    /// Why text that comes as keystrokes, and not as a paste, would not be taken as text.
+    fn keystroke_hazard(
+        &self,
+        screen: &Screen,
+        target: &Observed,
+        host: &Host,
+    ) -> Option<&'static str>;
+
+    /// What its channel is called, as in "through its inbox".
+    fn channel_name(&self) -> &'static str;
+
+    /// Fails with [`Failure::NotStarted`] only if it is certain that nothing arrived.
+    fn use_channel(&self, socket: &Path, session_id: &str, errand: &Errand) -> Result<(), Failure>;
+
+    /// Its command, which takes a first prompt as an argument.
+    fn program(&self) -> &'static str;
+
+    /// The variable that moves its folder, and the usual places under the home folder, the default first.
+    fn root_variable(&self) -> (&'static str, &'static [&'static str]);
+
+    /// What one transcript line holds for the inspector.
+    fn entries(&self, line: &[u8]) -> Vec<Entry>;
+
+    fn integration(&self) -> Option<&'static dyn Integration> {
+        None
+    }
+}
+
+/// Something that can be installed into an agent's folder to make our figures exact.
+pub trait Integration: Sync {
+    /// What it adds, as in "gives the exact window".
+    fn benefit(&self) -> &'static str;
+
+    fn is_installed(&self, root: &Path) -> bool;
+
+    /// Installs or removes it, and says what was done.
+    fn set(&self, root: &Path, host: &Host, remove: bool) -> anyhow::Result<String>;
+
+    /// Takes what the installed part pipes to `agent-watchdog tap`, if it works that way.
+    fn receive(&self, _root: &Path, _input: &[u8]) {}
+}
+
+pub fn of(provider: Provider) -> &'static dyn Agent {
+    *ALL.iter().find(|agent| agent.provider() == provider).expect("every provider is listed")
 }
 
 /// Finds one agent's sessions. It keeps what it has read, so that the next look is cheap.
@@ -104,7 +159,8 @@ impl Look<'_> {
 }
 
 /// The setting's folders, or else the agent's own variable and usual places. Symlinked twins count once.
-fn roots(configured: &[PathBuf], host: &Host, variable: &str, usual: &[&str]) -> Vec<PathBuf> {
+pub fn roots(agent: &dyn Agent, host: &Host, settings: &Settings) -> Vec<PathBuf> {
+    let (configured, (variable, usual)) = (agent.chosen_roots(settings), agent.root_variable());
     let defaults =
         host.path_var(variable).into_iter().chain(usual.iter().map(|dir| host.home.join(dir)));
     let mut roots: Vec<PathBuf> =

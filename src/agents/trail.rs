@@ -5,11 +5,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::Look;
 use super::ledger::Ledger;
-use crate::model::MARKER;
 use crate::model::observed::{Observed, RepeatedCall, Turns};
 use crate::model::session::ContextPoint;
 use crate::model::text;
 use crate::model::time::Timestamp;
+use crate::model::{MARKER, PARK};
 
 const MAX_POINTS: usize = 48;
 const MAX_OPEN_CALLS: usize = 32;
@@ -54,6 +54,16 @@ impl Trail {
             (self.turns.human_at, self.turns.marked_last) = (at, false);
             self.outcomes.clear();
         }
+    }
+
+    /// What the agent said to the user. Only its very end can park a policy, so that a mention does not.
+    pub fn reply(&mut self, at: Option<Timestamp>, text: &str) {
+        let ending = text.trim_end_matches(|c: char| c.is_whitespace() || "`*_.".contains(c));
+        let name = ending
+            .strip_suffix(']')
+            .and_then(|start| start.rsplit_once(PARK))
+            .map(|(_, name)| text::excerpt(name, 100));
+        self.turns.parked = at.zip(name).or(self.turns.parked.take());
     }
 
     pub fn call_started(&mut self, id: &str, tool: &str, input: &str) {

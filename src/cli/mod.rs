@@ -19,6 +19,10 @@ macro_rules! remark {
 mod config;
 mod focus;
 mod formats;
+mod integrate;
+mod pending;
+mod resume;
+mod send;
 mod status;
 mod table;
 mod watch;
@@ -66,10 +70,31 @@ enum Command {
     /// Watch, alert and publish status.json until stopped
     Watch(watch::Args),
     /// Go to a session's cmux surface or tmux pane
-    Focus(focus::Args),
+    Focus(Target),
+    /// Send a session a message, after showing it and asking
+    Send(send::SendArgs),
+    /// List the messages that wait, or answer for one
+    Pending(pending::Args),
+    /// Interrupt a running turn or a subagent
+    Interrupt(send::InterruptArgs),
+    /// Have a session try its last turn again
+    Retry(send::RetryArgs),
+    /// Start a fresh agent in a new pane from a session's handoff
+    Resume(resume::Args),
     /// Check, show and change settings
     #[command(subcommand)]
     Config(config::Action),
+    /// Install Claude Code's status-line tap or Pi's extension, for exact figures
+    Integrate(integrate::Args),
+    #[command(hide = true)]
+    Tap(integrate::TapArgs),
+}
+
+#[derive(clap::Args)]
+struct Target {
+    /// An id prefix, the short id that the table shows, or a folder's name
+    #[arg(id = "target", value_name = "SESSION")]
+    session: String,
 }
 
 /// What every command is given.
@@ -108,7 +133,14 @@ fn dispatch() -> Result<ExitCode> {
         Some(Command::Status(args)) => status::run(&args, &context),
         Some(Command::Watch(args)) => watch::run(&args, &context),
         Some(Command::Focus(args)) => focus::run(&args, &context),
+        Some(Command::Send(args)) => send::send(&args, &context),
+        Some(Command::Pending(args)) => pending::run(&args, &context),
+        Some(Command::Interrupt(args)) => send::interrupt(&args, &context),
+        Some(Command::Retry(args)) => send::retry(&args, &context),
+        Some(Command::Resume(args)) => resume::run(&args, &context),
         Some(Command::Config(action)) => config::run(&action, &context),
+        Some(Command::Integrate(args)) => integrate::run(&args, &context),
+        Some(Command::Tap(args)) => Ok(integrate::tap(&args)),
     }
 }
 
@@ -142,6 +174,19 @@ impl Context {
         let mut observer = Observer::new(self.host(), settings, None);
         let sessions = observer.look(settings, Depth::GLANCE);
         Ok((observer::resolve(&sessions, name)?.clone(), observer))
+    }
+
+    /// As [`Self::find`], with the id of the subagent that `subagent` means. A subagent's own id also names its session.
+    fn find_with_subagent(
+        &self,
+        settings: &LiveSettings,
+        name: &str,
+        subagent: Option<&str>,
+    ) -> Result<(Observed, Option<String>)> {
+        let settings = &settings.current.settings;
+        let sessions = Observer::new(self.host(), settings, None).look(settings, Depth::GLANCE);
+        let (observed, subagent) = observer::resolve_with_subagent(&sessions, name, subagent)?;
+        Ok((observed.clone(), subagent))
     }
 
     /// Says what was done, as a sentence or as `{"ok": true, "message": …}`.

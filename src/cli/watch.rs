@@ -10,9 +10,10 @@ use serde::Serialize;
 
 use super::Context;
 use crate::engine::store::Store;
-use crate::engine::{self, Engine, Input, Options, Publication, Subscriber};
+use crate::engine::{self, Engine, Input, Mode, Options, Publication, Subscriber};
 use crate::model::event::{Event, EventKind};
 use crate::model::session::Session;
+use crate::model::status::MessageKind;
 use crate::model::time::Timestamp;
 use crate::settings::reload::LiveSettings;
 use crate::system::logging::{self, Console};
@@ -57,7 +58,11 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         settings,
         store,
         (mailbox, inbox),
-        Options { once: args.once, write_status, subscriber },
+        Options {
+            mode: if args.once { Mode::Once } else { Mode::Watch },
+            write_status,
+            subscriber,
+        },
     )
     .run()?;
     Ok(ExitCode::SUCCESS)
@@ -77,7 +82,7 @@ fn take_lock(
                 bail!("{holder}; stop it, or give this run its own --state-file")
             }
             Err(holder) if !std::mem::replace(&mut told, true) => {
-                tracing::info!("{holder}; waiting for it to stop")
+                tracing::info!("{holder}; waiting for it to stop");
             }
             Err(_) => {}
         }
@@ -103,6 +108,8 @@ struct SessionSnapshot<'a> {
     pid_start_seconds: Option<i64>,
     transcript_path: Option<Cow<'a, str>>,
     actions: Vec<ActionSnapshot<'a>>,
+    /// The kinds of message that were seen to arrive.
+    injected: Vec<MessageKind>,
 }
 
 #[derive(Serialize)]
@@ -125,6 +132,7 @@ fn snapshots(once: bool) -> Subscriber {
             let own = actions.iter().filter(|action| {
                 action.event.session_id.as_ref() == Some(&observed.session.session_id)
             });
+            let injected = own.clone().filter_map(|action| action.delivered).collect();
             let described = own.map(|action| {
                 let effect = match action.event.kind {
                     _ if action.notification.is_some() => "notify",
@@ -147,6 +155,7 @@ fn snapshots(once: bool) -> Subscriber {
                     .as_ref()
                     .map(|path| path.to_string_lossy()),
                 actions: described.collect(),
+                injected,
             }
         });
         say!(

@@ -1,11 +1,17 @@
 //! The engine: observe, decide, act, publish. It is the same in `watch` and in the TUI.
 
+pub mod client;
+pub mod control;
+mod courier;
+mod dispatch;
 mod handoff;
 pub mod notifier;
 pub mod observer;
 mod pills;
+pub mod presence;
 mod publish;
 pub mod reach;
+mod requests;
 mod run;
 pub mod store;
 mod worker;
@@ -14,6 +20,8 @@ use std::collections::VecDeque;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
+use self::control::Server;
+use self::dispatch::Dispatch;
 use self::notifier::Notifier;
 use self::observer::{Depth, Observer};
 use self::pills::Pills;
@@ -23,9 +31,10 @@ pub use self::run::{Input, Mailbox, mailbox};
 use self::store::Store;
 use crate::model::event::{Event, EventKind, EventLevel};
 use crate::model::observed::{Notification, Observed};
-use crate::model::status::{MAX_EVENTS, Status};
+use crate::model::status::{MAX_EVENTS, Pending, Problem, ProblemKind, Status};
 use crate::model::time::Timestamp;
-use crate::rules::{self, Action, Moment};
+use crate::rules::mail::{self, Due};
+use crate::rules::{self, Action, Moment, Presence};
 use crate::settings::reload::{LiveSettings, Reload};
 use crate::system::files::MIB;
 use crate::system::follow::Budget;
@@ -35,16 +44,43 @@ use crate::system::watcher::FolderWatcher;
 /// How much of the transcripts' past one step reads, so that the present is never kept waiting.
 const SLICE: u64 = 24 * MIB;
 
+#[derive(Clone, PartialEq)]
+pub enum Mode {
+    Watch,
+    /// One complete look, and whatever that sets going.
+    Once,
+    /// One request, with no alerts. Holds the id of the pending message that the request is about.
+    Errand(Option<String>),
+}
+
+impl Mode {
+    /// A brief run has no pill, no socket and no file events.
+    fn is_brief(&self) -> bool {
+        *self != Self::Watch
+    }
+
+    fn follow(&mut self, id: &str) {
+        if let Self::Errand(followed) = self {
+            *followed = Some(id.to_owned());
+        }
+    }
+}
+
 pub struct Options {
-    /// One complete look, with no pill and no file events.
-    pub once: bool,
+    pub mode: Mode,
     pub write_status: bool,
     pub subscriber: Option<Subscriber>,
 }
 
 pub struct Engine {
     settings: LiveSettings,
-    once: bool,
+    mode: Mode,
+    stopping: bool,
+    /// Or what is wrong with it, if it was wanted.
+    server: Result<Server, Option<Problem>>,
+    dispatch: Dispatch,
+    due: Vec<Due>,
+    presence: Presence,
     inbox: Receiver<Input>,
     mailbox: Mailbox,
     store: Store,
@@ -64,11 +100,12 @@ pub struct Engine {
 impl Engine {
     pub fn new(
         settings: LiveSettings,
-        store: Store,
+        mut store: Store,
         (mailbox, inbox): (Mailbox, Receiver<Input>),
         options: Options,
     ) -> Self {
-        let waker = (!options.once).then(|| mailbox.waker());
+        store.state.sessions.values_mut().for_each(|memory| mail::commit(&mut memory.mail));
+        let waker = (!options.mode.is_brief()).then(|| mailbox.waker());
         let mut engine = Self {
             observer: Observer::new(
                 &settings.origin.host,
@@ -79,7 +116,12 @@ impl Engine {
             notifier: Notifier::new(&settings.origin.host),
             pills: Pills::new(store.state.pills.clone()),
             publisher: Publisher::new(options.write_status, options.subscriber),
-            once: options.once,
+            mode: options.mode,
+            stopping: false,
+            server: Err(None),
+            dispatch: Dispatch::new(),
+            due: Vec::new(),
+            presence: Presence::default(),
             sessions: Vec::new(),
             events: VecDeque::new(),
             unpublished: Vec::new(),
@@ -90,39 +132,86 @@ impl Engine {
             mailbox,
             store,
         };
-        engine.announce_config_error("config file ignored, running on flags and defaults");
+        if !matches!(engine.mode, Mode::Errand(_)) {
+            engine.announce_config_error("config file ignored, running on flags and defaults");
+        }
         engine
     }
 
     /// Returns how soon the next step is due, if no news comes first.
-    fn step(&mut self) -> Duration {
+    fn step(&mut self, inputs: Vec<Input>) -> Duration {
         self.reload_settings();
         let interval = self.settings.current.settings.interval.0;
         let heartbeat = self.last_full_scan.is_none_or(|last| last.elapsed() >= interval);
         let unread = self.observe(heartbeat);
-        let moment = Moment { settings: &self.settings.current.settings, now: Timestamp::now() };
-        let actions = rules::decide(&mut self.sessions, &mut self.store.state, moment);
-        self.show_pills(heartbeat);
-        // Saved first: after a crash, an alert is better lost than repeated.
-        self.store.save();
-        for action in actions {
-            self.act(action);
+        self.decide(heartbeat);
+        if !inputs.is_empty() {
+            for input in inputs {
+                match input {
+                    Input::Request(request, responder) => self.serve(request, responder),
+                    Input::Report(session_id, report) => self.hear(&session_id, report),
+                    Input::Wake | Input::Stop => {}
+                }
+            }
+            self.decide(false);
         }
+        self.start_due();
+        self.answer_listeners();
         self.publish(heartbeat, None);
-        let next_heartbeat =
-            interval.saturating_sub(self.last_full_scan.map_or(interval, |last| last.elapsed()));
         match (unread, self.settings.is_settling()) {
             (true, _) => Duration::ZERO,
             (_, true) => crate::settings::reload::SETTLE,
-            _ => next_heartbeat.min(run::TICK),
+            _ => {
+                interval.saturating_sub(self.last_full_scan.map_or(interval, |last| last.elapsed()))
+            }
         }
+    }
+
+    fn decide(&mut self, heartbeat: bool) {
+        let settings = &self.settings.current.settings;
+        self.presence = presence::read(&self.settings.current.state_file);
+        let moment = Moment { settings, now: Timestamp::now(), presence: self.presence };
+        let decision = match &self.mode {
+            Mode::Errand(id) => {
+                rules::decide_one(id.as_deref(), &self.sessions, &mut self.store.state, moment)
+            }
+            Mode::Watch | Mode::Once => {
+                rules::decide(&mut self.sessions, &mut self.store.state, moment)
+            }
+        };
+        self.due = decision.due;
+        self.show_pills(heartbeat);
+        // Saved first: after a crash, an alert is better lost than repeated.
+        self.store.save();
+        for action in decision.actions {
+            self.act(action);
+        }
+    }
+
+    fn moment(&self) -> Moment<'_> {
+        Moment {
+            settings: &self.settings.current.settings,
+            now: Timestamp::now(),
+            presence: self.presence,
+        }
+    }
+
+    fn pending(&self) -> Vec<Pending> {
+        let with_mail = self.sessions.iter().filter_map(|observed| {
+            Some((observed, &self.store.state.sessions.get(&observed.session.session_id)?.mail))
+        });
+        with_mail
+            .flat_map(|(observed, mail)| {
+                mail::pending(observed, mail, &self.settings.current.settings)
+            })
+            .collect()
     }
 
     fn reload_settings(&mut self) {
         match self.settings.refresh() {
             Reload::Unchanged => {}
             Reload::Broken => {
-                self.announce_config_error("config file ignored, keeping the settings in force")
+                self.announce_config_error("config file ignored, keeping the settings in force");
             }
             Reload::Applied => {
                 let settings = &self.settings.current.settings;
@@ -148,13 +237,13 @@ impl Engine {
             urgent: false,
             place: None,
         });
-        self.act(Action { event, notification });
+        self.act(Action { event, notification, delivered: None });
     }
 
     /// Returns whether any transcript is still unread.
     fn observe(&mut self, thorough: bool) -> bool {
         let first = self.sessions.is_empty() && self.last_full_scan.is_none();
-        let budget = if self.once {
+        let budget = if self.mode.is_brief() {
             Budget::EVERYTHING
         } else {
             Budget::slice(if first { 0 } else { SLICE })
@@ -186,7 +275,7 @@ impl Engine {
 
     fn show_pills(&mut self, again: bool) {
         let settings = &self.settings.current.settings;
-        if !self.once {
+        if !self.mode.is_brief() {
             let shown =
                 if settings.sidebar && !settings.dry_run { &self.sessions[..] } else { &[] };
             self.store.state.pills = self.pills.show(shown, &self.observer, again);
@@ -202,7 +291,7 @@ impl Engine {
         match level {
             EventLevel::Info => tracing::info!("{simulated}{kind}: {message}"),
             EventLevel::Warn | EventLevel::Critical => {
-                tracing::warn!("{simulated}{kind}: {message}")
+                tracing::warn!("{simulated}{kind}: {message}");
             }
             EventLevel::Error => tracing::error!("{simulated}{kind}: {message}"),
         }
@@ -222,12 +311,14 @@ impl Engine {
             self.store
                 .problems()
                 .chain(self.notifier.problem())
-                .chain(self.watcher.as_ref().and_then(run::watcher_problem)),
+                .chain(self.watcher.as_ref().and_then(watcher_problem)),
         );
+        problems.extend(self.server.as_ref().err().cloned().flatten());
         let status = Status {
             daemon_pid: Some(std::process::id()),
             started_at: Some(self.started_at),
             stopped_at,
+            pending: self.pending(),
             events: self.events.iter().cloned().collect(),
             ..document(&self.settings, &self.sessions, problems)
         };
@@ -238,4 +329,16 @@ impl Engine {
         };
         self.publisher.publish(publication, &self.settings.current.status_file, heartbeat);
     }
+}
+
+fn watcher_problem(watcher: &FolderWatcher) -> Option<Problem> {
+    let message = format!(
+        "file events are not available ({}), so changes show up to two seconds late",
+        watcher.fault()?
+    );
+    Some(Problem::new(
+        ProblemKind::FileEvents,
+        message,
+        "raise fs.inotify.max_user_watches and max_user_instances with sysctl",
+    ))
 }

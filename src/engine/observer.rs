@@ -36,10 +36,13 @@ impl Depth {
     pub const WHOLE: Self = Self { budget: Budget::EVERYTHING, totals: true, thorough: true };
 }
 
+/// An agent, its finder and its roots.
+type Watched = (&'static dyn Agent, Box<dyn Finder>, Vec<PathBuf>);
+
 pub struct Observer {
     host: Host,
     waker: Option<Waker>,
-    finders: Vec<(&'static dyn Agent, Box<dyn Finder>, Vec<PathBuf>)>,
+    finders: Vec<Watched>,
     stores: Vec<Box<dyn Store>>,
     /// One for each terminal, so that one that hangs does not hide the other's panes.
     listings: Vec<Probe<Listing>>,
@@ -89,8 +92,10 @@ impl Observer {
         sessions.retain(|observed| settings.watches(&observed.session));
         for observed in &mut sessions {
             observed.facts.place = self.place_of(&observed.facts);
+            observed.facts.key_obstacle = self.key_obstacle(&observed.facts);
             observed.facts.settled &= !self.is_locating(&observed.facts);
             observed.session.handoff = self.handoffs.find(observed);
+            observed.session.controls = rules::gate::controls(observed, settings);
             let Observed { session, facts } = observed;
             session.level = rules::level(session.context_pct, settings);
             session.terminal = facts.place.as_ref().map(|place| place.terminal);
@@ -130,7 +135,7 @@ impl Observer {
             .filter(|(agent, ..)| settings.watches_provider(agent.provider()))
         {
             if thorough {
-                *roots = agent.roots(host, settings);
+                *roots = agents::roots(*agent, host, settings);
             }
             let mut records = Vec::new();
             for store in &mut self.stores {
@@ -186,6 +191,23 @@ impl Observer {
         let arrival = facts.process.and_then(|process| self.arrivals.get(&process.id));
         arrival.is_some_and(|(seen, _)| seen.elapsed() < LOCATING)
             && self.listings.iter().any(Probe::is_asking)
+    }
+
+    fn key_obstacle(&self, facts: &Facts) -> Option<String> {
+        let Some(place) = &facts.place else {
+            return Some("it runs in neither cmux nor tmux; start it in one of them".into());
+        };
+        let tty = facts.process.and_then(|process| process.tty);
+        match self.panes.iter().find(|pane| pane.place == *place) {
+            None => Some(format!(
+                "{} does not answer this process; see `agent-watchdog doctor`",
+                place.terminal
+            )),
+            Some(pane) if pane.tty.is_none() || pane.tty != tty => {
+                Some(format!("{} is not known to be the agent's own terminal", place.label()))
+            }
+            Some(pane) => pane.obstacle.map(str::to_owned),
+        }
     }
 
     /// The pane whose tty is the agent's own. Failing that, the one that a terminal recorded, unless it is gone.
@@ -251,5 +273,35 @@ pub fn resolve<'a>(sessions: &'a [Observed], name: &str) -> Result<&'a Observed>
                 Vec::from_iter(rows).join("\n")
             )
         }
+    }
+}
+
+/// As [`resolve`], and then the subagent that `subagent` means by its id, either end of it, its name or its task.
+pub fn resolve_with_subagent<'a>(
+    sessions: &'a [Observed],
+    name: &str,
+    subagent: Option<&str>,
+) -> Result<(&'a Observed, Option<String>)> {
+    let owner = sessions
+        .iter()
+        .find(|observed| observed.session.descendants().iter().any(|child| child.id == name));
+    let (observed, wanted) = match (owner, subagent) {
+        (Some(owner), None) => (owner, name),
+        (_, Some(wanted)) => (resolve(sessions, name)?, wanted),
+        (None, None) => return Ok((resolve(sessions, name)?, None)),
+    };
+    let mut matching = observed.session.descendants();
+    matching.retain(|child| {
+        child.id.starts_with(wanted)
+            || child.id.ends_with(wanted)
+            || [&child.name, &child.task].iter().any(|label| label.as_deref() == Some(wanted))
+    });
+    match matching[..] {
+        [only] if !wanted.is_empty() => Ok((observed, Some(only.id.clone()))),
+        _ => bail!(
+            "{wanted:?} matches {} subagents; `agent-watchdog inspect {}` lists them",
+            matching.len(),
+            observed.session.short_id
+        ),
     }
 }

@@ -111,7 +111,7 @@ fn apply(board: &Mutex<Board>, terminals: &Terminals) {
             (Ok(()), Some(pill)) => drop(locked(board).shown.insert(slot, Some(pill))),
             // A terminal that refuses to clear a pill has lost the pane, and the pill with it.
             (Ok(()) | Err(Failure::Refused(_) | Failure::NotStarted(_)), None) => {
-                drop(locked(board).shown.remove(&slot))
+                drop(locked(board).shown.remove(&slot));
             }
             (Err(failure), _) => tracing::debug!("the pill was not updated: {failure}"),
         }

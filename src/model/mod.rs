@@ -11,6 +11,7 @@ macro_rules! named_enum {
         }
 
         impl $crate::model::Named for $name {
+            const ALL: &'static [Self] = &[$(Self::$variant),+];
             const NAMES: &'static [&'static str] = &[$($text),+];
 
             fn name(self) -> &'static str {
@@ -28,6 +29,8 @@ macro_rules! named_enum {
 
 pub mod event;
 pub mod observed;
+pub mod request;
+pub mod screen;
 pub mod session;
 pub mod settings;
 pub mod state;
@@ -35,11 +38,19 @@ pub mod status;
 pub mod text;
 pub mod time;
 
-pub trait Named: Copy {
+pub trait Named: Copy + 'static {
+    const ALL: &'static [Self];
     const NAMES: &'static [&'static str];
 
     fn name(self) -> &'static str;
+
+    fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|value| value.name() == name)
+    }
 }
 
 /// Starts every message that we send, and tells our text from a person's in a transcript.
 pub const MARKER: &str = "[agent-watchdog]";
+
+/// An agent parks a policy by ending a reply with `[park <name>]`.
+pub const PARK: &str = "[park ";

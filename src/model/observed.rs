@@ -16,6 +16,8 @@ pub struct Observed {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {
     pub transcript: Option<PathBuf>,
+    /// By subagent id.
+    pub subagent_transcripts: Vec<(String, PathBuf)>,
     /// Its transcript has been read from the start and its terminal asked, so rules may act on it.
     pub settled: bool,
     pub process: Option<Process>,
@@ -37,6 +39,36 @@ pub struct Facts {
     /// A permission prompt cannot open in the middle of a turn.
     pub never_prompts: bool,
     pub channel: Channel,
+    pub abilities: Abilities,
+    /// It counts as running only because its subagents are.
+    pub between_turns: bool,
+    /// Why keys sent to `place` would not reach this process alone.
+    pub key_obstacle: Option<String>,
+}
+
+/// What an agent can truly be made to do from outside.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Abilities {
+    /// Its channel speaks as the user, so it is tried before typing.
+    pub channel_first: bool,
+    /// Its channel can interrupt a turn and choose a model.
+    pub channel_controls: bool,
+    pub interrupts_subagents: bool,
+    /// Text and Escape are safe in the middle of a turn.
+    pub keys_while_running: bool,
+}
+
+impl Observed {
+    /// Stands in for a session that vanished while something was being done for it.
+    pub fn gone(id: &str) -> Self {
+        let session = Session {
+            session_id: id.into(),
+            short_id: id.into(),
+            lifecycle: Lifecycle::Ended,
+            ..Session::default()
+        };
+        Self { session, facts: Facts::default() }
+    }
 }
 
 /// Landmarks in the conversation.
@@ -53,6 +85,8 @@ pub struct Turns {
     /// The last tool call that succeeded and was no repeat.
     pub worked_at: Option<Timestamp>,
     pub repeated: Option<RepeatedCall>,
+    /// When the agent last parked a policy, and which.
+    pub parked: Option<(Timestamp, String)>,
 }
 
 /// The latest tool call, with how often it has just given the same result.
@@ -103,6 +137,14 @@ pub struct Place {
     pub server: Option<PathBuf>,
     pub surface: String,
     pub workspace: Option<String>,
+}
+
+impl Place {
+    /// `tmux pane %3`
+    pub fn label(&self) -> String {
+        let noun = if self.terminal == TerminalKind::Cmux { "surface" } else { "pane" };
+        format!("{} {noun} {}", self.terminal, self.surface)
+    }
 }
 
 /// A place as its terminal lists it right now.

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::event::EventKind;
 use super::observed::Place;
 use super::session::{Lifecycle, Transition};
+use super::settings::Delivery;
+use super::status::MessageKind;
 use super::time::Timestamp;
 
 pub const STATE_VERSION: u32 = 1;
@@ -21,6 +23,14 @@ pub struct SavedState {
     /// Pills that are on show, for the next engine to clear if this one is killed.
     #[serde(default)]
     pub pills: BTreeSet<Place>,
+}
+
+impl SavedState {
+    pub fn memory(&mut self, session_id: &str, now: Timestamp) -> &mut Memory {
+        self.sessions
+            .entry(session_id.to_owned())
+            .or_insert_with(|| Memory { seen_at: now, ..Memory::default() })
+    }
 }
 
 impl Default for SavedState {
@@ -40,4 +50,88 @@ pub struct Memory {
     pub handoff_path: Option<String>,
     pub lifecycle: Option<(Lifecycle, Timestamp)>,
     pub transitions: Vec<Transition>,
+    pub mail: Mail,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Mail {
+    pub owed: Vec<Owed>,
+    /// Causes that have had their message, or a no, since they last armed.
+    pub settled: BTreeSet<Cause>,
+    /// Written before a send. If an engine finds it at its start, the send is taken to have happened.
+    pub sending: Option<Sent>,
+    pub sent: Option<Sent>,
+    pub request: Option<HandoffRequest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Cause {
+    Critical,
+    Cache,
+    Reminder,
+    Person,
+    Policy(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Owed {
+    pub id: String,
+    pub cause: Cause,
+    pub kind: MessageKind,
+    pub since: Timestamp,
+    /// Set once the words are fixed, as by a yes. Until then its template is filled afresh.
+    pub text: Option<String>,
+    pub consent: Consent,
+    pub waiting_for: String,
+    /// The reasons for waiting that have been events already.
+    pub told: Vec<String>,
+    /// A person passed `--message-agents` for it.
+    pub allowed_by_flag: bool,
+    pub delivery: Option<Delivery>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Consent {
+    NotAsked,
+    Asked,
+    Given,
+}
+
+/// A send, with how things stood just before it. Later changes are told from these and not from the clock.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sent {
+    pub at: Timestamp,
+    pub kind: MessageKind,
+    pub cause: Cause,
+    pub owed_id: Option<String>,
+    pub via: String,
+    pub human_at: Option<Timestamp>,
+    pub marked_at: Option<Timestamp>,
+    pub handoff_then: Option<Timestamp>,
+    pub receipt: Receipt,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Receipt {
+    Awaited,
+    Seen,
+    /// The user has been told that it did not show up.
+    Missing,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HandoffRequest {
+    pub cause: Cause,
+    /// When it, or its latest reminder, was sent.
+    pub last_at: Timestamp,
+    pub reminders: u32,
+    pub human_at: Option<Timestamp>,
+    pub handoff_then: Option<Timestamp>,
 }

@@ -111,6 +111,17 @@ named_enum!(MessageKind {
     Message = "message",
 });
 
+impl MessageKind {
+    pub fn asks_for_handoff(self) -> bool {
+        matches!(self, Self::Handoff | Self::CacheHandoff | Self::Reminder)
+    }
+
+    /// It tells the agent to stop until the user speaks.
+    pub fn asks_to_wait(self) -> bool {
+        self.asks_for_handoff() || self == Self::Stop
+    }
+}
+
 /// A message that is owed to an agent and has not gone yet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

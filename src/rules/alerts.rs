@@ -7,8 +7,8 @@ use super::{Action, Moment};
 use crate::model::event::EventKind;
 use crate::model::observed::Observed;
 use crate::model::session::{Lifecycle, Session, WindowSource};
-use crate::model::settings::NotifyOn;
-use crate::model::state::Memory;
+use crate::model::settings::{CacheAction, CriticalAction, NotifyOn};
+use crate::model::state::{Cause, Memory};
 use crate::model::text::{grouped, percent};
 use crate::model::time::{Timestamp, brief};
 
@@ -67,6 +67,9 @@ impl Alerts<'_> {
                 self.observed.facts.turns.compacted_at > self.memory.occasions.get(&kind).copied();
             if dropped || compacted {
                 self.memory.fired.remove(&kind);
+                if kind == EventKind::Critical {
+                    self.memory.mail.settled.remove(&Cause::Critical);
+                }
             }
             if pct.is_some_and(|pct| pct >= threshold) && self.memory.fired.insert(kind) {
                 self.memory
@@ -77,9 +80,12 @@ impl Alerts<'_> {
         }
         // One jump over both thresholds is one piece of news.
         match crossed {
-            Some(kind @ EventKind::Critical) => {
-                self.alert(kind, "Context critical", &context_words(session), true)
-            }
+            Some(kind @ EventKind::Critical) => self.alert(
+                kind,
+                "Context critical",
+                &context_words(session),
+                settings.on_critical.contains(&CriticalAction::Notify),
+            ),
             Some(kind) => self.alert(kind, "Context warning", &context_words(session), true),
             None => {}
         }
@@ -94,6 +100,7 @@ impl Alerts<'_> {
             session.context_pct.is_some_and(|pct| pct <= settings.cache_min_context.0 - HYSTERESIS);
         if refreshed || shrunk {
             self.memory.fired.remove(&kind);
+            self.memory.mail.settled.remove(&Cause::Cache);
         }
         if let Some(left) = cache_at_risk(self.observed, self.moment)
             && self.memory.fired.insert(kind)
@@ -107,7 +114,12 @@ impl Alerts<'_> {
             if let Some(cost) = session.cold_cache_cost_usd {
                 let _ = write!(what, "; a cold cache would cost about ${cost:.2}");
             }
-            self.alert(kind, "Cache expiring", &what, true);
+            self.alert(
+                kind,
+                "Cache expiring",
+                &what,
+                settings.on_cache_expiry.contains(&CacheAction::Notify),
+            );
         }
     }
 
@@ -123,21 +135,18 @@ impl Alerts<'_> {
             .or_insert(facts.turns.finished_at.unwrap_or_default());
         match session.lifecycle {
             Lifecycle::NeedsInput
-                if waited >= self.moment.settings.blocked_after.0 && !facts.in_user_menu =>
+                if waited >= self.moment.settings.blocked_after.0
+                    && !facts.in_user_menu
+                    && self.is_new_occasion(EventKind::Blocked, since) =>
             {
-                if self.is_new_occasion(EventKind::Blocked, since) {
-                    let what = format!(
-                        "{} for {}",
-                        detail.unwrap_or("waiting for an answer"),
-                        brief(waited)
-                    );
-                    self.alert(
-                        EventKind::Blocked,
-                        "Needs you",
-                        &what,
-                        self.wanted(NotifyOn::Blocked) && !facts.announced,
-                    );
-                }
+                let what =
+                    format!("{} for {}", detail.unwrap_or("waiting for an answer"), brief(waited));
+                self.alert(
+                    EventKind::Blocked,
+                    "Needs you",
+                    &what,
+                    self.wanted(NotifyOn::Blocked) && !facts.announced,
+                );
             }
             Lifecycle::Error if self.is_new_occasion(EventKind::Error, since) => {
                 self.alert(
@@ -189,11 +198,11 @@ impl Alerts<'_> {
     }
 
     fn alert(&mut self, kind: EventKind, headline: &str, what: &str, notify: bool) {
+        let action = Action::record(self.observed, kind, what, self.moment.now);
         if notify {
-            self.actions.push(
-                Action::record(self.observed, kind, what, self.moment.now)
-                    .announced(self.observed, headline),
-            );
+            self.actions.push(action.announced(self.observed, headline));
+        } else if matches!(kind, EventKind::Critical | EventKind::CacheExpiry) {
+            self.actions.push(action);
         }
     }
 }

@@ -2,7 +2,11 @@
 //! They do no I/O.
 
 mod alerts;
+pub mod gate;
+pub mod mail;
+pub mod orders;
 mod transitions;
+pub mod wording;
 
 use std::time::Duration;
 
@@ -11,6 +15,7 @@ use crate::model::observed::{Notification, Observed};
 use crate::model::session::Level;
 use crate::model::settings::Settings;
 use crate::model::state::SavedState;
+use crate::model::status::MessageKind;
 use crate::model::text;
 use crate::model::time::Timestamp;
 
@@ -23,12 +28,29 @@ const SEEN_STEP: Duration = Duration::from_hours(1);
 pub struct Action {
     pub event: Event,
     pub notification: Option<Notification>,
+    /// The message that this event says has arrived.
+    pub delivered: Option<MessageKind>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Moment<'a> {
     pub settings: &'a Settings,
     pub now: Timestamp,
+    pub presence: Presence,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Presence {
+    /// A TUI is open.
+    pub attached: bool,
+    /// Its user has said yes in advance to automatic handoffs.
+    pub away: bool,
+}
+
+#[derive(Default)]
+pub struct Decision {
+    pub actions: Vec<Action>,
+    pub due: Vec<mail::Due>,
 }
 
 pub fn level(pct: Option<f64>, settings: &Settings) -> Level {
@@ -39,24 +61,52 @@ pub fn level(pct: Option<f64>, settings: &Settings) -> Level {
     }
 }
 
-pub fn decide(
-    sessions: &mut [Observed],
-    state: &mut SavedState,
-    moment: Moment<'_>,
-) -> Vec<Action> {
-    let mut actions = Vec::new();
+pub fn decide(sessions: &mut [Observed], state: &mut SavedState, moment: Moment<'_>) -> Decision {
+    let Decision { mut actions, mut due } = Decision::default();
     for observed in sessions.iter_mut() {
-        let memory = state.sessions.entry(observed.session.session_id.clone()).or_default();
+        let memory = state.memory(&observed.session.session_id, moment.now);
         if moment.now.since(memory.seen_at) >= SEEN_STEP || memory.seen_at > moment.now {
             memory.seen_at = moment.now;
         }
         transitions::track(&mut observed.session, memory, moment.now);
         if observed.facts.settled {
             alerts::raise(observed, memory, moment, &mut actions);
+            due.extend(mail::review(observed, &mut memory.mail, moment, &mut actions));
         }
     }
     state.sessions.retain(|_, memory| moment.now.since(memory.seen_at) < FORGET_AFTER);
-    actions
+    Decision { actions, due }
+}
+
+/// Moves one pending message along and leaves all else alone, for a command that stands in for an
+/// engine whose settings it does not know.
+pub fn decide_one(
+    id: Option<&str>,
+    sessions: &[Observed],
+    state: &mut SavedState,
+    moment: Moment<'_>,
+) -> Decision {
+    let Decision { mut actions, mut due } = Decision::default();
+    for observed in sessions {
+        let Some(memory) = state.sessions.get_mut(&observed.session.session_id) else { continue };
+        let mail = &mut memory.mail;
+        actions.extend(mail::receipt(observed, mail, moment.now));
+        let Some(at) = mail.owed.iter().position(|owed| Some(owed.id.as_str()) == id) else {
+            continue;
+        };
+        match mail::holds(&mail.owed[at].cause, observed, mail, moment) {
+            Ok(()) => due.extend(mail::advance(observed, mail, at, moment, &mut actions)),
+            Err(why) => mail::lapse(
+                observed,
+                mail,
+                |owed| Some(owed.id.as_str()) == id,
+                why,
+                moment.now,
+                &mut actions,
+            ),
+        }
+    }
+    Decision { actions, due }
 }
 
 impl Action {
@@ -71,6 +121,7 @@ impl Action {
                 &format!("{}: {what}", session.label()),
             ),
             notification: None,
+            delivered: None,
         }
     }
 

@@ -35,8 +35,10 @@ impl World {
     }
 
     pub fn look(&mut self, minute: i64) -> Vec<EventKind> {
-        let moment = Moment { settings: &self.settings, now: at(minute) };
+        let moment =
+            Moment { settings: &self.settings, now: at(minute), presence: Presence::default() };
         decide(&mut [self.observed.clone()], &mut self.state, moment)
+            .actions
             .iter()
             .map(|action| action.event.kind)
             .collect()
@@ -97,7 +99,11 @@ fn a_session_unseen_for_a_day_is_forgotten() {
         decide(
             &mut [],
             &mut world.state,
-            Moment { settings: &world.settings, now: at(hours * 60) },
+            Moment {
+                settings: &world.settings,
+                now: at(hours * 60),
+                presence: Presence::default(),
+            },
         );
         assert_eq!(world.state.sessions.len(), remembered);
     }

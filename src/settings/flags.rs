@@ -61,6 +61,8 @@ pub fn value_name(control: Control) -> Option<&'static str> {
         Control::Toggle => None,
         Control::Number(unit) | Control::List(unit) => Some(unit),
         Control::Duration => Some("DURATION"),
+        Control::Message => Some("TEXT"),
+        Control::OneOf(_) => Some("CHOICE"),
         Control::Path | Control::Paths => Some("PATH"),
         Control::AnyOf(_) => Some("LIST"),
     }
@@ -114,7 +116,7 @@ pub fn parse(spec: &Spec, words: &[&str], host: &Host) -> Result<Value, Settings
                 if unit == "PCT" { last.trim().trim_end_matches('%') } else { last.trim() };
             digits.parse().map_or_else(|_| last.into(), Value::Number)
         }
-        Control::Duration => last.trim().into(),
+        Control::Duration | Control::Message | Control::OneOf(_) => last.trim().into(),
         Control::Path => path(last).into(),
         Control::AnyOf(_) => words
             .iter()

@@ -10,6 +10,7 @@ use crate::system::files::Stamp;
 /// Editors empty or move a file before they write it. Read at that moment, it would reset everything.
 pub const SETTLE: Duration = Duration::from_millis(150);
 
+#[derive(Clone)]
 pub struct LiveSettings {
     pub origin: Origin,
     pub current: Resolved,

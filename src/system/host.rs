@@ -94,6 +94,28 @@ impl Host {
             .find(|path| is_executable(path))
     }
 
+    /// This program by a path that survives an upgrade: a link to it on `PATH` if there is one, since
+    /// package managers keep the file itself in a folder named after the version.
+    pub fn own_program(&self) -> Result<PathBuf> {
+        let real = std::env::current_exe()
+            .and_then(std::fs::canonicalize)
+            .context("this program's own path is not known")?;
+        let invoked = std::env::args_os()
+            .next()
+            .map(PathBuf::from)
+            .filter(|path| path.components().count() > 1)
+            .map(|path| self.absolute(&path, None));
+        let usual = self
+            .search_path()
+            .into_iter()
+            .chain([self.home.join(".local/bin")])
+            .chain(HOMEBREW.map(PathBuf::from));
+        let mut names = usual.map(|dir| dir.join(APP)).chain(invoked);
+        Ok(names
+            .find(|name| *name != real && name.canonicalize().is_ok_and(|target| target == real))
+            .unwrap_or(real))
+    }
+
     pub fn search_path(&self) -> Vec<PathBuf> {
         std::env::split_paths(self.var("PATH").unwrap_or_default())
             .filter(|dir| dir.is_absolute())

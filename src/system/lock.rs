@@ -41,9 +41,29 @@ impl Lock {
         }
     }
 
+    /// A lock that any number of processes can hold at once.
+    pub fn share(path: &Path) -> io::Result<Self> {
+        let file = files::private_file(path)?.write(true).open(path)?;
+        file.lock_shared()?;
+        Ok(Self { file, path: path.to_owned() })
+    }
+
+    pub fn is_shared(path: &Path) -> bool {
+        File::open(path).is_ok_and(|file| {
+            file.try_lock().and_then(|()| file.unlock().map_err(TryLockError::Error)).is_err()
+        })
+    }
+
     /// False once the lock file has been deleted, since another process could then lock a new one.
     pub fn is_intact(&self) -> bool {
         let held = self.file.metadata().map(|meta| Stamp::from(&meta).inode);
         matches!((held, Stamp::of(&self.path)), (Ok(held), Ok(named)) if held == named.inode)
+    }
+}
+
+/// A child that is between fork and exec shares the descriptor, so closing it may not be enough.
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
     }
 }

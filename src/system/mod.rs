@@ -1,5 +1,6 @@
 //! The operating system: files, processes and child commands. It knows no agent and no terminal.
 
+pub mod ansi;
 pub mod command;
 pub mod desktop;
 pub mod files;
@@ -12,4 +13,5 @@ pub mod logging;
 pub mod probe;
 pub mod process;
 pub mod signals;
+pub mod socket;
 pub mod watcher;

@@ -4,13 +4,15 @@
 //! checked to be a whole UUID and the caller's own target is taken out of the environment.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde::Deserialize;
 
 use super::cmux_store::HookStore;
-use super::{Listing, Pill, Store, Terminal, not_installed};
+use super::{Key, Listing, NewPane, Pill, Store, Terminal, not_installed, shell_words};
 use crate::model::observed::{Notification, Pane, Place};
+use crate::model::screen::{Reported, Screen};
 use crate::model::session::{Level, TerminalKind};
 use crate::model::settings::Settings;
 use crate::model::status::{Problem, ProblemKind};
@@ -26,9 +28,15 @@ const NOT_RUNNING: [&str; 2] = ["Socket not found", "Connection refused"];
 /// What another program of the same name answers.
 const NAMESAKE: &str = "unknown resource scope";
 
+/// The first release with `paste` and `surface.input_state`.
+const PASTES_SINCE: [u32; 2] = [0, 65];
+/// How its own guard against drafts and dialogs refuses.
+const NOTHING_SENT: &str = "so nothing was sent";
+
 pub struct Cmux {
     program: Option<PathBuf>,
     host: Host,
+    is_recent: OnceLock<bool>,
 }
 
 /// Windows, workspaces, panes and surfaces all have this shape.
@@ -52,6 +60,28 @@ impl Cmux {
                 .clone()
                 .or_else(|| host.find_program_or("cmux", &[APP_BUNDLE])),
             host: host.clone(),
+            is_recent: OnceLock::new(),
+        }
+    }
+
+    fn input_state(&self, surface: &str) -> Option<Reported> {
+        #[derive(Deserialize)]
+        struct Answer {
+            state: String,
+        }
+
+        let answer = self
+            .run(&[
+                "rpc",
+                "surface.input_state",
+                &serde_json::json!({"surface_id": surface}).to_string(),
+            ])
+            .ok()?;
+        match serde_json::from_str::<Answer>(&answer).ok()?.state.as_str() {
+            "empty" => Some(Reported::Empty),
+            "draft" => Some(Reported::Draft),
+            "dialog" => Some(Reported::Dialog),
+            _ => None,
         }
     }
 
@@ -156,6 +186,69 @@ impl Terminal for Cmux {
         };
         self.run(&["set-status", PILL_KEY, &pill.text, "--color", color, "--workspace", workspace])
             .map(drop)
+    }
+
+    fn capture(&self, place: &Place) -> Result<String, Failure> {
+        self.run(&["read-screen", "--surface", uuid(&place.surface)?])
+    }
+
+    fn read_screen(&self, place: &Place) -> Result<Screen, Failure> {
+        let reported = self.pastes().then(|| self.input_state(&place.surface)).flatten();
+        Ok(Screen { reported, ..Screen::plain(&self.capture(place)?) })
+    }
+
+    fn pastes(&self) -> bool {
+        *self.is_recent.get_or_init(|| {
+            let said = self.run(&["version"]).unwrap_or_default();
+            let version: Vec<u32> = said
+                .split_whitespace()
+                .nth(1)
+                .unwrap_or_default()
+                .split('.')
+                .map_while(|part| part.parse().ok())
+                .collect();
+            version[..] >= PASTES_SINCE[..]
+        })
+    }
+
+    fn type_text(&self, place: &Place, text: &str) -> Result<(), Failure> {
+        let surface = uuid(&place.surface)?;
+        if self.pastes() {
+            return self.run(&["paste", "--surface", surface, "--", text]).map(drop).map_err(
+                |failure| match failure {
+                    Failure::Refused(said) if said.contains(NOTHING_SENT) => {
+                        Failure::NotStarted(said)
+                    }
+                    other => other,
+                },
+            );
+        }
+        // `send` turns the two characters `\n` into Enter and has no escape for them, so the text is
+        // cut after every backslash.
+        for (nth, piece) in text.split_inclusive('\\').enumerate() {
+            match self.run(&["send", "--surface", surface, "--", piece]) {
+                Ok(reply) if reply.starts_with("OK") => {}
+                Ok(reply) => return Err(Failure::Cut(format!("cmux answered {:?}", reply.trim()))),
+                Err(failure) if nth == 0 => return Err(failure),
+                Err(failure) => return Err(Failure::Cut(failure.to_string())),
+            }
+        }
+        Ok(())
+    }
+
+    fn press(&self, place: &Place, key: Key) -> Result<(), Failure> {
+        let key = if matches!(key, Key::Enter) { "enter" } else { "escape" };
+        self.run(&["send-key", "--surface", uuid(&place.surface)?, "--", key]).map(drop)
+    }
+
+    fn open(&self, _: &Place, launch: &NewPane) -> Result<(), Failure> {
+        // It is typed into a shell with `send`'s escapes.
+        let line = shell_words(&launch.argv);
+        if line.contains('\\') {
+            return Err(Failure::NotStarted("the command has a backslash, which cmux cannot type; run it yourself (see --print)".into()));
+        }
+        let (name, cwd) = (format!("--name={}", launch.name), format!("--cwd={}", launch.cwd));
+        self.run(&["new-workspace", &name, &cwd, "--command", &line, "--focus", "true"]).map(drop)
     }
 }
 

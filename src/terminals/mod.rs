@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::model::observed::{HookRecord, Notification, Pane, Place};
+use crate::model::screen::Screen;
 use crate::model::session::{Provider, TerminalKind};
 use crate::model::settings::Settings;
 use crate::model::status::Problem;
@@ -38,6 +39,67 @@ pub trait Terminal: Send + Sync {
     fn pill_slot(&self, place: &Place) -> Option<Place>;
 
     fn set_pill(&self, slot: &Place, pill: Option<&Pill>) -> Result<(), Failure>;
+
+    /// What the pane shows, with escape codes if the terminal gives them.
+    fn capture(&self, place: &Place) -> Result<String, Failure>;
+
+    fn read_screen(&self, place: &Place) -> Result<Screen, Failure>;
+
+    /// Whether [`Self::type_text`] is one bracketed paste, and not keystrokes.
+    fn pastes(&self) -> bool;
+
+    /// Fails with [`Failure::NotStarted`] only if it is certain that nothing was typed.
+    fn type_text(&self, place: &Place, text: &str) -> Result<(), Failure>;
+
+    fn press(&self, place: &Place, key: Key) -> Result<(), Failure>;
+
+    /// Runs a command in a new window or workspace, beside `near`.
+    fn open(&self, near: &Place, launch: &NewPane) -> Result<(), Failure>;
+}
+
+#[derive(Clone, Copy)]
+pub enum Key {
+    Enter,
+    Escape,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewPane {
+    pub name: String,
+    pub cwd: String,
+    pub argv: Vec<String>,
+}
+
+impl NewPane {
+    /// The command as a person would type it.
+    pub fn shell_line(&self) -> String {
+        format!(
+            "cd {} && {}",
+            shell_words(std::slice::from_ref(&self.cwd)),
+            shell_words(&self.argv)
+        )
+    }
+}
+
+/// Control characters are spelled out, so that the line is safe to print as well as to run.
+fn shell_words(words: &[String]) -> String {
+    let quoted = |word: &String| {
+        if !word.contains(char::is_control) {
+            return shlex::try_quote(word).unwrap_or_default().into_owned();
+        }
+        let octal: Vec<String> = word
+            .bytes()
+            .map(|byte| {
+                if byte.is_ascii_alphanumeric() || byte == b'/' {
+                    char::from(byte).into()
+                } else {
+                    format!("\\{byte:03o}")
+                }
+            })
+            .collect();
+        format!("\"$(printf '{}')\"", octal.concat())
+    };
+    words.iter().map(quoted).collect::<Vec<_>>().join(" ")
 }
 
 pub trait Store: Send {

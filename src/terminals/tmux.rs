@@ -5,14 +5,15 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Listing, Pill, Terminal, not_installed};
+use super::{Key, Listing, NewPane, Pill, Terminal, not_installed};
 use crate::model::observed::{Notification, Pane, Place};
+use crate::model::screen::Screen;
 use crate::model::session::TerminalKind;
 use crate::model::settings::Settings;
 use crate::model::status::{Problem, ProblemKind};
 use crate::system::command::{Command, Failure};
 use crate::system::host::{self, Host};
-use crate::system::{files, process};
+use crate::system::{ansi, files, process};
 
 const PILL_OPTION: &str = "@watchdog";
 /// The title comes last because it can hold anything, the separator included.
@@ -190,12 +191,63 @@ impl Terminal for Tmux {
             None => option.args(["-u", PILL_OPTION]).run().map(drop),
         }
     }
+
+    fn capture(&self, place: &Place) -> Result<String, Failure> {
+        self.at(place)?.args(["capture-pane", "-p", "-e", "-t", &place.surface]).run()
+    }
+
+    fn read_screen(&self, place: &Place) -> Result<Screen, Failure> {
+        self.capture(place).map(|capture| ansi::screen(&capture))
+    }
+
+    fn pastes(&self) -> bool {
+        true
+    }
+
+    /// From standard input, because even `send-keys -l` drops a final `;`.
+    fn type_text(&self, place: &Place, text: &str) -> Result<(), Failure> {
+        let buffer = format!(
+            "agent-watchdog-{}-{}",
+            std::process::id(),
+            place.surface.trim_start_matches('%')
+        );
+        let load = self.at(place)?.args(["load-buffer", "-b", &buffer, "-", ";"]).input(text);
+        load.args(["paste-buffer", "-p", "-d", "-b", &buffer, "-t", &place.surface]).run().map(drop)
+    }
+
+    fn press(&self, place: &Place, key: Key) -> Result<(), Failure> {
+        let key = if matches!(key, Key::Enter) { "Enter" } else { "Escape" };
+        self.at(place)?.args(["send-keys", "-t", &place.surface, key]).run().map(drop)
+    }
+
+    /// Given several words, tmux runs them without a shell.
+    fn open(&self, near: &Place, launch: &NewPane) -> Result<(), Failure> {
+        let session = self
+            .at(near)?
+            .args(["display-message", "-p", "-t", &near.surface, "#{session_id}:"])
+            .run()?;
+        let window = self.at(near)?.args([
+            "new-window",
+            "-t",
+            session.trim(),
+            "-n",
+            &literal(&launch.name),
+            "-c",
+            &literal(&launch.cwd),
+            "--",
+        ]);
+        window.args(launch.argv.iter().map(|word| unsplit(word))).run().map(drop)
+    }
 }
 
-/// Text that tmux will neither expand as a format nor, for a final `;`, end the command at.
+/// Text that tmux will not expand as a format.
 fn literal(text: &str) -> String {
-    let text = text.replace('#', "##");
-    text.strip_suffix(';').map_or_else(|| text.clone(), |start| format!("{start}\\;"))
+    unsplit(&text.replace('#', "##"))
+}
+
+/// An argument that ends in `;` would end the command.
+fn unsplit(text: &str) -> String {
+    text.strip_suffix(';').map_or_else(|| text.to_owned(), |start| format!("{start}\\;"))
 }
 
 fn is_pane_id(id: &str) -> bool {

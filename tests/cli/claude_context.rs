@@ -35,12 +35,12 @@ fn every_recorded_session_gives_claude_codes_own_figures() {
                 expected = merged(
                     expected,
                     json!({"context_tokens": 2945, "used_percentage": 1, "cache_expires_at": null}),
-                )
+                );
             }
             // A rewind writes nothing until the next prompt.
             "rewind" => {
                 expected =
-                    merged(expected, json!({"context_tokens": 200_000, "used_percentage": 50}))
+                    merged(expected, json!({"context_tokens": 200_000, "used_percentage": 50}));
             }
             _ => {}
         }

@@ -136,8 +136,8 @@ class Windows(ClaudeTest):
         (self.home / "work").mkdir()
         (self.home / "work/.claude.json").write_text((self.home / ".claude.json").read_text())
         self.say("outer", "/exit", "Resume this session")
-        self.say("outer", inner, "? for shortcuts")
         self.addCleanup(self.tmux, "-L", "second", "kill-server")
+        self.say("outer", inner, "shift+tab to cycle")
         self.say("outer", "inside +tokens=70000", "done-1")
         roots = ["--claude-dir", "~/work", "--claude-dir", "~/.claude"]
         row = self.until("the row", lambda: [r for r in self.sessions(*roots) if r["contextTokens"] == 70000])[0]

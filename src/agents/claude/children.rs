@@ -118,6 +118,10 @@ impl Children {
         subagents::attach(session, children);
     }
 
+    pub fn transcripts(&self) -> Vec<(String, PathBuf)> {
+        self.by_id.iter().map(|(id, child)| (id.clone(), child.follower.path.clone())).collect()
+    }
+
     fn list(&mut self, folder: &Path) {
         let mut last = std::mem::take(&mut self.by_id);
         let mut queue = vec![(folder.to_owned(), 0)];
@@ -138,7 +142,7 @@ impl Children {
                     }
                     // Workflows keep their agents in folders of their own.
                     None if path.extension().is_none() && depth < 3 => {
-                        queue.push((path, depth + 1))
+                        queue.push((path, depth + 1));
                     }
                     None => {}
                 }

@@ -101,13 +101,10 @@ pub fn settle<'s>(claims: &mut Claims<'_>, summary_of: impl Fn(&Claim<'_>) -> Op
         }
     }
     for (process, ids) in holders.into_values() {
-        // A session that was closed while this process ran is one that it has left. Otherwise the
-        // registry knows best, and after it the newest record.
+        // Of those that it has not left, the registry knows best, and after it the newest record.
         let rank = |id: &&String| {
             let claim = &claims[*id];
-            let left = is_closed(claim)
-                && summary_of(claim)
-                    .is_some_and(|summary| summary.trail.last_activity > Some(process.started_at));
+            let left = summary_of(claim).is_some_and(|summary| summary.was_left_by(&process));
             let registered = claim
                 .entries
                 .iter()

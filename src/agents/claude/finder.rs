@@ -7,13 +7,13 @@ use super::children::{Children, Parent};
 use super::claims::{self, Claim, Claims};
 use super::preferences::{self, Preferences};
 use super::registry::Registry;
-use super::summary::{LONG_CACHE, Reader, Summary};
-use super::{lifecycle, slug, window};
+use super::summary::{LONG_CACHE, Reader, Summary, Turn};
+use super::{lifecycle, slug, tap, window};
 use crate::agents::scan::Scan;
 use crate::agents::{Finder, Look, State, carry_over, ledger};
-use crate::model::observed::{Channel, Facts, HookRecord, Observed, ProcessId};
+use crate::model::observed::{Abilities, Channel, Facts, HookRecord, Observed, Process, ProcessId};
 use crate::model::session::{Lifecycle, Provider, Session, Source};
-use crate::system::files::{self, Stamp};
+use crate::system::files::{self, Cached, MIB, Stamp};
 use crate::system::follow::{self, Follower};
 use crate::system::host;
 use crate::system::process::{self, Launch};
@@ -33,6 +33,7 @@ struct Tracked {
     follower: Option<Follower<Summary>>,
     changed: bool,
     children: Children,
+    tap: Cached<tap::Reading>,
     held_by: Option<ProcessId>,
 }
 
@@ -213,7 +214,7 @@ impl ClaudeFinder {
         let facts = Facts {
             transcript: claim.transcript.clone(),
             process,
-            doubt: doubt(claim, processes.len()),
+            doubt: doubt(claim, &processes, summary),
             recorded_place: claim.live_record().map(|record| record.place.clone()),
             root,
             scratchpad: project.map(|project| {
@@ -221,6 +222,8 @@ impl ClaudeFinder {
             }),
             never_prompts: summary.bypasses_permissions,
             channel: inbox(claim, &preferences, summary),
+            abilities: Abilities { keys_while_running: true, ..Abilities::default() },
+            between_turns: summary.turn != Turn::Open,
             ..Facts::default()
         };
         let mut observed = Observed { session, facts };
@@ -235,6 +238,18 @@ impl ClaudeFinder {
         });
         if let Some(follower) = &tracked.follower {
             measure(&mut observed.session, follower, &preferences, look);
+            if let Some(path) = observed
+                .facts
+                .root
+                .as_ref()
+                .filter(|_| process.is_some())
+                .map(|root| tap::reading_path(root, id))
+                && let Some(reading) =
+                    tracked.tap.refresh(&path, |path| files::read_json(path, MIB))
+            {
+                reading.correct(&mut observed.session, summary.trail.last_activity);
+                look.watch_folder_of(&path);
+            }
             let alive = !observed.session.is_ended()
                 && (process.is_some() || observed.session.lifecycle == Lifecycle::Running);
             tracked.children.attach(
@@ -242,6 +257,7 @@ impl ClaudeFinder {
                 Parent { follower, changed: tracked.changed, alive },
                 look,
             );
+            observed.facts.subagent_transcripts = tracked.children.transcripts();
             if !observed.session.is_ended() {
                 look.watch_folder_of(&follower.path);
             }
@@ -271,11 +287,17 @@ fn state(claim: &Claim<'_>, summary: &Summary, look: &Look<'_>) -> State {
     }
 }
 
-fn doubt(claim: &Claim<'_>, processes: usize) -> Option<String> {
+fn doubt(claim: &Claim<'_>, processes: &[Process], summary: &Summary) -> Option<String> {
     let doubt = match (claim.live_entry(), claim.live_record()) {
-        _ if processes > 1 => "more than one process has this session open",
+        _ if processes.len() > 1 => "more than one process has this session open",
+        _ if processes.first().is_some_and(|process| summary.was_left_by(process)) => {
+            "its process has closed this session, and may be in another"
+        }
         _ if claim.inherited.is_some() => {
             "its process was inferred after /clear, since the registry still names the old session"
+        }
+        (Some(entry), _) if entry.parked => {
+            "it has been moved to the background, and its pane shows something else"
         }
         (Some(entry), _) if entry.outdated => "its registry entry cannot be read just now",
         (None, Some(record)) if record.displaced => "another session has taken over its surface",

@@ -2,20 +2,32 @@
 
 mod children;
 mod claims;
+mod entries;
 mod finder;
 mod lifecycle;
 mod preferences;
 mod record;
 mod registry;
+mod screen;
 mod summary;
+mod tap;
 mod window;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::{Agent, Finder};
+use serde_json::json;
+
+use super::{Agent, Finder, Integration};
+use crate::model::observed::Observed;
+use crate::model::request::{Entry, Errand};
+use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
 use crate::model::settings::Settings;
+use crate::system::command::Failure;
 use crate::system::host::Host;
+use crate::system::process::Launch;
+use crate::system::socket;
 
 pub struct Claude;
 
@@ -24,17 +36,99 @@ impl Agent for Claude {
         Provider::Claude
     }
 
-    fn roots(&self, host: &Host, settings: &Settings) -> Vec<PathBuf> {
-        super::roots(
-            &settings.claude_dir,
-            host,
-            "CLAUDE_CONFIG_DIR",
-            &[".claude", ".config/claude"],
-        )
+    fn program(&self) -> &'static str {
+        "claude"
+    }
+
+    fn root_variable(&self) -> (&'static str, &'static [&'static str]) {
+        ("CLAUDE_CONFIG_DIR", &[".claude", ".config/claude"])
+    }
+
+    fn chosen_roots<'s>(&self, settings: &'s Settings) -> &'s [PathBuf] {
+        &settings.claude_dir
     }
 
     fn finder(&self) -> Box<dyn Finder> {
         Box::<finder::ClaudeFinder>::default()
+    }
+
+    /// The native installer names its binary after the version, and older releases are a script for node.
+    fn is_own(&self, launch: &Launch) -> bool {
+        let versioned = launch
+            .executable
+            .as_deref()
+            .and_then(Path::parent)
+            .is_some_and(|folder| folder.ends_with("claude/versions"));
+        let script = launch.runs("node")
+            && launch
+                .arguments
+                .iter()
+                .take(4)
+                .any(|word| word.contains("claude-code") || word.ends_with("/claude"));
+        launch.runs(self.program()) || versioned || script
+    }
+
+    fn read_box(&self, screen: &Screen) -> InputBox {
+        screen::read(screen)
+    }
+
+    fn keystroke_hazard(
+        &self,
+        screen: &Screen,
+        target: &Observed,
+        host: &Host,
+    ) -> Option<&'static str> {
+        let root = target.facts.root.as_deref().unwrap_or(&host.home);
+        screen::keystroke_hazard(
+            screen,
+            &[
+                &root.join("settings.json"),
+                &root.join(".claude.json"),
+                &host.home.join(".claude.json"),
+            ],
+        )
+    }
+
+    fn entries(&self, line: &[u8]) -> Vec<Entry> {
+        entries::of(line)
+    }
+
+    fn integration(&self) -> Option<&'static dyn Integration> {
+        Some(&Claude)
+    }
+
+    fn channel_name(&self) -> &'static str {
+        "Claude Code's inbox"
+    }
+
+    fn use_channel(&self, inbox: &Path, _: &str, errand: &Errand) -> Result<(), Failure> {
+        let text = errand
+            .text()
+            .ok_or_else(|| Failure::NotStarted("its inbox carries only messages".into()))?;
+        let stream = socket::connect(inbox, Duration::from_secs(3))
+            .map_err(|error| Failure::NotStarted(format!("its inbox cannot be opened: {error}")))?;
+        let message = json!({"type": "user", "message": {"role": "user", "content": text}});
+        socket::send(&stream, &message)
+            .map_err(|error| Failure::Cut(format!("writing to its inbox failed: {error}")))
+    }
+}
+
+impl Integration for Claude {
+    fn benefit(&self) -> &'static str {
+        "gives its rate limits and its own word on the window and the cache"
+    }
+
+    fn is_installed(&self, root: &Path) -> bool {
+        tap::is_installed(root)
+    }
+
+    fn set(&self, root: &Path, host: &Host, remove: bool) -> anyhow::Result<String> {
+        tap::integrate(root, host, remove)
+    }
+
+    fn receive(&self, root: &Path, input: &[u8]) {
+        // With no reading, the estimates stand.
+        let _ = tap::record(root, input);
     }
 }
 

@@ -29,6 +29,8 @@ pub struct Entry {
     pub activity_since: Option<Timestamp>,
     pub updated_at: Option<Timestamp>,
     pub inbox: Option<PathBuf>,
+    /// The conversation goes on in a background process, under another id.
+    pub parked: bool,
     /// The file has changed and cannot be read now, so this may be out of date.
     pub outdated: bool,
     started_at: Option<Timestamp>,
@@ -63,6 +65,7 @@ struct Raw<'a> {
     proc_start: Lazy<'a>,
     pid_domain: Lazy<'a>,
     messaging_socket_path: Lazy<'a>,
+    parked_job_id: Lazy<'a>,
 }
 
 #[derive(Default)]
@@ -142,6 +145,7 @@ fn read(path: &Path, root: &Path) -> std::io::Result<Entry> {
         activity_since: time(raw.status_updated_at).or(time(raw.updated_at)),
         updated_at: time(raw.updated_at).or(time(raw.started_at)),
         inbox: raw.messaging_socket_path.string().map(PathBuf::from),
+        parked: raw.parked_job_id.string().is_some(),
         outdated: false,
         started_at: time(raw.started_at),
         process_start: raw

@@ -9,8 +9,9 @@ use memchr::memmem::Finder;
 use super::record::{self, Attachment, Compaction, Message, Origin, Record, Usage};
 use crate::agents::ledger::{Charge, Ledger};
 use crate::agents::trail::{Trail, digest};
+use crate::model::observed::Process;
 use crate::model::time::Timestamp;
-use crate::model::{MARKER, text};
+use crate::model::{MARKER, PARK, text};
 use crate::system::follow::Fold;
 use crate::system::json::Lazy;
 
@@ -115,6 +116,11 @@ impl Summary {
         Some((lifetime, self.cache.touched_at? + lifetime))
     }
 
+    /// It was used and then closed while this process ran, which a resumed session was not.
+    pub fn was_left_by(&self, process: &Process) -> bool {
+        self.closed && self.trail.last_activity > Some(process.started_at)
+    }
+
     fn set_turn(&mut self, turn: Turn, at: Option<Timestamp>) {
         if turn != Turn::Open {
             self.trail.turn_over();
@@ -175,6 +181,9 @@ impl Summary {
         }
         let mut ends_turn = !matches!(message.stop_reason.name(), "" | "tool_use" | "pause_turn");
         let content = message.content.raw();
+        if ends_turn && content.contains(PARK) {
+            self.trail.reply(at, &record::text_of(&record::blocks(message.content)));
+        }
         let spawns = |name: &str| matches!(name, "Agent" | "Task");
         if !far_back
             || (reader.parent.is_some()
@@ -381,7 +390,7 @@ impl Summary {
         let at = record.timestamp.time();
         match attachment.kind.name() {
             "model" => {
-                self.selected_model = attachment.identity.and_then(|identity| identity.model_id)
+                self.selected_model = attachment.identity.and_then(|identity| identity.model_id);
             }
             "queued_command" => {
                 let origin =
@@ -450,10 +459,10 @@ impl Fold for Summary {
             ("user", Some(message)) => self.user(&record, message),
             ("system", _) => self.system(&record),
             ("attachment", _) => {
-                self.attachment(&record, record.attachment.get().unwrap_or_default())
+                self.attachment(&record, record.attachment.get().unwrap_or_default());
             }
             ("api-request", _) if record.query_source.name().starts_with("repl_main_thread") => {
-                self.may_have_asked(record.timestamp.time())
+                self.may_have_asked(record.timestamp.time());
             }
             ("queue-operation", _) if record.operation.name() == "enqueue" => {
                 let queued = record.content.text().unwrap_or_default();

@@ -40,7 +40,7 @@ pub fn resolve(evidence: &Evidence<'_>, settings: &Settings) -> Window {
     let with_suffix = reply.extended.then(|| format!("{}[1m]", reply.model));
     let names = [with_suffix.as_deref().unwrap_or(&reply.model), catalog::plain_id(&reply.model)];
     if let Some(size) = names.into_iter().find_map(|name| settings.window_override(name)) {
-        return window(size, WindowSource::Override, model.max(size));
+        return sized(size, WindowSource::Override, model.max(size));
     }
 
     let held_to = known
@@ -63,10 +63,10 @@ pub fn resolve(evidence: &Evidence<'_>, settings: &Settings) -> Window {
         model = if peak > model { EXTENDED.max(peak) } else { model };
         (size, source) = (model, WindowSource::Usage);
     }
-    window(size, source, model)
+    sized(size, source, model)
 }
 
-fn window(size: u64, source: WindowSource, model: u64) -> Window {
+pub fn sized(size: u64, source: WindowSource, model: u64) -> Window {
     Window { size, source, model: Some(model), compacts_at: size.checked_sub(BUFFER) }
 }
 

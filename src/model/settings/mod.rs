@@ -1,6 +1,7 @@
 //! The one definition of the settings. Flags, the file, the schema, the reference page and the
 //! TUI's form are all made from it.
 
+mod template;
 mod values;
 
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::template::{MAX_MESSAGE, Placeholder, REMINDER, Template};
 pub use self::values::{Count, ModelPrice, ModelWindow, Percent, Span};
 use super::Named;
 use super::session::{Provider, Session};
@@ -27,6 +29,14 @@ named_enum!(NotifyOn {
     Finished = "finished",
 });
 
+named_enum!(CriticalAction { Notify = "notify", Stop = "stop", Handoff = "handoff" });
+
+named_enum!(CacheAction { Notify = "notify", Handoff = "handoff" });
+
+named_enum!(Confirm { WhenAttached = "when-attached", Always = "always", Never = "never" });
+
+named_enum!(Delivery { Auto = "auto", Terminal = "terminal", Channel = "channel" });
+
 /// How a value is typed on the command line and edited in the form.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Control {
@@ -35,6 +45,8 @@ pub enum Control {
     Number(&'static str),
     Duration,
     Path,
+    Message,
+    OneOf(&'static [&'static str]),
     /// Any of these names, separated by commas.
     AnyOf(&'static [&'static str]),
     /// A repeatable flag, with the name of one item.
@@ -49,7 +61,7 @@ impl Control {
 
     pub fn choices(self) -> Option<&'static [&'static str]> {
         match self {
-            Self::AnyOf(names) => Some(names),
+            Self::OneOf(names) | Self::AnyOf(names) => Some(names),
             _ => None,
         }
     }
@@ -124,6 +136,10 @@ settings! {
         "context-window" context_window: Count = Count(200_000), Number("TOKENS");
         /// Claude Code's folders. Empty means `$CLAUDE_CONFIG_DIR`, `~/.claude` and `~/.config/claude`.
         "claude-dir" claude_dir: Vec<PathBuf> = vec![], Paths;
+        /// Codex's folders. Empty means `$CODEX_HOME` and `~/.codex`.
+        "codex-dir" codex_dir: Vec<PathBuf> = vec![], Paths;
+        /// Pi's folders. Empty means `$PI_CODING_AGENT_DIR` and `~/.pi/agent`.
+        "pi-dir" pi_dir: Vec<PathBuf> = vec![], Paths;
     }
     Thresholds {
         /// Warn when the context is this full.
@@ -139,6 +155,29 @@ settings! {
         "blocked-after" blocked_after: Span = Span::minutes(1), Duration;
         /// Which alerts to raise besides those for context and cache.
         "notify-on" notify_on: Vec<NotifyOn> = vec![NotifyOn::Blocked, NotifyOn::Error], AnyOf(NotifyOn::NAMES);
+    }
+    Messaging {
+        /// The master switch. While it is off, nothing is sent to any agent.
+        "message-agents" message_agents: bool = false, Toggle;
+        /// What to do at the critical threshold. With both `stop` and `handoff`, only the handoff is sent.
+        "on-critical" on_critical: Vec<CriticalAction> = vec![CriticalAction::Notify], AnyOf(CriticalAction::NAMES);
+        /// What to do when a cache is about to expire.
+        "on-cache-expiry" on_cache_expiry: Vec<CacheAction> = vec![CacheAction::Notify], AnyOf(CacheAction::NAMES);
+        /// When an automatic message waits for your yes. `when-attached` means while a TUI is open.
+        "confirm" confirm: Confirm = Confirm::WhenAttached, OneOf(Confirm::NAMES);
+        /// Whether messages are typed into the `terminal`, go through the agent's own `channel`, or
+        /// take whichever is safe.
+        "delivery" delivery: Delivery = Delivery::Auto, OneOf(Delivery::NAMES);
+        /// The request to stop. Takes {pct}, {minutes}, {handoffFile}, {now}, {sessionId} and {cwd}.
+        "stop-message" stop_message: Template = Template(template::STOP.into()), Message;
+        /// The request for a handoff, with the same placeholders.
+        "handoff-message" handoff_message: Template = Template(template::HANDOFF.into()), Message;
+        /// The request for a handoff before the cache expires, with the same placeholders.
+        "cache-handoff-message" cache_handoff_message: Template = Template(template::CACHE_HANDOFF.into()), Message;
+        /// How often to remind an idle agent of a handoff that it has not written.
+        "handoff-reminders" handoff_reminders: Count<0> = Count(1), Number("COUNT");
+        /// The time from a request to its reminder, and between reminders.
+        "remind-after" remind_after: Span = Span::minutes(5), Duration;
     }
     Advanced {
         /// Show `ctx NN%` in cmux's sidebar, and in the tmux pane option `@watchdog`.
@@ -160,12 +199,21 @@ impl Settings {
     /// `warn 35% · critical 75% · messaging off`
     pub fn summary(&self) -> String {
         let dry_run = if self.dry_run { " · dry-run" } else { "" };
-        format!("warn {}% · critical {}%{dry_run}", self.warn_context.0, self.critical_context.0)
+        let messaging = if self.message_agents { "on" } else { "off" };
+        format!(
+            "warn {}% · critical {}% · messaging {messaging}{dry_run}",
+            self.warn_context.0, self.critical_context.0
+        )
     }
 
     pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let files = [&mut self.state_file, &mut self.status_file, &mut self.cmux_path];
-        files.into_iter().flatten().chain(&mut self.claude_dir)
+        files
+            .into_iter()
+            .flatten()
+            .chain(&mut self.claude_dir)
+            .chain(&mut self.codex_dir)
+            .chain(&mut self.pi_dir)
     }
 
     /// The folders that are compared with a session's.

@@ -18,6 +18,19 @@ pub fn alive(id: ProcessId) -> Option<Process> {
     probe(id.pid).filter(|process| process.id == id)
 }
 
+/// The user's processes with this name. It lists every process, so it is not for every look.
+pub fn named(name: &str) -> Vec<Process> {
+    let Ok(mut system) = System::new() else { return Vec::new() };
+    let wanted = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::All, false, wanted);
+    let pids = system.processes_by_exact_name(name.as_ref()).map(|process| process.pid().as_u32());
+    let is_own = |pid: &u32| {
+        rustix::process::Pid::from_raw(*pid as i32)
+            .is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
+    };
+    pids.filter(is_own).filter_map(probe).collect()
+}
+
 /// The device number of a terminal named as `/dev/pts/3`, `pts/3` or `ttys003`.
 pub fn tty_device(name: &str) -> Option<u64> {
     std::fs::metadata(Path::new("/dev").join(name))
@@ -75,6 +88,14 @@ impl Launch {
             cwd: process.cwd().map(Path::to_owned),
             variables: process.environ().iter().filter_map(wanted).collect(),
         }
+    }
+
+    /// Whether its name, its executable or its first argument is `program`'s.
+    pub fn runs(&self, program: &str) -> bool {
+        let named = |path: &Path| path.file_stem().is_some_and(|stem| stem == program);
+        named(Path::new(&self.name))
+            || self.executable.as_deref().is_some_and(named)
+            || self.arguments.first().is_some_and(|first| named(Path::new(first)))
     }
 
     /// The value of `--flag value` or `--flag=value`.

@@ -246,7 +246,7 @@ impl Drop for Running {
 }
 
 pub fn eventually(mut test: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + Duration::from_secs(60);
+    let deadline = Instant::now() + Duration::from_mins(1);
     while !test() {
         if Instant::now() > deadline {
             return false;

@@ -1,0 +1,123 @@
+//! Reading Claude Code's screen.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use crate::agents::composer::{self, Ruled};
+use crate::model::screen::{InputBox, Screen};
+use crate::system::files::{self, MIB};
+
+const DIALOG_SIGNS: [&str; 2] = ["esc to cancel", "do you want to proceed"];
+/// The hints in boxes that look the same, but start a new session or speak to a subagent.
+const OTHER_BOXES: [&str; 2] = ["\u{a0}describe a task", "\u{a0}Message @"];
+
+pub fn read(screen: &Screen) -> InputBox {
+    let Some(ruled) = composer::lowest_box(screen).filter(is_prompt) else {
+        return composer::without_box(screen, &DIALOG_SIGNS);
+    };
+    // Text that arrives during a permission prompt opens a box under it. The agent's own prose
+    // cannot pass for this, since it is always set off from the box by a line in column 0.
+    let attached = ruled
+        .above
+        .iter()
+        .rev()
+        .take_while(|row| row.text.is_empty() || row.text.starts_with(' '))
+        .take(6);
+    let under_dialog = attached
+        .into_iter()
+        .any(|row| row.text.trim_start().starts_with("Send or clear your message"));
+    let below = |sign: &str| ruled.below.iter().any(|row| row.text.contains(sign));
+    if under_dialog || below("esc to cancel") {
+        return InputBox::Dialog;
+    }
+    let footer_has_the_keys =
+        below("enter to ") || ruled.below.iter().any(|row| row.text.trim_start().starts_with('❯'));
+    if footer_has_the_keys
+        || below("◯ main")
+        || OTHER_BOXES.iter().any(|hint| ruled.inside[0].text.contains(hint))
+    {
+        return InputBox::Unrecognised;
+    }
+    ruled.read(2, (screen.rows.len() / 2).saturating_sub(5).max(3))
+}
+
+/// Past prompts and menu rows also begin with `❯`, but with a plain space after it.
+fn is_prompt(ruled: &Ruled<'_>) -> bool {
+    let first = &ruled.inside[0].text;
+    first.starts_with("❯\u{a0}") || first.trim_end() == "❯" || ruled.top.contains('↑')
+}
+
+/// In vim's normal mode, which the screen does not show, keystrokes are commands.
+pub fn keystroke_hazard(screen: &Screen, settings_files: &[&Path]) -> Option<&'static str> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Editor {
+        editor_mode: Option<String>,
+    }
+
+    let uses_vim = settings_files.iter().any(|path| {
+        files::read_json::<Editor>(path, 32 * MIB)
+            .is_ok_and(|file| file.editor_mode.as_deref() == Some("vim"))
+    });
+    let inserting = composer::lowest_box(screen)
+        .is_some_and(|ruled| ruled.below.iter().any(|row| row.text.contains("-- INSERT --")));
+    (uses_vim && !inserting).then_some("it is in vim's normal mode, where keystrokes are commands")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample(name: &str) -> String {
+        std::fs::read_to_string(format!(
+            "{}/tests/samples/claude/screens/{name}",
+            env!("CARGO_MANIFEST_DIR")
+        ))
+        .unwrap()
+    }
+
+    #[test]
+    fn every_recorded_screen_is_classified() {
+        let expected = [
+            (
+                "empty",
+                "background-shell idle idle-classic idle-fresh renamed retrying subagents-running vim-insert vim-normal working",
+            ),
+            ("ghost", "error idle-suggestion working-queued"),
+            (
+                "draft",
+                "draft draft-multiline draft-narrow draft-pasted interrupted-draft slash-menu",
+            ),
+            (
+                "dialog",
+                "history-search menu permission permission-with-draft question trust-dialog",
+            ),
+            ("unrecognised", "killed shell-mode suspended transcript-view"),
+        ];
+        composer::assert_samples("claude", &expected, read);
+    }
+
+    #[test]
+    fn prose_that_quotes_a_dialog_is_not_one() {
+        let prose = "● It asks:\n  Do you want to proceed?\n  Send or clear your message to answer\n  esc to cancel";
+        let screen = Screen::plain(&sample("idle.txt").replace("● done-1", prose));
+        assert!(matches!(read(&screen), InputBox::Empty { .. }));
+    }
+
+    #[test]
+    fn a_one_letter_draft_under_the_cursor_is_no_suggestion() {
+        let screen =
+            crate::system::ansi::screen(&sample("idle.ansi").replace("\x1b[7m ", "\x1b[7my"));
+        assert_eq!(read(&screen), InputBox::Holds("y".into()));
+    }
+
+    #[test]
+    fn vim_takes_keystrokes_only_in_insert_mode() {
+        let settings = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&settings, r#"{"editorMode": "vim"}"#).unwrap();
+        let hazard =
+            |name| keystroke_hazard(&Screen::plain(&sample(name)), &[settings.path()]).is_some();
+        assert_eq!([hazard("vim-normal.txt"), hazard("vim-insert.txt")], [true, false]);
+    }
+}

@@ -1,0 +1,223 @@
+//! The optional status-line tap: Claude Code's own figures, caught on their way to the user's status line.
+//!
+//! `integrate claude` wraps the user's command in ours, and keeps the setting that it replaced.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::model::session::{RateLimit, Session, WindowSource};
+use crate::model::settings::Span;
+use crate::model::time::Timestamp;
+use crate::system::files::{self, Durability, MIB, Stamp};
+use crate::system::host::Host;
+
+const SETTING: &str = "statusLine";
+const SUBCOMMAND: &str = " tap claude ";
+const KEPT_FOR: std::time::Duration = std::time::Duration::from_hours(7 * 24);
+
+/// The parts of the status line's input that are kept. None of it is conversation.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reading {
+    session_id: String,
+    context_window: Option<ContextWindow>,
+    prompt_cache: Option<PromptCache>,
+    rate_limits: Option<RateLimits>,
+    /// When these figures first appeared.
+    at: Timestamp,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct ContextWindow {
+    total_input_tokens: Option<u32>,
+    context_window_size: Option<u32>,
+    used_percentage: Option<f64>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct PromptCache {
+    ttl: Option<String>,
+    expires_at: Option<f64>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct RateLimits {
+    five_hour: Option<Limit>,
+    seven_day: Option<Limit>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Limit {
+    used_percentage: Option<f64>,
+    resets_at: Option<f64>,
+}
+
+/// In Claude Code's own folder, where the tap and any engine find it whatever their environments.
+pub fn folder(root: &Path) -> PathBuf {
+    root.join("agent-watchdog")
+}
+
+pub fn reading_path(root: &Path, session_id: &str) -> PathBuf {
+    folder(root).join(format!("{session_id}.json"))
+}
+
+pub fn record(root: &Path, input: &[u8]) -> Result<()> {
+    let mut reading: Reading = serde_json::from_slice(input)?;
+    if reading.session_id.is_empty()
+        || !reading.session_id.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
+    {
+        bail!("the status line's input names no session");
+    }
+    let path = reading_path(root, &reading.session_id);
+    let last = files::read_json::<Reading>(&path, MIB).ok();
+    if last.is_none() {
+        let old = |path: &PathBuf| {
+            path.extension().is_some_and(|end| end == "json")
+                && Stamp::of(path)
+                    .is_ok_and(|stamp| Timestamp::now().since(stamp.modified) > KEPT_FOR)
+        };
+        files::list(&folder(root)).into_iter().filter(old).try_for_each(std::fs::remove_file)?;
+    }
+    reading.at = last.as_ref().map(|last| last.at).unwrap_or_default();
+    if last.as_ref() != Some(&reading) {
+        reading.at = Timestamp::now();
+        files::write_atomic(&path, &serde_json::to_vec(&reading)?, Durability::Cached)?;
+    }
+    Ok(())
+}
+
+impl Reading {
+    /// Claude Code's own word wins over our estimates, where it is about the reply that we know.
+    pub fn correct(&self, session: &mut Session, last_activity: Option<Timestamp>) {
+        let limits = self
+            .rate_limits
+            .iter()
+            .flat_map(|limits| [(300, &limits.five_hour), (10_080, &limits.seven_day)]);
+        let limit = |(minutes, limit): (u64, &Option<Limit>)| {
+            let limit = limit.as_ref()?;
+            Some(RateLimit {
+                window_minutes: Some(minutes),
+                used_pct: limit.used_percentage?,
+                resets_at: limit.resets_at.map(Timestamp::from_seconds),
+            })
+        };
+        session.rate_limits = limits.filter_map(limit).collect();
+
+        let Some(ContextWindow {
+            total_input_tokens: Some(tokens @ 1..),
+            context_window_size,
+            used_percentage: Some(pct),
+        }) = self.context_window
+        else {
+            return;
+        };
+        let (tokens, model) = (u64::from(tokens), context_window_size.map(u64::from));
+        // A rewind writes nothing to the transcript; only the status line drops back.
+        if session.context_estimated
+            || (session.context_tokens != Some(tokens) && Some(self.at) <= last_activity)
+        {
+            return;
+        }
+        session.context_tokens = Some(tokens);
+        // It gives the percentage and the model's window, but not the window that it divides by.
+        let explains = |size: &u64| {
+            (tokens as f64 * 100.0 / *size as f64).min(100.0).round() - pct.round() == 0.0
+        };
+        let solved = (pct >= 1.0).then(|| (tokens as f64 * 100.0 / pct) as u64);
+        let ours = session.context_window.filter(|size| Some(*size) <= model.or(Some(*size)));
+        let size = [ours, model].into_iter().flatten().find(explains).or(solved);
+        match (session.window_source, size, session.context_window) {
+            (Some(WindowSource::Override), _, Some(size)) => {
+                super::window::sized(size, WindowSource::Override, model.unwrap_or(size))
+                    .apply(session);
+            }
+            (_, Some(size), _) => {
+                super::window::sized(size, WindowSource::Agent, model.unwrap_or(size))
+                    .apply(session);
+            }
+            _ => {}
+        }
+        if let Some(PromptCache { ttl: Some(ttl), expires_at: Some(expires_at) }) =
+            &self.prompt_cache
+            && let (Ok(Span(lifetime)), Some(ours)) =
+                (Span::try_from(Value::from(ttl.as_str())), session.cache_expires_at)
+            && (Some(self.at) > last_activity || Timestamp::from_seconds(*expires_at) >= ours)
+        {
+            (session.cache_ttl_ms, session.cache_expires_at) =
+                (Some(lifetime.as_millis() as u64), Some(Timestamp::from_seconds(*expires_at)));
+        }
+    }
+}
+
+pub fn is_installed(root: &Path) -> bool {
+    files::read_json::<Value>(&root.join("settings.json"), MIB)
+        .is_ok_and(|settings| is_ours(&settings[SETTING]))
+}
+
+fn is_ours(setting: &Value) -> bool {
+    setting["command"].as_str().is_some_and(|command| command.contains(SUBCOMMAND))
+}
+
+/// Installs the tap or, with `remove`, puts back what it replaced.
+pub fn integrate(root: &Path, host: &Host, remove: bool) -> Result<String> {
+    let (path, kept) = (root.join("settings.json"), folder(root).join("replaced-status-line"));
+    let mut settings: Map<String, Value> = match files::read_json(&path, MIB) {
+        Err(error) if files::is_absent(&error) => Map::new(),
+        read => read.with_context(|| {
+            format!("{} cannot be read, so it was left as it is; mend it first", path.display())
+        })?,
+    };
+    let present = settings.get(SETTING).cloned().unwrap_or_default();
+    let users_own: Value = match is_ours(&present) {
+        true => files::read_json(&kept, MIB).with_context(|| {
+            format!("{} is gone; edit {SETTING} in {} by hand", kept.display(), path.display())
+        })?,
+        false if remove => {
+            return Ok(format!("the status-line tap is not installed in {}", path.display()));
+        }
+        false => present.clone(),
+    };
+    if remove {
+        match users_own {
+            Value::Null => settings.shift_remove(SETTING),
+            own => settings.insert(SETTING.into(), own),
+        };
+    } else {
+        files::write_atomic(&kept, users_own.to_string().as_bytes(), Durability::Synced)?;
+        let mut wrapped = present.as_object().cloned().unwrap_or_default();
+        wrapped.extend([
+            ("type".into(), json!("command")),
+            ("command".into(), command(root, host, users_own["command"].as_str())?.into()),
+        ]);
+        settings.insert(SETTING.into(), wrapped.into());
+    }
+    files::write_atomic(
+        &path,
+        format!("{:#}\n", Value::Object(settings)).as_bytes(),
+        Durability::Synced,
+    )
+    .with_context(|| format!("cannot write {}", path.display()))?;
+    if remove {
+        let _ = std::fs::remove_dir_all(folder(root));
+    }
+    Ok(format!(
+        "{} the status-line tap in {}",
+        if remove { "removed" } else { "installed" },
+        path.display()
+    ))
+}
+
+/// Claude Code runs this in a shell. The user's own command gets the same input, even if our program is gone.
+fn command(root: &Path, host: &Host, users_own: Option<&str>) -> Result<String> {
+    let quoted = |path: &Path| {
+        Ok::<_, anyhow::Error>(shlex::try_quote(&path.to_string_lossy())?.into_owned())
+    };
+    let tap = format!("{}{SUBCOMMAND}{}", quoted(&host.own_program()?)?, quoted(root)?);
+    Ok(users_own.map_or_else(
+        || format!("{tap} >/dev/null"),
+        |own| format!("{{ {tap} 2>/dev/null || cat; }} | {{\n{own}\n}}"),
+    ))
+}

@@ -1,0 +1,125 @@
+//! Every agent draws its input box between two horizontal rules, the lowest pair on the screen.
+
+use crate::model::screen::{Ink, InputBox, Reported, Row, Screen};
+
+pub struct Ruled<'a> {
+    pub above: &'a [Row],
+    /// It may carry a name, a spinner or a count of hidden lines.
+    pub top: &'a str,
+    pub inside: &'a [Row],
+    pub below: &'a [Row],
+    width: usize,
+    reported: Option<Reported>,
+}
+
+/// Anything that an agent or a draft prints is indented, so only a real rule starts in column 0.
+pub fn lowest_box(screen: &Screen) -> Option<Ruled<'_>> {
+    let is_rule = |row: &Row| row.text.starts_with("──");
+    let bottom = screen.rows.iter().rposition(is_rule)?;
+    let top = screen.rows[..bottom].iter().rposition(is_rule).filter(|top| top + 1 < bottom)?;
+    Some(Ruled {
+        above: &screen.rows[..top],
+        top: &screen.rows[top].text,
+        inside: &screen.rows[top + 1..bottom],
+        below: &screen.rows[bottom + 1..],
+        width: screen.rows[bottom].text.trim_end().chars().count(),
+        reported: screen.reported,
+    })
+}
+
+/// For a screen with no input box.
+pub fn without_box(screen: &Screen, dialog_signs: &[&str]) -> InputBox {
+    let hints = screen.rows.iter().rev().filter(|row| !row.text.trim().is_empty()).take(8);
+    let signed = hints
+        .into_iter()
+        .any(|row| dialog_signs.iter().any(|sign| row.text.to_lowercase().contains(sign)));
+    if signed || screen.reported == Some(Reported::Dialog) {
+        InputBox::Dialog
+    } else {
+        InputBox::Unrecognised
+    }
+}
+
+impl Ruled<'_> {
+    /// Reads the box, whose first row begins with `prompt` cells of decoration and which shows at
+    /// most `visible_rows` rows.
+    pub fn read(&self, prompt: usize, visible_rows: usize) -> InputBox {
+        let first = &self.inside[0];
+        let cells = first.text.chars().zip(first.inks.iter().copied()).skip(prompt);
+        let inks: Vec<Ink> =
+            cells.filter(|(c, _)| !c.is_whitespace()).map(|(_, ink)| ink).collect();
+        // A suggestion is dim, but for the cursor on its first letter. A draft is never dim.
+        let is_ghost = match &inks[..] {
+            [Ink::Reversed, rest @ ..] if !rest.is_empty() => {
+                rest.iter().all(|ink| *ink == Ink::Dim)
+            }
+            all => all.iter().all(|ink| *ink == Ink::Dim),
+        };
+        let scrolled = self.top.contains('↑');
+        let looks_empty = self.inside.len() == 1
+            && !scrolled
+            && (is_ghost || self.reported == Some(Reported::Empty));
+        match self.reported {
+            Some(Reported::Dialog) => InputBox::Dialog,
+            // Word wrap leaves the end of each row unused.
+            None | Some(Reported::Empty) if looks_empty => {
+                InputBox::Empty { room: self.width.saturating_sub(14) * visible_rows }
+            }
+            _ => {
+                let rest = self.inside[1..].iter().map(|row| row.text.trim().to_owned());
+                let rows = [first
+                    .text
+                    .chars()
+                    .skip(if scrolled { 0 } else { prompt })
+                    .collect::<String>()
+                    .trim()
+                    .to_owned()]
+                .into_iter()
+                .chain(rest);
+                InputBox::Holds(
+                    scrolled
+                        .then(|| "…".to_owned())
+                        .into_iter()
+                        .chain(rows)
+                        .collect::<Vec<_>>()
+                        .join("\n"),
+                )
+            }
+        }
+    }
+}
+
+/// Checks every recorded screen of an agent, with styles and without. A `ghost` is empty with
+/// styles, and cannot be told from a draft without.
+#[cfg(test)]
+pub fn assert_samples(agent: &str, expected: &[(&str, &str)], read: fn(&Screen) -> InputBox) {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join(format!("tests/samples/{agent}/screens"));
+    let kind = |screen: Screen| match read(&screen) {
+        InputBox::Empty { .. } => "empty",
+        InputBox::Holds(_) => "draft",
+        InputBox::Dialog => "dialog",
+        InputBox::Unrecognised => "unrecognised",
+    };
+    let captures = crate::system::files::list(&folder)
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|end| end == "ansi"));
+    let mut checked = 0;
+    for path in captures {
+        let name = path.file_stem().unwrap().to_str().unwrap();
+        let (want, _) = expected
+            .iter()
+            .find(|(_, names)| names.split(' ').any(|listed| listed == name))
+            .unwrap_or_else(|| panic!("{name} is not listed"));
+        let styled = kind(crate::system::ansi::screen(&std::fs::read_to_string(&path).unwrap()));
+        let plain =
+            kind(Screen::plain(&std::fs::read_to_string(path.with_extension("txt")).unwrap()));
+        assert_eq!(
+            (styled, plain),
+            if *want == "ghost" { ("empty", "draft") } else { (*want, *want) },
+            "{name}"
+        );
+        checked += 1;
+    }
+    assert_eq!(checked, expected.iter().map(|(_, names)| names.split(' ').count()).sum::<usize>());
+}

@@ -1,0 +1,196 @@
+//! Carrying one errand to an agent: look, record, look again, send. It blocks, so it runs on a worker.
+
+use std::time::{Duration, Instant};
+
+use super::observer::{Depth, Observer};
+use crate::agents::{self, Agent};
+use crate::model::observed::{Channel, Observed, Place, ProcessId};
+use crate::model::request::{Errand, Route};
+use crate::model::screen::InputBox;
+use crate::model::settings::{Delivery, Settings};
+use crate::rules::gate::{self, Inspection, Verdict};
+use crate::system::command::Failure;
+use crate::system::host::Host;
+use crate::system::process::Launch;
+use crate::terminals::{Key, Terminal};
+
+/// An agent takes an Enter that comes sooner after the text for a part of it.
+const SETTLE: Duration = Duration::from_millis(300);
+/// How long the text has to appear in the box.
+const ECHO: Duration = Duration::from_secs(5);
+
+pub struct Courier {
+    settings: Settings,
+    host: Host,
+    observer: Observer,
+    agent: &'static dyn Agent,
+    session_id: String,
+    /// The process that the decision was about.
+    process: Option<ProcessId>,
+    pub errand: Errand,
+    delivery: Delivery,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Outcome {
+    /// Nothing went.
+    Skipped(String),
+    Sent,
+    /// The text is, or may be, in the box.
+    NeedsEnter(String),
+    /// It may or may not have arrived.
+    Unsure(String),
+}
+
+pub struct Examination {
+    pub target: Observed,
+    pub verdict: Verdict,
+}
+
+impl Courier {
+    pub fn new(
+        host: &Host,
+        settings: &Settings,
+        target: &Observed,
+        errand: Errand,
+        delivery: Delivery,
+    ) -> Self {
+        let session_id = target.session.session_id.clone();
+        let settings = Settings {
+            session: vec![session_id.clone()],
+            provider: vec![target.session.provider],
+            ..settings.clone()
+        };
+        Self {
+            observer: Observer::new(host, &settings, None),
+            agent: agents::of(target.session.provider),
+            process: target.facts.process.map(|process| process.id),
+            host: host.clone(),
+            settings,
+            session_id,
+            errand,
+            delivery,
+        }
+    }
+
+    /// The gate's verdict on facts gathered this instant.
+    pub fn examine(&mut self) -> Result<Examination, String> {
+        let (target, inspection) = self.inspect()?;
+        Ok(Examination {
+            verdict: gate::weigh(&target, &self.errand, self.delivery, Some(&inspection)),
+            target,
+        })
+    }
+
+    /// `record` is told how the errand will go, and must have that on disk before it says yes.
+    pub fn deliver(mut self, record: impl FnOnce(String) -> Result<(), String>) -> Outcome {
+        let cleared = self.examine().and_then(|first| {
+            let route = first.verdict.route?;
+            record(describe(route, &first.target))?;
+            let second = self.examine()?;
+            if second.verdict.route? != route
+                || second.target.facts.place != first.target.facts.place
+            {
+                return Err("its terminal changed while the message was being prepared".into());
+            }
+            Ok((route, second.target))
+        });
+        let (route, target) = match cleared {
+            Ok(cleared) => cleared,
+            Err(why) => return Outcome::Skipped(why),
+        };
+        match (
+            route,
+            &target.facts.channel,
+            &target.facts.place,
+            self.errand.text().map(str::to_owned),
+        ) {
+            (Route::Channel, Channel::Open(socket), ..) => {
+                outcome(self.agent.use_channel(socket, &self.session_id, &self.errand))
+            }
+            (Route::Terminal, _, Some(place), None) => {
+                outcome(self.terminal(place).press(place, Key::Escape))
+            }
+            (Route::Terminal, _, Some(place), Some(text)) => self.type_and_submit(place, &text),
+            _ => Outcome::Skipped("it has no route".into()),
+        }
+    }
+
+    fn type_and_submit(&mut self, place: &Place, text: &str) -> Outcome {
+        let typed = outcome(self.terminal(place).type_text(place, text));
+        if typed != Outcome::Sent {
+            return typed;
+        }
+        let typed_at = Instant::now();
+        std::thread::sleep(SETTLE);
+        while typed_at.elapsed() < ECHO
+            && !self
+                .read_box(place)
+                .is_ok_and(|input| gate::holds_exactly(&input, text) || input == InputBox::Dialog)
+        {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        let submitted = self.inspect().and_then(|(target, inspection)| {
+            if target.facts.place.as_ref() != Some(place) {
+                return Err("its pane changed".into());
+            }
+            gate::may_submit(&target, text, &inspection)?;
+            self.terminal(place).press(place, Key::Enter).map_err(|failure| failure.to_string())
+        });
+        submitted.map_or_else(Outcome::NeedsEnter, |()| Outcome::Sent)
+    }
+
+    /// The screen is read last, so that it is the freshest fact of all.
+    fn inspect(&mut self) -> Result<(Observed, Inspection), String> {
+        let sessions = self.observer.look(&self.settings, Depth::GLANCE);
+        let target = sessions
+            .into_iter()
+            .find(|observed| observed.session.session_id == self.session_id)
+            .ok_or("the session is gone")?;
+        let process =
+            target.facts.process.map(|process| process.id).filter(|id| Some(*id) == self.process);
+        let same_program = process
+            .and_then(|id| Launch::of(id.pid, &[]))
+            .is_some_and(|launch| self.agent.is_own(&launch));
+        let mut inspection = Inspection {
+            same_program,
+            input: Err("it has no pane".into()),
+            pastes: false,
+            keystroke_hazard: None,
+        };
+        if let Some(place) = &target.facts.place {
+            inspection.pastes = self.terminal(place).pastes();
+            let screen =
+                self.terminal(place).read_screen(place).map_err(|failure| failure.to_string());
+            let keystrokes = screen.as_ref().ok().filter(|_| !inspection.pastes);
+            inspection.keystroke_hazard = keystrokes
+                .and_then(|screen| self.agent.keystroke_hazard(screen, &target, &self.host));
+            inspection.input = screen.map(|screen| self.agent.read_box(&screen));
+        }
+        Ok((target, inspection))
+    }
+
+    fn read_box(&self, place: &Place) -> Result<InputBox, Failure> {
+        self.terminal(place).read_screen(place).map(|screen| self.agent.read_box(&screen))
+    }
+
+    fn terminal(&self, place: &Place) -> &dyn Terminal {
+        self.observer.terminals.of(place)
+    }
+}
+
+/// Only a failure that is certain to have sent nothing leaves the message to be tried again.
+fn outcome(result: Result<(), Failure>) -> Outcome {
+    match result {
+        Ok(()) => Outcome::Sent,
+        Err(Failure::NotStarted(why)) => Outcome::Skipped(why),
+        Err(Failure::Refused(why) | Failure::Cut(why)) => Outcome::Unsure(why),
+    }
+}
+
+pub fn describe(route: Route, target: &Observed) -> String {
+    match (route, &target.facts.place) {
+        (Route::Terminal, Some(place)) => format!("to {}", place.label()),
+        _ => format!("through {}", agents::of(target.session.provider).channel_name()),
+    }
+}

@@ -1,0 +1,34 @@
+//! Whether a TUI is open, told by file locks. Unlike a connection, a lock is already there when an
+//! engine starts, so a restart cannot slip a message past someone who is watching.
+
+use std::path::{Path, PathBuf};
+
+use crate::rules::Presence;
+use crate::system::files;
+use crate::system::lock::Lock;
+
+#[derive(Clone, Copy)]
+pub enum Sign {
+    Attached,
+    /// The yes in advance.
+    Away,
+}
+
+impl Sign {
+    fn path(self, state_file: &Path) -> PathBuf {
+        files::with_suffix(
+            state_file,
+            if matches!(self, Self::Attached) { "attached" } else { "away" },
+        )
+    }
+
+    /// It shows until the lock is dropped.
+    pub fn show(self, state_file: &Path) -> std::io::Result<Lock> {
+        Lock::share(&self.path(state_file))
+    }
+}
+
+pub fn read(state_file: &Path) -> Presence {
+    let attached = Lock::is_shared(&Sign::Attached.path(state_file));
+    Presence { attached, away: attached && Lock::is_shared(&Sign::Away.path(state_file)) }
+}

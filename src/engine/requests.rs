@@ -1,0 +1,167 @@
+//! Answering what people ask of the engine.
+
+use super::Engine;
+use super::control::Responder;
+use super::courier::{self, Courier};
+use super::dispatch::{Attempt, Origin};
+use crate::model::event::EventKind;
+use crate::model::observed::Observed;
+use crate::model::request::{Deed, Order, Preview, Reply, Request};
+use crate::model::state::{Cause, Consent};
+use crate::model::time::Timestamp;
+use crate::rules::orders::{self, Plan};
+use crate::rules::{Action, mail, wording};
+
+const MAX_QUEUED: usize = 20;
+
+impl Engine {
+    pub(super) fn serve(&mut self, request: Request, responder: Responder) {
+        match request {
+            Request::Activity { session_id, subagent } => {
+                match self.session(&session_id).cloned() {
+                    Some(target) => {
+                        _ = self.dispatch.worker.run(move || {
+                            responder.reply(Reply::Activity {
+                                entries: super::reach::activity(&target, subagent.as_deref()),
+                            });
+                        });
+                    }
+                    None => responder.answer(Err("the engine does not watch that session".into())),
+                }
+            }
+            Request::Pending => responder.reply(Reply::Pending {
+                pending: self.pending(),
+                messaging: self.settings.current.settings.message_agents,
+            }),
+            Request::Refresh => {
+                self.last_full_scan = None;
+                responder.answer(Ok("refreshed".into()));
+            }
+            Request::Preview(order) => match self.plan(&order) {
+                Ok((target, plan)) => self.preview(&target, plan, responder),
+                Err(why) => responder.answer(Err(why)),
+            },
+            Request::Perform(order) => match self.plan(&order).and_then(|(target, plan)| {
+                plan.errand.text().map_or(Ok(()), wording::check_length).map(|()| (target, plan))
+            }) {
+                Ok((target, plan)) if plan.waits => {
+                    responder.answer(self.queue(&target, &order, &plan));
+                }
+                Ok((_, Plan { errand, kind, delivery, .. })) => {
+                    self.start(
+                        &order.session_id,
+                        Attempt {
+                            errand,
+                            kind,
+                            delivery,
+                            origin: Origin::Person(responder, order.message_agents),
+                        },
+                    );
+                }
+                Err(why) => responder.answer(Err(why)),
+            },
+            Request::Reject { id } => responder.answer(self.reject(&id)),
+        }
+    }
+
+    fn plan(&self, order: &Order) -> Result<(Observed, Plan), String> {
+        let target = self.session(&order.session_id).ok_or("the engine does not watch that session; see its session, cwd, provider and folder settings")?;
+        let mail = self
+            .store
+            .state
+            .sessions
+            .get(&order.session_id)
+            .map(|memory| memory.mail.clone())
+            .unwrap_or_default();
+        Ok((target.clone(), orders::plan(order, target, &mail, self.moment())?))
+    }
+
+    fn preview(&self, target: &Observed, plan: Plan, responder: Responder) {
+        let mut courier = Courier::new(
+            &self.settings.origin.host,
+            &self.settings.current.settings,
+            target,
+            plan.errand,
+            plan.delivery,
+        );
+        self.dispatch.worker.run(move || {
+            let reply = courier.examine().map(|seen| {
+                let session = &seen.target.session;
+                let detail = session
+                    .lifecycle_detail
+                    .as_ref()
+                    .map(|detail| format!(" ({detail})"))
+                    .unwrap_or_default();
+                let route = seen.verdict.route.map(|route| courier::describe(route, &seen.target));
+                Reply::Preview(Preview {
+                    target: session.label(),
+                    state: format!("{}{detail}", session.lifecycle),
+                    refusal: route.clone().err().filter(|_| !plan.waits),
+                    route: route.ok(),
+                    checks: seen.verdict.checks,
+                    text: courier.errand.text().map(str::to_owned),
+                })
+            });
+            responder.reply(reply.unwrap_or_else(|reason| Reply::Refused { reason }));
+        });
+    }
+
+    /// Gives a pending message its yes, or adds a person's own to those that wait.
+    fn queue(&mut self, target: &Observed, order: &Order, plan: &Plan) -> Result<String, String> {
+        let mail = self.mail(&order.session_id);
+        let (id, outcome) = match &order.deed {
+            Deed::Confirm { id } => (id.clone(), "confirmed; it goes as soon as its checks pass"),
+            _ if mail.owed.len() >= MAX_QUEUED => {
+                return Err(format!(
+                    "{MAX_QUEUED} messages already wait for this session; reject some first"
+                ));
+            }
+            _ => {
+                let owed = mail::owed(target, Cause::Person, plan.kind, Timestamp::now());
+                let id = owed.id.clone();
+                mail.owed.push(owed);
+                (id, "queued until the turn ends")
+            }
+        };
+        for owed in mail.owed.iter_mut().filter(|owed| owed.id == id) {
+            (owed.consent, owed.text) = (Consent::Given, plan.errand.text().map(str::to_owned));
+            (owed.allowed_by_flag, owed.delivery) =
+                (order.message_agents == Some(true), order.delivery);
+        }
+        self.mode.follow(&id);
+        self.store.save();
+        Ok(format!("{}: {} message {id} {outcome}", target.session.label(), plan.kind))
+    }
+
+    fn reject(&mut self, id: &str) -> Result<String, String> {
+        let mut mails = self
+            .store
+            .state
+            .sessions
+            .iter_mut()
+            .map(|(session_id, memory)| (session_id, &mut memory.mail));
+        let (session_id, mail) = mails
+            .find(|(_, mail)| mail.owed.iter().any(|owed| owed.id == id))
+            .ok_or_else(|| orders::no_longer_pending(id))?;
+        if mail.sending.as_ref().is_some_and(|sending| sending.owed_id.as_deref() == Some(id)) {
+            return Err("too late: it is being sent".into());
+        }
+        let (session_id, owed) = (
+            session_id.clone(),
+            mail::reject(mail, id).ok_or_else(|| orders::no_longer_pending(id))?,
+        );
+        self.due.retain(|due| due.id != id);
+        self.store.save();
+        let target =
+            self.session(&session_id).cloned().unwrap_or_else(|| Observed::gone(&session_id));
+        let action = Action::record(
+            &target,
+            EventKind::MessageSkipped,
+            &format!("the {} message was rejected", owed.kind),
+            Timestamp::now(),
+        );
+        let message = action.event.message.clone();
+        self.act(action);
+        Ok(message)
+    }
+}

@@ -1,0 +1,99 @@
+//! Message texts with `{placeholders}`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::model::Named;
+
+pub const MAX_MESSAGE: usize = 4_000;
+
+named_enum!(Placeholder {
+    Pct = "pct",
+    Minutes = "minutes",
+    HandoffFile = "handoffFile",
+    Now = "now",
+    SessionId = "sessionId",
+    Cwd = "cwd",
+});
+
+macro_rules! handoff_structure {
+    () => {
+        "Open it with the time {now}, session {sessionId} and repo {cwd} with its branch and commit. Then give these \
+         sections: Milestone; Plans and references (with links); State; Decisions; Open questions; Next steps (most \
+         important first)."
+    };
+}
+
+pub const STOP: &str = "[agent-watchdog] This context is {pct}% full. Begin nothing new: bring the present step to a safe end, then stop until the user speaks.";
+
+pub const HANDOFF: &str = concat!(
+    "[agent-watchdog] This context is {pct}% full. Save a handoff as {handoffFile} in the repo root (or in your ",
+    "scratchpad, if the repo has to stay clean), then stop until the user speaks. ",
+    handoff_structure!()
+);
+
+pub const CACHE_HANDOFF: &str = concat!(
+    "[agent-watchdog] The prompt cache for this context ({pct}% full) lapses in about {minutes} min. While it is warm, ",
+    "save a handoff as {handoffFile} in the repo root (or in your scratchpad, if the repo has to stay clean), then ",
+    "stop until the user speaks. ",
+    handoff_structure!()
+);
+
+pub const REMINDER: &str = "[agent-watchdog] The handoff that was asked for has not appeared. Save it as {handoffFile} in the repo root now, then stop until the user speaks.";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline, extend("maxLength" = MAX_MESSAGE))]
+pub struct Template(pub String);
+
+impl Template {
+    /// In one pass, so that a value which looks like a placeholder stays as it is.
+    pub fn fill(&self, value: impl Fn(Placeholder) -> String) -> String {
+        pieces(&self.0)
+            .map(|(text, name)| {
+                text.to_owned()
+                    + &name.and_then(Placeholder::from_name).map(&value).unwrap_or_default()
+            })
+            .collect()
+    }
+}
+
+impl TryFrom<String> for Template {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if let Some(unknown) = pieces(&text)
+            .filter_map(|(_, name)| name)
+            .find(|name| Placeholder::from_name(name).is_none())
+        {
+            return Err(format!(
+                "unknown placeholder `{{{unknown}}}`, expected one of `{{{}}}`",
+                Placeholder::NAMES.join("}`, `{")
+            ));
+        }
+        if text.chars().count() > MAX_MESSAGE {
+            return Err(format!(
+                "is longer than the limit of {MAX_MESSAGE} characters; shorten it"
+            ));
+        }
+        Ok(Self(text))
+    }
+}
+
+/// Runs of text, each with the `{name}` that ends it. Braces around anything but a word are text.
+fn pieces(mut rest: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    std::iter::from_fn(move || {
+        let is_word = |name: &&str| {
+            !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'))
+        };
+        let next = rest.match_indices('{').find_map(|(open, _)| {
+            Some((open, rest[open + 1..].split_once('}').filter(|(name, _)| is_word(name))?))
+        });
+        match next {
+            Some((open, (name, after))) => {
+                Some((&std::mem::replace(&mut rest, after)[..open], Some(name)))
+            }
+            None => Some((std::mem::take(&mut rest), None)).filter(|(text, _)| !text.is_empty()),
+        }
+    })
+}

@@ -1,0 +1,79 @@
+//! What a person's order comes to. It skips the wake-loop guard, and nothing else.
+
+use super::{Moment, gate, mail, wording};
+use crate::model::observed::Observed;
+use crate::model::request::{Deed, Errand, Order};
+use crate::model::session::Lifecycle;
+use crate::model::settings::Delivery;
+use crate::model::state::Mail;
+use crate::model::status::MessageKind;
+
+const RETRY: &str = "Your last turn did not get to its end. Try it again, from where it stopped.";
+
+pub struct Plan {
+    pub errand: Errand,
+    pub kind: MessageKind,
+    pub delivery: Delivery,
+    /// It joins the pending messages, and goes when it can.
+    pub waits: bool,
+}
+
+pub fn plan(
+    order: &Order,
+    observed: &Observed,
+    mail: &Mail,
+    moment: Moment<'_>,
+) -> Result<Plan, String> {
+    let Moment { settings, now, .. } = moment;
+    if !order.message_agents.unwrap_or(settings.message_agents) {
+        return Err(gate::MESSAGING_OFF.into());
+    }
+    let standard = |kind| (kind, mail::standard_text(kind, observed, settings, now));
+    let (mut model, mut effort, mut waits) = (
+        None,
+        None,
+        order.after_turn
+            && !matches!(observed.session.lifecycle, Lifecycle::Idle | Lifecycle::Error),
+    );
+    let delivery = order.delivery.unwrap_or(settings.delivery);
+    let (kind, text) = match &order.deed {
+        Deed::Handoff => standard(MessageKind::Handoff),
+        Deed::Stop => standard(MessageKind::Stop),
+        Deed::Message => standard(MessageKind::Message),
+        Deed::Confirm { id } => {
+            let owed = mail
+                .owed
+                .iter()
+                .find(|owed| owed.id == *id)
+                .ok_or_else(|| no_longer_pending(id))?;
+            mail::holds(&owed.cause, observed, mail, moment)
+                .map_err(|why| format!("that message has lapsed: {why}"))?;
+            waits = true;
+            (owed.kind, mail::text_of(owed, observed, settings, now))
+        }
+        Deed::Retry { model: chosen_model, effort: chosen_effort } => {
+            gate::may_retry(observed)?;
+            (model, effort, waits) = (chosen_model.clone(), chosen_effort.clone(), false);
+            (MessageKind::Message, wording::sendable(RETRY))
+        }
+        Deed::Interrupt { subagent } => {
+            return Ok(Plan {
+                errand: Errand::Interrupt { subagent: subagent.clone() },
+                kind: MessageKind::Message,
+                delivery,
+                waits: false,
+            });
+        }
+    };
+    if waits && order.after_turn {
+        gate::may_queue(observed, delivery)?;
+    }
+    let text = order.text.as_deref().map_or(text, wording::sendable);
+    Ok(Plan { errand: Errand::Say { text, model, effort }, kind, delivery, waits })
+}
+
+pub fn no_longer_pending(id: &str) -> String {
+    format!(
+        "no message {id:?} is pending; it may have gone or lapsed (see `agent-watchdog pending`)"
+    )
+}
