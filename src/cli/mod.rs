@@ -23,6 +23,7 @@ mod integrate;
 mod pending;
 mod resume;
 mod send;
+mod setup;
 mod status;
 mod table;
 mod watch;
@@ -84,6 +85,8 @@ enum Command {
     /// Check, show and change settings
     #[command(subcommand)]
     Config(config::Action),
+    #[command(flatten)]
+    Setup(setup::Command),
     /// Install Claude Code's status-line tap or Pi's extension, for exact figures
     Integrate(integrate::Args),
     #[command(hide = true)]
@@ -139,6 +142,7 @@ fn dispatch() -> Result<ExitCode> {
         Some(Command::Retry(args)) => send::retry(&args, &context),
         Some(Command::Resume(args)) => resume::run(&args, &context),
         Some(Command::Config(action)) => config::run(&action, &context),
+        Some(Command::Setup(command)) => setup::run(&command, &context),
         Some(Command::Integrate(args)) => integrate::run(&args, &context),
         Some(Command::Tap(args)) => Ok(integrate::tap(&args)),
     }

@@ -12,6 +12,7 @@ pub mod lock;
 pub mod logging;
 pub mod probe;
 pub mod process;
+pub mod service;
 pub mod signals;
 pub mod socket;
 pub mod watcher;

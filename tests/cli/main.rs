@@ -9,5 +9,6 @@ mod claude_discovery;
 mod claude_state;
 mod generated;
 mod settings;
+mod setup;
 mod status;
 mod support;

@@ -1,0 +1,151 @@
+//! The installed service, and the engine that is running, whoever started it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::findings::{Area, Findings};
+use crate::cli::setup::job;
+use crate::model::status::Status;
+use crate::model::time::{self, Timestamp};
+use crate::settings::Origin;
+use crate::settings::reload::LiveSettings;
+use crate::system::files::{self, MIB};
+use crate::system::service::{self, Job, Role, State};
+use crate::system::{host, process};
+
+const REINSTALL: &str = "run `agent-watchdog install` again from this shell";
+const RESTART: &str = "agent-watchdog service restart";
+/// Process start times are coarse, and a heartbeat can be a little late.
+const SLACK: Duration = Duration::from_secs(5);
+
+/// Returns what a live engine has published, if there is one.
+pub fn check(live: &LiveSettings, findings: &mut Findings) -> Option<Status> {
+    let installed = service::is_installed(&live.origin.host);
+    let service_pid = installed.then(|| check_service(&live.origin, findings)).flatten();
+    let path = &live.current.status_file;
+    let Some((pid, status)) = published(path) else {
+        if service_pid.is_some() {
+            findings.note(
+                Area::Daemon,
+                format!(
+                    "it has published nothing in {}, so what it can reach is unknown",
+                    path.display()
+                ),
+                "if it has just started, ask again; else install without --no-status-file",
+            );
+        } else if !installed {
+            findings.note(
+                Area::Daemon,
+                "none is running or installed, so nothing is watching",
+                "agent-watchdog install",
+            );
+        }
+        return None;
+    };
+    let silence = Timestamp::now().since(status.at);
+    if silence > Duration::from_millis(status.interval_ms).saturating_mul(3) + SLACK {
+        let silence = time::brief(silence);
+        findings.fault(
+            Area::Daemon,
+            format!("the engine (pid {pid}) has published nothing for {silence}"),
+            format!("run `{RESTART}`, or end that process if you started it"),
+        );
+        return None;
+    }
+    findings.ok(Area::Daemon, format!("an engine (pid {pid}) is publishing {}", path.display()));
+    if !installed {
+        findings.note(Area::Daemon, "it will not start at login", "agent-watchdog install");
+    } else if service_pid.is_some_and(|own| own != pid) {
+        findings.note(
+            Area::Daemon,
+            "that engine is not the service, which waits for it to stop",
+            "quit the TUI or `watch` that you started",
+        );
+    }
+    check_its_settings(&status, live, findings);
+    Some(status)
+}
+
+fn published(path: &Path) -> Option<(u32, Status)> {
+    let status: Status = files::read_json(path, 32 * MIB).ok()?;
+    let pid = status.daemon_pid.filter(|_| status.stopped_at.is_none())?;
+    // A process that began after the last heartbeat has only inherited the pid.
+    (process::probe(pid)?.started_at.since(status.at) < SLACK).then_some((pid, status))
+}
+
+fn check_its_settings(status: &Status, live: &LiveSettings, findings: &mut Findings) {
+    let own_error = live.error.as_ref().map(|error| &error.path);
+    match &status.config_error {
+        Some(error) if Some(&error.path) == own_error => {}
+        Some(error) => findings.fault(
+            Area::Daemon,
+            format!("it ignores config file {}: {}", error.path, error.message),
+            "correct the file; the daemon reads it again by itself",
+        ),
+        None if status.config_file.as_ref().is_some_and(|file| file.changed_since_load) => {
+            findings.note(Area::Daemon, "a changed setting waits for a restart", RESTART);
+        }
+        None => {}
+    }
+}
+
+/// Returns the pid of the service's process.
+fn check_service(origin: &Origin, findings: &mut Findings) -> Option<u32> {
+    let manager = service::manager(&origin.host, None);
+    let name = format!("the {} service {}", manager.kind(), manager.name(Role::Daemon));
+    let state = manager.state(Role::Daemon);
+    match &state {
+        Ok(state @ State::Running { .. }) => {
+            findings.ok(Area::Daemon, format!("{name} is {state}"));
+        }
+        Ok(state @ State::Failing { .. }) => findings.fault(
+            Area::Daemon,
+            format!("{name} is {state}"),
+            format!("read {}, then run `{RESTART}`", manager.error_log()),
+        ),
+        Ok(state) => {
+            findings.fault(
+                Area::Daemon,
+                format!("{name} is {state}"),
+                "agent-watchdog service start",
+            );
+        }
+        Err(error) => findings.fault(
+            Area::Daemon,
+            format!("the state of {name} is unknown: {error:#}"),
+            "run doctor from your own login session, not through su or sudo",
+        ),
+    }
+    match manager.installed_job(Role::Daemon) {
+        Ok(job) => check_job(&job, origin, findings),
+        Err(error) => findings.fault(Area::Daemon, format!("{error:#}"), REINSTALL),
+    }
+    if let Ok(State::Running { pid }) = state { Some(pid) } else { None }
+}
+
+/// A job is fixed at install, and the machine moves on.
+fn check_job(job: &Job, Origin { host, file, .. }: &Origin, findings: &mut Findings) {
+    let program = Path::new(job.command.first().map_or("", String::as_str));
+    let own = host.own_program().and_then(|own| Ok(own.canonicalize()?)).ok();
+    if !host::is_executable(program) {
+        let message = format!("the service runs {}, which is gone", program.display());
+        findings.fault(Area::Daemon, message, REINSTALL);
+    } else if program.canonicalize().ok() != own {
+        let message = format!("the service runs {}, not this program", program.display());
+        findings.note(Area::Daemon, message, REINSTALL);
+    }
+    for (name, value) in job::folder_variables(host) {
+        if job.environment.get(name).map(Path::new) != Some(&value) {
+            let message = format!("{name} is {} here, but not in the service", value.display());
+            findings.note(Area::Daemon, message, REINSTALL);
+        }
+    }
+    let config = job.command.iter().skip_while(|word| *word != "--config").nth(1);
+    if let Some(config) = config.filter(|config| file.as_deref() != Some(Path::new(config))) {
+        findings.note(
+            Area::Daemon,
+            format!("the service reads {config}, which was not checked"),
+            "give doctor that file with --config",
+        );
+    }
+}

@@ -1,0 +1,88 @@
+//! `doctor`: looks at everything that the watchdog depends on. It changes nothing.
+
+mod daemon;
+mod findings;
+mod reach;
+mod sessions;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use rustix::fs::Access;
+
+use self::findings::{Area, Findings};
+use crate::cli::Context;
+use crate::engine::observer::{Depth, Observer};
+use crate::settings::reload::LiveSettings;
+use crate::settings::{Origin, Resolved};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also send a notification, to see whether it shows
+    #[arg(long)]
+    test_notification: bool,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+    let (host, mut findings) = (context.host(), Findings::default());
+    let live = LiveSettings::load(context.origin.clone(), true)?;
+    check_settings(&live, &mut findings);
+    check_storage(&live.current, &mut findings);
+
+    let settings = &live.current.settings;
+    let mut observer = Observer::new(host, settings, None);
+    let sessions = observer.look(settings, Depth::GLANCE);
+    sessions::check_agents(host, settings, &mut findings);
+    sessions::check_sessions(&sessions, &observer.findings.skipped, settings, &mut findings);
+
+    let published = daemon::check(&live, &mut findings);
+    reach::check_problems(&observer.findings.problems, published.as_ref(), &mut findings);
+    reach::check_terminals(&observer, published.as_ref(), &mut findings);
+    reach::check_notifications(host, &observer.terminals, &mut findings);
+    if args.test_notification {
+        reach::send_test(host, &observer.terminals, settings, &mut findings);
+    }
+    findings.print(context)
+}
+
+fn check_settings(live: &LiveSettings, findings: &mut Findings) {
+    let (Origin { file, .. }, summary) = (&live.origin, live.current.settings.summary());
+    let source = match (&live.error, file) {
+        (Some(error), _) => {
+            return findings.fault(
+                Area::Settings,
+                format!("config file {}: {}", error.path, error.message),
+                "correct the file, or delete it to go back to the defaults; the checks below use the defaults",
+            );
+        }
+        (None, Some(file)) if file.exists() => format!("{} is valid", file.display()),
+        (None, Some(file)) => format!("there is no {}, so the defaults apply", file.display()),
+        (None, None) => "no file is read".into(),
+    };
+    findings.ok(Area::Settings, format!("{source}: {summary}"));
+    if live.current.settings.dry_run {
+        findings.note(
+            Area::Settings,
+            "dry-run is on, so nobody is notified and nothing is sent",
+            "agent-watchdog config unset dry-run",
+        );
+    }
+}
+
+fn check_storage(resolved: &Resolved, findings: &mut Findings) {
+    for (key, file) in
+        [("state-file", &resolved.state_file), ("status-file", &resolved.status_file)]
+    {
+        let Some(folder) = file.ancestors().skip(1).find(|path| path.exists()) else { continue };
+        if file.is_dir()
+            || !folder.is_dir()
+            || rustix::fs::access(folder, Access::WRITE_OK).is_err()
+        {
+            findings.fault(
+                Area::Settings,
+                format!("{} cannot be written", file.display()),
+                format!("check {}, or set {key} to another place", folder.display()),
+            );
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! What this process and the daemon can reach. The two can differ: cmux admits only what it started.
+
+use std::collections::BTreeSet;
+
+use super::findings::{Area, Findings};
+use crate::engine::notifier::{self, Route};
+use crate::engine::observer::Observer;
+use crate::model::Named;
+use crate::model::observed::Notification;
+use crate::model::settings::Settings;
+use crate::model::status::{Problem, ProblemKind, Status};
+use crate::model::text;
+use crate::system::host::Host;
+use crate::terminals::Terminals;
+
+fn area_of(kind: ProblemKind) -> Area {
+    match kind {
+        ProblemKind::Cmux | ProblemKind::Tmux => Area::Terminals,
+        ProblemKind::Notifications => Area::Notifications,
+        ProblemKind::Transcript | ProblemKind::Registry | ProblemKind::Store => Area::Sessions,
+        ProblemKind::Agent => Area::Agents,
+        _ => Area::Daemon,
+    }
+}
+
+pub fn check_problems(own: &BTreeSet<Problem>, daemon: Option<&Status>, findings: &mut Findings) {
+    let reported = daemon.map(|status| status.problems.as_slice()).unwrap_or_default();
+    for Problem { kind, message, fix } in reported {
+        let message = format!("the daemon reports: {message}");
+        // Without file events it only notices changes a little later.
+        if *kind == ProblemKind::FileEvents {
+            findings.note(area_of(*kind), message, fix);
+        } else {
+            findings.fault(area_of(*kind), message, fix);
+        }
+    }
+    for Problem { kind, message, fix } in own.iter().filter(|own| !reported.contains(own)) {
+        if daemon.is_some() && area_of(*kind) == Area::Terminals {
+            findings.note(Area::Terminals, format!("from this shell: {message}"), fix);
+        } else {
+            findings.fault(area_of(*kind), message, fix);
+        }
+    }
+}
+
+pub fn check_terminals(observer: &Observer, daemon: Option<&Status>, findings: &mut Findings) {
+    if observer.terminals.iter().all(|terminal| terminal.program().is_none()) {
+        findings.note(
+            Area::Terminals,
+            "neither cmux nor tmux is installed, so there is no focus, pill or typing",
+            "install one and run your agents in it; set cmux-path if cmux is in an unusual place",
+        );
+    }
+    for terminal in observer.terminals.iter() {
+        let kind = terminal.kind();
+        let Some(program) = terminal.program() else { continue };
+        let is_about_it = |problem: &Problem| problem.kind.name() == kind.name();
+        if observer.findings.problems.iter().any(is_about_it) {
+            continue;
+        }
+        let panes = observer.panes.iter().filter(|pane| pane.place.terminal == kind).count();
+        let name = format!("{kind} ({})", program.display());
+        if panes == 0 {
+            findings.ok(Area::Terminals, format!("{name} is installed, with nothing open"));
+            continue;
+        }
+        let panes = text::counted(panes, "pane");
+        findings.ok(Area::Terminals, format!("{name} answers this shell, with {panes}"));
+        match daemon {
+            Some(status) if status.problems.iter().any(is_about_it) => {}
+            Some(_) => {
+                findings.ok(Area::Terminals, format!("the daemon reports no trouble with {kind}"));
+            }
+            None => findings.note(
+                Area::Terminals,
+                format!("whether {kind} also answers a daemon is unknown until one is running"),
+                "start the service, then run doctor again",
+            ),
+        }
+    }
+}
+
+pub fn check_notifications(host: &Host, terminals: &Terminals, findings: &mut Findings) {
+    let routes: Vec<String> = notifier::routes(host, terminals).iter().map(Route::name).collect();
+    if routes.is_empty() {
+        findings.fault(Area::Notifications, "no notifier is installed", notifier::FIX);
+    } else {
+        let routes = routes.join(", then ");
+        findings.ok(
+            Area::Notifications,
+            format!("they go by {routes}; `agent-watchdog doctor --test-notification` sends one"),
+        );
+    }
+}
+
+pub fn send_test(host: &Host, terminals: &Terminals, settings: &Settings, findings: &mut Findings) {
+    if settings.dry_run {
+        return findings.note(
+            Area::Notifications,
+            "no test was sent in a dry-run",
+            "add --no-dry-run",
+        );
+    }
+    let note = Notification {
+        title: "agent-watchdog test".into(),
+        body: "Alerts will look like this.".into(),
+        urgent: false,
+        place: None,
+    };
+    match notifier::notify(host, terminals, &note) {
+        Ok(route) => {
+            findings.ok(Area::Notifications, format!("{route} took a test from this shell"));
+        }
+        Err(why) => {
+            findings.fault(
+                Area::Notifications,
+                format!("the test reached nobody: {why}"),
+                notifier::FIX,
+            );
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! `install`: work out and check everything first, then write it, load it and see that it stays.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use serde::Serialize;
+
+use super::migration::Migration;
+use super::{Report, job, menubar_program, warn};
+use crate::cli::{Context, print_json, usage_error};
+use crate::model::settings::Settings;
+use crate::model::text;
+use crate::model::time::Timestamp;
+use crate::settings::file::{self, Change};
+use crate::system::files::{self, Durability};
+use crate::system::service::{Job, Kind, Manager, Role, Warnings};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show what would be written, and change nothing
+    #[arg(long)]
+    print: bool,
+    /// The service manager [default: launchd on macOS, else systemd]
+    #[arg(long, value_name = "MANAGER")]
+    service: Option<Kind>,
+    /// Also start this program, a viewer of your own, at login
+    #[arg(long, value_name = "PATH")]
+    menubar_bin: Option<PathBuf>,
+    /// Have the daemon write no status file
+    #[arg(long)]
+    no_status_file: bool,
+}
+
+#[derive(Serialize)]
+struct Document {
+    path: String,
+    content: String,
+}
+
+#[derive(Serialize)]
+struct JobFile {
+    #[serde(skip)]
+    role: Role,
+    #[serde(flatten)]
+    document: Document,
+}
+
+#[derive(Serialize)]
+struct Plan {
+    service: Kind,
+    jobs: Vec<JobFile>,
+    notices: Vec<String>,
+    warnings: Warnings,
+    /// The settings file, if it changes.
+    settings: Option<Document>,
+    #[serde(skip)]
+    changes: Vec<Change>,
+    /// Where to keep an installed file that cannot be read, since it may hold someone's settings.
+    #[serde(skip)]
+    rescue: Option<PathBuf>,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+    let manager = args.service.unwrap_or(Kind::NATIVE).manager(context.host());
+    let plan = Plan::new(args, context, manager.as_ref())?;
+    if !args.print {
+        return Report::of(context, |report| plan.carry_out(manager.as_ref(), report));
+    }
+    if context.json {
+        print_json(&plan)?;
+    } else {
+        plan.print();
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Plan {
+    fn new(args: &Args, context: &Context, manager: &dyn Manager) -> Result<Self> {
+        let (host, origin) = (context.host(), &context.origin);
+        if let (None, Some(key)) = (&origin.file, origin.flags.keys().next()) {
+            return Err(usage_error(format!(
+                "install saves {key} in the settings file, and with --no-config there is none; leave one of them out"
+            )));
+        }
+        let viewer = menubar_program(args.menubar_bin.as_deref(), host)?;
+        let command = job::daemon_command(context, args.no_status_file)?;
+
+        let (mut migration, mut rescue) = (Migration::default(), None);
+        match manager.has(Role::Daemon).then(|| manager.installed_job(Role::Daemon)) {
+            None => {}
+            Some(Ok(old)) => {
+                migration = Migration::plan(&old.command, &command, manager.kind(), origin);
+            }
+            Some(Err(error)) => {
+                let suffix = format!("broken-{}", Timestamp::now().millis());
+                let aside = rescue.insert(files::with_suffix(&manager.file(Role::Daemon), &suffix));
+                migration.notices.push(format!("kept {}, since {error:#}", aside.display()));
+            }
+        }
+        let Migration { mut changes, notices } = migration;
+        changes.extend(origin.flags.iter().map(|(key, value)| (key.clone(), Some(value.clone()))));
+        let (settings, settings_file) = settings_after(&changes, context)?;
+
+        let job_file = |role, job: Job| -> Result<JobFile> {
+            let document = Document::new(&manager.file(role), manager.render(role, &job)?);
+            Ok(JobFile { role, document })
+        };
+        let mut jobs = vec![job_file(Role::Daemon, job::daemon(command, host, &settings)?)?];
+        if let Some(viewer) = viewer {
+            jobs.push(job_file(Role::Menubar, job::menubar(&viewer, host, &settings)?)?);
+        }
+        let json_is_baked = "--json also goes to the daemon, which will fill the service's log with snapshots; install without it to stop that";
+        Ok(Self {
+            service: manager.kind(),
+            jobs,
+            notices,
+            warnings: context.json.then(|| json_is_baked.into()).into_iter().collect(),
+            settings: settings_file,
+            changes,
+            rescue,
+        })
+    }
+
+    fn print(&self) {
+        for job in &self.jobs {
+            say!("{}", job.document.content.trim_end());
+        }
+        for notice in &self.notices {
+            say!("would have {}", text::clean(notice));
+        }
+        if let Some(Document { path, content }) = &self.settings {
+            say!("would write {}:\n{}", text::clean(path), content.trim_end());
+        }
+        warn(&self.warnings);
+    }
+
+    fn carry_out(self, manager: &dyn Manager, report: &mut Report) -> Result<()> {
+        manager.reach()?;
+        report.warnings = self.warnings;
+        // Before the job's file, which may be the only other place where these settings are.
+        if let Some(Document { path, .. }) = &self.settings {
+            file::edit(Path::new(path), &self.changes)?;
+            report.done.push(format!("wrote {path}"));
+        }
+        if let Some(aside) = &self.rescue {
+            std::fs::rename(manager.file(Role::Daemon), aside)
+                .with_context(|| format!("cannot write {}", aside.display()))?;
+        }
+        report.done.extend(self.notices);
+        for JobFile { role, document: Document { path, content } } in self.jobs {
+            files::write_atomic(Path::new(&path), content.as_bytes(), Durability::Synced)
+                .with_context(|| format!("cannot write {path}"))?;
+            report.done.push(format!("wrote {path}"));
+            manager.load(role, &mut report.warnings)?;
+            report.done.push(format!("{} is {}", manager.name(role), manager.verify(role)?));
+        }
+        report.done.push("`agent-watchdog doctor` shows what the daemon can reach".into());
+        Ok(())
+    }
+}
+
+impl Document {
+    /// A path that is not UTF-8 never gets as far as being written, since no job can hold it.
+    fn new(path: &Path, content: String) -> Self {
+        Self { path: path.to_string_lossy().into_owned(), content }
+    }
+}
+
+/// The settings that the daemon will have, and the file if `changes` make it differ.
+fn settings_after(changes: &[Change], context: &Context) -> Result<(Settings, Option<Document>)> {
+    let Some(path) = context.origin.file.as_deref().filter(|_| !changes.is_empty()) else {
+        return Ok((context.settings()?.current.settings, None));
+    };
+    let merged = file::edited(path, changes)?;
+    let settings = context.origin.resolve(&merged)?.settings;
+    let differs = merged != file::read_unchecked(path)?;
+    Ok((settings, differs.then(|| Document::new(path, file::render(&merged.into())))))
+}

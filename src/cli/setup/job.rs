@@ -1,0 +1,90 @@
+//! What the service runs, and in what environment.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::agents;
+use crate::cli::Context;
+use crate::cli::watch::SERVICE_VARIABLE;
+use crate::model::session::TerminalKind;
+use crate::model::settings::Settings;
+use crate::system::desktop::Notifier;
+use crate::system::host::Host;
+use crate::system::service::{Job, path_text};
+use crate::terminals::Terminals;
+
+const USUAL_PATH: [&str; 4] = ["/opt/homebrew/bin", "/usr/local/bin", "/usr/bin", "/bin"];
+/// With the agents' own, these are all that is copied from the shell. Each names a folder, so no
+/// secret can reach a job's file.
+const FOLDER_VARIABLES: [&str; 3] =
+    ["PI_CODING_AGENT_SESSION_DIR", "CMUX_AGENT_HOOK_STATE_DIR", "TMUX_TMPDIR"];
+/// These count only when they are absolute.
+const XDG_VARIABLES: [&str; 2] = ["XDG_CONFIG_HOME", "XDG_STATE_HOME"];
+
+/// No setting is on it: a flag would beat every later edit of the file.
+pub fn daemon_command(context: &Context, no_status_file: bool) -> Result<Vec<String>> {
+    let host = context.host();
+    let mut command = vec![path_text(&host.own_program()?)?, "watch".into()];
+    match &context.origin.file {
+        None => command.push("--no-config".into()),
+        Some(file) if *file == host.config_file() => {}
+        Some(file) => command.extend(["--config".into(), path_text(file)?]),
+    }
+    command.extend(no_status_file.then(|| "--no-status-file".into()));
+    command.extend(context.json.then(|| "--json".into()));
+    command.push("--tolerate-config-error".into());
+    Ok(command)
+}
+
+pub fn daemon(command: Vec<String>, host: &Host, settings: &Settings) -> Result<Job> {
+    let mut environment = environment(host, settings)?;
+    environment.insert(SERVICE_VARIABLE.into(), "1".into());
+    Ok(Job { command, environment })
+}
+
+pub fn menubar(program: &Path, host: &Host, settings: &Settings) -> Result<Job> {
+    Ok(Job { command: vec![path_text(program)?], environment: environment(host, settings)? })
+}
+
+/// The variables of this shell that move something that the daemon must find.
+pub fn folder_variables(host: &Host) -> impl Iterator<Item = (&'static str, PathBuf)> {
+    let xdg = XDG_VARIABLES
+        .into_iter()
+        .filter(|name| host.var(name).is_some_and(|value| Path::new(value).is_absolute()));
+    let roots = agents::ALL.iter().map(|agent| agent.root_variable().0);
+    roots.chain(FOLDER_VARIABLES).chain(xdg).filter_map(|name| Some((name, host.path_var(name)?)))
+}
+
+fn environment(host: &Host, settings: &Settings) -> Result<BTreeMap<String, String>> {
+    folder_variables(host)
+        .chain([("HOME", host.home.clone()), ("PATH", search_path(host, settings)?)])
+        .map(|(name, value)| Ok((name.to_owned(), path_text(&value)?)))
+        .collect()
+}
+
+/// The folders of cmux and this program, of any other tool that is in an unusual place, then the usual ones.
+fn search_path(host: &Host, settings: &Settings) -> Result<PathBuf> {
+    let folder_of = |program: &PathBuf| program.parent().map(Path::to_owned);
+    let usual = USUAL_PATH.map(PathBuf::from);
+    let terminals = Terminals::new(host, settings);
+    let (cmux, others): (Vec<_>, Vec<_>) =
+        terminals.iter().partition(|terminal| terminal.kind() == TerminalKind::Cmux);
+    let own = host.own_program()?;
+    let first = cmux.iter().filter_map(|cmux| cmux.program()).chain([&own]).filter_map(folder_of);
+    let unusual = others
+        .iter()
+        .filter_map(|terminal| terminal.program().cloned())
+        .chain(Notifier::ALL.iter().filter_map(|notifier| host.find_program(notifier.program())))
+        .filter_map(|program| folder_of(&program))
+        .filter(|folder| !usual.contains(folder));
+    let mut folders = Vec::new();
+    for folder in first.chain(unusual).chain(usual.clone()) {
+        // PATH has no way to spell a colon.
+        if !folders.contains(&folder) && !folder.to_string_lossy().contains(':') {
+            folders.push(folder);
+        }
+    }
+    Ok(std::env::join_paths(folders)?.into())
+}

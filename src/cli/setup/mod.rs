@@ -1,0 +1,97 @@
+//! Getting the program onto a machine, keeping it running, and finding out why it is not.
+
+mod completions;
+mod doctor;
+mod install;
+mod job;
+mod link;
+mod man;
+mod migration;
+mod service;
+mod uninstall;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{Context, print_json, usage_error};
+use crate::model::text;
+use crate::system::host::{self, Host};
+use crate::system::service::Warnings;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run the daemon now and at every login. Settings given as flags are saved to the file
+    Install(install::Args),
+    /// Stop the daemon and remove its service. Settings are kept
+    Uninstall(uninstall::Args),
+    /// Put this program on your PATH with a symlink
+    Link(link::Args),
+    /// Start, stop, restart or ask after the installed daemon
+    Service(service::Args),
+    /// Check everything that the watchdog depends on, and say how to fix what is wrong
+    Doctor(doctor::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    /// Print the manual page
+    Man(man::Args),
+}
+
+pub fn run(command: &Command, context: &Context) -> Result<ExitCode> {
+    match command {
+        Command::Install(args) => install::run(args, context),
+        Command::Uninstall(args) => uninstall::run(args, context),
+        Command::Link(args) => link::run(args, context),
+        Command::Service(args) => service::run(args, context),
+        Command::Doctor(args) => doctor::run(args, context),
+        Command::Completions(args) => Ok(completions::run(args)),
+        Command::Man(args) => man::run(args, context),
+    }
+}
+
+/// What a command of several steps has done.
+#[derive(Default, Serialize)]
+struct Report {
+    ok: bool,
+    done: Vec<String>,
+    warnings: Warnings,
+    error: Option<String>,
+}
+
+impl Report {
+    /// Runs `steps` and tells what they did, also when one of them fails.
+    fn of(context: &Context, steps: impl FnOnce(&mut Self) -> Result<()>) -> Result<ExitCode> {
+        let mut report = Self::default();
+        let outcome = steps(&mut report);
+        report.ok = outcome.is_ok();
+        report.error = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        if context.json {
+            print_json(&report)?;
+        } else {
+            for line in &report.done {
+                say!("{}", text::clean(line));
+            }
+            warn(&report.warnings);
+        }
+        outcome.map(|()| ExitCode::SUCCESS)
+    }
+}
+
+fn warn(warnings: &[String]) {
+    for warning in warnings {
+        remark!("warning: {}", text::clean(warning));
+    }
+}
+
+/// The absolute path of what `--menubar-bin` names.
+fn menubar_program(given: Option<&Path>, host: &Host) -> Result<Option<PathBuf>> {
+    match given.map(|path| host.absolute(path, None)) {
+        Some(path) if !host::is_executable(&path) => Err(usage_error(format!(
+            "--menubar-bin: {} is not an executable file; build your viewer first, and give the path of its program",
+            path.display()
+        ))),
+        program => Ok(program),
+    }
+}

@@ -1,0 +1,240 @@
+//! The background service. Each service manager is one file behind [`Manager`].
+
+mod launchd;
+mod systemd;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::Serialize;
+
+use super::command::{Command, Failure};
+use super::files::{self, MIB};
+use super::host::Host;
+
+const POLL: Duration = Duration::from_millis(250);
+/// A manager's command can block for as long as the job takes to stop.
+const COMMAND_PATIENCE: Duration = Duration::from_secs(40);
+const START_POLLS: u32 = 8;
+const BY_HAND: &str = "without a service manager, run `agent-watchdog watch --tolerate-config-error` from your login session, or in a tmux window";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Launchd,
+    Systemd,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verb {
+    Start,
+    Stop,
+    Restart,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    /// Started at login, and again whenever it exits.
+    Daemon,
+    /// The user's own viewer. Started at login, and left alone once quit.
+    Menubar,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Job {
+    /// The program, then its arguments.
+    pub command: Vec<String>,
+    pub environment: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "state", rename_all = "lowercase")]
+pub enum State {
+    Running {
+        pid: u32,
+    },
+    /// The manager holds the job, and reports neither a process nor a failure.
+    Loaded,
+    Failing {
+        reason: String,
+    },
+    Stopping,
+    Stopped,
+}
+
+/// What went less than well on the way, without being a failure.
+pub type Warnings = Vec<String>;
+
+pub trait Manager {
+    fn kind(&self) -> Kind;
+
+    fn name(&self, role: Role) -> &'static str;
+
+    fn file(&self, role: Role) -> PathBuf;
+
+    fn render(&self, role: Role, job: &Job) -> Result<String>;
+
+    fn parse(&self, content: &[u8]) -> Result<Job>;
+
+    /// Where to read what the daemon said as it failed.
+    fn error_log(&self) -> String;
+
+    /// Fails, saying what to do, if this manager cannot be used here. It changes nothing.
+    fn reach(&self) -> Result<()>;
+
+    fn state(&self, role: Role) -> Result<State>;
+
+    /// Puts the job's file in force, now and at every login, in place of any older copy.
+    fn load(&self, role: Role, warnings: &mut Warnings) -> Result<()>;
+
+    /// Stops the job and deletes its file.
+    fn remove(&self, role: Role, warnings: &mut Warnings) -> Result<()>;
+
+    fn apply(&self, verb: Verb) -> Result<()>;
+}
+
+impl dyn Manager + '_ {
+    pub fn has(&self, role: Role) -> bool {
+        self.file(role).symlink_metadata().is_ok()
+    }
+
+    pub fn installed_job(&self, role: Role) -> Result<Job> {
+        let path = self.file(role);
+        let read = || {
+            let mut content = Vec::new();
+            let mut file = files::open_regular(&path)?.take(MIB);
+            file.read_to_end(&mut content)?;
+            self.parse(&content)
+        };
+        read().with_context(|| format!("{} cannot be read", path.display()))
+    }
+
+    /// A manager can say yes and then drop the job, so only its later word counts.
+    pub fn verify(&self, role: Role) -> Result<State> {
+        let mut state = State::Loaded;
+        poll(START_POLLS, || {
+            state = self.state(role)?;
+            Ok(state != State::Loaded)
+        })?;
+        let (name, kind, log) = (self.name(role), self.kind(), self.error_log());
+        match state {
+            State::Running { .. } | State::Loaded => Ok(state),
+            State::Failing { reason } => bail!("{name} does not stay up ({reason}); see {log}"),
+            State::Stopping | State::Stopped => {
+                bail!("{name} is not loaded: {kind} did not keep the job; see {log}, and try again")
+            }
+        }
+    }
+
+    /// Returns a sentence that says how things now stand.
+    pub fn control(&self, verb: Verb) -> Result<String> {
+        if !self.has(Role::Daemon) {
+            bail!("the service is not installed; run `agent-watchdog install`");
+        }
+        self.apply(verb)?;
+        Ok(match verb {
+            Verb::Stop => "the service is stopped until you start it or log in again".into(),
+            Verb::Start => format!("the service is {}", self.verify(Role::Daemon)?),
+            Verb::Restart => {
+                format!("the service was restarted and is {}", self.verify(Role::Daemon)?)
+            }
+        })
+    }
+}
+
+impl Kind {
+    pub const NATIVE: Self = if cfg!(target_os = "macos") { Self::Launchd } else { Self::Systemd };
+
+    pub fn manager(self, host: &Host) -> Box<dyn Manager + '_> {
+        match self {
+            Self::Launchd => Box::new(launchd::Launchd(host)),
+            Self::Systemd => Box::new(systemd::Systemd(host)),
+        }
+    }
+}
+
+/// The chosen manager, or else the one that has the daemon installed, or else the platform's own.
+pub fn manager(host: &Host, chosen: Option<Kind>) -> Box<dyn Manager + '_> {
+    let installed = || {
+        [Kind::NATIVE, Kind::Launchd, Kind::Systemd]
+            .into_iter()
+            .find(|kind| kind.manager(host).has(Role::Daemon))
+    };
+    chosen.or_else(installed).unwrap_or(Kind::NATIVE).manager(host)
+}
+
+pub fn is_installed(host: &Host) -> bool {
+    manager(host, None).has(Role::Daemon)
+}
+
+/// Blocks until the manager has done it, which can take several seconds.
+pub fn control(host: &Host, verb: Verb) -> Result<String> {
+    manager(host, None).control(verb)
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Launchd => "launchd",
+            Self::Systemd => "systemd",
+        })
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Running { pid } => write!(f, "running (pid {pid})"),
+            Self::Loaded => f.write_str("loaded, with no process yet"),
+            Self::Failing { reason } => write!(f, "failing ({reason})"),
+            Self::Stopping => f.write_str("stopping"),
+            Self::Stopped => f.write_str("stopped"),
+        }
+    }
+}
+
+/// A path as a job's file can hold it.
+pub fn path_text(path: &Path) -> Result<String> {
+    let text = path.to_str().filter(|text| !text.contains(char::is_control));
+    text.map(str::to_owned).ok_or_else(|| {
+        anyhow!(
+            "a service cannot use the path \"{}\", which has a control character or is not UTF-8; rename it",
+            path.to_string_lossy().escape_debug()
+        )
+    })
+}
+
+/// The outer error means that the manager's command is not there at all.
+fn run(host: &Host, program: &str, args: &[&str]) -> Result<Result<String, Failure>> {
+    let found = host.find_program(program);
+    let path = found.ok_or_else(|| anyhow!("{program} was not found on PATH; {BY_HAND}"))?;
+    Ok(Command::new(&path).args(args).timeout(COMMAND_PATIENCE).run())
+}
+
+/// Asks now, and up to `retries` more times. Returns whether the answer was ever yes.
+fn poll(retries: u32, mut done: impl FnMut() -> Result<bool>) -> Result<bool> {
+    for _ in 0..retries {
+        if done()? {
+            return Ok(true);
+        }
+        std::thread::sleep(POLL);
+    }
+    done()
+}
+
+/// The first value of `key` among lines of `key=value`, however they are spaced.
+fn field<'a>(report: &'a str, key: &str) -> Option<&'a str> {
+    let mut pairs = report.lines().filter_map(|line| line.split_once('='));
+    pairs.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim())
+}
+
+fn delete(path: &Path) -> Result<()> {
+    match std::fs::remove_file(path) {
+        Err(error) if files::is_absent(&error) => Ok(()),
+        removed => removed.with_context(|| format!("cannot delete {}", path.display())),
+    }
+}

@@ -1,0 +1,9 @@
+//! Installing and diagnosing, against stand-ins for `launchctl` and `systemctl`.
+
+mod doctor;
+mod launchd;
+mod link;
+mod managers;
+mod manual;
+mod migration;
+mod systemd;
