@@ -118,7 +118,12 @@ impl Manager for Systemd<'_> {
     }
 
     fn remove(&self, role: Role, warnings: &mut Warnings) -> Result<()> {
-        self.systemctl(&["stop", self.name(role)])?;
+        // A unit that systemd never managed to load cannot be stopped, and need not be.
+        if let Err(error) = self.systemctl(&["stop", self.name(role)])
+            && self.state(role)? != State::Stopped
+        {
+            return Err(error);
+        }
         // With the file deleted by hand there is nothing left to disable, and that is no failure.
         let disabled = self.systemctl(&["disable", self.name(role)]);
         warnings.extend(disabled.err().map(|error| format!("{error:#}")));

@@ -63,6 +63,12 @@ fn sessions_come_with_their_route_or_the_reason_they_were_skipped() {
     assert_has(route, "neither cmux nor tmux");
     assert_has(finding(&home, &[], "ok", "skipped claude bbbb"), "holds no conversation");
     assert_has(finding(&home, &[], "note", "optional integration"), "integrate claude");
+
+    for id in 10..21 {
+        Transcript::new(&home, &format!("cc{id}"), "empty").line(json!({"type": "system"}));
+    }
+    finding(&home, &[], "ok", "skipped 2 more");
+    finding(&home, &["--verbose"], "ok", "skipped claude cc20");
 }
 
 #[test]

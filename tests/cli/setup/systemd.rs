@@ -134,9 +134,12 @@ fn uninstall_removes_both_units_and_keeps_the_settings() {
 }
 
 #[test]
-fn a_unit_that_cannot_be_stopped_is_not_deleted() {
+fn a_unit_is_deleted_only_once_it_no_longer_runs() {
     let home = installed();
-    home.write("no-bus", "");
+    home.write("stop-fails", "");
     assert_has(home.fails(1, &["uninstall"]), "was not removed");
     assert!(home.path(UNIT).exists());
+    std::fs::remove_file(home.path("agent-watchdog.service.job")).unwrap();
+    home.ok(&["uninstall"]);
+    assert!(!home.path(UNIT).exists());
 }

@@ -12,6 +12,9 @@ use crate::rules::gate;
 use crate::system::files;
 use crate::system::host::Host;
 
+/// A store can remember hundreds of old sessions, which would bury the faults.
+const MAX_SKIPPED: usize = 10;
+
 pub fn check_agents(host: &Host, settings: &Settings, findings: &mut Findings) {
     for agent in agents::ALL {
         let provider = agent.provider();
@@ -86,8 +89,13 @@ pub fn check_sessions(
             "agent-watchdog config set message-agents true",
         );
     }
-    for reason in skipped {
+    let listed = if settings.verbose { skipped.len() } else { MAX_SKIPPED };
+    for reason in skipped.iter().take(listed) {
         findings.ok(Area::Sessions, format!("skipped {reason}"));
+    }
+    if skipped.len() > listed {
+        let rest = skipped.len() - listed;
+        findings.ok(Area::Sessions, format!("skipped {rest} more, which --verbose lists"));
     }
 }
 

@@ -1,0 +1,137 @@
+#!/usr/bin/env bash
+# Checks the scripts, the workflows, the systemd units and every way to install. Linux only.
+# Needs shellcheck, actionlint, systemd-analyze, git and cargo on PATH.
+# Name steps to run only those: scripts workflows units archive git crate. The git step installs HEAD.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+repo=$PWD
+target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+fail() {
+  echo "check-packaging: $*" >&2
+  exit 1
+}
+
+# A home whose PATH has only what install.sh needs, so that no real service manager is in reach.
+new_home() {
+  home=$scratch/$1
+  mkdir -p "$home/tools"
+  for tool in cat cp dirname find mkdir mktemp mv rm uname; do
+    ln -s "$(command -v "$tool")" "$home/tools"
+  done
+}
+
+at_home() {
+  (cd "$home" && env -i HOME="$home" TMUX_TMPDIR="$home" PATH="$home/tools:$home/.local/bin" "$@")
+}
+
+stand_in() {
+  printf '#!/bin/sh\necho "$*" >>~/%s.calls\n%s\n' "$1" "$2" >"$home/tools/$1"
+  chmod +x "$home/tools/$1"
+}
+
+# The schemas and the table of models must be inside the program.
+works_alone() {
+  at_home "$1" config schema | cmp - schema/settings.schema.json
+  at_home "$1" config schema --status | cmp - schema/status.schema.json
+  mkdir -p "$home/.claude"
+  cp -R tests/samples/claude/model-1m/projects "$home/.claude"
+  at_home "$1" status --all --cost --json >"$scratch/status"
+  grep -q '"costUsd": *[0-9]' "$scratch/status" || fail "$1 does not price a sample session"
+}
+
+check_scripts() {
+  local file scripts=()
+  while IFS= read -r -d '' file; do
+    if [[ -f $file ]] && grep -qE '^#!.*[/ ](ba)?sh$' <(head -n 1 "$file"); then scripts+=("$file"); fi
+  done < <(git ls-files -z --cached --others --exclude-standard)
+  echo "${scripts[*]}"
+  shellcheck "${scripts[@]}"
+}
+
+check_workflows() {
+  actionlint .github/workflows/*.yml
+}
+
+check_units() {
+  cargo build --locked
+  local name complaints
+  for name in plain '100% of A & B' $'it\'s "$HOME" \\ ${x}'; do
+    new_home "$name"
+    at_home "$target/debug/agent-watchdog" link >/dev/null
+    # Each unit begins with a comment that names it.
+    at_home agent-watchdog install --print --config my.json --menubar-bin tools/cat |
+      (cd "$scratch" && awk -F '[ ,]' '/^# agent-watchdog/ { unit = $2 } { print >unit }')
+    # A line that it cannot use is only a warning to systemd, so it must also say nothing.
+    complaints=$(env -i HOME="$scratch" XDG_RUNTIME_DIR="$scratch" "$(command -v systemd-analyze)" \
+      --user --man=no verify "$scratch"/agent-watchdog{,-menubar}.service 2>&1) || fail "in $name: $complaints"
+    [[ -z $complaints ]] || fail "in $name: $complaints"
+  done
+}
+
+check_archive() {
+  cargo build --locked
+  local archive installed
+  archive=$(scripts/release.sh --binary "$target/debug/agent-watchdog" --out "$scratch/dist")
+  (cd "$scratch/dist" && sha256sum --check "$archive.sha256")
+  new_home 'A & B'
+  installed=$home/.local/share/agent-watchdog
+  tar -xzf "$archive" -C "$home"
+  stand_in xattr ''
+  stand_in systemctl 'echo ActiveState=active; echo MainPID=4242'
+
+  if at_home agent-watchdog/install.sh --message-agents 2>/dev/null; then fail "a flag before -- was taken"; fi
+  [[ ! -e $installed ]] || fail "a refused install.sh still copied files"
+  at_home agent-watchdog/install.sh --no-install
+  [[ ! -e $home/systemctl.calls ]] || fail "--no-install started a service"
+  grep -qF -- "-dr com.apple.quarantine $home/agent-watchdog" "$home/xattr.calls" || fail "quarantine was not cleared"
+
+  touch "$installed/mine"
+  at_home agent-watchdog/install.sh -- --message-agents --stop-message 'two words'
+  rm -r "$home/agent-watchdog"
+  at_home "$installed/install.sh"
+  [[ -e $installed/mine ]] || fail "an upgrade deleted a file of the user's"
+  [[ -s $installed/man/man1/agent-watchdog.1 && -s $installed/completions/_agent-watchdog ]] ||
+    fail "the manual or the completions are missing"
+  grep -q 'two words' "$home/.config/agent-watchdog/config.json" || fail "the flags after -- were lost"
+  grep -qF "ExecStart=\"$home/.local/bin/agent-watchdog\"" "$home/.config/systemd/user/agent-watchdog.service" ||
+    fail "the unit does not name the link"
+  works_alone agent-watchdog
+}
+
+# Unoptimised and in the checkout's target folder, so that no dependency is built again. Cargo would
+# take the checkout's build of this crate for the installed one, and the other way round, hence the cleaning.
+cargo_install() {
+  local status=0
+  cargo clean --quiet --locked --package agent-watchdog
+  (cd "$scratch" && cargo install --color never --debug --locked --target-dir "$target" --root "$home/.local" "$@") 2>&1 |
+    tee "$scratch/built" || status=$?
+  cargo clean --quiet --locked --package agent-watchdog
+  ((status == 0)) || fail "cargo install $* failed"
+  grep -q 'Compiling agent-watchdog' "$scratch/built" || fail "cargo install $* compiled nothing"
+}
+
+check_git() {
+  new_home git
+  cargo_install --git "file://$repo" --rev "$(git rev-parse HEAD)" agent-watchdog
+  works_alone agent-watchdog
+}
+
+check_crate() {
+  new_home crate
+  cargo package --locked --no-verify --allow-dirty --target-dir "$scratch/packed"
+  mkdir "$scratch/source"
+  tar -xzf "$scratch"/packed/package/*.crate -C "$scratch/source" --strip-components 1
+  cargo_install --path "$scratch/source"
+  rm -r "$scratch/source"
+  works_alone agent-watchdog
+}
+
+(($#)) || set -- scripts workflows units archive git crate
+for step; do
+  declare -F "check_$step" >/dev/null || fail "there is no step $step"
+  printf '\n-- %s\n' "$step"
+  "check_$step"
+done
