@@ -22,5 +22,6 @@ mod rules;
 mod settings;
 mod system;
 mod terminals;
+mod tui;
 
 pub use cli::run;

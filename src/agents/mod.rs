@@ -12,6 +12,7 @@ mod trail;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
+pub use self::claude::demo;
 use crate::model::observed::{HookRecord, Observed, Pane, Process};
 use crate::model::request::{Entry, Errand};
 use crate::model::screen::{InputBox, Screen};
@@ -250,3 +251,6 @@ impl Window {
             session.context_tokens.map(|tokens| tokens as f64 * 100.0 / self.size.max(1) as f64);
     }
 }
+
+#[cfg(test)]
+mod properties;

@@ -17,15 +17,20 @@ macro_rules! remark {
 }
 
 mod config;
+mod events;
 mod focus;
 mod formats;
+mod inspect;
 mod integrate;
 mod pending;
+mod policies;
+mod replay;
 mod resume;
 mod send;
 mod setup;
 mod status;
 mod table;
+mod tui;
 mod watch;
 
 use std::path::PathBuf;
@@ -66,10 +71,18 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Open the terminal interface. The default on a terminal
+    Tui(tui::Args),
     /// Look once and print every session. It changes nothing
     Status(status::Args),
     /// Watch, alert and publish status.json until stopped
     Watch(watch::Args),
+    /// Show one session with its subagents, cost and latest activity
+    Inspect(inspect::Args),
+    /// Print the history of events
+    Events(events::Args),
+    /// Play a past run back in the terminal interface
+    Replay(replay::Args),
     /// Go to a session's cmux surface or tmux pane
     Focus(Target),
     /// Send a session a message, after showing it and asking
@@ -82,6 +95,8 @@ enum Command {
     Retry(send::RetryArgs),
     /// Start a fresh agent in a new pane from a session's handoff
     Resume(resume::Args),
+    /// Show each policy's last decision, or pause one
+    Policies(policies::Args),
     /// Check, show and change settings
     #[command(subcommand)]
     Config(config::Action),
@@ -91,6 +106,8 @@ enum Command {
     Integrate(integrate::Args),
     #[command(hide = true)]
     Tap(integrate::TapArgs),
+    #[command(hide = true, name = crate::agents::demo::IDLE_COMMAND)]
+    DemoAgent,
 }
 
 #[derive(clap::Args)]
@@ -132,7 +149,15 @@ fn dispatch() -> Result<ExitCode> {
     let context =
         Context { origin, json: cli.json, tolerate_config_error: cli.tolerate_config_error };
     match cli.command {
+        None if tui::is_interactive() && !context.json => tui::run(&tui::Args::default(), &context),
         None => status::run(&status::Args::default(), &context),
+        Some(Command::Tui(args)) => tui::run(&args, &context),
+        Some(Command::Inspect(args)) => inspect::run(&args, &context),
+        Some(Command::Events(args)) => events::run(&args, &context),
+        Some(Command::Replay(args)) => replay::run(&args, &context),
+        Some(Command::Policies(args)) => policies::run(&args, &context),
+        Some(Command::DemoAgent) => Ok(std::io::copy(&mut std::io::stdin(), &mut std::io::sink())
+            .map(|_| ExitCode::SUCCESS)?),
         Some(Command::Status(args)) => status::run(&args, &context),
         Some(Command::Watch(args)) => watch::run(&args, &context),
         Some(Command::Focus(args)) => focus::run(&args, &context),

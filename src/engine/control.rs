@@ -49,14 +49,7 @@ pub fn socket_path(state_file: &Path) -> PathBuf {
     if beside.as_os_str().len() <= MAX_PATH {
         return beside;
     }
-    // FNV-1a, because every release must arrive at the same name.
-    let hash = state_file
-        .as_os_str()
-        .as_encoded_bytes()
-        .iter()
-        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
-            (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)
-        });
+    let hash = crate::model::text::stable_hash(state_file.as_os_str().as_encoded_bytes());
     format!("/tmp/agent-watchdog-{}/{hash:016x}.sock", host::uid()).into()
 }
 

@@ -5,6 +5,7 @@ pub mod control;
 mod courier;
 mod dispatch;
 mod handoff;
+mod hooks;
 pub mod notifier;
 pub mod observer;
 mod pills;
@@ -14,6 +15,8 @@ pub mod reach;
 mod requests;
 mod run;
 pub mod store;
+mod surveyor;
+pub mod trace;
 mod worker;
 
 use std::collections::VecDeque;
@@ -22,16 +25,20 @@ use std::time::{Duration, Instant};
 
 use self::control::Server;
 use self::dispatch::Dispatch;
+use self::hooks::Hooks;
 use self::notifier::Notifier;
 use self::observer::{Depth, Observer};
 use self::pills::Pills;
 use self::publish::Publisher;
-pub use self::publish::{Publication, Subscriber, document};
+pub use self::publish::{Publication, Subscriber, document, read_status};
 pub use self::run::{Input, Mailbox, mailbox};
 use self::store::Store;
+use self::surveyor::Surveyor;
+use self::trace::Recorder;
 use crate::model::event::{Event, EventKind, EventLevel};
 use crate::model::observed::{Notification, Observed};
-use crate::model::status::{MAX_EVENTS, Pending, Problem, ProblemKind, Status};
+use crate::model::state::Cause;
+use crate::model::status::{MAX_EVENTS, Pending, PolicyStatus, Problem, ProblemKind, Status};
 use crate::model::time::Timestamp;
 use crate::rules::mail::{self, Due};
 use crate::rules::{self, Action, Moment, Presence};
@@ -87,6 +94,9 @@ pub struct Engine {
     observer: Observer,
     watcher: Option<FolderWatcher>,
     notifier: Notifier,
+    hooks: Hooks,
+    surveyor: Surveyor,
+    policies: Vec<PolicyStatus>,
     pills: Pills,
     publisher: Publisher,
     sessions: Vec<Observed>,
@@ -115,7 +125,15 @@ impl Engine {
             watcher: waker.map(FolderWatcher::new),
             notifier: Notifier::new(&settings.origin.host),
             pills: Pills::new(store.state.pills.clone()),
-            publisher: Publisher::new(options.write_status, options.subscriber),
+            publisher: Publisher::new(
+                options.write_status,
+                options.subscriber,
+                Recorder::new(trace::folder(&settings.current.state_file)),
+                options.mode.is_brief(),
+            ),
+            hooks: Hooks::new(&settings.origin.host, mailbox.waker()),
+            surveyor: Surveyor::default(),
+            policies: Vec::new(),
             mode: options.mode,
             stopping: false,
             server: Err(None),
@@ -158,6 +176,11 @@ impl Engine {
         self.start_due();
         self.answer_listeners();
         self.publish(heartbeat, None);
+        if heartbeat && !matches!(self.mode, Mode::Errand(_)) {
+            self.publisher
+                .recorder
+                .prune(self.settings.current.settings.keep_traces.0, Timestamp::now());
+        }
         match (unread, self.settings.is_settling()) {
             (true, _) => Duration::ZERO,
             (_, true) => crate::settings::reload::SETTLE,
@@ -176,14 +199,30 @@ impl Engine {
                 rules::decide_one(id.as_deref(), &self.sessions, &mut self.store.state, moment)
             }
             Mode::Watch | Mode::Once => {
-                rules::decide(&mut self.sessions, &mut self.store.state, moment)
+                let owed: Vec<&Cause> = self
+                    .store
+                    .state
+                    .sessions
+                    .values()
+                    .flat_map(|memory| &memory.mail.owed)
+                    .map(|owed| &owed.cause)
+                    .collect();
+                self.surveyor.refresh(&settings.policies, |policy| {
+                    owed.contains(&&Cause::Policy(policy.name.clone()))
+                });
+                rules::decide(
+                    &mut self.sessions,
+                    &self.surveyor.surveys,
+                    &mut self.store.state,
+                    moment,
+                )
             }
         };
-        self.due = decision.due;
+        (self.due, self.policies) = (decision.due, decision.policies);
         self.show_pills(heartbeat);
         // Saved first: after a crash, an alert is better lost than repeated.
         self.store.save();
-        for action in decision.actions {
+        for action in decision.actions.into_iter().chain(self.hooks.take_failures()) {
             self.act(action);
         }
     }
@@ -237,7 +276,7 @@ impl Engine {
             urgent: false,
             place: None,
         });
-        self.act(Action { event, notification, delivered: None });
+        self.act(Action { notification, ..Action::of(event) });
     }
 
     /// Returns whether any transcript is still unread.
@@ -285,6 +324,15 @@ impl Engine {
     fn act(&mut self, mut action: Action) {
         let dry_run = self.settings.current.settings.dry_run;
         action.event.dry_run = dry_run;
+        let session = action.event.session_id.as_ref().and_then(|id| self.session(id));
+        self.hooks.fire(
+            &action,
+            session.map(|observed| &observed.session),
+            &self.settings.current.settings,
+        );
+        if action.entered.is_some() {
+            return tracing::debug!("{}", action.event.message);
+        }
         let Event { kind, message, level, .. } = &action.event;
         let simulated =
             if dry_run && action.notification.is_some() { "dry-run notify " } else { "" };
@@ -313,12 +361,21 @@ impl Engine {
                 .chain(self.notifier.problem())
                 .chain(self.watcher.as_ref().and_then(watcher_problem)),
         );
-        problems.extend(self.server.as_ref().err().cloned().flatten());
+        problems.extend(
+            self.server
+                .as_ref()
+                .err()
+                .cloned()
+                .flatten()
+                .into_iter()
+                .chain(self.surveyor.problems()),
+        );
         let status = Status {
             daemon_pid: Some(std::process::id()),
             started_at: Some(self.started_at),
             stopped_at,
             pending: self.pending(),
+            policies: self.policies.clone(),
             events: self.events.iter().cloned().collect(),
             ..document(&self.settings, &self.sessions, problems)
         };

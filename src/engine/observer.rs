@@ -23,6 +23,9 @@ use crate::terminals::{Listing, Store, Terminals};
 /// How long rules wait to learn a new process's pane from a terminal that is slow to answer.
 const LOCATING: Duration = Duration::from_millis(1500);
 
+/// An engine looks every few seconds. A longer gap means that the machine slept or its clock stepped.
+const SLEEP: Duration = Duration::from_secs(20);
+
 #[derive(Clone, Copy)]
 pub struct Depth {
     pub budget: Budget,
@@ -49,6 +52,8 @@ pub struct Observer {
     /// When each live process was first seen, and whether the terminals have been asked since.
     arrivals: HashMap<ProcessId, (Instant, bool)>,
     handoffs: HandoffFinder,
+    looked_at: Option<Timestamp>,
+    awake_since: Timestamp,
     pub terminals: Terminals,
     pub panes: Vec<Pane>,
     pub findings: Findings,
@@ -67,6 +72,8 @@ impl Observer {
             listings: terminals.iter().map(|_| Probe::default()).collect(),
             arrivals: HashMap::new(),
             handoffs: HandoffFinder::default(),
+            looked_at: None,
+            awake_since: Timestamp::default(),
             terminals,
             panes: Vec::new(),
             findings: Findings::default(),
@@ -76,6 +83,10 @@ impl Observer {
 
     /// The sessions that the settings select, fullest first.
     pub fn look(&mut self, settings: &Settings, depth: Depth) -> Vec<Observed> {
+        let now = Timestamp::now();
+        if self.looked_at.replace(now).is_some_and(|last| now < last || now.since(last) > SLEEP) {
+            self.awake_since = now;
+        }
         if depth.thorough {
             (self.terminals, self.handoffs) =
                 (Terminals::new(&self.host, settings), HandoffFinder::default());
@@ -95,6 +106,8 @@ impl Observer {
             observed.facts.key_obstacle = self.key_obstacle(&observed.facts);
             observed.facts.settled &= !self.is_locating(&observed.facts);
             observed.session.handoff = self.handoffs.find(observed);
+            observed.session.warnings =
+                rules::warnings::of(observed, settings, now, self.awake_since);
             observed.session.controls = rules::gate::controls(observed, settings);
             let Observed { session, facts } = observed;
             session.level = rules::level(session.context_pct, settings);
@@ -102,12 +115,7 @@ impl Observer {
             session.surface_id = facts.place.as_ref().map(|place| place.surface.clone());
             session.workspace_id = facts.place.as_ref().and_then(|place| place.workspace.clone());
         }
-        let fullness = |observed: &Observed| observed.session.context_pct.unwrap_or(-1.0);
-        sessions.sort_by(|a, b| {
-            fullness(b)
-                .total_cmp(&fullness(a))
-                .then_with(|| a.session.session_id.cmp(&b.session.session_id))
-        });
+        sessions.sort_by(|a, b| Session::fullest_first(&a.session, &b.session));
         sessions
     }
 

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::trace::Recorder;
 use crate::model::observed::Observed;
 use crate::model::status::{Config, Problem, ProblemKind, SCHEMA_VERSION, Status};
 use crate::model::time::Timestamp;
 use crate::rules::Action;
 use crate::settings::reload::LiveSettings;
-use crate::system::files::{self, Durability};
+use crate::system::files::{self, Durability, MIB};
 
 pub struct Publication<'a> {
     pub status: Status,
@@ -24,6 +25,9 @@ pub struct Publisher {
     subscriber: Option<Subscriber>,
     last: Status,
     write_problem: Option<Problem>,
+    pub recorder: Recorder,
+    /// A brief run records only its events.
+    brief: bool,
 }
 
 /// The status document as one look gives it, without what only an engine knows.
@@ -47,12 +51,27 @@ pub fn document(
 }
 
 impl Publisher {
-    pub fn new(write_file: bool, subscriber: Option<Subscriber>) -> Self {
-        Self { write_file, subscriber, last: Status::default(), write_problem: None }
+    pub fn new(
+        write_file: bool,
+        subscriber: Option<Subscriber>,
+        recorder: Recorder,
+        brief: bool,
+    ) -> Self {
+        Self {
+            write_file,
+            subscriber,
+            last: Status::default(),
+            write_problem: None,
+            recorder,
+            brief,
+        }
     }
 
     pub fn publish(&mut self, mut publication: Publication<'_>, path: &Path, heartbeat: bool) {
-        publication.status.problems.extend(self.write_problem.clone());
+        publication
+            .status
+            .problems
+            .extend(self.write_problem.iter().chain(&self.recorder.problem).cloned());
         let status = &publication.status;
         // After a sleep or a step of the clock, readers would take the last document for stale.
         let overdue = status.at < self.last.at
@@ -102,8 +121,25 @@ impl Publisher {
         if let Some(subscriber) = &mut self.subscriber {
             subscriber(&publication);
         }
+        let events = publication.actions.iter().map(|action| action.event.clone()).collect();
+        if self.brief {
+            self.recorder.record_events(status.at, events);
+        } else {
+            self.recorder.record(&self.last, status, events);
+        }
         self.last = publication.status;
     }
+}
+
+pub fn read_status(path: &Path) -> std::io::Result<Status> {
+    let status: Status = files::read_json(path, 32 * MIB)?;
+    if status.schema_version != SCHEMA_VERSION {
+        return Err(std::io::Error::other(format!(
+            "its schemaVersion is {}, and this release reads {SCHEMA_VERSION}",
+            status.schema_version
+        )));
+    }
+    Ok(status)
 }
 
 fn write(status: &Status, path: &Path) -> std::io::Result<()> {

@@ -8,6 +8,7 @@ use crate::model::event::EventKind;
 use crate::model::observed::Observed;
 use crate::model::request::{Deed, Order, Preview, Reply, Request};
 use crate::model::state::{Cause, Consent};
+use crate::model::status::PolicyState;
 use crate::model::time::Timestamp;
 use crate::rules::orders::{self, Plan};
 use crate::rules::{Action, mail, wording};
@@ -60,6 +61,7 @@ impl Engine {
                 }
                 Err(why) => responder.answer(Err(why)),
             },
+            Request::Pause { policy, paused } => responder.answer(self.pause(&policy, paused)),
             Request::Reject { id } => responder.answer(self.reject(&id)),
         }
     }
@@ -131,6 +133,29 @@ impl Engine {
         self.mode.follow(&id);
         self.store.save();
         Ok(format!("{}: {} message {id} {outcome}", target.session.label(), plan.kind))
+    }
+
+    fn pause(&mut self, name: &str, paused: bool) -> Result<String, String> {
+        let names: Vec<&str> = self
+            .settings
+            .current
+            .settings
+            .policies
+            .iter()
+            .map(|policy| policy.name.as_str())
+            .collect();
+        if !names.contains(&name) {
+            return Err(format!(
+                "there is no policy {name:?}; the settings name: {}",
+                if names.is_empty() { "none".into() } else { names.join(", ") }
+            ));
+        }
+        let memory = self.store.state.policies.entry(name.to_owned()).or_default();
+        (memory.state, memory.nudges) =
+            (if paused { PolicyState::Paused } else { PolicyState::Active }, 0);
+        let done = format!("policy {name} is {}", memory.state);
+        self.store.save();
+        Ok(done)
     }
 
     fn reject(&mut self, id: &str) -> Result<String, String> {

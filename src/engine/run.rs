@@ -135,6 +135,7 @@ impl Engine {
             .filter_map(|observed| self.store.state.sessions.get(&observed.session.session_id))
             .map(|memory| &memory.mail);
         self.dispatch.is_busy()
+            || self.hooks.is_busy()
             || mails.any(|mail| {
                 let unseen = mail.sent.as_ref().is_some_and(|sent| {
                     sent.owed_id.is_some() && sent.receipt == Receipt::Awaited && recent(sent.at)
@@ -172,6 +173,7 @@ impl Engine {
             self.store.state.pills = self.pills.finish(deadline);
         }
         self.notifier.finish(deadline);
+        self.hooks.worker.finish(deadline);
         if self.mode.is_brief() {
             self.dispatch.worker.finish(deadline);
         }

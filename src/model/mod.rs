@@ -29,6 +29,7 @@ macro_rules! named_enum {
 
 pub mod event;
 pub mod observed;
+pub mod report;
 pub mod request;
 pub mod screen;
 pub mod session;

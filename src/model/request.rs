@@ -20,6 +20,8 @@ pub enum Request {
     Preview(Order),
     /// Carry out an order that a person has confirmed.
     Perform(Order),
+    /// Pause a policy, or set it going again from any state.
+    Pause { policy: String, paused: bool },
     /// Say no to a pending message.
     Reject { id: String },
 }

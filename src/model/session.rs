@@ -1,12 +1,13 @@
 //! One row of the status document.
 
 use std::path::Path;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::text;
-use super::time::Timestamp;
+use super::time::{Timestamp, brief};
 
 named_enum!(#[derive(Default)] Provider { #[default] Claude = "claude", Codex = "codex", Pi = "pi" });
 
@@ -80,7 +81,7 @@ pub struct Session {
     pub source: Source,
 
     pub context_tokens: Option<u64>,
-    /// True between a compaction and the next reply, when the figure is the agent's estimate.
+    /// True when no reply backs the figure, as between a compaction and the next reply.
     pub context_estimated: bool,
     /// The window that the agent itself measures against.
     pub context_window: Option<u64>,
@@ -247,6 +248,30 @@ impl Session {
         matches!(self.lifecycle, Lifecycle::NeedsInput | Lifecycle::Error)
     }
 
+    /// The order of the status document.
+    pub fn fullest_first(a: &Self, b: &Self) -> std::cmp::Ordering {
+        let fullness = |session: &Self| session.context_pct.unwrap_or(-1.0);
+        fullness(b).total_cmp(&fullness(a)).then_with(|| a.session_id.cmp(&b.session_id))
+    }
+
+    /// A word for a turn that runs but gets nowhere.
+    pub fn trouble(&self) -> Option<&'static str> {
+        self.warnings.iter().filter(|_| self.lifecycle == Lifecycle::Running).find_map(|warning| {
+            match warning.kind {
+                WarningKind::Stall => Some("stalled"),
+                WarningKind::Loop => Some("looping"),
+                WarningKind::DuplicateTask | WarningKind::ModelMismatch => None,
+            }
+        })
+    }
+
+    /// The turn that writes a handoff goes on for a moment after it, which does not count.
+    pub fn worked_since_handoff(&self) -> bool {
+        self.handoff.as_ref().is_some_and(|handoff| {
+            self.last_activity_at > Some(handoff.written_at + Duration::from_mins(1))
+        })
+    }
+
     pub fn handoff_file_name(&self) -> String {
         format!("handoff-{}.md", self.session_id.replace('/', "-"))
     }
@@ -279,6 +304,25 @@ pub fn total_cost<'a>(sessions: impl Iterator<Item = &'a Session>) -> String {
         "{bound}{}",
         text::dollars(Some(costs.iter().flatten().fold(0.0, |sum, cost| sum + cost)))
     )
+}
+
+impl RateLimit {
+    /// `5h limit 42%, resets in 2h`
+    pub fn describe(&self, now: Timestamp) -> String {
+        let window = self
+            .window_minutes
+            .map(|minutes| brief(Duration::from_secs(minutes.saturating_mul(60))) + " ")
+            .unwrap_or_default();
+        match self.resets_at {
+            Some(at) if at <= now => format!("{window}limit has reset"),
+            Some(at) => format!(
+                "{window}limit {}, resets in {}",
+                text::percent(self.used_pct),
+                brief(at.since(now))
+            ),
+            None => format!("{window}limit {}", text::percent(self.used_pct)),
+        }
+    }
 }
 
 impl WindowSource {

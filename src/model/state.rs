@@ -8,7 +8,7 @@ use super::event::EventKind;
 use super::observed::Place;
 use super::session::{Lifecycle, Transition};
 use super::settings::Delivery;
-use super::status::MessageKind;
+use super::status::{MessageKind, Nudge, PolicyState};
 use super::time::Timestamp;
 
 pub const STATE_VERSION: u32 = 1;
@@ -23,6 +23,9 @@ pub struct SavedState {
     /// Pills that are on show, for the next engine to clear if this one is killed.
     #[serde(default)]
     pub pills: BTreeSet<Place>,
+    /// By policy name.
+    #[serde(default)]
+    pub policies: BTreeMap<String, PolicyMemory>,
 }
 
 impl SavedState {
@@ -35,7 +38,12 @@ impl SavedState {
 
 impl Default for SavedState {
     fn default() -> Self {
-        Self { version: STATE_VERSION, sessions: BTreeMap::new(), pills: BTreeSet::new() }
+        Self {
+            version: STATE_VERSION,
+            sessions: BTreeMap::new(),
+            pills: BTreeSet::new(),
+            policies: BTreeMap::new(),
+        }
     }
 }
 
@@ -134,4 +142,31 @@ pub struct HandoffRequest {
     pub reminders: u32,
     pub human_at: Option<Timestamp>,
     pub handoff_then: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PolicyMemory {
+    pub state: PolicyState,
+    /// Since the last progress.
+    pub nudges: u32,
+    pub nudged_at: Option<Timestamp>,
+    /// The level of the nudge that was last owed.
+    pub proposed: Option<Nudge>,
+    /// The id of the message that was last counted as a nudge.
+    pub counted: Option<String>,
+    pub baseline: Option<Baseline>,
+}
+
+/// How things stood at a policy's last nudge, or when it first saw its owner.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Baseline {
+    pub session_id: String,
+    pub worked_at: Option<Timestamp>,
+    pub human_at: Option<Timestamp>,
+    pub compacted_at: Option<Timestamp>,
+    pub parked_at: Option<Timestamp>,
+    pub workstream: u64,
+    pub waiting: Vec<String>,
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::event::Event;
 use super::session::Session;
-use super::settings::Settings;
+use super::settings::{Settings, Trigger};
 use super::text;
 use super::time::Timestamp;
 
@@ -38,9 +38,49 @@ pub struct Status {
     pub sessions: Vec<Session>,
     #[serde(default)]
     pub pending: Vec<Pending>,
+    /// Only an engine fills it.
+    #[serde(default)]
+    pub policies: Vec<PolicyStatus>,
     /// The newest 200, oldest first.
     #[serde(default)]
     pub events: Vec<Event>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Health {
+    Running,
+    NotResponding,
+    Stopped(Timestamp),
+}
+
+impl Status {
+    /// An engine that has missed two and a half heartbeats is not responding.
+    pub fn health(&self, now: Timestamp) -> Health {
+        match self.stopped_at {
+            Some(at) => Health::Stopped(at),
+            None if now.since(self.at).as_millis() > u128::from(self.interval_ms) * 5 / 2 => {
+                Health::NotResponding
+            }
+            None => Health::Running,
+        }
+    }
+
+    /// Everything but the time, the sessions and the events.
+    pub fn outline(&self) -> Self {
+        Self {
+            at: Timestamp::default(),
+            config: self.config.clone(),
+            config_sources: self.config_sources.clone(),
+            config_file: self.config_file.clone(),
+            config_error: self.config_error.clone(),
+            problems: self.problems.clone(),
+            sessions: Vec::new(),
+            pending: self.pending.clone(),
+            policies: self.policies.clone(),
+            events: Vec::new(),
+            ..*self
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -134,4 +174,35 @@ pub struct Pending {
     /// True if only a person's yes lets it go.
     #[serde(default)]
     pub needs_confirmation: bool,
+}
+
+named_enum!(#[derive(Default)] PolicyState {
+    #[default]
+    Active = "active",
+    /// By a person.
+    Paused = "paused",
+    /// By the agent, whose work is done or blocked.
+    Parked = "parked",
+    /// After `max-nudges` without progress.
+    Stopped = "stopped",
+});
+
+named_enum!(Nudge { NoOp = "no-op", Wake = "wake", Refocus = "refocus", Checkpoint = "checkpoint" });
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyStatus {
+    pub name: String,
+    pub when: Trigger,
+    pub state: PolicyState,
+    /// Its owner. `null` if that is absent or ambiguous, as `reason` then says.
+    pub session_id: Option<String>,
+    pub decision: Nudge,
+    /// The evidence for the decision.
+    pub reason: String,
+    /// Since the last progress.
+    pub nudges: u32,
+    pub last_nudge_at: Option<Timestamp>,
+    /// `null` if it has never nudged, and so may at once.
+    pub next_wake_at: Option<Timestamp>,
 }

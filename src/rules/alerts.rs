@@ -3,13 +3,13 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use super::{Action, Moment};
+use super::{Action, Moment, warnings};
 use crate::model::event::EventKind;
 use crate::model::observed::Observed;
-use crate::model::session::{Lifecycle, Session, WindowSource};
-use crate::model::settings::{CacheAction, CriticalAction, NotifyOn};
+use crate::model::session::{Lifecycle, Session, WarningKind, WindowSource};
+use crate::model::settings::{CacheAction, CriticalAction, HookTrigger, NotifyOn, Settings};
 use crate::model::state::{Cause, Memory};
-use crate::model::text::{grouped, percent};
+use crate::model::text::{dollars, grouped, percent};
 use crate::model::time::{Timestamp, brief};
 
 /// A context alert re-arms once usage is this many points under its threshold.
@@ -34,21 +34,26 @@ pub fn raise(
         alerts.context();
         alerts.cache();
         alerts.lifecycle();
+        alerts.trouble();
+        alerts.cost();
     }
 }
 
 /// The time left on a cache that is about to be lost while its session rests.
-pub fn cache_at_risk(observed: &Observed, moment: Moment<'_>) -> Option<Duration> {
-    let Moment { settings, now, .. } = moment;
-    let session = &observed.session;
+pub fn cache_at_risk(session: &Session, settings: &Settings, now: Timestamp) -> Option<Duration> {
     let left = session.cache_expires_at?.since(now);
     // With a lead as long as the lifetime, it would fire after every turn.
     let outlives_lead = Duration::from_millis(session.cache_ttl_ms?) > settings.cache_lead.0;
-    let resting = !matches!(session.lifecycle, Lifecycle::Running | Lifecycle::Ended)
-        && !observed.facts.warms_own_cache;
+    let resting = !matches!(session.lifecycle, Lifecycle::Running | Lifecycle::Ended);
     let worth_it = session.context_pct? >= settings.cache_min_context.0;
     (outlives_lead && resting && worth_it && !left.is_zero() && left <= settings.cache_lead.0)
         .then_some(left)
+}
+
+/// As [`cache_at_risk`], unless the agent will refresh the cache by itself.
+pub fn cache_needs_help(observed: &Observed, moment: Moment<'_>) -> Option<Duration> {
+    cache_at_risk(&observed.session, moment.settings, moment.now)
+        .filter(|_| !observed.facts.warms_own_cache)
 }
 
 impl Alerts<'_> {
@@ -102,7 +107,7 @@ impl Alerts<'_> {
             self.memory.fired.remove(&kind);
             self.memory.mail.settled.remove(&Cause::Cache);
         }
-        if let Some(left) = cache_at_risk(self.observed, self.moment)
+        if let Some(left) = cache_needs_help(self.observed, self.moment)
             && self.memory.fired.insert(kind)
         {
             self.memory.occasions.insert(kind, now + left);
@@ -173,6 +178,41 @@ impl Alerts<'_> {
         }
     }
 
+    fn trouble(&mut self) {
+        let Observed { session, facts } = self.observed;
+        for warning in &session.warnings {
+            let (kind, choice, headline, began) = match warning.kind {
+                WarningKind::Stall => {
+                    (EventKind::Stall, NotifyOn::Stall, "Stalled", warnings::last_progress(session))
+                }
+                WarningKind::Loop => (
+                    EventKind::Loop,
+                    NotifyOn::Loop,
+                    "Looping",
+                    facts.turns.repeated.as_ref().map(|call| call.first_at),
+                ),
+                WarningKind::DuplicateTask | WarningKind::ModelMismatch => continue,
+            };
+            if self.is_new_occasion(kind, began.unwrap_or_default()) {
+                self.alert(kind, headline, &warning.message, self.wanted(choice));
+            }
+        }
+    }
+
+    fn cost(&mut self) {
+        let spent = self.observed.session.usage.as_ref().and_then(|usage| usage.cost_usd);
+        if let Some(limit) = self.moment.settings.cost_limit.filter(|limit| spent >= Some(limit.0))
+            && self.memory.fired.insert(EventKind::Cost)
+        {
+            let what = format!(
+                "has cost about {} at list price, past the limit of {}",
+                dollars(spent),
+                dollars(Some(limit.0))
+            );
+            self.alert(EventKind::Cost, "Cost limit", &what, self.wanted(NotifyOn::Cost));
+        }
+    }
+
     fn handoff(&mut self) {
         let handoff = self.observed.session.handoff.as_ref();
         let path = handoff.map(|handoff| handoff.path.clone());
@@ -197,11 +237,19 @@ impl Alerts<'_> {
         self.moment.settings.notify_on.contains(&alert)
     }
 
+    /// An alert that nobody is told of is still an event if a hook listens for it, or a message may follow.
     fn alert(&mut self, kind: EventKind, headline: &str, what: &str, notify: bool) {
         let action = Action::record(self.observed, kind, what, self.moment.now);
         if notify {
             self.actions.push(action.announced(self.observed, headline));
-        } else if matches!(kind, EventKind::Critical | EventKind::CacheExpiry) {
+        } else if matches!(kind, EventKind::Critical | EventKind::CacheExpiry)
+            || self
+                .moment
+                .settings
+                .hooks
+                .iter()
+                .any(|hook| hook.listens(HookTrigger::Event(kind), Some(&self.observed.session)))
+        {
             self.actions.push(action);
         }
     }

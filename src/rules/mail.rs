@@ -134,7 +134,7 @@ pub fn holds(
                 "a handoff is already owed",
             )?;
             unless(
-                alerts::cache_at_risk(observed, moment).is_none(),
+                alerts::cache_needs_help(observed, moment).is_none(),
                 "the cache is no longer about to expire",
             )
         }
@@ -281,7 +281,11 @@ pub fn advance(
 /// Notes why a message waits. Each reason is an event once.
 pub fn defer(observed: &Observed, owed: &mut Owed, why: &str, now: Timestamp) -> Option<Action> {
     why.clone_into(&mut owed.waiting_for);
-    if owed.told.len() >= 16 || owed.told.contains(&owed.waiting_for) {
+    // A policy's quiet decisions are seen on demand.
+    if matches!(owed.cause, Cause::Policy(_))
+        || owed.told.len() >= 16
+        || owed.told.contains(&owed.waiting_for)
+    {
         return None;
     }
     owed.told.push(why.to_owned());
@@ -303,6 +307,9 @@ pub fn is_guarded(observed: &Observed, mail: &Mail, cause: &Cause) -> bool {
         Cause::Person | Cause::Reminder => false,
         // A policy keeps its own cadence, but does not wake an agent that was told to wait.
         Cause::Policy(_) => unanswered.is_some_and(|sent| sent.kind.asks_to_wait()),
+        // Or a run that a policy keeps going would never get its handoff. This cannot loop: it goes
+        // once a crossing, and the policy then waits.
+        Cause::Critical if unanswered.is_some_and(|sent| sent.kind == MessageKind::Policy) => false,
         Cause::Critical | Cause::Cache => turns.marked_last || unanswered.is_some(),
     }
 }

@@ -5,17 +5,22 @@ mod alerts;
 pub mod gate;
 pub mod mail;
 pub mod orders;
+pub mod policy;
 mod transitions;
+pub mod warnings;
 pub mod wording;
 
+use std::collections::HashMap;
 use std::time::Duration;
+
+pub use self::alerts::cache_at_risk;
 
 use crate::model::event::{Event, EventKind};
 use crate::model::observed::{Notification, Observed};
-use crate::model::session::Level;
+use crate::model::session::{Level, Transition};
 use crate::model::settings::Settings;
 use crate::model::state::SavedState;
-use crate::model::status::MessageKind;
+use crate::model::status::{MessageKind, PolicyStatus};
 use crate::model::text;
 use crate::model::time::Timestamp;
 
@@ -30,6 +35,8 @@ pub struct Action {
     pub notification: Option<Notification>,
     /// The message that this event says has arrived.
     pub delivered: Option<MessageKind>,
+    /// The change of state that this event is. Such events go to hooks, and not into the history.
+    pub entered: Option<Transition>,
 }
 
 #[derive(Clone, Copy)]
@@ -47,10 +54,10 @@ pub struct Presence {
     pub away: bool,
 }
 
-#[derive(Default)]
 pub struct Decision {
     pub actions: Vec<Action>,
     pub due: Vec<mail::Due>,
+    pub policies: Vec<PolicyStatus>,
 }
 
 pub fn level(pct: Option<f64>, settings: &Settings) -> Level {
@@ -61,21 +68,45 @@ pub fn level(pct: Option<f64>, settings: &Settings) -> Level {
     }
 }
 
-pub fn decide(sessions: &mut [Observed], state: &mut SavedState, moment: Moment<'_>) -> Decision {
-    let Decision { mut actions, mut due } = Decision::default();
+pub fn decide(
+    sessions: &mut [Observed],
+    surveys: &HashMap<String, policy::Survey>,
+    state: &mut SavedState,
+    moment: Moment<'_>,
+) -> Decision {
+    let mut actions = Vec::new();
     for observed in sessions.iter_mut() {
         let memory = state.memory(&observed.session.session_id, moment.now);
         if moment.now.since(memory.seen_at) >= SEEN_STEP || memory.seen_at > moment.now {
             memory.seen_at = moment.now;
         }
-        transitions::track(&mut observed.session, memory, moment.now);
+        if let Some(change) = transitions::track(&mut observed.session, memory, moment.now) {
+            let detail =
+                change.detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
+            let action = Action::record(
+                observed,
+                EventKind::Transition,
+                &format!("now {}{detail}", change.to),
+                moment.now,
+            );
+            actions.push(Action { entered: Some(change), ..action });
+        }
         if observed.facts.settled {
             alerts::raise(observed, memory, moment, &mut actions);
-            due.extend(mail::review(observed, &mut memory.mail, moment, &mut actions));
         }
     }
+    let policies = policy::review(sessions, surveys, state, moment, &mut actions);
+    let mut due = Vec::new();
+    for observed in sessions.iter().filter(|observed| observed.facts.settled) {
+        due.extend(mail::review(
+            observed,
+            &mut state.memory(&observed.session.session_id, moment.now).mail,
+            moment,
+            &mut actions,
+        ));
+    }
     state.sessions.retain(|_, memory| moment.now.since(memory.seen_at) < FORGET_AFTER);
-    Decision { actions, due }
+    Decision { actions, due, policies }
 }
 
 /// Moves one pending message along and leaves all else alone, for a command that stands in for an
@@ -86,7 +117,7 @@ pub fn decide_one(
     state: &mut SavedState,
     moment: Moment<'_>,
 ) -> Decision {
-    let Decision { mut actions, mut due } = Decision::default();
+    let (mut actions, mut due) = (Vec::new(), Vec::new());
     for observed in sessions {
         let Some(memory) = state.sessions.get_mut(&observed.session.session_id) else { continue };
         let mail = &mut memory.mail;
@@ -106,23 +137,23 @@ pub fn decide_one(
             ),
         }
     }
-    Decision { actions, due }
+    Decision { actions, due, policies: Vec::new() }
 }
 
 impl Action {
     /// An event about a session, which reads `shop (claude 415754c5): <what>`.
     pub fn record(observed: &Observed, kind: EventKind, what: &str, now: Timestamp) -> Self {
         let session = &observed.session;
-        Self {
-            event: Event::new(
-                now,
-                kind,
-                Some(&session.session_id),
-                &format!("{}: {what}", session.label()),
-            ),
-            notification: None,
-            delivered: None,
-        }
+        Self::of(Event::new(
+            now,
+            kind,
+            Some(&session.session_id),
+            &format!("{}: {what}", session.label()),
+        ))
+    }
+
+    pub fn of(event: Event) -> Self {
+        Self { event, notification: None, delivered: None, entered: None }
     }
 
     /// Also tells the user, under the title `<headline>: <project>`.
@@ -136,6 +167,9 @@ impl Action {
         self
     }
 }
+
+#[cfg(test)]
+mod delivery_tests;
 
 #[cfg(test)]
 mod tests;

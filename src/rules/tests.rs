@@ -15,6 +15,7 @@ pub struct World {
     pub observed: Observed,
     pub state: SavedState,
     pub settings: Settings,
+    pub surveys: HashMap<String, policy::Survey>,
 }
 
 impl World {
@@ -31,15 +32,17 @@ impl World {
             observed: Observed { session, facts: Facts { settled: true, ..Facts::default() } },
             state: SavedState::default(),
             settings: Settings::default(),
+            surveys: HashMap::new(),
         }
     }
 
     pub fn look(&mut self, minute: i64) -> Vec<EventKind> {
         let moment =
             Moment { settings: &self.settings, now: at(minute), presence: Presence::default() };
-        decide(&mut [self.observed.clone()], &mut self.state, moment)
+        decide(&mut [self.observed.clone()], &self.surveys, &mut self.state, moment)
             .actions
             .iter()
+            .filter(|action| action.entered.is_none())
             .map(|action| action.event.kind)
             .collect()
     }
@@ -98,6 +101,7 @@ fn a_session_unseen_for_a_day_is_forgotten() {
     for (hours, remembered) in [(23, 1), (25, 0)] {
         decide(
             &mut [],
+            &world.surveys,
             &mut world.state,
             Moment {
                 settings: &world.settings,

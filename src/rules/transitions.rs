@@ -1,15 +1,16 @@
 //! Remembering how each session's state has changed.
 
-use crate::model::session::{Session, Transition};
+use crate::model::session::{Lifecycle, Session, Transition};
 use crate::model::state::Memory;
 use crate::model::time::Timestamp;
 
 const KEPT: usize = 8;
 
-/// Returns the change, if this look shows one. A session's first state is no change.
+/// Returns the change, if this look shows one. A live session's first state counts as one from
+/// `unknown`, but is not kept.
 pub fn track(session: &mut Session, memory: &mut Memory, now: Timestamp) -> Option<Transition> {
     let began = session.lifecycle_since.map(|since| since.min(now));
-    let mut change = None;
+    let (mut change, is_new) = (None, memory.lifecycle.is_none());
     let since = match memory.lifecycle {
         Some((known, since)) if known == session.lifecycle => since,
         Some((from, since)) => {
@@ -31,5 +32,15 @@ pub fn track(session: &mut Session, memory: &mut Memory, now: Timestamp) -> Opti
     memory.transitions.drain(..memory.transitions.len().saturating_sub(KEPT));
     session.lifecycle_since.get_or_insert(since);
     session.transitions.clone_from(&memory.transitions);
-    change
+    let arrived = is_new && !matches!(session.lifecycle, Lifecycle::Unknown | Lifecycle::Ended);
+    let detail = || session.lifecycle_detail.clone();
+    change.or_else(|| {
+        arrived.then(|| Transition {
+            at: since,
+            from: Lifecycle::Unknown,
+            to: session.lifecycle,
+            detail: detail(),
+            lasted_ms: 0,
+        })
+    })
 }

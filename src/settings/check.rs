@@ -11,7 +11,7 @@ use crate::model::settings::{SPECS, Settings, Spec};
 use crate::model::text;
 
 /// Flags that shape one invocation, and so have no place in the file.
-const COMMAND_LINE_ONLY: [&str; 16] = [
+const COMMAND_LINE_ONLY: [&str; 18] = [
     "help",
     "version",
     "once",
@@ -28,6 +28,8 @@ const COMMAND_LINE_ONLY: [&str; 16] = [
     "format",
     "cost",
     "yes",
+    "service",
+    "test-notification",
 ];
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -106,14 +108,36 @@ fn parse(layer: Layer) -> Result<Settings, SettingsError> {
         ));
     }
     let document = Value::Object(layer);
-    serde_path_to_error::deserialize(&document).map_err(|error| {
-        let place = error.path().to_string();
+    let fault = |place: &str, what: &str| {
         let key = place.split(['[', '.']).next().unwrap_or_default();
-        SettingsError::about(
-            &[key],
-            format!("{place}: {}", in_plain_words(&error.inner().to_string())),
-        )
-    })
+        SettingsError::about(&[key], format!("{}: {what}", named(place, &document)))
+    };
+    let settings: Settings = serde_path_to_error::deserialize(&document).map_err(|error| {
+        fault(&error.path().to_string(), &in_plain_words(&error.inner().to_string()))
+    })?;
+    for (at, hook) in settings.hooks.iter().enumerate() {
+        hook.fault().map_or(Ok(()), |what| Err(fault(&format!("hooks[{at}]"), what)))?;
+    }
+    for (at, policy) in settings.policies.iter().enumerate() {
+        let taken = settings.policies[..at].iter().any(|earlier| earlier.name == policy.name);
+        let what =
+            policy.fault().or_else(|| taken.then(|| "name: another policy has it too".into()));
+        what.map_or(Ok(()), |what| Err(fault(&format!("policies[{at}]"), &what)))?;
+    }
+    Ok(settings)
+}
+
+/// `policies[1].pool` becomes `policy "reviews": pool`, where the policy has a name.
+fn named(place: &str, document: &Value) -> String {
+    let renamed = place.strip_prefix("policies[").and_then(|rest| rest.split_once(']')).and_then(
+        |(index, field)| {
+            let name = document["policies"][index.parse::<usize>().ok()?]["name"]
+                .as_str()
+                .filter(|name| !name.is_empty())?;
+            Some(format!("policy {name:?}{}", field.replacen('.', ": ", 1)))
+        },
+    );
+    renamed.unwrap_or_else(|| place.to_owned())
 }
 
 fn has_blank(value: &Value) -> bool {

@@ -12,7 +12,7 @@ use crate::system::host::Host;
 pub fn arguments() -> Vec<Arg> {
     let defaults = values(&Settings::default());
     let mut arguments = Vec::new();
-    for spec in SPECS {
+    for spec in SPECS.iter().filter(|spec| spec.control != Control::Document) {
         let default = &defaults[spec.key];
         let flag = |name: String| {
             let heading = format!("{} settings", spec.group);
@@ -62,6 +62,7 @@ pub fn value_name(control: Control) -> Option<&'static str> {
         Control::Number(unit) | Control::List(unit) => Some(unit),
         Control::Duration => Some("DURATION"),
         Control::Message => Some("TEXT"),
+        Control::Document => Some("JSON"),
         Control::OneOf(_) => Some("CHOICE"),
         Control::Path | Control::Paths => Some("PATH"),
         Control::AnyOf(_) => Some("LIST"),
@@ -112,11 +113,20 @@ pub fn parse(spec: &Spec, words: &[&str], host: &Host) -> Result<Value, Settings
             _ => last.into(),
         },
         Control::Number(unit) => {
-            let digits =
-                if unit == "PCT" { last.trim().trim_end_matches('%') } else { last.trim() };
+            let digits = match unit {
+                "PCT" => last.trim().trim_end_matches('%'),
+                "USD" => last.trim().trim_start_matches('$'),
+                _ => last.trim(),
+            };
             digits.parse().map_or_else(|_| last.into(), Value::Number)
         }
         Control::Duration | Control::Message | Control::OneOf(_) => last.trim().into(),
+        Control::Document => serde_json::from_str(last).map_err(|error| {
+            SettingsError::about(
+                &[spec.key],
+                format!("{}: it is not valid JSON: {error}", spec.key),
+            )
+        })?,
         Control::Path => path(last).into(),
         Control::AnyOf(_) => words
             .iter()

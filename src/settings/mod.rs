@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 pub use self::check::SettingsError;
-use crate::model::settings::{SPECS, Settings};
+use crate::model::settings::{SPECS, Settings, Spec};
 use crate::model::status::SettingSource;
 use crate::system::host::Host;
 
@@ -99,6 +99,10 @@ pub fn values(settings: &Settings) -> Layer {
         Ok(Value::Object(values)) => values,
         _ => Layer::new(),
     }
+}
+
+pub fn default_value(spec: &Spec) -> Value {
+    values(&Settings::default()).remove(spec.key).unwrap_or_default()
 }
 
 /// A value as a person would type it.

@@ -31,14 +31,17 @@ impl Lock {
                 Ok(Attempt::Taken(Self { file, path }))
             }
             Err(TryLockError::WouldBlock) => {
-                let pid = files::read_text(&path, files::MIB)
-                    .ok()
-                    .and_then(|text| text.trim().parse::<u32>().ok());
-                let pid = pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default();
+                let pid = holder(&path).map(|pid| format!(" (pid {pid})")).unwrap_or_default();
                 Ok(Attempt::Held(format!("another engine{pid} holds {}", path.display())))
             }
             Err(TryLockError::Error(error)) => Err(error),
         }
+    }
+
+    /// Whether `pid` was the last to hold the lock, and is dead.
+    pub fn was_left_by(guarded: &Path, pid: u32) -> bool {
+        holder(&files::with_suffix(guarded, "lock")) == Some(pid)
+            && super::process::probe(pid).is_none()
     }
 
     /// A lock that any number of processes can hold at once.
@@ -66,4 +69,8 @@ impl Drop for Lock {
     fn drop(&mut self) {
         let _ = self.file.unlock();
     }
+}
+
+fn holder(path: &Path) -> Option<u32> {
+    files::read_text(path, files::MIB).ok()?.trim().parse().ok()
 }

@@ -104,6 +104,12 @@ class LiveTest(unittest.TestCase):
         titles = desktop.read_text().splitlines() if desktop.exists() else []
         return titles + [note["title"] for note in self.cmux_state()["notifications"]]
 
+    def share_environment(self, name):
+        """Gives new windows what the lab gave this agent, as a user's shell profile would."""
+        for entry in Path(f"/proc/{self.agent_pid(name)}/environ").read_text().split("\0"):
+            if entry.startswith(("ANTHROPIC_", "CLAUDE_CODE_", "DISABLE_")):
+                self.tmux("set-environment", "-g", *entry.split("=", 1))
+
     def claude_settings(self, **settings):
         path = self.home / ".claude/settings.json"
         path.parent.mkdir(exist_ok=True)

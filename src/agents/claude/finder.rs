@@ -236,33 +236,37 @@ impl ClaudeFinder {
                 >= summary.trail.last_activity.min(observed.session.lifecycle_since)
                 && lifecycle::open_dialog(record, summary).is_some()
         });
-        if let Some(follower) = &tracked.follower {
-            measure(&mut observed.session, follower, &preferences, look);
-            if let Some(path) = observed
-                .facts
-                .root
-                .as_ref()
-                .filter(|_| process.is_some())
-                .map(|root| tap::reading_path(root, id))
-                && let Some(reading) =
-                    tracked.tap.refresh(&path, |path| files::read_json(path, MIB))
-            {
-                reading.correct(&mut observed.session, summary.trail.last_activity);
-                look.watch_folder_of(&path);
-            }
-            let alive = !observed.session.is_ended()
-                && (process.is_some() || observed.session.lifecycle == Lifecycle::Running);
-            tracked.children.attach(
-                &mut observed.session,
-                Parent { follower, changed: tracked.changed, alive },
-                look,
-            );
-            observed.facts.subagent_transcripts = tracked.children.transcripts();
-            if !observed.session.is_ended() {
-                look.watch_folder_of(&follower.path);
-            }
-        }
+        tracked.add_figures(&mut observed, &preferences, look);
         Some(observed)
+    }
+}
+
+impl Tracked {
+    fn add_figures(
+        &mut self,
+        Observed { session, facts }: &mut Observed,
+        preferences: &Preferences,
+        look: &mut Look<'_>,
+    ) {
+        let Some(follower) = &self.follower else { return };
+        measure(session, follower, preferences, look);
+        if let Some(path) = facts
+            .root
+            .as_ref()
+            .filter(|_| facts.process.is_some())
+            .map(|root| tap::reading_path(root, &session.session_id))
+            && let Some(reading) = self.tap.refresh(&path, |path| files::read_json(path, MIB))
+        {
+            reading.correct(session, follower.summary().trail.last_activity);
+            look.watch_folder_of(&path);
+        }
+        let alive = !session.is_ended()
+            && (facts.process.is_some() || session.lifecycle == Lifecycle::Running);
+        self.children.attach(session, Parent { follower, changed: self.changed, alive }, look);
+        facts.subagent_transcripts = self.children.transcripts();
+        if !session.is_ended() {
+            look.watch_folder_of(&follower.path);
+        }
     }
 }
 

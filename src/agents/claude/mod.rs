@@ -2,6 +2,7 @@
 
 mod children;
 mod claims;
+pub mod demo;
 mod entries;
 mod finder;
 mod lifecycle;

@@ -12,6 +12,7 @@ pub struct Record<'a> {
     pub kind: Lazy<'a>,
     pub subtype: Lazy<'a>,
     pub timestamp: Lazy<'a>,
+    pub session_id: Lazy<'a>,
     pub request_session_id: Lazy<'a>,
     pub cwd: Lazy<'a>,
     pub version: Lazy<'a>,

@@ -217,7 +217,7 @@ impl Summary {
         let elsewhere = |owner: Lazy<'_>| owner.is_present() && owner.name() != reader.session_id;
         let replayed = reader.parent.zip(id).is_some_and(|(parent, id)| parent.has_counted(id));
         // A fork copies its history, which has been paid for once already.
-        if replayed || elsewhere(record.request_session_id) {
+        if replayed || elsewhere(record.request_session_id) || elsewhere(record.session_id) {
             return;
         }
         let fast = usage.speed.name() == "fast";

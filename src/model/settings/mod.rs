@@ -1,6 +1,7 @@
 //! The one definition of the settings. Flags, the file, the schema, the reference page and the
 //! TUI's form are all made from it.
 
+mod automation;
 mod template;
 mod values;
 
@@ -9,8 +10,9 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::automation::{Artifacts, Hook, HookTrigger, NudgeLevel, Policy, Trigger, Workstream};
 pub use self::template::{MAX_MESSAGE, Placeholder, REMINDER, Template};
-pub use self::values::{Count, ModelPrice, ModelWindow, Percent, Span};
+pub use self::values::{Count, Dollars, ModelPrice, ModelWindow, Percent, Span};
 use super::Named;
 use super::session::{Provider, Session};
 
@@ -20,12 +22,16 @@ named_enum!(Group {
     Sessions = "Sessions",
     Thresholds = "Thresholds",
     Messaging = "Messaging",
+    Automation = "Automation",
     Advanced = "Advanced",
 });
 
 named_enum!(NotifyOn {
     Blocked = "blocked",
     Error = "error",
+    Stall = "stall",
+    Loop = "loop",
+    Cost = "cost",
     Finished = "finished",
 });
 
@@ -52,6 +58,8 @@ pub enum Control {
     /// A repeatable flag, with the name of one item.
     List(&'static str),
     Paths,
+    /// JSON, which only the file can hold.
+    Document,
 }
 
 impl Control {
@@ -153,8 +161,14 @@ settings! {
         "cache-min-context" cache_min_context: Percent = Percent(20.0), Number("PCT");
         /// Alert when a prompt has waited this long for an answer.
         "blocked-after" blocked_after: Span = Span::minutes(1), Duration;
+        /// Warn when a turn has run this long with no progress in it or its subagents.
+        "stall-after" stall_after: Span = Span::minutes(10), Duration;
+        /// Warn when the same tool call has given the same result this many times.
+        "loop-repeats" loop_repeats: Count<2> = Count(5), Number("COUNT");
+        /// Alert once when a session has cost this many dollars at list price.
+        "cost-limit" cost_limit: Option<Dollars> = None, Number("USD");
         /// Which alerts to raise besides those for context and cache.
-        "notify-on" notify_on: Vec<NotifyOn> = vec![NotifyOn::Blocked, NotifyOn::Error], AnyOf(NotifyOn::NAMES);
+        "notify-on" notify_on: Vec<NotifyOn> = vec![NotifyOn::Blocked, NotifyOn::Error, NotifyOn::Stall, NotifyOn::Loop, NotifyOn::Cost], AnyOf(NotifyOn::NAMES);
     }
     Messaging {
         /// The master switch. While it is off, nothing is sent to any agent.
@@ -179,6 +193,13 @@ settings! {
         /// The time from a request to its reminder, and between reminders.
         "remind-after" remind_after: Span = Span::minutes(5), Duration;
     }
+    Automation {
+        /// Commands to run on an event or on entering a state, each as {"on": [...], "run": [...]}.
+        "hooks" hooks: Vec<Hook> = vec![], Document;
+        /// Rules that wake, refocus or checkpoint an unattended agent, each with a name, a `when`
+        /// and an owner.
+        "policies" policies: Vec<Policy> = vec![], Document;
+    }
     Advanced {
         /// Show `ctx NN%` in cmux's sidebar, and in the tmux pane option `@watchdog`.
         "sidebar" sidebar: bool = true, Toggle;
@@ -190,6 +211,8 @@ settings! {
         "status-file" status_file: Option<PathBuf> = None, Path;
         /// The cmux command. Unset means `PATH`, then Homebrew's folders, then the app bundle.
         "cmux-path" cmux_path: Option<PathBuf> = None, Path;
+        /// How long traces are kept, for `events` and `replay`.
+        "keep-traces" keep_traces: Span = Span::minutes(7 * 24 * 60), Duration;
         /// The tmux servers to look in, by socket path or `-L` name. Empty means all of your own.
         "tmux-socket" tmux_socket: Vec<String> = vec![], List("SOCKET");
     }
@@ -214,11 +237,16 @@ impl Settings {
             .chain(&mut self.claude_dir)
             .chain(&mut self.codex_dir)
             .chain(&mut self.pi_dir)
+            .chain(self.policies.iter_mut().flat_map(Policy::paths_mut))
     }
 
     /// The folders that are compared with a session's.
     pub fn folder_filters_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        self.cwd.iter_mut()
+        let of_hooks = self.hooks.iter_mut().flat_map(|hook| &mut hook.cwd);
+        self.cwd
+            .iter_mut()
+            .chain(of_hooks)
+            .chain(self.policies.iter_mut().flat_map(|policy| &mut policy.cwd))
     }
 
     pub fn watches_provider(&self, provider: Provider) -> bool {

@@ -113,6 +113,23 @@ impl From<Percent> for Value {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "Value")]
+#[schemars(inline, !try_from, extend("exclusiveMinimum" = 0))]
+pub struct Dollars(pub f64);
+
+impl TryFrom<Value> for Dollars {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        value
+            .as_f64()
+            .filter(|dollars| *dollars > 0.0)
+            .map(Self)
+            .ok_or_else(|| not_a(&value, "a number of dollars above 0"))
+    }
+}
+
 /// A whole number of at least `MIN`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]

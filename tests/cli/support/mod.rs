@@ -1,4 +1,6 @@
 pub mod claude;
+pub mod inbox;
+pub mod pty;
 
 use std::fs;
 use std::io::Write;
@@ -13,6 +15,7 @@ use rustix::process::{Pid, Signal, kill_process};
 pub use serde_json::{Value, json};
 
 pub use self::claude::Transcript;
+pub use self::inbox::Inbox;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_agent-watchdog");
 pub const SURFACE: &str = "7C1E52A0-3B94-4D6F-A1C8-52E09F7B6D13";

@@ -1,0 +1,142 @@
+//! `inspect`: one session, with its subagents and its latest activity.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{Context, Target, print_json};
+use crate::engine::observer::{self, Depth, Observer};
+use crate::engine::{reach, store};
+use crate::model::request::Entry;
+use crate::model::session::{Session, Subagent};
+use crate::model::settings::Settings;
+use crate::model::time::{Timestamp, brief};
+use crate::model::{report, text};
+
+const RECENT: usize = 12;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    target: Target,
+    /// Show this subagent's activity in place of the session's: its id, name or task
+    #[arg(long, value_name = "ID")]
+    subagent: Option<String>,
+    /// Also print what its pane shows
+    #[arg(long)]
+    screen: bool,
+}
+
+#[derive(Serialize)]
+struct Inspection<'a> {
+    #[serde(flatten)]
+    session: &'a Session,
+    activity: &'a [Entry],
+    screen: Option<&'a [String]>,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+    let live = context.settings()?;
+    let (glimpsed, subagent) =
+        context.find_with_subagent(&live, &args.target.session, args.subagent.as_deref())?;
+    // Only this session's transcripts are read whole.
+    let id = &glimpsed.session.session_id;
+    let settings = Settings { session: vec![id.clone()], ..live.current.settings.clone() };
+    let mut observer = Observer::new(context.host(), &settings, None);
+    let mut observed = observer::resolve(&observer.look(&settings, Depth::WHOLE), id)?.clone();
+    let remembered = store::read(&live.current.state_file)
+        .ok()
+        .flatten()
+        .and_then(|mut state| state.sessions.remove(id));
+    observed.session.transitions = remembered.map(|memory| memory.transitions).unwrap_or_default();
+
+    let activity = reach::activity(&observed, subagent.as_deref());
+    let capture =
+        args.screen.then(|| reach::capture(&observed, &observer.terminals)).transpose()?;
+    let screen: Option<Vec<String>> =
+        capture.map(|capture| capture.trim_end().lines().map(text::clean).collect());
+    if context.json {
+        return print_json(&Inspection {
+            session: &observed.session,
+            activity: &activity,
+            screen: screen.as_deref(),
+        })
+        .map(|()| ExitCode::SUCCESS);
+    }
+    let mut lines = describe(&observed.session);
+    let clock = |at: Option<Timestamp>| at.map(|at| at.local("%T")).unwrap_or_default();
+    let recent = activity[activity.len().saturating_sub(RECENT)..].iter().map(|entry| {
+        format!("  {:8}  {:6}  {}", clock(entry.at), entry.kind, text::fit(&entry.text, 140))
+    });
+    section(
+        &subagent.map_or("Latest activity".into(), |id| format!("Latest activity of {id}")),
+        recent.collect(),
+        &mut lines,
+    );
+    section("Screen", screen.unwrap_or_default(), &mut lines);
+    say!("{}", lines.iter().map(|line| text::clean(line)).collect::<Vec<_>>().join("\n"));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn describe(session: &Session) -> Vec<String> {
+    let model = session.model.as_ref().map(|model| {
+        (
+            "model",
+            [Some(model), session.effort.as_ref()]
+                .into_iter()
+                .flatten()
+                .cloned()
+                .collect::<Vec<_>>()
+                .join(" · "),
+        )
+    });
+    let facts = [("id", session.session_id.clone())]
+        .into_iter()
+        .chain(model)
+        .chain(report::session(session, Timestamp::now()));
+    let facts =
+        facts.chain(session.handoff.as_ref().map(|handoff| ("handoff", handoff.path.clone())));
+    let facts =
+        facts.chain(session.warnings.iter().map(|warning| ("warning", warning.message.clone())));
+    let mut lines =
+        vec![format!("{}  {}", session.label(), session.title.as_deref().unwrap_or_default())];
+    lines.extend(facts.map(|(label, value)| format!("  {label:8} {value}")));
+
+    let mut tree = Vec::new();
+    branches(&session.subagents, "  ", &mut tree);
+    section("Subagents", tree, &mut lines);
+    let changes = session.transitions.iter().map(|change| {
+        let lasted = brief(std::time::Duration::from_millis(change.lasted_ms));
+        format!(
+            "  {}  {} → {} after {lasted}  {}",
+            change.at.local("%T"),
+            change.from,
+            change.to,
+            change.detail.as_deref().unwrap_or_default()
+        )
+    });
+    section("Changes of state", changes.collect(), &mut lines);
+    lines
+}
+
+fn branches(subagents: &[Subagent], trunk: &str, lines: &mut Vec<String>) {
+    for (nth, subagent) in subagents.iter().enumerate() {
+        let (fork, stem) =
+            if nth + 1 == subagents.len() { ("└─", "   ") } else { ("├─", "│  ") };
+        lines.push(format!("{trunk}{fork} {}", subagent.name.as_deref().unwrap_or("subagent")));
+        let trunk = format!("{trunk}{stem}");
+        lines.extend(
+            report::subagent(subagent)
+                .into_iter()
+                .map(|(label, value)| format!("{trunk}{label:8} {value}")),
+        );
+        branches(&subagent.subagents, &trunk, lines);
+    }
+}
+
+fn section(heading: &str, body: Vec<String>, lines: &mut Vec<String>) {
+    if !body.is_empty() {
+        lines.extend([String::new(), heading.to_owned()].into_iter().chain(body));
+    }
+}

@@ -1,0 +1,81 @@
+//! `replay`: a past run in the TUI.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use serde::Serialize;
+
+use super::table::{Cell, Column, Output};
+use super::{Context, print_json, tui};
+use crate::engine::trace::{self, Player};
+use crate::model::time::Timestamp;
+use crate::system::files::Stamp;
+use crate::tui::Source;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A trace's path or name, or `latest`
+    #[arg(default_value = "latest")]
+    trace: PathBuf,
+    /// Name the traces, and open none
+    #[arg(long)]
+    list: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Listed {
+    path: String,
+    last_written_at: Timestamp,
+    bytes: u64,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+    let settings = context.settings()?;
+    let folder = trace::folder(&settings.current.state_file);
+    let none_yet = || {
+        format!(
+            "there is no trace in {} yet; `agent-watchdog watch` and the TUI write them",
+            folder.display()
+        )
+    };
+    if args.list {
+        let describe = |path: PathBuf| {
+            Stamp::of(&path).ok().map(|stamp| Listed {
+                path: path.to_string_lossy().into_owned(),
+                last_written_at: stamp.modified,
+                bytes: stamp.len,
+            })
+        };
+        let traces: Vec<Listed> = trace::runs(&folder).into_iter().filter_map(describe).collect();
+        let row = |listed: &Listed| -> Vec<Cell> {
+            vec![
+                listed.last_written_at.local("%F %T").into(),
+                format!("{} KiB", listed.bytes.div_ceil(1024)).into(),
+                (&listed.path).into(),
+            ]
+        };
+        let columns = [Column::new("UNTIL"), Column::new("SIZE").right(), Column::new("TRACE")];
+        match (context.json, traces.is_empty()) {
+            (true, _) => print_json(&traces)?,
+            (false, true) => say!("{}", none_yet()),
+            (false, false) => say!(
+                "{}",
+                Output { width: None, color: false }
+                    .table(&columns, &traces.iter().map(row).collect::<Vec<_>>())
+            ),
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    let path = if args.trace == Path::new("latest") {
+        trace::runs(&folder).pop().with_context(none_yet)?
+    } else {
+        Some(folder.join(&args.trace))
+            .filter(|named| named.is_file() && !args.trace.exists())
+            .unwrap_or_else(|| context.host().absolute(&args.trace, None))
+    };
+    let player = Player::open(&path)?;
+    tui::require_terminal()?;
+    tui::show(settings, Source::Replay(player.into()), context)
+}

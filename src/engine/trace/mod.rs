@@ -1,0 +1,102 @@
+//! Traces: what changed, one JSON line at a time, so that history outlives an engine and a run can be replayed.
+//!
+//! A file begins with `{"version": 1}`. Every later line is a [`Frame`], and the first holds everything.
+
+mod player;
+mod recorder;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub use self::player::Player;
+pub use self::recorder::Recorder;
+use crate::model::event::Event;
+use crate::model::time::Timestamp;
+use crate::system::files;
+use crate::system::lines::{Cursor, Line};
+
+const VERSION: u32 = 1;
+/// Ends the name of a file that holds only the events of one day's brief runs.
+const COMMANDS: &str = "-commands.jsonl";
+
+/// The fields of an object that have changed, each with its whole new value.
+type Patch = Map<String, Value>;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    version: u32,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Frame {
+    at: Timestamp,
+    /// The status document, without its sessions and events.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    status: Patch,
+    /// By session id. `null` is a session that is no longer listed.
+    #[serde(default, skip_serializing_if = "std::collections::BTreeMap::is_empty")]
+    sessions: std::collections::BTreeMap<String, Option<Patch>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    events: Vec<Event>,
+}
+
+pub fn folder(state_file: &Path) -> PathBuf {
+    state_file.with_file_name("traces")
+}
+
+/// Oldest first. A name begins with its time, so that nothing else in the folder is ever read or pruned.
+pub fn all_files(folder: &Path) -> Vec<PathBuf> {
+    let is_ours = |name: &str| {
+        name.get(..16).is_some_and(|start| {
+            chrono::NaiveDateTime::parse_from_str(start, "%Y%m%dT%H%M%SZ").is_ok()
+        })
+    };
+    files::list(folder)
+        .into_iter()
+        .filter(|path| {
+            is_ours(files::name_of(path)) && path.extension().is_some_and(|end| end == "jsonl")
+        })
+        .collect()
+}
+
+/// The files that can be replayed, oldest first.
+pub fn runs(folder: &Path) -> Vec<PathBuf> {
+    all_files(folder).into_iter().filter(|path| !files::name_of(path).ends_with(COMMANDS)).collect()
+}
+
+/// The events in a file past the cursor, which it moves on.
+pub fn read_events(path: &Path, cursor: &mut Cursor) -> Vec<Event> {
+    #[derive(Deserialize)]
+    struct OnlyEvents {
+        events: Vec<Event>,
+    }
+
+    let mut events = Vec::new();
+    let _ = files::open_regular(path).and_then(|file| {
+        cursor.advance(&file, file.metadata()?.len(), |line| {
+            if let Line::Whole(line, _) = line
+                && memchr::memmem::find(line, br#""events":["#).is_some()
+            {
+                events.extend(
+                    serde_json::from_slice::<OnlyEvents>(line)
+                        .into_iter()
+                        .flat_map(|frame| frame.events),
+                );
+            }
+        })
+    });
+    events
+}
+
+/// At least the newest `wanted` events, if there are that many, in no particular order.
+pub fn latest_events(folder: &Path, wanted: usize) -> Vec<Event> {
+    let mut events = Vec::new();
+    for path in all_files(folder).iter().rev().take(16) {
+        if events.len() < wanted {
+            events.extend(read_events(path, &mut Cursor::default()));
+        }
+    }
+    events
+}

@@ -1,0 +1,145 @@
+//! Reading a trace back as a series of status documents.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Frame, Header, Patch, VERSION};
+use crate::model::session::{ContextPoint, Session};
+use crate::model::status::Status;
+use crate::model::time::Timestamp;
+use crate::system::files;
+use crate::system::lines::{Cursor, Line};
+
+/// A longer wait for the next frame is skipped.
+const LONGEST_LULL: Duration = Duration::from_mins(1);
+
+pub struct Player {
+    /// Parsed only when played, which takes far less memory.
+    frames: Vec<(Timestamp, Box<[u8]>)>,
+    played: usize,
+    pub status: Status,
+    pub clock: Timestamp,
+}
+
+impl Player {
+    /// A line that a crash cut off is left out.
+    pub fn open(path: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Dated {
+            at: Timestamp,
+        }
+
+        let file =
+            files::open_regular(path).with_context(|| format!("cannot open {}", path.display()))?;
+        let (mut version, mut frames) = (None, Vec::new());
+        Cursor::default().advance(&file, file.metadata()?.len(), |line| match (line, version) {
+            (Line::Whole(line, _), None) => {
+                version =
+                    Some(serde_json::from_slice::<Header>(line).map_or(0, |header| header.version))
+            }
+            (Line::Whole(line, _), Some(VERSION)) => frames.extend(
+                serde_json::from_slice::<Dated>(line).ok().map(|frame| (frame.at, line.into())),
+            ),
+            _ => {}
+        })?;
+        match version {
+            None | Some(0) => bail!(
+                "{} is not a trace; `agent-watchdog replay --list` names them",
+                path.display()
+            ),
+            Some(VERSION) if frames.is_empty() => {
+                bail!("{} holds nothing to replay", path.display())
+            }
+            Some(VERSION) => {}
+            Some(other) => bail!(
+                "{} has format version {other}, and this release reads {VERSION}; upgrade agent-watchdog",
+                path.display()
+            ),
+        }
+        let mut player =
+            Self { frames, played: 0, status: Status::default(), clock: Timestamp::default() };
+        player.seek(1);
+        Ok(player)
+    }
+
+    /// How many frames have been played.
+    pub fn position(&self) -> usize {
+        self.played
+    }
+
+    pub fn length(&self) -> usize {
+        self.frames.len()
+    }
+
+    pub fn is_at_end(&self) -> bool {
+        self.played == self.frames.len()
+    }
+
+    pub fn seek(&mut self, position: usize) {
+        let position = position.clamp(1, self.frames.len());
+        if position < self.played {
+            (self.played, self.status) = (0, Status::default());
+        }
+        while self.played < position {
+            if let Ok(frame) = serde_json::from_slice(&self.frames[self.played].1) {
+                apply(frame, &mut self.status);
+            }
+            self.played += 1;
+        }
+        self.clock = self.frames[position - 1].0;
+    }
+
+    pub fn advance(&mut self, by: Duration) {
+        let Some(&(next, _)) = self.frames.get(self.played) else { return };
+        let clock = if next.since(self.clock) > LONGEST_LULL + by { next } else { self.clock + by };
+        let due = self.frames[self.played..].iter().take_while(|(at, _)| *at <= clock).count();
+        self.seek(self.played + due);
+        if !self.is_at_end() {
+            self.clock = clock;
+        }
+    }
+}
+
+fn apply(frame: Frame, status: &mut Status) {
+    let (mut sessions, mut events) =
+        (std::mem::take(&mut status.sessions), std::mem::take(&mut status.events));
+    patch(status, frame.status);
+    for (id, fields) in frame.sessions {
+        let known = sessions
+            .iter()
+            .position(|session| session.session_id == id)
+            .map(|at| sessions.remove(at));
+        let Some(fields) = fields else { continue };
+        let mut session: Session = known.unwrap_or_default();
+        patch(&mut session, fields);
+        let last = session.history.last().map(|point| point.tokens);
+        if let Some(tokens) = session.context_tokens.filter(|tokens| Some(*tokens) != last) {
+            session.history.push(ContextPoint {
+                at: frame.at,
+                tokens,
+                compacted: last.is_some_and(|last| tokens < last / 2),
+            });
+            session.history.drain(..session.history.len().saturating_sub(200));
+        }
+        sessions.push(session);
+    }
+    sessions.sort_by(Session::fullest_first);
+    events.extend(frame.events);
+    (status.at, status.sessions, status.events) = (frame.at, sessions, events);
+}
+
+fn patch<T: Serialize + DeserializeOwned>(value: &mut T, fields: Patch) {
+    if let (false, Ok(Value::Object(mut whole))) =
+        (fields.is_empty(), serde_json::to_value(&*value))
+    {
+        whole.extend(fields);
+        if let Ok(patched) = serde_json::from_value(Value::Object(whole)) {
+            *value = patched;
+        }
+    }
+}

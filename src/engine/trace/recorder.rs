@@ -1,0 +1,155 @@
+//! Appending to the trace, and pruning old ones.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{COMMANDS, Frame, Header, Patch, VERSION};
+use crate::model::event::Event;
+use crate::model::status::{Problem, ProblemKind, Status};
+use crate::model::time::Timestamp;
+use crate::system::files::{self, MIB, Stamp};
+
+/// A new file begins after this much, or after a day, so that pruning has something to take.
+const MAX_FILE: u64 = 16 * MIB;
+const MAX_AGE: Duration = Duration::from_hours(24);
+const MAX_FOLDER: u64 = 512 * MIB;
+
+pub struct Recorder {
+    folder: PathBuf,
+    open: Option<Open>,
+    pub problem: Option<Problem>,
+}
+
+struct Open {
+    file: File,
+    path: PathBuf,
+    since: Timestamp,
+}
+
+impl Recorder {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, open: None, problem: None }
+    }
+
+    /// Appends how `status` differs from `last`, which is what the previous call was given.
+    pub fn record(&mut self, last: &Status, status: &Status, events: Vec<Event>) {
+        self.open.take_if(|open| {
+            status.at.since(open.since) > MAX_AGE
+                || !Stamp::of(&open.path).is_ok_and(|stamp| stamp.len < MAX_FILE)
+        });
+        let frame = Frame { events, ..changes(self.open.as_ref().map(|_| last), status) };
+        if frame.status.is_empty() && frame.sessions.is_empty() && frame.events.is_empty() {
+            return;
+        }
+        let written =
+            self.open.take().map_or_else(|| self.begin(status.at), Ok).and_then(|mut open| {
+                append(&mut open.file, &frame)?;
+                self.open = Some(open);
+                Ok(())
+            });
+        self.note(written);
+    }
+
+    /// For a brief run, which is not worth a replay of its own.
+    pub fn record_events(&mut self, at: Timestamp, events: Vec<Event>) {
+        if !events.is_empty() {
+            let path = self.folder.join(format!("{}T000000Z{COMMANDS}", &compact(at)[..8]));
+            let written = open(&path)
+                .and_then(|mut file| append(&mut file, &Frame { at, events, ..Frame::default() }));
+            self.note(written);
+        }
+    }
+
+    /// Removes the files that are older than `keep`, and the oldest while all are too large together.
+    pub fn prune(&self, keep: Duration, now: Timestamp) {
+        let mut kept = 0;
+        for path in super::all_files(&self.folder).into_iter().rev() {
+            let Ok(stamp) = Stamp::of(&path) else { continue };
+            kept += stamp.len;
+            let in_use = self.open.as_ref().is_some_and(|open| open.path == path);
+            if !in_use && (now.since(stamp.modified) > keep || kept > MAX_FOLDER) {
+                let _ = std::fs::remove_file(path);
+            }
+        }
+    }
+
+    fn begin(&self, since: Timestamp) -> io::Result<Open> {
+        let path = self.folder.join(format!(
+            "{}-{:03}-{}.jsonl",
+            compact(since),
+            since.millis() % 1000,
+            std::process::id()
+        ));
+        // On a full disk, each try would otherwise leave an empty file.
+        let file = open(&path).inspect_err(|_| _ = std::fs::remove_file(&path))?;
+        Ok(Open { file, path, since })
+    }
+
+    fn note(&mut self, written: io::Result<()>) {
+        self.problem = written.err().map(|error| {
+            Problem::new(
+                ProblemKind::Trace,
+                format!("the trace in {} cannot be written: {error}", self.folder.display()),
+                "free some space there",
+            )
+        });
+    }
+}
+
+/// `20261225T160000Z`
+fn compact(time: Timestamp) -> String {
+    time.to_string()[..19].replace(['-', ':'], "") + "Z"
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    let mut file = files::private_file(path)?.append(true).open(path)?;
+    if file.metadata()?.len() == 0 {
+        append(&mut file, &Header { version: VERSION })?;
+    }
+    Ok(file)
+}
+
+fn append(file: &mut File, value: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(value)?;
+    line.push(b'\n');
+    file.write_all(&line)
+}
+
+fn changes(last: Option<&Status>, status: &Status) -> Frame {
+    let (before, after) = (last.map(Status::outline), status.outline());
+    let mut frame = Frame { at: status.at, ..Frame::default() };
+    if before.as_ref() != Some(&after) {
+        frame.status = patch(before.as_ref(), &after);
+    }
+    let known = last.map_or(&[][..], |last| &last.sessions);
+    frame.sessions.extend(known.iter().map(|session| (session.session_id.clone(), None)));
+    let by_id: std::collections::HashMap<&String, _> =
+        known.iter().map(|session| (&session.session_id, session)).collect();
+    for session in &status.sessions {
+        let before = by_id.get(&session.session_id).copied();
+        frame.sessions.remove(&session.session_id);
+        if before != Some(session) {
+            let mut fields = patch(before, session);
+            // A replay draws the chart from the figures as they come.
+            fields.retain(|name, _| {
+                name != "history" || before.is_none_or(|before| before.history.is_empty())
+            });
+            frame
+                .sessions
+                .extend((!fields.is_empty()).then(|| (session.session_id.clone(), Some(fields))));
+        }
+    }
+    frame
+}
+
+fn patch<T: Serialize>(before: Option<&T>, after: &T) -> Patch {
+    let before = serde_json::to_value(before).unwrap_or_default();
+    let Ok(Value::Object(mut fields)) = serde_json::to_value(after) else { return Patch::new() };
+    fields.retain(|name, value| before.get(name) != Some(value));
+    fields
+}

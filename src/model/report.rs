@@ -1,0 +1,161 @@
+//! A session, a subagent or a policy in words, for `inspect` and the TUI alike.
+
+use std::time::Duration;
+
+use super::session::{Lifecycle, Session, Subagent, Usage, WindowSource};
+use super::status::{PolicyState, PolicyStatus};
+use super::text::{dollars, grouped};
+use super::time::{Timestamp, brief, relative};
+
+/// How far back the rate of growth is taken from.
+const RATE_SPAN: Duration = Duration::from_mins(15);
+
+/// Labels with their values, the most telling first. What is not known is left out.
+pub type Facts = Vec<(&'static str, String)>;
+
+pub fn session(session: &Session, now: Timestamp) -> Facts {
+    let place = session
+        .terminal
+        .zip(session.surface_id.as_ref())
+        .map(|(terminal, id)| format!("{terminal} {id}"));
+    known([
+        ("context", context(session, now)),
+        ("state", Some(state(session, now))),
+        ("cache", cache(session, now)),
+        ("window", window(session)),
+        ("cost", session.usage.as_ref().map(cost)),
+        ("limits", listed(session.rate_limits.iter().map(|limit| Some(limit.describe(now))))),
+        ("where", listed([session.cwd.clone(), place])),
+    ])
+}
+
+pub fn subagent(subagent: &Subagent) -> Facts {
+    let beside_request = |effective: &Option<String>, requested: &Option<String>| {
+        listed([
+            effective.clone(),
+            requested.as_ref().map(|requested| format!("requested {requested}")),
+        ])
+    };
+    known([
+        ("state", listed([Some(subagent.state.to_string()), subagent.current_tool.clone()])),
+        ("task", subagent.task.clone()),
+        ("model", beside_request(&subagent.model, &subagent.requested_model)),
+        ("effort", beside_request(&subagent.effort, &subagent.requested_effort)),
+        ("context", subagent.context_tokens.map(|tokens| format!("{} tokens", grouped(tokens)))),
+        ("cost", subagent.usage.as_ref().map(cost)),
+        ("id", Some(subagent.id.clone())),
+    ])
+}
+
+pub fn policy(policy: &PolicyStatus, sessions: &[Session], now: Timestamp) -> Facts {
+    let owner =
+        sessions.iter().find(|session| Some(&session.session_id) == policy.session_id.as_ref());
+    let next = policy
+        .next_wake_at
+        .filter(|at| *at > now)
+        .map_or("as soon as there is cause".into(), |at| {
+            format!("not before {} ({})", at.local("%H:%M"), relative(at, now))
+        });
+    known([
+        ("owner", Some(owner.map_or_else(|| "nobody".into(), Session::label))),
+        ("decision", Some(format!("{}: {}", policy.decision, policy.reason))),
+        ("next", (policy.state == PolicyState::Active).then_some(next)),
+        ("nudges", (policy.nudges > 0).then(|| format!("{} without progress", policy.nudges))),
+    ])
+}
+
+pub fn state(session: &Session, now: Timestamp) -> String {
+    let what = match (&session.lifecycle_detail, session.lifecycle) {
+        (Some(detail), Lifecycle::NeedsInput | Lifecycle::Error) => detail.clone(),
+        (Some(detail), lifecycle) => format!("{lifecycle} ({detail})"),
+        (None, lifecycle) => lifecycle.to_string(),
+    };
+    session
+        .lifecycle_since
+        .map_or_else(|| what.clone(), |since| format!("{what} for {}", brief(now.since(since))))
+}
+
+fn context(session: &Session, now: Timestamp) -> Option<String> {
+    let about = if session.context_estimated { "about " } else { "" };
+    let of =
+        session.context_window.map(|window| format!(" of {}", grouped(window))).unwrap_or_default();
+    let soon = time_to_compaction(session, now)
+        .map(|left| format!(", in about {} at this rate", brief(left)))
+        .unwrap_or_default();
+    listed([
+        Some(format!("{about}{}{of}", grouped(session.context_tokens?))),
+        session.compacts_at.map(|at| format!("compacts at {}{soon}", grouped(at))),
+    ])
+}
+
+/// From the growth since the last compaction, over at most the last quarter of an hour.
+fn time_to_compaction(session: &Session, now: Timestamp) -> Option<Duration> {
+    let since_compaction =
+        &session.history[session.history.iter().rposition(|point| point.compacted).unwrap_or(0)..];
+    let start = since_compaction
+        .iter()
+        .find(|point| now.since(point.at) <= RATE_SPAN)
+        .filter(|_| session.lifecycle == Lifecycle::Running)?;
+    let tokens = session.context_tokens?;
+    let grown = tokens.checked_sub(start.tokens).filter(|grown| *grown > 0)?;
+    let left = session.compacts_at?.saturating_sub(tokens) as f64 / grown as f64
+        * now.since(start.at).as_secs_f64();
+    Duration::try_from_secs_f64(left).ok()
+}
+
+fn cache(session: &Session, now: Timestamp) -> Option<String> {
+    let expires = session.cache_expires_at?;
+    let (verb, cold) = if expires > now {
+        ("expires", "a cold cache would cost")
+    } else {
+        ("expired", "warming it again costs")
+    };
+    listed([
+        Some(format!("{verb} {}", relative(expires, now))),
+        session
+            .cache_ttl_ms
+            .map(|lifetime| format!("{} tier", brief(Duration::from_millis(lifetime)))),
+        session.cold_cache_cost_usd.map(|cost| format!("{cold} {}", dollars(Some(cost)))),
+    ])
+}
+
+fn window(session: &Session) -> Option<String> {
+    let origin = match session.window_source? {
+        WindowSource::Override => "from your model-window setting",
+        WindowSource::Agent => "as the agent reports it",
+        WindowSource::AgentSettings => "from the agent's own settings",
+        WindowSource::Table => "from the table of models",
+        WindowSource::Usage => "raised to fit what the session has used",
+        WindowSource::Guess => "a guess for a model that is new to us; set model-window",
+        WindowSource::Default => {
+            "the context-window setting, as the model is unknown; set model-window"
+        }
+    };
+    let larger = session
+        .model_window
+        .filter(|size| Some(*size) != session.context_window)
+        .map(|size| format!("the model takes {}", grouped(size)));
+    listed([Some(origin.to_owned()), larger])
+}
+
+fn cost(usage: &Usage) -> String {
+    let price = match (usage.cost_usd, usage.cost_per_hour_usd) {
+        (Some(total), Some(hourly)) => format!(
+            "{} at list price, {} in the last hour",
+            dollars(Some(total)),
+            dollars(Some(hourly))
+        ),
+        _ => format!("unpriced; set model-price for {}", usage.unpriced_models.join(", ")),
+    };
+    let fed = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens;
+    format!("{price} · {} in, {} out", grouped(fed), grouped(usage.output_tokens))
+}
+
+fn listed(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    Some(parts.into_iter().flatten().collect::<Vec<_>>().join(" · "))
+        .filter(|words| !words.is_empty())
+}
+
+fn known(facts: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Facts {
+    facts.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
+}

@@ -1,0 +1,288 @@
+//! Continuity policies: keeping an unattended run going with as few words as will do.
+
+mod classify;
+mod nudge;
+
+use std::collections::HashMap;
+
+use self::classify::{Case, classify};
+use super::{Action, Moment, mail};
+use crate::model::event::EventKind;
+use crate::model::observed::Observed;
+use crate::model::settings::Policy;
+use crate::model::state::{Baseline, Cause, Consent, PolicyMemory, SavedState};
+use crate::model::status::{MessageKind, Nudge, PolicyState, PolicyStatus};
+use crate::model::text::counted;
+use crate::model::time::Timestamp;
+
+/// How many waiting artifacts are remembered by name.
+const REMEMBERED: usize = 200;
+
+/// What a policy's folders and workstream file held when last read.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Survey {
+    /// The names of the artifacts that wait for the owner, sorted.
+    pub waiting: Vec<String>,
+    /// Changes when the workstream does.
+    pub workstream: u64,
+}
+
+pub fn review(
+    sessions: &[Observed],
+    surveys: &HashMap<String, Survey>,
+    state: &mut SavedState,
+    moment: Moment<'_>,
+    actions: &mut Vec<Action>,
+) -> Vec<PolicyStatus> {
+    let mut statuses = Vec::new();
+    let mut wanted = Vec::new();
+    for policy in &moment.settings.policies {
+        let survey = surveys.get(&policy.name).cloned().unwrap_or_default();
+        let mut memory = state.policies.remove(&policy.name).unwrap_or_default();
+        let owner = owner(policy, sessions);
+        let (decision, reason) = match &owner {
+            Ok(owner) => {
+                let mut turn = Turn {
+                    policy,
+                    owner,
+                    survey: &survey,
+                    memory: &mut memory,
+                    state,
+                    moment,
+                    actions,
+                };
+                let (decision, reason) = turn.take();
+                wanted.extend(
+                    (decision != Nudge::NoOp)
+                        .then(|| (&owner.session.session_id, Cause::Policy(policy.name.clone()))),
+                );
+                (decision, reason)
+            }
+            Err(why) => (Nudge::NoOp, why.clone()),
+        };
+        statuses.push(PolicyStatus {
+            name: policy.name.clone(),
+            when: policy.when,
+            state: memory.state,
+            session_id: owner.ok().map(|owner| owner.session.session_id.clone()),
+            decision,
+            reason,
+            nudges: memory.nudges,
+            last_nudge_at: memory.nudged_at,
+            next_wake_at: memory.nudged_at.map(|at| at + policy.wake_every.0),
+        });
+        state.policies.insert(policy.name.clone(), memory);
+    }
+    // A nudge lapses quietly with its reason, its owner or its policy.
+    for (id, memory) in &mut state.sessions {
+        let unsettled = sessions
+            .iter()
+            .any(|observed| observed.session.session_id == *id && !observed.facts.settled);
+        let is_wanted = |cause: &Cause| {
+            !matches!(cause, Cause::Policy(_))
+                || unsettled
+                || wanted.iter().any(|(owner, wanted)| *owner == id && wanted == cause)
+        };
+        memory.mail.owed.retain(|owed| is_wanted(&owed.cause));
+    }
+    // Kept for a while after it leaves the file, so that a broken edit does not reset its window.
+    let recent = |memory: &PolicyMemory| {
+        memory.state == PolicyState::Paused
+            || memory.nudged_at.is_some_and(|at| moment.now.since(at) < super::FORGET_AFTER)
+    };
+    state.policies.retain(|name, memory| {
+        recent(memory) || moment.settings.policies.iter().any(|policy| policy.name == *name)
+    });
+    statuses
+}
+
+fn owner<'a>(policy: &Policy, sessions: &'a [Observed]) -> Result<&'a Observed, String> {
+    let mut matching: Vec<&Observed> =
+        sessions.iter().filter(|observed| policy.is_owner(&observed.session)).collect();
+    // An old transcript in the same folder, with no process, is no rival.
+    if matching.iter().any(|observed| observed.facts.process.is_some()) {
+        matching.retain(|observed| observed.facts.process.is_some());
+    }
+    match matching[..] {
+        [] => Err("its owner is absent: no live session matches".into()),
+        [only] => Ok(only),
+        _ => {
+            let ids: Vec<&str> = matching
+                .iter()
+                .take(5)
+                .map(|observed| observed.session.short_id.as_str())
+                .collect();
+            Err(format!(
+                "its owner is ambiguous: {} match ({}); narrow session or cwd",
+                counted(matching.len(), "session"),
+                ids.join(", ")
+            ))
+        }
+    }
+}
+
+/// One policy's part in one look.
+struct Turn<'a> {
+    policy: &'a Policy,
+    owner: &'a Observed,
+    survey: &'a Survey,
+    memory: &'a mut PolicyMemory,
+    state: &'a mut SavedState,
+    moment: Moment<'a>,
+    actions: &'a mut Vec<Action>,
+}
+
+impl Turn<'_> {
+    fn take(&mut self) -> (Nudge, String) {
+        if !self.owner.facts.settled {
+            return (Nudge::NoOp, "its owner's transcript is still being read".into());
+        }
+        let (now, cause) = (self.moment.now, Cause::Policy(self.policy.name.clone()));
+        self.note_delivery(&cause);
+        let baseline = self.note_changes();
+        let mail = &self.state.memory(&self.owner.session.session_id, now).mail;
+        let told_to_wait = mail::is_guarded(self.owner, mail, &cause);
+        let case = Case {
+            policy: self.policy,
+            owner: self.owner,
+            survey: self.survey,
+            memory: self.memory,
+            baseline: &baseline,
+            told_to_wait,
+            now,
+        };
+        let (decision, reason) = classify(&case);
+        if decision == Nudge::NoOp {
+            return (decision, reason);
+        }
+        let name = &self.policy.name;
+        if self.memory.nudges >= self.policy.max_nudges.0 {
+            self.memory.state = PolicyState::Stopped;
+            let what = format!(
+                "policy {name} has stopped after {} without progress ({reason})",
+                counted(self.memory.nudges as usize, "nudge")
+            );
+            self.actions.push(
+                Action::record(self.owner, EventKind::Policy, &what, now)
+                    .announced(self.owner, "Policy stopped"),
+            );
+            return (Nudge::NoOp, what);
+        }
+        if !self.moment.settings.message_agents {
+            let what =
+                format!("policy {name} would send a {decision} ({reason}), but messaging is off");
+            self.actions.push(
+                Action::record(self.owner, EventKind::Policy, &what, now)
+                    .announced(self.owner, "Needs a nudge"),
+            );
+            self.count_nudge(now);
+            return (decision, reason);
+        }
+        let text = Some(nudge::text(self.policy, decision, &reason));
+        let owed = &mut self.state.memory(&self.owner.session.session_id, now).mail.owed;
+        if !owed.iter().any(|owed| owed.cause == cause) {
+            owed.push(mail::owed(self.owner, cause.clone(), MessageKind::Policy, now));
+        }
+        owed.iter_mut()
+            .filter(|owed| owed.cause == cause && owed.consent != Consent::Given)
+            .for_each(|owed| owed.text.clone_from(&text));
+        self.memory.proposed = Some(decision);
+        (decision, reason)
+    }
+
+    /// Only a nudge that went, or a person's no, uses up the wake window.
+    fn note_delivery(&mut self, cause: &Cause) {
+        let now = self.moment.now;
+        let mail = &mut self.state.memory(&self.owner.session.session_id, now).mail;
+        if mail.settled.remove(cause) {
+            self.memory.nudged_at = Some(now);
+        }
+        // After the clock steps back, the window runs from now and not from the future.
+        self.memory.nudged_at = self.memory.nudged_at.map(|at| at.min(now));
+        let Some(sent) = mail
+            .sent
+            .clone()
+            .filter(|sent| sent.cause == *cause && sent.owed_id != self.memory.counted)
+        else {
+            return;
+        };
+        self.memory.counted = sent.owed_id;
+        let what = format!(
+            "policy {} sent a {}",
+            self.policy.name,
+            self.memory.proposed.unwrap_or(Nudge::Wake)
+        );
+        self.actions.push(Action::record(self.owner, EventKind::Policy, &what, now));
+        self.count_nudge(sent.at);
+    }
+
+    fn count_nudge(&mut self, at: Timestamp) {
+        // Work that was done between the send and this look is progress, and must not be taken as the start.
+        let earlier = self.memory.baseline.take().and_then(|baseline| baseline.worked_at);
+        let present = self.present();
+        let worked_at = if present.worked_at > Some(at) { earlier } else { present.worked_at };
+        (self.memory.nudged_at, self.memory.nudges, self.memory.baseline) =
+            (Some(at), self.memory.nudges + 1, Some(Baseline { worked_at, ..present }));
+    }
+
+    fn present(&self) -> Baseline {
+        let turns = &self.owner.facts.turns;
+        Baseline {
+            session_id: self.owner.session.session_id.clone(),
+            worked_at: turns.worked_at,
+            human_at: turns.human_at,
+            compacted_at: turns.compacted_at,
+            parked_at: turns.parked.as_ref().map(|(at, _)| *at),
+            workstream: self.survey.workstream,
+            waiting: self.survey.waiting.iter().take(REMEMBERED).cloned().collect(),
+        }
+    }
+
+    /// Answering is not progress: only new work, an artifact dealt with, or a person's word is.
+    fn note_changes(&mut self) -> Baseline {
+        let present = self.present();
+        let known = self.memory.baseline.take();
+        let new_owner = known.as_ref().is_some_and(|known| known.session_id != present.session_id);
+        let mut baseline = known.filter(|_| !new_owner).unwrap_or_else(|| present.clone());
+        // An empty pool may only be flickering, so it proves nothing until something else is in it.
+        let consumed = !present.waiting.is_empty()
+            && baseline.waiting.iter().any(|name| !self.survey.waiting.contains(name));
+        let arrived = present.waiting.iter().any(|name| !baseline.waiting.contains(name));
+        let person = new_owner || present.human_at != baseline.human_at;
+        let progress = person || consumed || present.worked_at != baseline.worked_at;
+        let fresh_start = person || arrived || present.workstream != baseline.workstream;
+        let halted = matches!(self.memory.state, PolicyState::Parked | PolicyState::Stopped);
+        if progress || (halted && fresh_start) {
+            self.memory.nudges = 0;
+            (baseline.worked_at, baseline.human_at, baseline.waiting) =
+                (present.worked_at, present.human_at, present.waiting.clone());
+        }
+        if halted && fresh_start {
+            self.memory.state = PolicyState::Active;
+        }
+        let parks_this = self
+            .owner
+            .facts
+            .turns
+            .parked
+            .as_ref()
+            .is_some_and(|(_, name)| name.eq_ignore_ascii_case(&self.policy.name));
+        if parks_this
+            && present.parked_at != baseline.parked_at
+            && self.memory.state == PolicyState::Active
+        {
+            (self.memory.state, baseline) = (PolicyState::Parked, present);
+            let what =
+                format!("it has parked policy {}: the work is done or blocked", self.policy.name);
+            self.actions.push(
+                Action::record(self.owner, EventKind::Policy, &what, self.moment.now)
+                    .announced(self.owner, "Policy parked"),
+            );
+        }
+        self.memory.baseline = Some(baseline.clone());
+        baseline
+    }
+}
+
+#[cfg(test)]
+mod tests;

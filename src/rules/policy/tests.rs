@@ -1,0 +1,238 @@
+use serde_json::json;
+
+use super::Survey;
+use crate::model::event::EventKind;
+use crate::model::session::{Lifecycle, Warning, WarningKind};
+use crate::model::settings::NudgeLevel;
+use crate::model::status::{PolicyState, PolicyStatus};
+use crate::rules::tests::{World, at};
+use crate::rules::{Moment, Presence, decide};
+
+/// An owner that has rested since minute 0, with one artifact waiting.
+fn world() -> World {
+    let mut world = World::reachable();
+    let policy = json!({"name": "reviews", "when": "pool-ready", "session": ["a"], "pool": {"path": "/queue", "status": ["ready"]}, "workstream": "Review the queue", "stop-when": ["a test fails"]});
+    world.settings.policies = vec![serde_json::from_value(policy).unwrap()];
+    (world.observed.session.lifecycle_since, world.observed.session.cache_expires_at) =
+        (Some(at(0)), None);
+    pool(&mut world, &["task-1.md"]);
+    world
+}
+
+fn pool(world: &mut World, names: &[&str]) {
+    world.surveys.entry("reviews".into()).or_default().waiting =
+        names.iter().map(|name| (*name).to_owned()).collect();
+}
+
+fn status(world: &mut World, minute: i64) -> PolicyStatus {
+    world.decide(minute, Presence::default()).policies.remove(0)
+}
+
+/// The minute and level of each nudge.
+fn nudges(world: &mut World, minutes: std::ops::Range<i64>) -> Vec<(i64, String)> {
+    minutes
+        .filter_map(|minute| {
+            Some((
+                minute,
+                world
+                    .deliver(minute)?
+                    .text
+                    .split("This is a ")
+                    .nth(1)?
+                    .split(' ')
+                    .next()?
+                    .to_owned(),
+            ))
+        })
+        .collect()
+}
+
+fn looping(world: &mut World) {
+    world.observed.session.warnings = vec![Warning {
+        kind: WarningKind::Loop,
+        message: "the same Bash call gave the same result 5 times".into(),
+    }];
+}
+
+#[test]
+fn the_cadence_is_bounded_and_answering_is_not_progress() {
+    let mut world = world();
+    assert_eq!(
+        nudges(&mut world, 0..32),
+        [(2, "wake".into()), (12, "refocus".into()), (22, "refocus".into())]
+    );
+    let stop = world.decide(32, Presence::default()).actions.remove(0);
+    assert_eq!(
+        (stop.event.kind, stop.notification.unwrap().title.as_str()),
+        (EventKind::Policy, "Policy stopped: ")
+    );
+    assert!(nudges(&mut world, 33..200).is_empty());
+    world.person_speaks(200);
+    assert_eq!(nudges(&mut world, 200..205), [(200, "wake".into())]);
+}
+
+#[test]
+fn new_work_or_an_artifact_dealt_with_is_progress() {
+    let changes: [fn(&mut World); 2] = [
+        |world| world.observed.facts.turns.worked_at = Some(at(3)),
+        |world| pool(world, &["task-2.md"]),
+    ];
+    for change in changes {
+        let mut world = world();
+        nudges(&mut world, 0..4);
+        change(&mut world);
+        assert_eq!(nudges(&mut world, 4..13), [(12, "wake".into())]);
+    }
+}
+
+#[test]
+fn an_owner_that_works_or_waits_for_a_person_is_left_alone_in_silence() {
+    for (lifecycle, reason) in [
+        (Lifecycle::Running, "its owner is working"),
+        (Lifecycle::NeedsInput, "its owner waits for a person"),
+    ] {
+        let mut world = world();
+        (world.observed.session.lifecycle, world.observed.facts.in_user_menu) = (lifecycle, true);
+        assert!(
+            (0..30).all(|minute| world.look(minute).is_empty()) && world.mail().owed.is_empty()
+        );
+        assert_eq!(status(&mut world, 30).reason, reason);
+    }
+}
+
+#[test]
+fn an_absent_or_ambiguous_owner_wakes_nobody() {
+    let mut world = world();
+    let mut twin = world.observed.clone();
+    twin.session.session_id = "ab".into();
+    for (mut sessions, reason) in
+        [(vec![], "absent"), (vec![world.observed.clone(), twin], "ambiguous")]
+    {
+        let moment =
+            Moment { settings: &world.settings, now: at(10), presence: Presence::default() };
+        let decision = decide(&mut sessions, &world.surveys, &mut world.state, moment);
+        assert!(
+            decision.due.is_empty()
+                && decision.policies[0].session_id.is_none()
+                && decision.policies[0].reason.contains(reason)
+        );
+    }
+}
+
+#[test]
+fn the_evidence_picks_the_level_unless_one_is_pinned() {
+    let cases: [(fn(&mut World), &str); 5] = [
+        (looping, "refocus"),
+        (
+            |world| {
+                looping(world);
+                world.observed.session.lifecycle = Lifecycle::Running;
+            },
+            "refocus",
+        ),
+        (|world| world.observed.facts.turns.compacted_at = Some(at(1)), "checkpoint"),
+        (
+            |world| {
+                _ = world.surveys.insert(
+                    "reviews".into(),
+                    Survey { waiting: vec!["task-1.md".into()], workstream: 9 },
+                )
+            },
+            "checkpoint",
+        ),
+        (
+            |world| {
+                looping(world);
+                world.settings.policies[0].level = NudgeLevel::Wake;
+            },
+            "wake",
+        ),
+    ];
+    for (change, level) in cases {
+        let mut world = world();
+        world.look(0);
+        change(&mut world);
+        assert_eq!(nudges(&mut world, 2..5), [(2, level.into())]);
+    }
+}
+
+#[test]
+fn a_nudge_gives_the_evidence_puts_the_work_in_hand_first_and_asks_no_approval() {
+    let mut world = world();
+    let (first, second) = (world.deliver(7).unwrap().text, world.deliver(17).unwrap().text);
+    assert!(
+        first.starts_with("[agent-watchdog] Finish your current action first. This is a wake"),
+        "{first}"
+    );
+    for part in [
+        "idle for 7m",
+        "ready in /queue: task-1.md",
+        "Review the queue",
+        "Stop when: a test fails",
+        "no new approval",
+        "[park reviews]",
+    ] {
+        assert!(first.contains(part), "{part} is not in {first}");
+    }
+    assert!(
+        !first.contains('?')
+            && second.contains("the last nudge brought no progress")
+            && second.len() <= 800
+    );
+}
+
+#[test]
+fn the_window_survives_a_restart_and_a_flickering_pool_but_is_not_used_by_a_failure() {
+    let mut world = world();
+    assert!(
+        (2..5).all(|minute| world.decide(minute, Presence::default()).due.len() == 1),
+        "a nudge that did not go is still due"
+    );
+    assert_eq!(nudges(&mut world, 5..6).len(), 1);
+    world.restart();
+    pool(&mut world, &[]);
+    assert!(nudges(&mut world, 6..8).is_empty());
+    pool(&mut world, &["task-1.md"]);
+    assert_eq!(nudges(&mut world, 8..16), [(15, "refocus".into())]);
+}
+
+#[test]
+fn the_agent_can_park_it_until_there_is_new_work() {
+    let mut world = world();
+    nudges(&mut world, 0..4);
+    world.observed.facts.turns.parked = Some((at(4), "reviews".into()));
+    assert_eq!(
+        (world.look(4), status(&mut world, 5).state),
+        (vec![EventKind::Policy], PolicyState::Parked)
+    );
+    assert!(nudges(&mut world, 5..60).is_empty());
+    pool(&mut world, &["task-1.md", "task-2.md"]);
+    assert_eq!(nudges(&mut world, 60..62), [(60, "wake".into())]);
+}
+
+#[test]
+fn with_messaging_off_it_only_notifies_at_the_same_cadence() {
+    let mut world = world();
+    world.settings.message_agents = false;
+    let notified: Vec<i64> = (0..20)
+        .filter(|minute| {
+            world
+                .decide(*minute, Presence::default())
+                .actions
+                .iter()
+                .any(|action| action.notification.is_some())
+        })
+        .collect();
+    assert_eq!((notified, world.mail().owed.len()), (vec![2, 12], 0));
+}
+
+#[test]
+fn a_nudged_run_still_gets_its_handoff_and_is_then_left_to_wait() {
+    let mut world = world();
+    nudges(&mut world, 0..4);
+    (world.observed.session.context_pct, world.observed.session.level) =
+        (Some(90.0), crate::model::session::Level::Critical);
+    world.settings.handoff_reminders.0 = 0;
+    assert!(world.deliver(4).unwrap().text.contains("Save a handoff"));
+    assert!((5..60).all(|minute| world.deliver(minute).is_none()));
+}

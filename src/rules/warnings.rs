@@ -1,0 +1,87 @@
+//! Signs that a session is stuck or wasteful, each with its evidence.
+
+use crate::model::observed::Observed;
+use crate::model::session::{Lifecycle, Session, Warning, WarningKind};
+use crate::model::settings::Settings;
+use crate::model::time::Timestamp;
+
+/// Of each kind about subagents.
+const MOST: usize = 3;
+
+/// `awake_since` is when this machine last woke, since time asleep is not a stall.
+pub fn of(
+    observed: &Observed,
+    settings: &Settings,
+    now: Timestamp,
+    awake_since: Timestamp,
+) -> Vec<Warning> {
+    let session = &observed.session;
+    if session.is_ended() {
+        return Vec::new();
+    }
+    let stalled_since = last_progress(session).filter(|at| {
+        session.lifecycle == Lifecycle::Running
+            && now.since(awake_since.max(*at)) >= settings.stall_after.0
+    });
+    let stall = stalled_since.map(|at| {
+        let doing = session
+            .lifecycle_detail
+            .as_ref()
+            .map(|detail| format!(" ({detail})"))
+            .unwrap_or_default();
+        let children = if session.subagents.is_empty() { "" } else { " in it or its subagents" };
+        (
+            WarningKind::Stall,
+            format!("running{doing} with no progress{children} since {}", at.local("%H:%M:%S")),
+        )
+    });
+    let repeated =
+        observed.facts.turns.repeated.as_ref().filter(|call| call.times >= settings.loop_repeats.0);
+    let repetition = repeated.map(|call| {
+        (
+            WarningKind::Loop,
+            format!("the same {} call gave the same result {} times", call.tool, call.times),
+        )
+    });
+    let all =
+        stall.into_iter().chain(repetition).chain(duplicates(session)).chain(mismatches(session));
+    all.map(|(kind, message)| Warning { kind, message }).collect()
+}
+
+/// A turn that has just begun, or just been let go on, has not had time to stall.
+pub fn last_progress(session: &Session) -> Option<Timestamp> {
+    let children = session.descendants().into_iter().map(|subagent| subagent.last_activity_at);
+    children.chain([session.last_activity_at, session.lifecycle_since]).max().flatten()
+}
+
+fn duplicates(session: &Session) -> Vec<(WarningKind, String)> {
+    let mut tasks: Vec<&str> =
+        session.descendants().into_iter().filter_map(|subagent| subagent.task.as_deref()).collect();
+    tasks.sort_unstable();
+    let shared = tasks.chunk_by(|a, b| a == b).filter(|same| same.len() > 1).take(MOST);
+    shared
+        .map(|same| {
+            (
+                WarningKind::DuplicateTask,
+                format!("{} subagents have the same task: {}", same.len(), same[0]),
+            )
+        })
+        .collect()
+}
+
+fn mismatches(session: &Session) -> Vec<(WarningKind, String)> {
+    let differing = session.descendants().into_iter().filter_map(|subagent| {
+        let (requested, effective) =
+            (subagent.requested_model.as_deref()?, subagent.model.as_deref()?);
+        // A request may be an alias such as `sonnet`, or a cloud's longer id.
+        let asked = requested.trim_end_matches("[1m]");
+        let name = subagent.task.as_deref().or(subagent.name.as_deref()).unwrap_or(&subagent.id);
+        (!effective.contains(asked) && !asked.contains(effective)).then(|| {
+            (
+                WarningKind::ModelMismatch,
+                format!("subagent {name} runs on {effective}, not the requested {requested}"),
+            )
+        })
+    });
+    differing.take(MOST).collect()
+}

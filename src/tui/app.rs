@@ -1,0 +1,171 @@
+//! All that the TUI knows.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
+
+use ratatui::layout::Rect;
+
+use super::message::{Daemon, Outcome, StatusFile};
+use super::overlay::Overlay;
+use crate::engine::trace::Player;
+use crate::model::event::{Event, EventLevel};
+use crate::model::settings::Settings;
+use crate::model::status::{Health, Status};
+use crate::model::time::Timestamp;
+use crate::settings::Layer;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Mode {
+    #[default]
+    Attached,
+    Embedded,
+    Demo,
+    Replay,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Pane {
+    #[default]
+    Sessions,
+    Events,
+    Handoffs,
+    Config,
+}
+
+impl Pane {
+    pub const ALL: [Self; 4] = [Self::Sessions, Self::Events, Self::Handoffs, Self::Config];
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Sort {
+    #[default]
+    Urgency,
+    Context,
+    Cache,
+    Activity,
+    Cost,
+    Project,
+}
+
+impl Sort {
+    pub const ALL: [Self; 6] =
+        [Self::Urgency, Self::Context, Self::Cache, Self::Activity, Self::Cost, Self::Project];
+}
+
+/// The place in a list. It holds to its row's key, so it follows the row when rows move.
+#[derive(Default)]
+pub struct Selection {
+    pub key: Option<String>,
+    pub index: usize,
+    /// The first row on screen, which only drawing can know.
+    pub offset: Cell<usize>,
+}
+
+/// What the last frame drew where, for the mouse.
+#[derive(Default)]
+pub struct Layout {
+    pub tabs: Vec<(Rect, Pane)>,
+    pub rows: Vec<(Rect, usize)>,
+    pub document: Rect,
+}
+
+pub struct Replay {
+    pub player: Player,
+    pub playing: bool,
+    pub speed: u32,
+    /// The real time at which the replay's clock last moved.
+    pub moved_at: Timestamp,
+}
+
+#[derive(Default)]
+pub struct App {
+    pub status: Status,
+    pub mode: Mode,
+    pub daemon: Daemon,
+    /// Whether any status or its absence has been heard of yet.
+    pub loaded: bool,
+    pub replay: Option<Replay>,
+    /// The time that ages and countdowns are shown against; in a replay, the recorded time.
+    pub now: Timestamp,
+    pub color: bool,
+
+    pub pane: Pane,
+    pub selections: [Selection; 4],
+    pub layout: RefCell<Layout>,
+    pub overlay: Option<Overlay>,
+    /// With the real time at which it goes.
+    pub toast: Option<(Outcome, Timestamp)>,
+    /// The yes in advance is given.
+    pub away: bool,
+    /// Pending messages whose dialog has opened once.
+    pub asked: HashSet<String>,
+    pub previews: u64,
+
+    pub sort: Sort,
+    pub session_filter: String,
+    pub show_ended: bool,
+    /// Sessions and subagents whose children are shown.
+    pub unfolded: HashSet<String>,
+
+    /// Oldest first, and longer than the status document's.
+    pub events: Vec<Event>,
+    pub event_filter: String,
+    pub lowest_level: Option<EventLevel>,
+    pub event_session: Option<String>,
+
+    pub handoff: HandoffDocument,
+    /// The settings file as it was last read.
+    pub settings_file: Option<Result<Layer, String>>,
+}
+
+#[derive(Default)]
+pub struct HandoffDocument {
+    /// The path and time of the version that was last asked for.
+    pub version: Option<(String, Timestamp)>,
+    pub content: Option<Result<String, String>>,
+    pub scroll: Cell<usize>,
+}
+
+impl App {
+    pub fn new(status: Status, color: bool) -> Self {
+        Self { now: status.at, status, color, ..Self::default() }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.status.config.settings
+    }
+
+    pub fn selection(&self) -> &Selection {
+        &self.selections[self.pane as usize]
+    }
+
+    /// `None` when there is no readable document to judge by.
+    pub fn health(&self) -> Option<Health> {
+        match (self.mode, &self.daemon.file) {
+            (Mode::Attached, StatusFile::Read) => match self.status.health(self.now) {
+                Health::Running | Health::NotResponding if self.daemon.killed => None,
+                health => Some(health),
+            },
+            (Mode::Attached, _) => None,
+            _ => Some(Health::Running),
+        }
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.health() != Some(Health::Running)
+    }
+
+    /// Why the engine cannot be asked for anything.
+    pub fn engine_obstacle(&self) -> Option<&'static str> {
+        match self.mode {
+            Mode::Replay => Some("this is a replay, so every control is off"),
+            Mode::Attached if self.is_stale() => {
+                Some("no engine is running; press T to run one here")
+            }
+            Mode::Attached if !self.daemon.has_socket => {
+                Some("the daemon has no control socket; restart it")
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! The one key table. Dispatch, the footer, the help screen and the key reference all come from it.
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use super::app::Pane;
+use crate::system::service::Verb;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scope {
+    Sessions,
+    Events,
+    Handoffs,
+    Config,
+    Replay,
+    Global,
+    Moving,
+    Confirm,
+    Question,
+    Line,
+    Lines,
+    Choices,
+    Policies,
+    Pager,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Move(isize),
+    Page(isize),
+    Show(Pane),
+    CyclePane(usize),
+    Quit,
+    Suspend,
+    Help,
+    Problems,
+    Refresh,
+    TakeOver,
+    Service(Verb),
+    Log,
+    StatusFile,
+    Away,
+    Answer,
+    Policies,
+    Focus,
+    NextNeedingYou,
+    Filter,
+    ClearFilter,
+    Sort,
+    ShowEnded,
+    Fold(Option<bool>),
+    Handoff,
+    Stop,
+    Message,
+    FollowUp,
+    Interrupt,
+    Retry,
+    Inspect,
+    ViewPane,
+    Level,
+    OnlySession,
+    FullText,
+    OpenInEditor,
+    CopyPath,
+    Resume,
+    EditSetting,
+    ResetSetting,
+    Play,
+    Step(isize),
+    Speed(bool),
+    Yes,
+    No,
+    EditText,
+    Toggle,
+    Submit,
+    Close,
+}
+
+pub struct Binding {
+    pub scope: Scope,
+    /// Separated by spaces. The footer shows the first.
+    pub keys: &'static str,
+    pub action: Action,
+    /// For the footer; empty to leave it out.
+    pub label: &'static str,
+    pub help: &'static str,
+}
+
+macro_rules! bindings {
+    ($($scope:ident { $($keys:literal $action:expr, $label:literal, $help:literal;)+ })+) => {
+        pub const BINDINGS: &[Binding] = {
+            use Action::*;
+            &[$($(Binding { scope: Scope::$scope, keys: $keys, action: $action, label: $label, help: $help },)+)+]
+        };
+    };
+}
+
+bindings! {
+    Sessions {
+        "Enter" Focus, "focus", "Go to the session's terminal";
+        "n" NextNeedingYou, "next", "Select the next session that needs you";
+        "h" Handoff, "handoff", "Ask for a handoff";
+        "s" Stop, "stop", "Ask it to stop at a safe point";
+        "m" Message, "message", "Write it a message, which starts a turn or steers the running one";
+        "f" FollowUp, "", "Write it a message for when the running turn ends";
+        "x" Interrupt, "", "Interrupt the turn, or the selected subagent";
+        "r" Retry, "", "Have it try again, if you like with another model or effort";
+        "/" Filter, "filter", "Filter by folder, title, model, agent, state or id";
+        "Esc" ClearFilter, "", "Clear the filter";
+        "i" Inspect, "inspect", "Show its latest prompts, replies and tool calls";
+        "v" ViewPane, "view", "Watch its pane, read-only";
+        "Space" Fold(None), "subagents", "Show or hide its subagents";
+        "Right" Fold(Some(true)), "", "Show its subagents";
+        "Left" Fold(Some(false)), "", "Hide its subagents";
+        "o" Sort, "sort", "Sort by urgency, context, cache, activity, cost or project";
+        "e" ShowEnded, "ended", "Show or hide ended sessions";
+    }
+    Events {
+        "Enter" Focus, "go to session", "Select the event's session and go to its terminal";
+        "Space" FullText, "full text", "Show the whole event";
+        "l" Level, "level", "Show all events, warnings and worse, or only the worst";
+        "s" OnlySession, "session", "Show only this session's events, or everyone's";
+        "/" Filter, "filter", "Filter by text";
+        "Esc" ClearFilter, "", "Clear the filters";
+    }
+    Handoffs {
+        "PgDn J" Page(1), "scroll", "Scroll the document down";
+        "PgUp K" Page(-1), "", "Scroll the document up";
+        "r" Resume, "resume", "Start a fresh agent from it in a new pane";
+        "e" OpenInEditor, "edit", "Open it in $VISUAL or $EDITOR";
+        "p" CopyPath, "copy path", "Copy its path to the clipboard";
+        "Enter" Focus, "focus", "Go to its session's terminal";
+    }
+    Config {
+        "Enter Space" EditSetting, "edit", "Edit the setting, or flip a switch";
+        "d" ResetSetting, "default", "Remove it from the file, so that its default applies";
+        "e" OpenInEditor, "open file", "Open the settings file in $VISUAL or $EDITOR";
+    }
+    Replay {
+        "Space" Play, "play/pause", "Play or pause";
+        "." Step(1), "step", "Step to the next change";
+        "," Step(-1), "back", "Step to the change before";
+        "+ =" Speed(true), "faster", "Play faster";
+        "-" Speed(false), "slower", "Play slower";
+    }
+    Global {
+        "1" Show(Pane::Sessions), "", "Sessions";
+        "2" Show(Pane::Events), "", "Events";
+        "3" Show(Pane::Handoffs), "", "Handoffs";
+        "4" Show(Pane::Config), "", "Config";
+        "Tab" CyclePane(1), "", "The next pane";
+        "Shift-Tab" CyclePane(3), "", "The pane before";
+        "c" Answer, "", "Open a pending message, to confirm or reject it";
+        "a" Away, "away", "Say yes in advance to automatic handoffs, until the next key";
+        "P" Policies, "", "Show the policies and their last decisions";
+        "!" Problems, "", "Show every problem with its fix";
+        "R" Refresh, "", "Scan everything now";
+        "T" TakeOver, "", "Run the engine here, when no daemon is";
+        "S" Service(Verb::Start), "", "Start the service, and hand over to it";
+        "X" Service(Verb::Stop), "", "Stop the service";
+        "B" Service(Verb::Restart), "", "Restart the service";
+        "L" Log, "", "Read the log";
+        "O" StatusFile, "", "Read the status document";
+        "?" Help, "help", "Show the keys";
+        "Ctrl-Z" Suspend, "", "Suspend";
+        "q Ctrl-C" Quit, "quit", "Quit";
+    }
+    Moving {
+        "Down j" Move(1), "", "Down";
+        "Up k" Move(-1), "", "Up";
+        "PgDn" Move(10), "", "Ten down";
+        "PgUp" Move(-10), "", "Ten up";
+        "Home g" Move(isize::MIN), "", "To the top";
+        "End G" Move(isize::MAX), "", "To the bottom";
+    }
+    Confirm {
+        "y" Yes, "send", "Send it. No other key does";
+        "n" No, "no", "Do not send it. A pending message is rejected";
+        "e" EditText, "edit", "Edit the text";
+        "Esc Ctrl-C" Close, "close", "Close. A pending message goes on waiting";
+    }
+    Question {
+        "y" Yes, "yes", "Do it";
+        "n Esc Ctrl-C" Close, "no", "Leave it";
+    }
+    Line {
+        "Enter" Submit, "done", "Accept";
+        "Esc Ctrl-C" Close, "cancel", "Cancel";
+    }
+    Lines {
+        "Ctrl-S" Submit, "save", "Save. Enter starts a new line";
+        "Esc Ctrl-C" Close, "cancel", "Cancel";
+    }
+    Choices {
+        "Space" Toggle, "tick", "Tick or untick";
+        "Enter" Submit, "save", "Save";
+        "Esc Ctrl-C" Close, "cancel", "Cancel";
+    }
+    Policies {
+        "Space p" Toggle, "pause/resume", "Pause the policy, or set it going again";
+        "Esc q Ctrl-C" Close, "close", "Close";
+    }
+    Pager {
+        "Esc q Enter ? Ctrl-C" Close, "close", "Close";
+    }
+}
+
+impl Scope {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Sessions => "Sessions",
+            Self::Events => "Events",
+            Self::Handoffs => "Handoffs",
+            Self::Config => "Config",
+            Self::Replay => "Replay",
+            Self::Global => "Everywhere",
+            Self::Moving => "Moving",
+            Self::Confirm => "Confirm dialog",
+            Self::Question => "Questions",
+            Self::Line => "Editing a line",
+            Self::Lines => "Editing a list",
+            Self::Choices => "Choosing",
+            Self::Policies => "Policies",
+            Self::Pager => "Reading",
+        }
+    }
+}
+
+/// Earlier scopes win.
+pub fn lookup(scopes: &[Scope], key: KeyEvent) -> Option<Action> {
+    let name = name_of(key)?;
+    in_scopes(scopes)
+        .find(|binding| binding.keys.split(' ').any(|listed| listed == name))
+        .map(|binding| binding.action)
+}
+
+pub fn in_scopes(scopes: &[Scope]) -> impl Iterator<Item = &'static Binding> {
+    scopes.iter().flat_map(|scope| BINDINGS.iter().filter(move |binding| binding.scope == *scope))
+}
+
+fn name_of(key: KeyEvent) -> Option<String> {
+    let name = match key.code {
+        _ if key.modifiers.intersects(KeyModifiers::ALT | KeyModifiers::SUPER) => return None,
+        KeyCode::Char(c) if key.modifiers.contains(KeyModifiers::CONTROL) => {
+            return Some(format!("Ctrl-{}", c.to_ascii_uppercase()));
+        }
+        KeyCode::Char(' ') => "Space",
+        KeyCode::Char(c) => return Some(c.into()),
+        KeyCode::Enter => "Enter",
+        KeyCode::Esc => "Esc",
+        KeyCode::Tab => "Tab",
+        KeyCode::BackTab => "Shift-Tab",
+        KeyCode::Up => "Up",
+        KeyCode::Down => "Down",
+        KeyCode::Left => "Left",
+        KeyCode::Right => "Right",
+        KeyCode::Home => "Home",
+        KeyCode::End => "End",
+        KeyCode::PageUp => "PgUp",
+        KeyCode::PageDown => "PgDn",
+        _ => return None,
+    };
+    Some(name.to_owned())
+}

@@ -1,0 +1,76 @@
+//! The terminal interface: an event comes in, `update` changes the state and names effects, and
+//! `view` draws the state. Only effects do I/O, and none of them on the drawing thread.
+
+mod app;
+mod effects;
+pub mod keys;
+mod link;
+mod message;
+mod overlay;
+mod rows;
+mod screen;
+mod update;
+mod view;
+
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use self::app::App;
+use self::effects::Effects;
+pub use self::link::Source;
+use self::message::{Effect, Message};
+use self::screen::Screen;
+use crate::model::time::Timestamp;
+use crate::settings::reload::LiveSettings;
+
+/// Countdowns and ages show whole seconds at most.
+const TICK: Duration = Duration::from_secs(1);
+const REPLAY_TICK: Duration = Duration::from_millis(200);
+
+pub fn run(settings: LiveSettings, source: Source, color: bool) -> Result<()> {
+    let (sender, messages) = mpsc::channel();
+    let mut app = App::new(crate::engine::document(&settings, &[], [].into()), color);
+    let mut effects = Effects::start(settings, source, sender.clone())?;
+    let outcome = Screen::open(sender)
+        .and_then(|mut screen| event_loop(&mut app, &mut effects, &mut screen, &messages));
+    effects.stop();
+    outcome
+}
+
+fn event_loop(
+    app: &mut App,
+    effects: &mut Effects,
+    screen: &mut Screen,
+    messages: &Receiver<Message>,
+) -> Result<()> {
+    let mut next_tick = Instant::now();
+    loop {
+        let first = messages.recv_timeout(next_tick.saturating_duration_since(Instant::now())).ok();
+        let mut batch: Vec<Message> = first.into_iter().chain(messages.try_iter()).collect();
+        if Instant::now() >= next_tick {
+            next_tick = Instant::now() + if app.replay.is_some() { REPLAY_TICK } else { TICK };
+            batch.push(if screen::is_gone() { Message::Quit } else { Message::Tick });
+        }
+        for message in batch {
+            let from_terminal = matches!(message, Message::Input(_));
+            for effect in update::update(app, message, Timestamp::now()) {
+                match effect {
+                    Effect::Quit => return Ok(()),
+                    Effect::Suspend => screen.suspend()?,
+                    Effect::Edit(path) => effects.report(screen.edit(effects.host(), &path)?),
+                    Effect::Copy(text) => screen::copy(&text)?,
+                    Effect::Background(task) => effects.run(task, &app.status),
+                }
+            }
+            if from_terminal {
+                screen.read_next();
+            }
+        }
+        screen.draw(app)?;
+    }
+}
+
+#[cfg(test)]
+mod tests;

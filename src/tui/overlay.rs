@@ -1,0 +1,131 @@
+//! What can take the keys from the panes: dialogs, editors and the pager.
+
+use std::cell::Cell;
+
+use ratatui::style::Style;
+use ratatui::text::Text;
+use ratatui_textarea::{CursorMove, TextArea, WrapMode};
+use serde_json::Value;
+
+use super::keys::Scope;
+use super::message::{Page, Task};
+use crate::model::request::{Order, Preview};
+use crate::model::settings::{Control, Spec};
+use crate::model::time::Timestamp;
+
+pub enum Overlay {
+    Confirm(Box<Confirm>),
+    /// A plain yes or no.
+    Question {
+        title: &'static str,
+        text: String,
+        task: Task,
+    },
+    Pager(Pager),
+    Filter(Box<TextArea<'static>>),
+    /// The model and effort for a retry.
+    Retry {
+        session_id: String,
+        input: Box<TextArea<'static>>,
+    },
+    Setting(Box<SettingEditor>),
+    Policies {
+        index: usize,
+    },
+}
+
+pub struct Confirm {
+    pub order: Order,
+    /// Tells this dialog's previews from those of one that has closed.
+    pub number: u64,
+    pub preview: Option<Result<Preview, String>>,
+    pub asking: bool,
+    pub editor: Option<TextArea<'static>>,
+    /// A dialog that opened by itself takes no key until the keyboard has been still up to this time.
+    pub deaf_until: Option<Timestamp>,
+    pub scroll: Cell<usize>,
+}
+
+pub struct Pager {
+    pub title: String,
+    pub text: Text<'static>,
+    /// `usize::MAX` keeps to the end as the text grows.
+    pub scroll: Cell<usize>,
+    /// The furthest that the last frame could be scrolled.
+    pub end: Cell<usize>,
+    pub page: Option<Page>,
+    pub loading: bool,
+}
+
+pub struct SettingEditor {
+    pub spec: &'static Spec,
+    /// The file's value when editing began.
+    pub was: Option<Value>,
+    pub field: Field,
+    pub error: Option<String>,
+}
+
+pub enum Field {
+    Text(Box<TextArea<'static>>),
+    Choices { names: &'static [&'static str], chosen: Vec<bool>, index: usize },
+}
+
+impl Overlay {
+    pub fn scope(&self) -> Scope {
+        match self {
+            Self::Confirm(confirm) if confirm.editor.is_none() => Scope::Confirm,
+            Self::Question { .. } => Scope::Question,
+            Self::Pager(_) => Scope::Pager,
+            Self::Policies { .. } => Scope::Policies,
+            Self::Setting(editor) if matches!(editor.field, Field::Choices { .. }) => {
+                Scope::Choices
+            }
+            Self::Setting(editor)
+                if matches!(
+                    editor.spec.control,
+                    Control::List(_) | Control::Paths | Control::Document
+                ) =>
+            {
+                Scope::Lines
+            }
+            Self::Confirm(_) | Self::Filter(_) | Self::Retry { .. } | Self::Setting(_) => {
+                Scope::Line
+            }
+        }
+    }
+
+    /// The field that typing goes into.
+    pub fn input(&mut self) -> Option<&mut TextArea<'static>> {
+        match self {
+            Self::Confirm(confirm) => confirm.editor.as_mut(),
+            Self::Filter(input) | Self::Retry { input, .. } => Some(input),
+            Self::Setting(editor) => match &mut editor.field {
+                Field::Text(input) => Some(input),
+                Field::Choices { .. } => None,
+            },
+            _ => None,
+        }
+    }
+
+    pub fn pager(title: impl Into<String>, text: Text<'static>, page: Option<Page>) -> Self {
+        let follows = page.as_ref().is_some_and(|page| *page != Page::StatusFile);
+        let scroll = Cell::new(if follows { usize::MAX } else { 0 });
+        Self::Pager(Pager {
+            title: title.into(),
+            text,
+            scroll,
+            end: Cell::new(0),
+            loading: page.is_some(),
+            page,
+        })
+    }
+}
+
+pub fn text_field(text: &str) -> TextArea<'static> {
+    let mut field = TextArea::new(text.split('\n').map(crate::model::text::clean).collect());
+    field.set_cursor_line_style(Style::new());
+    field.set_wrap_mode(WrapMode::WordOrGlyph);
+    field.move_cursor(CursorMove::Bottom);
+    field.move_cursor(CursorMove::End);
+    field
+}

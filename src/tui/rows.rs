@@ -1,0 +1,196 @@
+//! What each pane lists, filtered and in order.
+
+use std::cmp::Reverse;
+
+use super::app::{App, Pane, Sort};
+use crate::model::event::Event;
+use crate::model::session::{Level, Lifecycle, Session, Subagent};
+use crate::model::settings::{SPECS, Spec};
+use crate::model::status::Pending;
+
+#[derive(Clone)]
+pub struct SessionRow<'a> {
+    pub session: &'a Session,
+    pub subagent: Option<&'a Subagent>,
+    /// The tree's lines before a subagent.
+    pub branches: String,
+}
+
+impl SessionRow<'_> {
+    pub fn key(&self) -> String {
+        self.subagent.map_or_else(
+            || self.session.session_id.clone(),
+            |subagent| format!("{}/{}", self.session.session_id, subagent.id),
+        )
+    }
+
+    pub fn children(&self) -> &[Subagent] {
+        self.subagent.map_or(&self.session.subagents, |subagent| &subagent.subagents)
+    }
+}
+
+/// A row for each subagent under `parent`, going down wherever `open` says so.
+pub fn descend<'a>(
+    parent: &SessionRow<'a>,
+    open: &dyn Fn(&SessionRow<'_>) -> bool,
+    rows: &mut Vec<SessionRow<'a>>,
+) {
+    let children =
+        parent.subagent.map_or(&parent.session.subagents, |subagent| &subagent.subagents);
+    let trunk = parent.branches.replace("├─", "│ ").replace("└─", "  ");
+    for (nth, child) in children.iter().enumerate() {
+        let branches = format!("{trunk}{}", if nth + 1 == children.len() { "└─" } else { "├─" });
+        let row = SessionRow { session: parent.session, subagent: Some(child), branches };
+        rows.push(row.clone());
+        if open(&row) {
+            descend(&row, open, rows);
+        }
+    }
+}
+
+impl App {
+    pub fn session_rows(&self) -> Vec<SessionRow<'_>> {
+        let wanted = |session: &&Session| {
+            (self.show_ended || !session.is_ended())
+                && matches(&self.session_filter, &searchable(session))
+        };
+        let mut sessions: Vec<&Session> = self.status.sessions.iter().filter(wanted).collect();
+        // The document has them fullest first, and each sort keeps that order among equals.
+        match self.sort {
+            Sort::Urgency => sessions.sort_by_key(|session| self.urgency(session)),
+            Sort::Context => {}
+            Sort::Cache => sessions.sort_by_key(|session| {
+                session
+                    .cache_expires_at
+                    .filter(|at| *at > self.now)
+                    .map_or(i64::MAX, crate::model::time::Timestamp::millis)
+            }),
+            Sort::Activity => sessions.sort_by_key(|session| Reverse(session.last_activity_at)),
+            Sort::Cost => sessions.sort_by_key(|session| {
+                Reverse(
+                    session
+                        .usage
+                        .as_ref()
+                        .and_then(|usage| usage.cost_usd)
+                        .map(|cost| (cost * 1e4) as u64),
+                )
+            }),
+            Sort::Project => sessions.sort_by_key(|session| session.project().to_lowercase()),
+        }
+        let open = |row: &SessionRow<'_>| self.unfolded.contains(&row.key());
+        let mut rows = Vec::new();
+        for session in sessions {
+            let row = SessionRow { session, subagent: None, branches: String::new() };
+            rows.push(row.clone());
+            if open(&row) {
+                descend(&row, &open, &mut rows);
+            }
+        }
+        rows
+    }
+
+    fn urgency(&self, session: &Session) -> u8 {
+        match session.lifecycle {
+            Lifecycle::Ended => 6,
+            Lifecycle::NeedsInput => 0,
+            Lifecycle::Error => 1,
+            _ if self.needs_you(session) => 2,
+            _ if session.level == Level::Critical => 3,
+            _ if self.cache_is_at_risk(session) || !session.warnings.is_empty() => 4,
+            _ => 5,
+        }
+    }
+
+    pub fn needs_you(&self, session: &Session) -> bool {
+        session.needs_person()
+            || self.pending_of(session).is_some_and(|pending| pending.needs_confirmation)
+    }
+
+    pub fn cache_is_at_risk(&self, session: &Session) -> bool {
+        crate::rules::cache_at_risk(session, self.settings(), self.now).is_some()
+    }
+
+    /// The one that waits for a yes, if any does.
+    pub fn pending_of(&self, session: &Session) -> Option<&Pending> {
+        self.status
+            .pending
+            .iter()
+            .filter(|pending| pending.session_id == session.session_id)
+            .min_by_key(|pending| !pending.needs_confirmation)
+    }
+
+    pub fn session(&self, id: &str) -> Option<&Session> {
+        self.status.sessions.iter().find(|session| session.session_id == id)
+    }
+
+    /// Newest first.
+    pub fn event_rows(&self) -> Vec<&Event> {
+        let wanted = |event: &&Event| {
+            Some(event.level) >= self.lowest_level
+                && (self.event_session.is_none() || event.session_id == self.event_session)
+                && (self.event_filter.is_empty()
+                    || matches(&self.event_filter, &format!("{} {}", event.kind, event.message)))
+        };
+        self.events.iter().rev().filter(wanted).collect()
+    }
+
+    /// Newest first.
+    pub fn handoff_rows(&self) -> Vec<&Session> {
+        let mut sessions: Vec<&Session> =
+            self.status.sessions.iter().filter(|session| session.handoff.is_some()).collect();
+        sessions.sort_by_key(|session| {
+            Reverse(session.handoff.as_ref().map(|handoff| handoff.written_at))
+        });
+        sessions
+    }
+
+    pub fn row_keys(&self, pane: Pane) -> Vec<String> {
+        match pane {
+            Pane::Sessions => self.session_rows().iter().map(SessionRow::key).collect(),
+            Pane::Events => self
+                .event_rows()
+                .iter()
+                .map(|event| format!("{}{}", event.at.millis(), event.message))
+                .collect(),
+            Pane::Handoffs => {
+                self.handoff_rows().iter().map(|session| session.session_id.clone()).collect()
+            }
+            Pane::Config => SPECS.iter().map(|spec| spec.key.to_owned()).collect(),
+        }
+    }
+
+    pub fn selected_row(&self) -> Option<SessionRow<'_>> {
+        self.session_rows().into_iter().nth(self.selections[Pane::Sessions as usize].index)
+    }
+
+    pub fn selected_event(&self) -> Option<&Event> {
+        self.event_rows().get(self.selections[Pane::Events as usize].index).copied()
+    }
+
+    pub fn selected_setting(&self) -> &'static Spec {
+        &SPECS[self.selections[Pane::Config as usize].index.min(SPECS.len() - 1)]
+    }
+
+    /// The session that the present pane's selection is about.
+    pub fn selected_session(&self) -> Option<&Session> {
+        match self.pane {
+            Pane::Sessions => self.selected_row().map(|row| row.session),
+            Pane::Events => self.session(self.selected_event()?.session_id.as_deref()?),
+            Pane::Handoffs => self.handoff_rows().get(self.selection().index).copied(),
+            Pane::Config => None,
+        }
+    }
+}
+
+fn searchable(session: &Session) -> String {
+    let optional = [&session.cwd, &session.title, &session.model]
+        .map(|text| text.as_deref().unwrap_or_default())
+        .join(" ");
+    format!("{optional} {} {} {}", session.provider, session.lifecycle, session.session_id)
+}
+
+/// Every word of the filter, in any case and any order.
+fn matches(filter: &str, text: &str) -> bool {
+    let text = text.to_lowercase();
+    filter.to_lowercase().split_whitespace().all(|word| text.contains(word))
+}

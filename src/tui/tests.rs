@@ -1,0 +1,482 @@
+//! Whole screens, driven by keys, at a fixed time.
+
+use std::time::Duration;
+
+use chrono::TimeZone;
+use crossterm::event::{
+    Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
+};
+use ratatui::layout::Rect;
+use ratatui::style::Color;
+use serde_json::json;
+use unicode_width::UnicodeWidthStr;
+
+use super::app::{App, Mode};
+use super::keys::{self, BINDINGS};
+use super::message::{Daemon, Effect, Message, Page, StatusFile, Task};
+use super::{update, view};
+use crate::model::request::{Check, Deed, Entry, EntryKind, Preview, Request};
+use crate::model::status::Status;
+use crate::model::time::Timestamp;
+
+const SIZES: [(u16, u16); 3] = [(160, 45), (80, 24), (50, 16)];
+
+/// In the local zone, so that the clock on screen is the same everywhere.
+fn minutes(from_now: i64) -> Timestamp {
+    Timestamp::from_millis(
+        chrono::Local.with_ymd_and_hms(2026, 12, 25, 19, 15, 0).unwrap().timestamp_millis()
+            + from_now * 60_000,
+    )
+}
+
+fn status() -> Status {
+    let open = json!({"available": true});
+    let session = |id: &str,
+                   folder: &str,
+                   title: &str,
+                   lifecycle: &str,
+                   tokens: u64,
+                   cache: i64| {
+        let level = if tokens >= 300_000 {
+            "critical"
+        } else if tokens >= 140_000 {
+            "warn"
+        } else {
+            "ok"
+        };
+        json!({
+            "provider": "claude", "sessionId": id, "shortId": id, "cwd": format!("/code/{folder}"), "title": title, "model": "claude-opus-5-6",
+            "contextTokens": tokens, "contextWindow": 400_000, "contextPct": tokens as f64 / 4000.0, "level": level, "windowSource": "table",
+            "modelWindow": 1_000_000, "compactsAt": 367_000, "lifecycle": lifecycle, "lifecycleSince": minutes(cache - 62), "lastActivityAt": minutes(cache - 60),
+            "cacheTtlMs": 3_600_000, "cacheExpiresAt": minutes(cache), "coldCacheCostUsd": 2.48, "terminal": "tmux", "surfaceId": "%1",
+            "usage": {"inputTokens": 900, "outputTokens": 52_000, "cacheReadTokens": 4_000_000, "costUsd": 4.1, "costPerHourUsd": 1.5},
+            "controls": {"send": open, "afterTurn": open, "retry": open, "retryWithModel": open, "interrupt": {"reason": "no turn is running"}},
+        })
+    };
+    let mut shop = session("aaaa1111", "shop", "Checkout rewrite", "running", 310_000, 59);
+    let points = [(-90, 20), (-70, 200), (-50, 365), (-49, 20), (-30, 150), (-10, 270), (0, 310)];
+    shop["history"] = points.iter().map(|(at, thousands)| json!({"at": minutes(*at), "tokens": thousands * 1000, "compacted": *at == -49})).collect();
+    shop["transitions"] =
+        json!([{"at": minutes(-3), "from": "idle", "to": "running", "lastedMs": 240_000}]);
+    shop["rateLimits"] = json!([{"windowMinutes": 300, "usedPct": 42.5, "resetsAt": minutes(130)}]);
+    let nested = json!({"id": "c", "name": "Plan", "task": "Order of migration", "state": "finished", "contextTokens": 63_000});
+    shop["subagents"] = json!([{"id": "b", "name": "Explore", "task": "Survey payments", "state": "running", "currentTool": "Grep", "model": "claude-sonnet-5-6", "requestedModel": "sonnet", "contextTokens": 41_000, "subagents": [nested]}]);
+    let mut docs = session("bbbb2222", "docs", "Migration guide", "idle", 204_000, 7);
+    docs["handoff"] = json!({"path": "/code/docs/handoff-bbbb2222.md", "writtenAt": minutes(-53), "location": "repo"});
+    let mut billing =
+        session("cccc3333", "billing", "Fix the retry logic", "needsInput", 112_000, 57);
+    billing["lifecycleDetail"] = json!("permission prompt");
+    let event = |at, level, kind, id, message| json!({"at": minutes(at), "level": level, "kind": kind, "sessionId": id, "message": message});
+    serde_json::from_value(json!({
+        "schemaVersion": 1, "at": minutes(0), "intervalMs": 30_000, "daemonPid": 1,
+        "config": {"settings": {"message-agents": true, "warn-context": 35, "verbose": true}},
+        "configSources": {"message-agents": "file", "verbose": "cli"}, "configFile": {"path": "/config.json", "changedSinceLoad": false},
+        "sessions": [shop, docs, billing, session("dddd4444", "api", "Rate limiter", "ended", 50_000, -200)],
+        "policies": [{"name": "reviews", "when": "pool-ready", "state": "active", "sessionId": "bbbb2222", "decision": "no-op", "reason": "no work is waiting", "nudges": 1, "nextWakeAt": minutes(4)}],
+        "events": [
+            event(-53, "info", "handoff", "bbbb2222", "docs (claude bbbb2222): handoff written to /code/docs/handoff-bbbb2222.md"),
+            event(-3, "warn", "blocked", "cccc3333", "billing (claude cccc3333): permission prompt for 1m"),
+            event(-1, "critical", "critical", "aaaa1111", "shop (claude aaaa1111): context at 78% (310,000 of 400,000 tokens)"),
+        ],
+    }))
+    .unwrap()
+}
+
+fn held() -> Status {
+    let pending = json!([{"id": "1a2b3c", "sessionId": "aaaa1111", "kind": "handoff", "text": "…", "waitingFor": "your confirmation", "needsConfirmation": true}]);
+    Status { pending: serde_json::from_value(pending).unwrap(), ..status() }
+}
+
+struct Driver {
+    app: App,
+    clock: Timestamp,
+    effects: Vec<Effect>,
+}
+
+impl Driver {
+    fn loading() -> Self {
+        Self { app: App::new(Status::default(), true), clock: minutes(0), effects: Vec::new() }
+    }
+
+    fn showing(status: Status) -> Self {
+        let mut driver = Self::loading();
+        driver.send(Message::Daemon(Daemon {
+            file: StatusFile::Read,
+            killed: false,
+            has_socket: true,
+        }));
+        driver
+            .send(Message::SettingsFile(Ok(json!({"message-agents": true})
+                .as_object()
+                .unwrap()
+                .clone())))
+            .send(Message::Status(status.into()));
+        driver
+    }
+
+    fn after(keys: &str) -> Self {
+        let mut driver = Self::showing(status());
+        driver.press(keys);
+        driver
+    }
+
+    fn send(&mut self, message: Message) -> &mut Self {
+        self.effects.extend(update::update(&mut self.app, message, self.clock));
+        self
+    }
+
+    fn press(&mut self, keys: &str) -> &mut Self {
+        for key in keys.chars() {
+            let code = match key {
+                '\n' => KeyCode::Enter,
+                '\x1b' => KeyCode::Esc,
+                '\x08' => KeyCode::Backspace,
+                key => KeyCode::Char(key),
+            };
+            self.send(Message::Input(Event::Key(KeyEvent::from(code))));
+        }
+        self
+    }
+
+    fn wait(&mut self, millis: u64) -> &mut Self {
+        self.clock = self.clock + Duration::from_millis(millis);
+        self
+    }
+
+    fn previewed(&mut self, refusal: Option<&str>) -> &mut Self {
+        let checks = vec![
+            Check { passed: true, finding: "the same live process, not suspended".into() },
+            Check {
+                passed: refusal.is_none(),
+                finding: refusal.unwrap_or("its input box is empty").into(),
+            },
+        ];
+        let text = Some("[agent-watchdog] This context is 78% full. Save a handoff.".into());
+        let preview = Preview {
+            target: "shop".into(),
+            state: "idle".into(),
+            route: refusal.is_none().then(|| "to tmux pane %1".into()),
+            refusal: refusal.map(Into::into),
+            checks,
+            text,
+        };
+        self.send(Message::Preview(self.app.previews, Ok(preview)))
+    }
+
+    fn screen(&self, (width, height): (u16, u16)) -> String {
+        let buffer = view::render(&self.app, Rect::new(0, 0, width, height));
+        let row = |y| {
+            let mut row = String::new();
+            while row.width() < usize::from(width) {
+                row.push_str(buffer[(row.width() as u16, y)].symbol());
+            }
+            row.trim_end().to_owned()
+        };
+        (0..height).map(row).collect::<Vec<_>>().join("\n")
+    }
+
+    fn shows(&self, text: &str) -> bool {
+        self.screen(SIZES[0]).contains(text)
+    }
+
+    fn tasks(&self) -> Vec<&Task> {
+        let is_routine =
+            |task: &Task| matches!(task, Task::Upkeep | Task::ReadSettings | Task::Preview(..));
+        self.effects
+            .iter()
+            .filter_map(
+                |effect| if let Effect::Background(task) = effect { Some(task) } else { None },
+            )
+            .filter(|task| !is_routine(task))
+            .collect()
+    }
+}
+
+fn scenes() -> Vec<(&'static str, Driver)> {
+    let then = |mut driver: Driver, act: &dyn Fn(&mut Driver) -> &mut Driver| {
+        act(&mut driver);
+        driver
+    };
+    let markdown = "# Handoff\n\n## State\n\nThe **guide** is done but for `upgrade.md`.\n\n1. Review\n2. Publish\n";
+    let entries = [
+        Entry::new(Some(minutes(-1)), EntryKind::Prompt, "Fix it"),
+        Entry::new(Some(minutes(0)), EntryKind::Call, "Bash cargo test"),
+    ];
+    let activity = Page::Activity { session_id: "cccc3333".into(), subagent: None };
+    let troubled = json!({"problem": {"kind": "cmux", "message": "cmux refuses this process", "fix": "choose Automation mode"}, "error": {"message": "unknown setting \"x\"", "path": "/config.json", "at": minutes(0)}});
+    let troubled = Status {
+        problems: vec![serde_json::from_value(troubled["problem"].clone()).unwrap()],
+        config_error: serde_json::from_value(troubled["error"].clone()).unwrap(),
+        stopped_at: Some(minutes(0)),
+        ..status()
+    };
+    let empty = || {
+        Driver::showing(Status { sessions: vec![], events: vec![], policies: vec![], ..status() })
+    };
+    vec![
+        ("loading", Driver::loading()),
+        ("sessions", Driver::after("j")),
+        ("subagents", Driver::after("j j ")),
+        ("filter", Driver::after("e/a")),
+        ("sessions_empty", empty()),
+        ("stopped_with_problems", Driver::showing(troubled.clone())),
+        ("problems", then(Driver::showing(troubled), &|driver| driver.press("!"))),
+        ("events", Driver::after("2")),
+        ("events_empty", then(empty(), &|driver| driver.press("2"))),
+        ("event_text", Driver::after("2 ")),
+        (
+            "handoffs",
+            then(Driver::after("3"), &|driver| {
+                driver.send(Message::Handoff(
+                    "/code/docs/handoff-bbbb2222.md".into(),
+                    Ok(markdown.into()),
+                ))
+            }),
+        ),
+        ("handoffs_empty", then(empty(), &|driver| driver.press("3"))),
+        ("resume", Driver::after("3r")),
+        ("config", Driver::after("4j")),
+        ("config_error", Driver::after("4jj\nx")),
+        ("config_choices", Driver::after("4jjjjjjj\n ")),
+        ("help", Driver::after("?")),
+        ("confirm", then(Driver::showing(held()), &|driver| driver.previewed(None))),
+        (
+            "confirm_refused",
+            then(Driver::after("jh"), &|driver| {
+                driver.previewed(Some("its input box holds a draft")).press("y")
+            }),
+        ),
+        ("compose", Driver::after("jmplease stop")),
+        ("retry", Driver::after("jrgpt-6-luna")),
+        ("policies", Driver::after("P")),
+        (
+            "inspector",
+            then(Driver::after("i"), &|driver| {
+                driver.send(Message::Page(activity.clone(), Ok(view::pages::activity(&entries))))
+            }),
+        ),
+    ]
+}
+
+#[test]
+fn every_pane_and_dialog_at_three_sizes() {
+    for (name, driver) in scenes() {
+        insta::assert_snapshot!(name, SIZES.map(|size| driver.screen(size)).join("\n\n"), name);
+    }
+}
+
+#[test]
+fn no_size_panics_and_no_colour_is_left_without_colour() {
+    for (name, mut driver) in scenes() {
+        driver.app.color = false;
+        for width in [0, 1, 2, 3, 5, 8, 13, 21, 34, 44, 60, 72, 96, 130, 300] {
+            for height in [0, 1, 2, 3, 4, 5, 6, 8, 11, 14, 30] {
+                let buffer = view::render(&driver.app, Rect::new(0, 0, width, height));
+                assert!(
+                    buffer
+                        .content
+                        .iter()
+                        .all(|cell| (cell.fg, cell.bg) == (Color::Reset, Color::Reset)),
+                    "{name}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn twenty_sessions_fit_and_odd_titles_keep_the_columns_in_line() {
+    let mut crowd = status();
+    let titles = [
+        "漢字のタイトル😀".repeat(9),
+        "שלום עולם\u{202e} مرحبا".into(),
+        "\x1b[2J\x1b]0;x\x07red\nline".into(),
+        "e\u{301}".repeat(90),
+    ];
+    let template = crowd.sessions[1].clone();
+    let clone = |nth: usize| crate::model::session::Session {
+        session_id: nth.to_string(),
+        title: Some(titles[nth % 4].clone()),
+        cwd: Some(format!("/{}", titles[nth % 4])),
+        ..template.clone()
+    };
+    crowd.sessions = (0..20).map(clone).collect();
+    let screen = Driver::showing(crowd).screen(SIZES[0]);
+    let columns: Vec<usize> =
+        screen.lines().filter_map(|row| Some(row.split_once("opus-5-6")?.0.width())).collect();
+    assert_eq!(columns, [columns[0]; 20]);
+    assert!(!screen.contains(['\x1b', '\x07', '\u{202e}']));
+}
+
+#[test]
+fn red_is_only_for_who_needs_you() {
+    let mut calm = status();
+    calm.sessions.retain(|session| !session.needs_person());
+    calm.events.remove(1);
+    let reds = |status| {
+        view::render(&Driver::showing(status).app, Rect::new(0, 0, 160, 45))
+            .content
+            .iter()
+            .filter(|cell| cell.fg == Color::Red)
+            .count()
+    };
+    assert_eq!(reds(calm), 0);
+    assert!(reds(status()) > 0);
+}
+
+#[test]
+fn the_selection_follows_its_session_when_rows_move() {
+    let mut driver = Driver::after("jj");
+    let mut moved = status();
+    moved.sessions[1].lifecycle = crate::model::session::Lifecycle::NeedsInput;
+    driver.send(Message::Status(moved.into())).press("\nn\nn\n");
+    assert_eq!(
+        driver.tasks(),
+        ["bbbb2222", "cccc3333", "bbbb2222"].map(|id| Task::Focus(id.into())).each_ref()
+    );
+}
+
+#[test]
+fn the_mouse_selects_a_row_and_a_tab() {
+    let mut driver = Driver::after("");
+    let click = |column, row| {
+        Message::Input(Event::Mouse(MouseEvent {
+            kind: MouseEventKind::Down(MouseButton::Left),
+            column,
+            row,
+            modifiers: KeyModifiers::NONE,
+        }))
+    };
+    driver.screen(SIZES[0]);
+    assert_eq!(driver.send(click(30, 6)).app.selected_session().unwrap().project(), "docs");
+    assert!(driver.send(click(16, 1)).shows("3 events"));
+}
+
+#[test]
+fn an_event_leads_to_its_session_and_the_filters_narrow_the_list() {
+    assert_eq!(Driver::after("2G\n").tasks(), [&Task::Focus("bbbb2222".into())]);
+    assert!(Driver::after("2l").shows("2 events · warn and worse"));
+    assert!(Driver::after("2s").shows("1 event · only shop"));
+}
+
+#[test]
+fn only_y_sends_and_only_what_was_shown() {
+    let mut driver = Driver::after("jhy");
+    assert!(driver.shows("the checks are still running"));
+    driver.previewed(None).press("\n Yh1").send(Message::Input(Event::Paste("y".into())));
+    assert!(driver.tasks().is_empty());
+    driver.press("y");
+    let [Task::Request(Request::Perform(order))] = driver.tasks()[..] else {
+        panic!("{:?}", driver.tasks())
+    };
+    assert_eq!(
+        (&order.deed, order.text.as_deref()),
+        (&Deed::Handoff, Some("[agent-watchdog] This context is 78% full. Save a handoff."))
+    );
+}
+
+#[test]
+fn a_dialog_that_opens_by_itself_ignores_keys_until_the_typing_stops() {
+    let mut driver = Driver::showing(held());
+    driver.previewed(None);
+    for key in "yes, any day".chars() {
+        driver.wait(500).press(&key.to_string());
+    }
+    assert!(driver.tasks().is_empty() && driver.shows("keys count once you stop typing"));
+    driver.wait(1_300).press("n");
+    assert_eq!(driver.tasks(), [&Task::Request(Request::Reject { id: "1a2b3c".into() })]);
+}
+
+#[test]
+fn it_does_not_open_over_typing_nor_twice_and_closes_when_its_message_lapses() {
+    let mut driver = Driver::after("/");
+    assert!(!driver.send(Message::Status(held().into())).shows("pending message?"));
+    assert!(driver.press("\n").shows("pending message?"));
+    assert!(!driver.wait(2_000).press("\x1b").send(Message::Tick).shows("pending message?"));
+    assert!(driver.press("c").send(Message::Status(status().into())).shows("no longer pending"));
+}
+
+#[test]
+fn the_yes_in_advance_lasts_until_the_next_key() {
+    let mut driver = Driver::after("a");
+    assert!(driver.shows("Away"));
+    assert_eq!(driver.press("q").effects, [Task::Away(true).into(), Task::Away(false).into()]);
+}
+
+#[test]
+fn an_action_that_cannot_work_says_why() {
+    assert!(Driver::after("jx").shows("no turn is running"));
+    assert!(Driver::after("4j\n").shows("it is set by a flag"));
+    let mut off = status();
+    off.config.settings.message_agents = false;
+    assert!(Driver::showing(off).press("h").shows("turn on message-agents in the Config pane"));
+    let mut driver = Driver::after("");
+    driver.send(Message::Daemon(Daemon {
+        file: StatusFile::Read,
+        killed: false,
+        has_socket: false,
+    }));
+    assert!(driver.press("h").shows("the daemon has no control socket"));
+    assert_eq!(driver.press("\n").tasks(), [&Task::Focus("cccc3333".into())]);
+    assert!(driver.send(Message::Mode(Mode::Replay)).press("\n").shows("every control is off"));
+}
+
+#[test]
+fn the_header_tells_each_state_of_the_daemon() {
+    let mut driver = Driver::after("");
+    assert!(driver.wait(75_000).send(Message::Tick).shows("daemon running · 1m ago"));
+    assert!(
+        driver.wait(1_000).send(Message::Tick).shows("daemon not responding")
+            && driver.shows("Stale: from the last poll")
+    );
+    assert!(
+        driver.send(Message::Daemon(Daemon::default())).shows("daemon not running")
+            && driver.shows("Checkout rewrite")
+    );
+    assert!(
+        driver
+            .send(Message::Daemon(Daemon {
+                file: StatusFile::Unreadable("EOF".into()),
+                ..Daemon::default()
+            }))
+            .shows("status file unreadable")
+    );
+    assert_eq!(driver.press("T").tasks(), [&Task::TakeOver]);
+}
+
+#[test]
+fn a_setting_is_saved_only_when_valid_and_a_cleared_one_is_removed() {
+    assert!(Driver::after("4jj\nx\n").tasks().is_empty());
+    assert_eq!(
+        Driver::after("4jj\n\x08\x08\x085m\n").tasks(),
+        [&Task::Save { key: "interval", was: None, value: Some(json!("5m")) }]
+    );
+    assert_eq!(
+        Driver::after("4jj\n\x08\x08\x08\n").tasks(),
+        [&Task::Save { key: "interval", was: None, value: None }]
+    );
+    assert_eq!(
+        Driver::after("4\n").tasks(),
+        [&Task::Save { key: "dry-run", was: None, value: Some(json!(true)) }]
+    );
+}
+
+#[test]
+fn no_key_is_bound_twice_in_a_scope_or_hides_a_global_one() {
+    for (nth, binding) in BINDINGS.iter().enumerate() {
+        let is_pane = matches!(
+            binding.scope,
+            keys::Scope::Sessions
+                | keys::Scope::Events
+                | keys::Scope::Handoffs
+                | keys::Scope::Config
+        );
+        let rivals = BINDINGS[nth + 1..].iter().filter(|other| {
+            other.scope == binding.scope || (is_pane && other.scope == keys::Scope::Global)
+        });
+        let clash = rivals
+            .flat_map(|other| other.keys.split(' '))
+            .find(|key| binding.keys.split(' ').any(|own| own == *key));
+        assert_eq!(clash, None);
+    }
+}

@@ -1,0 +1,281 @@
+//! What each key's action does.
+
+use ratatui::text::Text;
+
+use super::{Update, obstacles};
+use crate::model::event::EventLevel;
+use crate::model::request::{Deed, Order, Request};
+use crate::model::status::PolicyState;
+use crate::system::service::Verb;
+use crate::tui::app::{Pane, Sort};
+use crate::tui::keys::Action;
+use crate::tui::message::{Effect, Page, Task};
+use crate::tui::overlay::{Field, Overlay, text_field};
+use crate::tui::view::pages;
+
+const SPEEDS: [u32; 7] = [1, 2, 5, 10, 30, 120, 600];
+
+impl Update<'_> {
+    pub(super) fn act(&mut self, action: Action) {
+        if self.app.overlay.is_some() {
+            return self.act_in_overlay(action);
+        }
+        if let Some(why) = obstacles::obstacle(self.app, action) {
+            return self.toast(Err(why));
+        }
+        match action {
+            Action::Move(by) => self.select(self.app.selection().index.saturating_add_signed(by)),
+            Action::Page(by) => {
+                let page = self.app.layout.borrow().document.height.saturating_sub(3).max(1);
+                self.scroll_document(by * page as isize);
+            }
+            Action::Show(pane) => self.show(pane),
+            Action::CyclePane(by) => {
+                self.show(Pane::ALL[(self.app.pane as usize + by) % Pane::ALL.len()])
+            }
+            Action::Quit => self.effects.push(Effect::Quit),
+            Action::Suspend => self.effects.push(Effect::Suspend),
+            Action::Help => {
+                self.app.overlay = Some(Overlay::pager("Keys", pages::help(self.app), None))
+            }
+            Action::Problems => {
+                self.app.overlay = Some(Overlay::pager("Problems", pages::problems(self.app), None))
+            }
+            Action::Policies => self.app.overlay = Some(Overlay::Policies { index: 0 }),
+            Action::Log => self.open_page("Log".into(), Page::Log),
+            Action::StatusFile => self.open_page("Status document".into(), Page::StatusFile),
+            Action::Refresh => self.run(Task::Request(Request::Refresh)),
+            Action::TakeOver => self.run(Task::TakeOver),
+            Action::Service(Verb::Stop) => self.ask(
+                "Stop the service",
+                "Nothing watches your agents until it is started again.".into(),
+                Task::Service(Verb::Stop),
+            ),
+            Action::Service(verb) => self.run(Task::Service(verb)),
+            Action::Away => {
+                self.app.away = true;
+                self.run(Task::Away(true));
+            }
+            Action::Answer => self.answer_pending(),
+            Action::Filter => {
+                self.app.overlay = Some(Overlay::Filter(text_field(self.filter()).into()))
+            }
+            Action::ClearFilter => {
+                self.filter().clear();
+                if self.app.pane == Pane::Events {
+                    (self.app.lowest_level, self.app.event_session) = (None, None);
+                }
+            }
+            Action::Sort => {
+                self.app.sort = Sort::ALL[(self.app.sort as usize + 1) % Sort::ALL.len()]
+            }
+            Action::ShowEnded => self.app.show_ended ^= true,
+            Action::NextNeedingYou => {
+                let (rows, from) = (self.app.session_rows(), self.app.selection().index);
+                let next = (1..=rows.len()).map(|step| (from + step) % rows.len()).find(|at| {
+                    rows[*at].subagent.is_none() && self.app.needs_you(rows[*at].session)
+                });
+                self.select(next.unwrap_or(from));
+            }
+            Action::Fold(open) => self.fold(open),
+            Action::Level => {
+                self.app.lowest_level = match self.app.lowest_level {
+                    None => Some(EventLevel::Warn),
+                    Some(EventLevel::Warn) => Some(EventLevel::Critical),
+                    Some(_) => None,
+                };
+            }
+            Action::OnlySession => {
+                self.app.event_session = self
+                    .app
+                    .selected_event()
+                    .and_then(|event| event.session_id.clone())
+                    .filter(|_| self.app.event_session.is_none())
+            }
+            Action::FullText => {
+                self.app.overlay = self
+                    .app
+                    .selected_event()
+                    .map(|event| Overlay::pager("Event", pages::event(event), None))
+            }
+            Action::OpenInEditor if self.app.pane == Pane::Config => self.effects.extend(
+                self.app.status.config_file.as_ref().map(|file| Effect::Edit((&file.path).into())),
+            ),
+            Action::EditSetting => self.edit_setting(),
+            Action::ResetSetting => self.reset_setting(),
+            Action::Play | Action::Step(_) | Action::Speed(_) => self.steer_replay(action),
+            _ => self.act_on_session(action),
+        }
+    }
+
+    fn act_on_session(&mut self, action: Action) {
+        let Some(session) = self.app.selected_session() else { return };
+        let (id, label, switches_model) = (
+            session.session_id.clone(),
+            session.label(),
+            session.controls.retry_with_model.available,
+        );
+        let handoff =
+            session.handoff.as_ref().map(|handoff| handoff.path.clone()).unwrap_or_default();
+        let subagent = self
+            .app
+            .selected_row()
+            .and_then(|row| row.subagent)
+            .map(|subagent| subagent.id.clone());
+        match action {
+            Action::Focus if self.app.pane == Pane::Events => {
+                self.app.show_ended |= session.is_ended();
+                (self.app.pane, self.app.session_filter) = (Pane::Sessions, String::new());
+                self.select(self.app.row_keys(Pane::Sessions).iter().position(|key| *key == id).unwrap_or_default());
+                self.act(Action::Focus);
+            }
+            Action::Focus => self.run(Task::Focus(id)),
+            Action::Handoff => self.confirm(Order::new(&id, Deed::Handoff), false),
+            Action::Stop => self.confirm(Order::new(&id, Deed::Stop), false),
+            Action::Message | Action::FollowUp => self.confirm(Order { after_turn: action == Action::FollowUp, ..Order::new(&id, Deed::Message) }, false),
+            Action::Interrupt => self.confirm(Order::new(&id, Deed::Interrupt { subagent }), false),
+            Action::Retry if switches_model => self.app.overlay = Some(Overlay::Retry { session_id: id, input: text_field("").into() }),
+            Action::Retry => self.confirm(Order::new(&id, Deed::Retry { model: None, effort: None }), false),
+            Action::Inspect => {
+                let title = subagent.as_ref().map_or_else(|| label.clone(), |subagent| format!("{label} · {subagent}"));
+                self.open_page(title, Page::Activity { session_id: id, subagent });
+            }
+            Action::ViewPane => self.open_page(format!("{label} · read-only"), Page::Pane(id)),
+            Action::OpenInEditor => self.effects.push(Effect::Edit(handoff.into())),
+            Action::CopyPath => {
+                self.toast(Ok(format!("Copied {handoff}")));
+                self.effects.push(Effect::Copy(handoff));
+            }
+            Action::Resume => self.ask("Resume", format!("Start a fresh agent in a new pane, told to read {handoff} and continue? {label} is left as it is."), Task::Resume(id)),
+            _ => {}
+        }
+    }
+
+    fn act_in_overlay(&mut self, action: Action) {
+        let moved = |index: usize, by: isize, count: usize| {
+            index.saturating_add_signed(by).min(count.saturating_sub(1))
+        };
+        let policies = &self.app.status.policies;
+        match (self.app.overlay.as_mut(), action) {
+            (Some(Overlay::Confirm(_)), _) => self.act_in_confirm(action),
+            (Some(Overlay::Filter(_)), Action::Close) => {
+                (*self.filter(), self.app.overlay) = (String::new(), None)
+            }
+            (_, Action::Close) | (Some(Overlay::Filter(_)), Action::Submit) => {
+                self.app.overlay = None
+            }
+            (Some(Overlay::Question { task, .. }), Action::Yes) => {
+                self.effects.push(task.clone().into());
+                self.app.overlay = None;
+            }
+            (Some(Overlay::Pager(pager)), Action::Move(by)) => {
+                let scroll = pager.scroll.get().min(pager.end.get()).saturating_add_signed(by);
+                pager.scroll.set(if scroll >= pager.end.get() && by > 0 {
+                    usize::MAX
+                } else {
+                    scroll
+                });
+            }
+            (Some(Overlay::Retry { session_id, input }), Action::Submit) => {
+                let line = input.lines().concat();
+                let mut words =
+                    line.split_whitespace().map(|word| (word != "-").then(|| word.to_owned()));
+                let order = Order::new(
+                    session_id,
+                    Deed::Retry { model: words.next().flatten(), effort: words.next().flatten() },
+                );
+                self.confirm(order, false);
+            }
+            (Some(Overlay::Policies { index }), Action::Move(by)) => {
+                *index = moved(*index, by, policies.len())
+            }
+            (Some(Overlay::Policies { index }), Action::Toggle) => {
+                let request = policies.get(*index).map(|policy| Request::Pause {
+                    policy: policy.name.clone(),
+                    paused: policy.state == PolicyState::Active,
+                });
+                match self.app.engine_obstacle() {
+                    Some(why) => self.toast(Err(why.into())),
+                    None => {
+                        self.effects.extend(request.map(|request| Task::Request(request).into()))
+                    }
+                }
+            }
+            (Some(Overlay::Setting(_)), Action::Submit) => self.save_setting(),
+            (Some(Overlay::Setting(editor)), _) => {
+                let several = editor.spec.control.is_list();
+                if let Field::Choices { chosen, index, .. } = &mut editor.field {
+                    *index = if let Action::Move(by) = action {
+                        moved(*index, by, chosen.len())
+                    } else {
+                        *index
+                    };
+                    for (at, tick) in chosen.iter_mut().enumerate() {
+                        *tick = if several {
+                            *tick ^ (at == *index && action == Action::Toggle)
+                        } else {
+                            at == *index
+                        };
+                    }
+                }
+                self.check_setting();
+            }
+            _ => {}
+        }
+    }
+
+    fn show(&mut self, pane: Pane) {
+        self.app.pane = pane;
+        if pane == Pane::Config && self.app.replay.is_none() {
+            self.run(Task::ReadSettings);
+        }
+    }
+
+    fn ask(&mut self, title: &'static str, text: String, task: Task) {
+        self.app.overlay = Some(Overlay::Question { title, text, task });
+    }
+
+    fn open_page(&mut self, title: String, page: Page) {
+        self.app.overlay = Some(Overlay::pager(title, Text::raw("Loading…"), Some(page.clone())));
+        self.run(Task::Load(page));
+    }
+
+    /// On a subagent that has nothing to fold, it folds the session.
+    fn fold(&mut self, open: Option<bool>) {
+        let Some(row) = self.app.selected_row() else { return };
+        let (key, session_key, is_leaf) =
+            (row.key(), row.session.session_id.clone(), row.children().is_empty());
+        match (open.unwrap_or(!is_leaf && !self.app.unfolded.contains(&key)), is_leaf) {
+            (true, false) => _ = self.app.unfolded.insert(key),
+            (true, true) => {}
+            (false, _) if self.app.unfolded.remove(&key) => {}
+            (false, _) => {
+                self.app.unfolded.remove(&session_key);
+                self.app.selections[Pane::Sessions as usize].key = Some(session_key);
+            }
+        }
+    }
+
+    fn steer_replay(&mut self, action: Action) {
+        let Some(replay) = &mut self.app.replay else { return };
+        match action {
+            Action::Step(by) => {
+                replay.playing = false;
+                replay.player.seek(replay.player.position().saturating_add_signed(by));
+            }
+            Action::Speed(true) => {
+                replay.speed =
+                    SPEEDS.into_iter().find(|speed| *speed > replay.speed).unwrap_or(replay.speed)
+            }
+            Action::Speed(false) => {
+                replay.speed = SPEEDS.into_iter().rfind(|speed| *speed < replay.speed).unwrap_or(1)
+            }
+            _ if replay.player.is_at_end() && !replay.playing => {
+                replay.playing = true;
+                replay.player.seek(1);
+            }
+            _ => replay.playing ^= true,
+        }
+        self.show_frame();
+    }
+}

@@ -1,0 +1,180 @@
+//! The confirm dialog. Only `y` sends, and only the text and checks that are on the screen.
+
+use std::time::Duration;
+
+use super::Update;
+use crate::model::MARKER;
+use crate::model::request::{Deed, Order, Preview, Request};
+use crate::rules::wording;
+use crate::tui::keys::Action;
+use crate::tui::message::Task;
+use crate::tui::overlay::{Confirm, Overlay, text_field};
+
+/// How long the keyboard must be still before a dialog that opened by itself takes a key.
+const STILLNESS: Duration = Duration::from_millis(1200);
+
+impl Update<'_> {
+    fn dialog(&mut self) -> Option<&mut Confirm> {
+        match &mut self.app.overlay {
+            Some(Overlay::Confirm(confirm)) => Some(confirm),
+            _ => None,
+        }
+    }
+
+    pub(super) fn confirm(&mut self, order: Order, by_itself: bool) {
+        if let Deed::Confirm { id } = &order.deed {
+            self.app.asked.insert(id.clone());
+        }
+        let (editor, deaf_until) = (
+            (order.deed == Deed::Message).then(|| text_field("")),
+            by_itself.then(|| self.clock + STILLNESS),
+        );
+        self.app.overlay = Some(Overlay::Confirm(Box::new(Confirm {
+            order,
+            number: 0,
+            preview: None,
+            asking: false,
+            editor,
+            deaf_until,
+            scroll: 0.into(),
+        })));
+        self.refresh_preview();
+    }
+
+    /// The checks are made again and again while the dialog is open.
+    pub(super) fn refresh_preview(&mut self) {
+        let number = self.app.previews + 1;
+        if let Some(confirm) =
+            self.dialog().filter(|confirm| !confirm.asking && confirm.editor.is_none())
+        {
+            (confirm.number, confirm.asking) = (number, true);
+            let order = confirm.order.clone();
+            self.app.previews = number;
+            self.run(Task::Preview(number, order));
+        }
+    }
+
+    pub(super) fn previewed(&mut self, number: u64, preview: Result<Preview, String>) {
+        let clock = self.clock;
+        let Some(confirm) = self.dialog().filter(|confirm| confirm.number == number) else {
+            return;
+        };
+        if confirm.preview.is_none() && confirm.deaf_until.is_some() {
+            confirm.deaf_until = Some(clock + STILLNESS);
+        }
+        // The words must not change under the reader's eyes.
+        confirm.order.text = preview
+            .as_ref()
+            .ok()
+            .and_then(|preview| preview.text.clone())
+            .or(confirm.order.text.take());
+        (confirm.preview, confirm.asking) = (Some(preview), false);
+    }
+
+    /// A key that comes too soon is dropped, and starts the wait again.
+    pub(super) fn is_deaf(&mut self) -> bool {
+        let clock = self.clock;
+        let Some(confirm) = self.dialog() else { return false };
+        confirm.deaf_until =
+            confirm.deaf_until.filter(|until| clock < *until).map(|_| clock + STILLNESS);
+        confirm.deaf_until.is_some()
+    }
+
+    pub(super) fn act_in_confirm(&mut self, action: Action) {
+        let Some(confirm) = self.dialog() else { return };
+        match (action, &confirm.order.deed) {
+            (Action::Move(by), _) => {
+                confirm.scroll.update(|scroll| scroll.saturating_add_signed(by))
+            }
+            (Action::EditText, _) => {
+                confirm.editor = confirm
+                    .order
+                    .text
+                    .as_deref()
+                    .map(|text| text_field(text.trim_start_matches(MARKER).trim_start()))
+            }
+            (Action::Submit, _) => {
+                let text = wording::sendable(
+                    &confirm
+                        .editor
+                        .as_ref()
+                        .map(|editor| editor.lines().join(" "))
+                        .unwrap_or_default(),
+                );
+                if let Err(why) = wording::check_length(&text) {
+                    return self.toast(Err(why));
+                }
+                (confirm.order.text, confirm.editor, confirm.preview, confirm.asking) =
+                    (Some(text), None, None, false);
+                self.refresh_preview();
+            }
+            (Action::Close, _)
+                if confirm.editor.take().is_some() && confirm.order.text.is_some() => {}
+            (Action::Yes, _) => match confirm
+                .preview
+                .clone()
+                .map(|preview| preview.and_then(|preview| preview.refusal.map_or(Ok(()), Err)))
+            {
+                None => self.toast(Err("the checks are still running".into())),
+                Some(Err(why)) => self.toast(Err(why)),
+                Some(Ok(())) => {
+                    let order = confirm.order.clone();
+                    self.close_with(Request::Perform(order));
+                    self.toast(Ok("Sending…".into()));
+                }
+            },
+            (Action::No, Deed::Confirm { id }) => {
+                let id = id.clone();
+                self.close_with(Request::Reject { id });
+            }
+            (Action::No | Action::Close, _) => self.app.overlay = None,
+            _ => {}
+        }
+    }
+
+    fn close_with(&mut self, request: Request) {
+        self.app.overlay = None;
+        self.run(Task::Request(request));
+    }
+
+    /// The selected session's message, or else the first that waits for a yes.
+    pub(super) fn answer_pending(&mut self) {
+        let selected = self.app.selected_session().and_then(|session| self.app.pending_of(session));
+        let pending = selected.or_else(|| {
+            self.app.status.pending.iter().min_by_key(|pending| !pending.needs_confirmation)
+        });
+        if let Some(pending) = pending {
+            self.confirm(
+                Order::new(&pending.session_id, Deed::Confirm { id: pending.id.clone() }),
+                false,
+            );
+        }
+    }
+
+    /// Opens the dialog once for each message that comes to need a yes, and closes that of one that has gone.
+    pub(super) fn follow_pending(&mut self) {
+        let app = &*self.app;
+        match &app.overlay {
+            Some(Overlay::Confirm(confirm)) => {
+                if matches!(&confirm.order.deed, Deed::Confirm { id } if !app.status.pending.iter().any(|pending| pending.id == *id))
+                {
+                    self.app.overlay = None;
+                    self.toast(Ok("That message is no longer pending.".into()));
+                }
+            }
+            None if app.engine_obstacle().is_none() && !app.away => {
+                if let Some(new) =
+                    app.status.pending.iter().find(|pending| {
+                        pending.needs_confirmation && !app.asked.contains(&pending.id)
+                    })
+                {
+                    self.confirm(
+                        Order::new(&new.session_id, Deed::Confirm { id: new.id.clone() }),
+                        true,
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! The one place where state changes. It does no I/O, and returns the effects that it wants.
+
+mod actions;
+mod confirm;
+pub mod obstacles;
+mod settings;
+
+use std::time::Duration;
+
+use crossterm::event::{Event, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
+use ratatui::layout::Position;
+use ratatui::text::Text;
+
+use super::app::{App, Mode, Pane, Replay};
+use super::keys::{self, Action, Scope};
+use super::message::{Effect, Message, Outcome, Task};
+use super::overlay::Overlay;
+use crate::model::event;
+use crate::model::status::Status;
+use crate::model::text;
+use crate::model::time::Timestamp;
+
+const TOAST: Duration = Duration::from_secs(8);
+const MAX_EVENTS: usize = 2_000;
+
+/// The state while one message is being taken in.
+struct Update<'a> {
+    app: &'a mut App,
+    /// The real time, which a replay's clock is not.
+    clock: Timestamp,
+    effects: Vec<Effect>,
+}
+
+pub fn update(app: &mut App, message: Message, clock: Timestamp) -> Vec<Effect> {
+    if app.replay.is_none() {
+        app.now = clock;
+    }
+    let mut update = Update { app, clock, effects: Vec::new() };
+    update.take(message);
+    update.settle();
+    update.effects
+}
+
+impl App {
+    /// The key tables in force, strongest first.
+    pub fn scopes(&self) -> Vec<Scope> {
+        let pane =
+            [Scope::Sessions, Scope::Events, Scope::Handoffs, Scope::Config][self.pane as usize];
+        match self.overlay.as_ref().map(Overlay::scope) {
+            Some(typing @ (Scope::Line | Scope::Lines)) => vec![typing],
+            Some(overlay) => vec![overlay, Scope::Moving],
+            None => self
+                .replay
+                .iter()
+                .map(|_| Scope::Replay)
+                .chain([pane, Scope::Global, Scope::Moving])
+                .collect(),
+        }
+    }
+}
+
+impl Update<'_> {
+    fn take(&mut self, message: Message) {
+        match message {
+            Message::Input(Event::Key(key)) if key.kind != KeyEventKind::Release => self.key(key),
+            Message::Input(Event::Mouse(mouse)) => self.mouse(mouse),
+            Message::Input(Event::Paste(pasted)) => self.paste(&pasted),
+            Message::Input(_) => {}
+            Message::Tick => self.tick(),
+            Message::Quit => self.effects.push(Effect::Quit),
+            Message::Suspend => self.effects.push(Effect::Suspend),
+            Message::Mode(mode) => self.app.mode = mode,
+            Message::Status(status) => self.status(*status),
+            Message::Daemon(daemon) => (self.app.daemon, self.app.loaded) = (daemon, true),
+            Message::Replay(player) => {
+                self.app.replay =
+                    Some(Replay { player: *player, playing: true, speed: 1, moved_at: self.clock });
+                (self.app.mode, self.app.loaded) = (Mode::Replay, true);
+                self.show_frame();
+            }
+            Message::History(events) => self.add_events(&events),
+            Message::Outcome(outcome) => self.toast(outcome),
+            Message::Preview(number, preview) => self.previewed(number, preview),
+            Message::Page(page, text) => {
+                if let Some(Overlay::Pager(pager)) = &mut self.app.overlay
+                    && pager.page.as_ref() == Some(&page)
+                {
+                    (pager.text, pager.loading) =
+                        (text.unwrap_or_else(|error| Text::raw(text::clean(&error))), false);
+                }
+            }
+            Message::Handoff(path, content) => {
+                if self.app.handoff.version.as_ref().is_some_and(|(wanted, _)| *wanted == path) {
+                    self.app.handoff.content = Some(content);
+                }
+            }
+            Message::SettingsFile(layer) => self.app.settings_file = Some(layer),
+            Message::Saved(outcome) => self.saved(outcome),
+            Message::HandOver => self.run(Task::HandOver),
+        }
+    }
+
+    fn run(&mut self, task: Task) {
+        self.effects.push(task.into());
+    }
+
+    fn toast(&mut self, outcome: Outcome) {
+        self.app.toast = Some((outcome, self.clock + TOAST));
+    }
+
+    fn key(&mut self, key: KeyEvent) {
+        self.app.toast = None;
+        if std::mem::take(&mut self.app.away) {
+            self.run(Task::Away(false));
+            // The key that says "I am back" is not also a command.
+            return self.toast(Ok("Welcome back. Automatic handoffs ask first again.".into()));
+        }
+        if self.is_deaf() {
+            return;
+        }
+        match keys::lookup(&self.app.scopes(), key) {
+            Some(action) => self.act(action),
+            None => {
+                if self
+                    .app
+                    .overlay
+                    .as_mut()
+                    .and_then(Overlay::input)
+                    .is_some_and(|input| input.input(key))
+                {
+                    self.typed();
+                }
+            }
+        }
+    }
+
+    /// Pasted text is never taken for keys.
+    fn paste(&mut self, pasted: &str) {
+        let keeps_lines = self.app.scopes() == [Scope::Lines];
+        if let Some(input) = self.app.overlay.as_mut().and_then(Overlay::input) {
+            let lines: Vec<String> =
+                pasted.replace("\r\n", "\n").split(['\r', '\n']).map(text::clean).collect();
+            input.insert_str(lines.join(if keeps_lines { "\n" } else { " " }));
+            self.typed();
+        }
+    }
+
+    fn typed(&mut self) {
+        match &self.app.overlay {
+            Some(Overlay::Filter(input)) => *self.filter() = input.lines().concat(),
+            Some(Overlay::Setting(_)) => self.check_setting(),
+            _ => {}
+        }
+    }
+
+    fn filter(&mut self) -> &mut String {
+        if self.app.pane == Pane::Events {
+            &mut self.app.event_filter
+        } else {
+            &mut self.app.session_filter
+        }
+    }
+
+    fn mouse(&mut self, mouse: MouseEvent) {
+        let at = Position::new(mouse.column, mouse.row);
+        let layout = self.app.layout.borrow();
+        let tab = layout.tabs.iter().find(|(area, _)| area.contains(at)).map(|(_, pane)| *pane);
+        let row = layout.rows.iter().find(|(area, _)| area.contains(at)).map(|(_, index)| *index);
+        let over_document = layout.document.contains(at) && self.app.overlay.is_none();
+        drop(layout);
+        let wheel = if mouse.kind == MouseEventKind::ScrollUp { -1 } else { 1 };
+        match (mouse.kind, tab, row) {
+            (MouseEventKind::ScrollUp | MouseEventKind::ScrollDown, ..) if over_document => {
+                self.scroll_document(wheel * 3)
+            }
+            (MouseEventKind::ScrollUp | MouseEventKind::ScrollDown, ..) => {
+                self.act(Action::Move(wheel))
+            }
+            _ if self.app.overlay.is_some() => {}
+            (MouseEventKind::Down(MouseButton::Left), Some(pane), _) => {
+                self.act(Action::Show(pane))
+            }
+            (MouseEventKind::Down(MouseButton::Left), _, Some(index)) => self.select(index),
+            _ => {}
+        }
+    }
+
+    fn select(&mut self, index: usize) {
+        let keys = self.app.row_keys(self.app.pane);
+        let selection = &mut self.app.selections[self.app.pane as usize];
+        selection.index = index.min(keys.len().saturating_sub(1));
+        selection.key = keys.into_iter().nth(selection.index);
+    }
+
+    fn scroll_document(&mut self, lines: isize) {
+        self.app.handoff.scroll.update(|scroll| scroll.saturating_add_signed(lines));
+    }
+
+    fn tick(&mut self) {
+        self.app.toast.take_if(|(_, until)| *until <= self.clock);
+        if let Some(replay) = &mut self.app.replay {
+            let passed = self.clock.since(std::mem::replace(&mut replay.moved_at, self.clock));
+            if replay.playing {
+                replay.player.advance(passed * replay.speed);
+                replay.playing = !replay.player.is_at_end();
+                self.show_frame();
+            }
+            return;
+        }
+        self.run(Task::Upkeep);
+        if self.app.pane == Pane::Config {
+            self.run(Task::ReadSettings);
+        }
+        if let Some(Overlay::Pager(pager)) = &mut self.app.overlay
+            && let Some(page) =
+                pager.page.clone().filter(|_| !std::mem::replace(&mut pager.loading, true))
+        {
+            self.run(Task::Load(page));
+        }
+        self.refresh_preview();
+    }
+
+    fn show_frame(&mut self) {
+        if let Some(Replay { player, .. }) = &self.app.replay {
+            (self.app.status, self.app.now) = (player.status.clone(), player.clock);
+            self.app.events.clone_from(&player.status.events);
+        }
+    }
+
+    fn status(&mut self, status: Status) {
+        if status.events != self.app.status.events {
+            self.add_events(&status.events);
+        }
+        if self.app.settings_file.is_none() {
+            self.run(Task::ReadSettings);
+        }
+        self.app.asked.retain(|id| status.pending.iter().any(|pending| pending.id == *id));
+        (self.app.status, self.app.loaded) = (status, true);
+    }
+
+    fn add_events(&mut self, events: &[event::Event]) {
+        let all = &mut self.app.events;
+        all.extend_from_slice(events);
+        all.sort_by(|a, b| (a.at, a.kind, &a.message).cmp(&(b.at, b.kind, &b.message)));
+        all.dedup();
+        all.drain(..all.len().saturating_sub(MAX_EVENTS));
+    }
+
+    /// Brings everything that is derived into line with the state.
+    fn settle(&mut self) {
+        let pane = self.app.pane;
+        let keys = self.app.row_keys(pane);
+        let selection = &mut self.app.selections[pane as usize];
+        // At the top of the events, stay with the newest.
+        let follows = pane != Pane::Events || selection.index > 0;
+        let followed = keys.iter().position(|key| follows && Some(key) == selection.key.as_ref());
+        selection.index = followed.unwrap_or(selection.index.min(keys.len().saturating_sub(1)));
+        selection.key = keys.into_iter().nth(selection.index);
+
+        if pane == Pane::Handoffs {
+            let version = self
+                .app
+                .selected_session()
+                .and_then(|session| session.handoff.as_ref())
+                .map(|handoff| (handoff.path.clone(), handoff.written_at));
+            if version != self.app.handoff.version {
+                let path = |version: &Option<(String, Timestamp)>| {
+                    version.as_ref().map(|(path, _)| path.clone())
+                };
+                if path(&version) != path(&self.app.handoff.version) {
+                    (self.app.handoff.content, self.app.handoff.scroll) = (None, 0.into());
+                }
+                self.effects.extend(path(&version).map(|path| Task::ReadHandoff(path).into()));
+                self.app.handoff.version = version;
+            }
+        }
+        self.follow_pending();
+    }
+}

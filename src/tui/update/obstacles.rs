@@ -1,0 +1,105 @@
+//! Why an action cannot work right now. The footer dims such an action, and its key gives the reason.
+
+use crate::model::session::{Availability, Controls};
+use crate::model::status::SettingSource;
+use crate::tui::app::{App, Mode, Pane};
+use crate::tui::keys::Action;
+
+const MESSAGING_OFF: &str = "messaging is off; turn on message-agents in the Config pane (4)";
+
+pub fn obstacle(app: &App, action: Action) -> Option<String> {
+    check(app, action).err()
+}
+
+fn check(app: &App, action: Action) -> Result<(), String> {
+    let unless = |blocked: bool, why: &str| if blocked { Err(why.to_owned()) } else { Ok(()) };
+    let session = || app.selected_session().ok_or("no session is selected");
+    let live = || unless(app.mode == Mode::Replay, "this is a replay, so every control is off");
+    let real =
+        || live().and(unless(app.mode == Mode::Demo, "this is a demo, which touches nothing real"));
+    let engine = || app.engine_obstacle().map_or(Ok(()), Err);
+    let messaging = || {
+        engine().map_err(str::to_owned).and(unless(!app.settings().message_agents, MESSAGING_OFF))
+    };
+    let control = |pick: fn(&Controls) -> &Availability| {
+        messaging()?;
+        pick(&session()?.controls).reason.clone().map_or(Ok(()), Err)
+    };
+    let on_subagent =
+        app.pane == Pane::Sessions && app.selected_row().is_some_and(|row| row.subagent.is_some());
+    match action {
+        Action::Focus if app.pane == Pane::Events => {
+            session().map(drop).map_err(|_| "this event's session is no longer listed".into())
+        }
+        Action::Focus | Action::ViewPane => real().and(unless(
+            session()?.terminal.is_none(),
+            "this session is in no cmux surface or tmux pane",
+        )),
+        Action::NextNeedingYou => unless(
+            !app.session_rows().iter().any(|row| app.needs_you(row.session)),
+            "nobody needs you",
+        ),
+        Action::Handoff | Action::Stop | Action::Message | Action::FollowUp | Action::Retry
+            if on_subagent =>
+        {
+            Err("a subagent takes no messages; select its session".into())
+        }
+        Action::Handoff | Action::Stop | Action::Message => control(|controls| &controls.send),
+        Action::FollowUp => control(|controls| &controls.after_turn),
+        Action::Interrupt if on_subagent => control(|controls| &controls.interrupt_subagent),
+        Action::Interrupt => control(|controls| &controls.interrupt),
+        Action::Retry => control(|controls| &controls.retry),
+        Action::Answer => {
+            messaging().and(unless(app.status.pending.is_empty(), "no message is pending"))
+        }
+        Action::Away => messaging(),
+        Action::Refresh => Ok(engine()?),
+        Action::Inspect => live().and(session().map(drop).map_err(Into::into)),
+        Action::Fold(_) => unless(
+            app.selected_row()
+                .is_none_or(|row| row.children().is_empty() && row.subagent.is_none()),
+            "it has no subagents",
+        ),
+        Action::FullText => unless(app.selected_event().is_none(), "no event is selected"),
+        Action::OnlySession => unless(
+            app.event_session.is_none()
+                && app.selected_event().is_none_or(|event| event.session_id.is_none()),
+            "this event is about no session",
+        ),
+        Action::OpenInEditor if app.pane == Pane::Config => {
+            live().and(unless(app.status.config_file.is_none(), "the engine runs with --no-config"))
+        }
+        Action::OpenInEditor | Action::CopyPath | Action::Page(_) => {
+            unless(app.selected_session().is_none(), "there is no handoff yet")
+        }
+        Action::Resume => {
+            real().and(unless(app.selected_session().is_none(), "there is no handoff yet"))
+        }
+        Action::EditSetting | Action::ResetSetting => {
+            check(app, Action::OpenInEditor)?;
+            let key = app.selected_setting().key;
+            unless(
+                app.status.config_sources.get(key) == Some(&SettingSource::Cli),
+                "it is set by a flag; restart without that flag, or run `agent-watchdog install` again",
+            )?;
+            let file = app
+                .settings_file
+                .as_ref()
+                .ok_or("the settings file is still being read")?
+                .as_ref()
+                .map_err(|error| format!("{error}; press e to mend it"))?;
+            unless(
+                action == Action::ResetSetting && !file.contains_key(key),
+                "it is at its default already",
+            )
+        }
+        Action::TakeOver => {
+            real()?;
+            unless(app.mode == Mode::Embedded, "the engine runs here already")
+                .and(unless(!app.is_stale(), "the daemon is running"))
+        }
+        Action::Service(_) => real(),
+        Action::Log => live(),
+        _ => Ok(()),
+    }
+}

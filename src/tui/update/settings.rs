@@ -1,0 +1,117 @@
+//! Editing one setting, with the control that its kind calls for.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::Update;
+use crate::model::settings::{Control, Spec};
+use crate::settings::{self, check, flags};
+use crate::system::host::Host;
+use crate::tui::message::{Outcome, Task};
+use crate::tui::overlay::{Field, Overlay, SettingEditor, text_field};
+
+impl Update<'_> {
+    fn saved_value(&self, spec: &Spec) -> Option<Value> {
+        self.app.settings_file.as_ref()?.as_ref().ok()?.get(spec.key).cloned()
+    }
+
+    pub(super) fn edit_setting(&mut self) {
+        let spec = self.app.selected_setting();
+        let was = self.saved_value(spec);
+        let value = was.clone().unwrap_or_else(|| settings::default_value(spec));
+        let items: Vec<String> = value.as_array().map_or_else(
+            || vec![settings::shown(&value)],
+            |items| items.iter().map(settings::shown).collect(),
+        );
+        let field = match spec.control {
+            Control::Toggle => {
+                return self.run(Task::Save {
+                    key: spec.key,
+                    was,
+                    value: Some((value != true).into()),
+                });
+            }
+            Control::OneOf(names) | Control::AnyOf(names) => {
+                let chosen: Vec<bool> =
+                    names.iter().map(|name| items.iter().any(|item| item == name)).collect();
+                Field::Choices {
+                    names,
+                    index: chosen.iter().position(|tick| *tick).unwrap_or_default(),
+                    chosen,
+                }
+            }
+            Control::Document => Field::Text(text_field(&format!("{value:#}")).into()),
+            _ => Field::Text(text_field(&items.join("\n")).into()),
+        };
+        self.app.overlay =
+            Some(Overlay::Setting(Box::new(SettingEditor { spec, was, field, error: None })));
+    }
+
+    pub(super) fn reset_setting(&mut self) {
+        let spec = self.app.selected_setting();
+        self.run(Task::Save { key: spec.key, was: self.saved_value(spec), value: None });
+    }
+
+    /// The editor's value, if it is valid by itself and beside the file's other settings. A cleared field is none.
+    fn edited_value(&self, editor: &SettingEditor) -> Result<Option<Value>, String> {
+        let whole;
+        let words: Vec<&str> = match &editor.field {
+            Field::Choices { names, chosen, .. } => {
+                names.iter().zip(chosen).filter(|(_, tick)| **tick).map(|(name, _)| *name).collect()
+            }
+            Field::Text(input)
+                if matches!(editor.spec.control, Control::List(_) | Control::Paths) =>
+            {
+                input.lines().iter().map(|line| line.trim()).collect()
+            }
+            Field::Text(input) => {
+                whole = input.lines().join("\n");
+                vec![whole.trim()]
+            }
+        };
+        let words: Vec<&str> = words.into_iter().filter(|word| !word.is_empty()).collect();
+        let cleared = words.is_empty() && matches!(editor.field, Field::Text(_));
+        // `~` is saved as it is typed, so no home folder is needed.
+        let value = (!cleared)
+            .then(|| flags::parse(editor.spec, &words, &Host::isolated(Path::new("~"))))
+            .transpose()
+            .map_err(|error| error.message)?;
+        let mut file = self.app.settings_file.clone().and_then(Result::ok).unwrap_or_default();
+        file.retain(|key, _| key != editor.spec.key && Spec::find(key).is_some());
+        file.extend(value.clone().map(|value| (editor.spec.key.to_owned(), value)));
+        check::settings(file).map_err(|error| error.message)?;
+        Ok(value)
+    }
+
+    pub(super) fn check_setting(&mut self) {
+        let Some(Overlay::Setting(editor)) = &self.app.overlay else { return };
+        let error = self.edited_value(editor).err();
+        if let Some(Overlay::Setting(editor)) = &mut self.app.overlay {
+            editor.error = error;
+        }
+    }
+
+    pub(super) fn save_setting(&mut self) {
+        self.check_setting();
+        if let Some(Overlay::Setting(editor)) = &self.app.overlay
+            && let Ok(value) = self.edited_value(editor)
+        {
+            self.run(Task::Save { key: editor.spec.key, was: editor.was.clone(), value });
+        }
+    }
+
+    /// After a failure the editor stays open, so that what was typed is not lost.
+    pub(super) fn saved(&mut self, outcome: Outcome) {
+        let now_saved = self.saved_value(self.app.selected_setting());
+        match (&mut self.app.overlay, outcome) {
+            (Some(Overlay::Setting(editor)), Err(why)) => {
+                (editor.error, editor.was) = (Some(why), now_saved)
+            }
+            (overlay, outcome) => {
+                overlay.take_if(|overlay| matches!(overlay, Overlay::Setting(_)));
+                self.toast(outcome);
+            }
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! What is drawn over a pane.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::text::{Line, Text};
+use ratatui::widgets::{Clear, Paragraph, Widget};
+use ratatui_textarea::TextArea;
+
+use super::kit::{self, BOLD, DIM, GOOD, PLAIN, SELECTED, WARN, span};
+use crate::model::report;
+use crate::model::request::{Deed, Preview};
+use crate::model::status::PolicyState;
+use crate::tui::app::App;
+use crate::tui::message::Page;
+use crate::tui::overlay::{Confirm, Overlay, Pager};
+
+const WIDTH: u16 = 96;
+const LABEL: u16 = 7;
+
+pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
+    let width = text_width(area);
+    match &app.overlay {
+        None | Some(Overlay::Filter(_) | Overlay::Setting(_)) => {}
+        Some(Overlay::Confirm(dialog)) => confirm(app, dialog, area, buffer),
+        Some(Overlay::Pager(pager)) => page(pager, area, buffer),
+        Some(Overlay::Question { title, text, .. }) => {
+            let lines = kit::wrapped(text, width, PLAIN);
+            let inner = popup(title, "", lines.len(), area, buffer);
+            kit::lines(lines, inner, buffer);
+        }
+        Some(Overlay::Retry { input, .. }) => {
+            let help = "A model and an effort, such as \"gpt-6-luna high\" or \"- low\". Leave it empty to keep both.";
+            ask("Retry", kit::wrapped(help, width, DIM), input, 1, area, buffer);
+        }
+        Some(Overlay::Policies { index }) => policies(app, *index, area, buffer),
+    }
+}
+
+fn text_width(area: Rect) -> u16 {
+    let width = area.width.min(WIDTH);
+    width.saturating_sub(if width >= 60 { 4 } else { 2 })
+}
+
+fn popup(title: &str, note: &str, lines: usize, area: Rect, buffer: &mut Buffer) -> Rect {
+    buffer.set_style(area, DIM);
+    let place = area.centered(
+        Constraint::Length(area.width.min(WIDTH)),
+        Constraint::Length(area.height.min(lines.min(200) as u16 + 2)),
+    );
+    // A wide character just outside would otherwise spill over the frame.
+    Clear.render(
+        Rect { x: place.x.saturating_sub(1), width: place.width + 2, ..place }.intersection(area),
+        buffer,
+    );
+    let inner = kit::panel(title, note, place, buffer);
+    buffer.set_style(place, PLAIN.not_dim());
+    inner
+}
+
+fn ask(
+    title: &str,
+    above: Vec<Line<'static>>,
+    input: &TextArea<'_>,
+    rows: usize,
+    area: Rect,
+    buffer: &mut Buffer,
+) {
+    let inner = popup(title, "", above.len() + rows, area, buffer);
+    let [above_area, input_area] =
+        Layout::vertical([Constraint::Max(above.len() as u16), Constraint::Min(1)]).areas(inner);
+    kit::lines(above, above_area, buffer);
+    if !input_area.is_empty() {
+        input.render(input_area, buffer);
+    }
+}
+
+fn confirm(app: &App, dialog: &Confirm, area: Rect, buffer: &mut Buffer) {
+    let (width, order) = (text_width(area), &dialog.order);
+    let title = match &order.deed {
+        Deed::Handoff => "Ask for a handoff?",
+        Deed::Stop => "Ask it to stop?",
+        Deed::Message if order.after_turn => "Send this when the turn ends?",
+        Deed::Message => "Send this message?",
+        Deed::Confirm { .. } => "Send this pending message?",
+        Deed::Interrupt { .. } => "Interrupt?",
+        Deed::Retry { .. } => "Retry?",
+    };
+    let target = app
+        .session(&order.session_id)
+        .map_or_else(|| order.session_id.clone(), crate::model::session::Session::label);
+    let mut lines = kit::field("To", LABEL, &target, width, BOLD);
+    if let Some(editor) = &dialog.editor {
+        lines.extend(kit::field(
+            "Text",
+            LABEL,
+            "[agent-watchdog] comes first. Enter shows the checks; nothing is sent yet.",
+            width,
+            DIM,
+        ));
+        return ask(title, lines, editor, 7, area, buffer);
+    }
+    match &dialog.preview {
+        None => lines.push(span("Checking…", DIM).into()),
+        Some(Err(why)) => lines.extend(kit::wrapped(&format!("✗ {why}"), width, WARN)),
+        Some(Ok(preview)) => lines.extend(findings(preview, &order.deed, width)),
+    }
+    let too_long = lines.len() + 2 > usize::from(area.height);
+    let deaf = dialog.deaf_until.is_some_and(|until| app.now < until);
+    let note = if deaf {
+        "keys count once you stop typing"
+    } else if too_long {
+        "↓ more"
+    } else {
+        ""
+    };
+    let inner = popup(title, note, lines.len(), area, buffer);
+    kit::scrolled_within(lines.into(), &dialog.scroll, inner, buffer);
+}
+
+fn findings(preview: &Preview, deed: &Deed, width: u16) -> Vec<Line<'static>> {
+    let field = |label: &str, value: &str, style| kit::field(label, LABEL, value, width, style);
+    let mut lines = field("State", &preview.state, PLAIN);
+    lines.extend(match (&preview.route, &preview.refusal) {
+        (Some(route), _) => field("Route", route, PLAIN),
+        (None, None) => field("Route", "none just now; after a yes it waits for one", WARN),
+        (None, Some(_)) => field("Route", "none, so it cannot be sent", WARN),
+    });
+    lines.extend(
+        deed.particulars().into_iter().flat_map(|particulars| field("With", &particulars, BOLD)),
+    );
+    for (nth, check) in preview.checks.iter().enumerate() {
+        let (mark, style) = if check.passed { ("✓", GOOD) } else { ("✗", WARN) };
+        lines.extend(field(
+            if nth == 0 { "Checks" } else { "" },
+            &format!("{mark} {}", check.finding),
+            style,
+        ));
+    }
+    lines.extend(preview.text.iter().flat_map(|text| field("Text", text, PLAIN)));
+    lines
+}
+
+fn page(pager: &Pager, area: Rect, buffer: &mut Buffer) {
+    Clear.render(area, buffer);
+    let inner = kit::panel(&pager.title, "↑↓ scroll", area, buffer);
+    if matches!(pager.page, Some(Page::Pane(_))) {
+        // A screen is laid out already, and wrapping would break its rules and boxes.
+        pager.end.set(pager.text.height().saturating_sub(inner.height.into()));
+        return Paragraph::new(pager.text.clone())
+            .scroll((pager.scroll.get().min(pager.end.get()) as u16, 0))
+            .render(inner, buffer);
+    }
+    pager.end.set(kit::scrolled(pager.text.clone(), pager.scroll.get(), inner, buffer));
+}
+
+fn policies(app: &App, index: usize, area: Rect, buffer: &mut Buffer) {
+    let (width, mut lines, mut selected_at) = (text_width(area), Vec::new(), 0);
+    for (at, policy) in app.status.policies.iter().enumerate() {
+        selected_at = if at == index { lines.len() } else { selected_at };
+        let style = if policy.state == PolicyState::Active { GOOD } else { WARN };
+        let name = span(&policy.name, if at == index { SELECTED } else { BOLD });
+        lines.push(Line::from(vec![
+            kit::pointer(at == index),
+            name,
+            span(format!("  {}  ", policy.when), DIM),
+            span(policy.state.to_string(), style),
+        ]));
+        let facts = report::policy(policy, &app.status.sessions, app.now);
+        lines.extend(facts.into_iter().flat_map(|(label, value)| {
+            kit::field(&format!("  {label}"), 12, &value, width, PLAIN)
+        }));
+    }
+    if lines.is_empty() {
+        lines = kit::wrapped(
+            "No policies. They keep a long unattended run going; add one under policies in the Config pane (4).",
+            width,
+            DIM,
+        );
+    }
+    let inner = popup("Policies", "", lines.len(), area, buffer);
+    kit::scrolled(Text::from(lines), selected_at, inner, buffer);
+}

@@ -1,0 +1,263 @@
+//! What surrounds every pane: the header, the banners and the footer.
+
+use std::collections::BTreeMap;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
+
+use super::kit::{self, ACCENT, BOLD, DIM, GOOD, NEEDS_YOU, PLAIN, SELECTED, WARN, span};
+use crate::model::session::total_cost;
+use crate::model::status::Health;
+use crate::model::text;
+use crate::model::time::brief;
+use crate::tui::app::{App, Mode, Pane};
+use crate::tui::keys::{self, Action};
+use crate::tui::message::StatusFile;
+use crate::tui::overlay::Overlay;
+use crate::tui::update::obstacles::obstacle;
+
+pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
+    let mut rows = area.rows();
+    let (Some(top), Some(second)) = (rows.next(), rows.next()) else { return };
+    let (mode, state) = mode_and_state(app, area.width < 70);
+    let name = if area.width >= 70 { " agent-watchdog  " } else { " " };
+    let left = Line::from(vec![span(name, BOLD), mode, span(" ", PLAIN), state]);
+    let live = || app.status.sessions.iter().filter(|session| !session.is_ended());
+    let waiting = live().filter(|session| session.needs_person()).count();
+    let held = app.status.pending.iter().filter(|pending| pending.needs_confirmation).count();
+    let calls =
+        [(waiting, if waiting == 1 { "needs you" } else { "need you" }), (held, "to confirm")]
+            .into_iter()
+            .filter(|(count, _)| *count > 0);
+    let mut extras: Vec<Span<'_>> =
+        calls.map(|(count, what)| span(format!("{count} {what}"), NEEDS_YOU)).collect();
+    let summary = span(app.settings().summary(), DIM);
+    let summary_fits = left.width()
+        + extras.iter().chain([&summary]).map(|extra| extra.width() + 3).sum::<usize>()
+        <= usize::from(area.width);
+    extras.extend(summary_fits.then(|| summary.clone()));
+    beside(left, extras, top, buffer);
+
+    let mut tabs = Line::from(" ");
+    for pane in Pane::ALL {
+        let label = span(
+            format!(" {} {pane:?} ", pane as usize + 1),
+            if pane == app.pane { SELECTED } else { PLAIN },
+        );
+        let place =
+            Rect { x: second.x + tabs.width() as u16, width: label.width() as u16, ..second };
+        app.layout.borrow_mut().tabs.push((place, pane));
+        tabs.push_span(label);
+    }
+    let hourly: f64 = live().filter_map(|session| session.usage.as_ref()?.cost_per_hour_usd).sum();
+    let spent = live().any(|session| session.usage.is_some()).then(|| {
+        span(
+            format!(
+                "{} · ${:.2}/h",
+                total_cost(live().filter(|session| session.usage.is_some())),
+                hourly.abs()
+            ),
+            DIM,
+        )
+    });
+    let brief_summary = (!summary_fits).then(|| {
+        span(format!("messaging {}", if app.settings().message_agents { "on" } else { "off" }), DIM)
+    });
+    beside(
+        tabs,
+        rate_limits(app).into_iter().chain(brief_summary).chain(spent).collect(),
+        second,
+        buffer,
+    );
+}
+
+/// Draws `left`, and from the right edge as many of `extras` as fit, the first outermost.
+fn beside(left: Line<'_>, extras: Vec<Span<'_>>, row: Rect, buffer: &mut Buffer) {
+    let mut room = usize::from(row.width).saturating_sub(left.width());
+    let mut shown = Vec::new();
+    for extra in extras {
+        if let Some(rest) = room.checked_sub(extra.width() + 3) {
+            room = rest;
+            shown.splice(..0, [span("  ", PLAIN), extra, span(" ", PLAIN)]);
+        }
+    }
+    left.render(row, buffer);
+    Line::from(shown).right_aligned().render(row, buffer);
+}
+
+fn mode_and_state(app: &App, narrow: bool) -> (Span<'static>, Span<'static>) {
+    let age = brief(app.now.since(app.status.at));
+    if let Some(replay) = &app.replay {
+        let motion = if replay.playing {
+            format!("▶ ×{}", replay.speed)
+        } else {
+            format!("paused ×{}", replay.speed)
+        };
+        let state = format!(
+            "{} {motion} {}/{}",
+            app.now.local(if narrow { "%T" } else { "%F %T" }),
+            replay.player.position(),
+            replay.player.length()
+        );
+        return (span(" REPLAY ", SELECTED.patch(ACCENT)), span(state, PLAIN));
+    }
+    let daemon = if narrow { "" } else { "daemon " };
+    let (state, style) = match (app.mode, app.health(), &app.daemon.file) {
+        (Mode::Demo, ..) => {
+            return (
+                span(" DEMO ", SELECTED.patch(ACCENT)),
+                span(if narrow { "" } else { "made-up sessions" }, DIM),
+            );
+        }
+        (Mode::Embedded, ..) => {
+            return (
+                span("embedded", ACCENT),
+                span(if narrow { "" } else { "engine running" }, GOOD),
+            );
+        }
+        _ if !app.loaded => (String::new(), DIM),
+        (_, Some(Health::Running), _) => (format!("{daemon}running · {age} ago"), GOOD),
+        (_, Some(Health::NotResponding), _) => {
+            (format!("{daemon}not responding · {age} ago"), WARN)
+        }
+        (_, Some(Health::Stopped(at)), _) => {
+            (format!("{daemon}stopped at {}", at.local("%H:%M")), WARN)
+        }
+        (_, None, StatusFile::Unreadable(_)) => ("status file unreadable".into(), WARN),
+        (_, None, _) => (format!("{daemon}not running"), WARN),
+    };
+    (span("attached", ACCENT), span(state, style))
+}
+
+/// For each agent, the limits of its most recently active session, since an account's are shared.
+fn rate_limits(app: &App) -> Vec<Span<'static>> {
+    let mut reporting: Vec<_> =
+        app.status.sessions.iter().filter(|session| !session.rate_limits.is_empty()).collect();
+    reporting.sort_by_key(|session| session.last_activity_at);
+    let latest: BTreeMap<_, _> =
+        reporting.into_iter().map(|session| (session.provider, &session.rate_limits)).collect();
+    let fullest = latest.into_iter().filter_map(|(provider, limits)| {
+        let limit = limits
+            .iter()
+            .filter(|limit| limit.resets_at.is_none_or(|at| at > app.now))
+            .max_by(|a, b| a.used_pct.total_cmp(&b.used_pct))?;
+        Some(span(
+            format!("{provider} {}", limit.describe(app.now)),
+            if limit.used_pct >= 80.0 { WARN } else { DIM },
+        ))
+    });
+    fullest.collect()
+}
+
+/// Everything that is wrong or unusual, the most pressing first.
+pub fn notices(app: &App) -> Vec<(String, Style)> {
+    let mut notices = Vec::new();
+    if app.away {
+        notices.push((
+            "Away: automatic handoffs go without asking, until you press a key.".into(),
+            ACCENT,
+        ));
+    }
+    if app.mode == Mode::Attached && app.loaded {
+        if let StatusFile::Unreadable(error) = &app.daemon.file {
+            notices.push((format!("The status file is unreadable: {error}"), WARN));
+        }
+        if app.is_stale() {
+            let stale = if app.status.sessions.is_empty() {
+                "Nothing is watching"
+            } else {
+                "Stale sessions"
+            };
+            notices.push((format!("{stale}. T runs the engine here; S starts the service (see `agent-watchdog install`)."), WARN));
+        } else if !app.daemon.has_socket {
+            notices.push(("No control socket: sessions show and focus, but nothing can be sent. Restart the daemon.".into(), WARN));
+        }
+    }
+    match (&app.status.config_error, &app.status.config_file) {
+        (Some(error), _) => notices.push((
+            format!("Config file ignored: {}. Mend {} (4, then e).", error.message, error.path),
+            WARN,
+        )),
+        (None, Some(file)) if file.changed_since_load => notices.push((
+            "Saved settings are not all in force yet. Restart the engine (B for the service)."
+                .into(),
+            WARN,
+        )),
+        _ => {}
+    }
+    notices.extend(app.status.problems.iter().map(|problem| (problem.to_string(), WARN)));
+    notices
+}
+
+/// As many notices as there is room for. `!` shows the rest.
+pub fn banners(app: &App, area: Rect) -> Vec<Line<'static>> {
+    let (notices, room, width) =
+        (notices(app), usize::from(area.height / 8).max(1), area.width.saturating_sub(3));
+    let mut lines = Vec::new();
+    for (words, style) in &notices {
+        for (nth, row) in kit::wrapped(words, width, *style).into_iter().enumerate() {
+            lines.push((format!(" {} {row}", if nth == 0 { "▲" } else { " " }), *style));
+        }
+    }
+    if lines.len() > room {
+        lines.truncate(room);
+        let (last, _) = &mut lines[room - 1];
+        *last = format!(
+            "{} ! more",
+            text::fit(&format!("{last}…"), usize::from(area.width).saturating_sub(8))
+        );
+    }
+    lines.into_iter().map(|(words, style)| span(words, style).into()).collect()
+}
+
+pub fn footer(app: &App, width: u16) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
+    if let Some((outcome, _)) = &app.toast {
+        let (words, style) = outcome.as_ref().map_or_else(|why| (why, WARN), |done| (done, GOOD));
+        lines.extend(kit::field("", 1, words, width, style).into_iter().take(3));
+    }
+    if let Some(Overlay::Filter(input)) = &app.overlay {
+        let typed = input.lines().concat();
+        let (before, after) = typed
+            .split_at(typed.char_indices().nth(input.cursor().1).map_or(typed.len(), |(at, _)| at));
+        lines.push(Line::from(vec![
+            span(" / ", ACCENT),
+            span(before, PLAIN),
+            span("▏", BOLD),
+            span(after, PLAIN),
+        ]));
+    }
+    let hint = |binding: &keys::Binding| {
+        let usable = app.overlay.is_some() || obstacle(app, binding.action).is_none();
+        let key = binding.keys.split(' ').next().unwrap_or_default().replace("Enter", "↵");
+        [
+            span(format!(" {key}"), if usable { BOLD.patch(ACCENT) } else { DIM }),
+            span(format!(" {} ", binding.label), if usable { PLAIN } else { DIM }),
+        ]
+    };
+    let scopes = app.scopes();
+    let mut taken = Vec::new();
+    let mut labelled: Vec<_> =
+        keys::in_scopes(&scopes).filter(|binding| !binding.label.is_empty()).collect();
+    labelled.retain(|binding| {
+        !taken.contains(&binding.keys) && {
+            taken.push(binding.keys);
+            true
+        }
+    });
+    // The way to the other keys, and the way out, are the last to go.
+    let (always, optional): (Vec<_>, Vec<_>) = labelled
+        .into_iter()
+        .partition(|binding| matches!(binding.action, Action::Help | Action::Quit));
+    let always: Vec<Span<'_>> = always.into_iter().flat_map(hint).collect();
+    let mut used: usize = always.iter().map(Span::width).sum();
+    let fitting = optional.into_iter().map(hint).take_while(|spans| {
+        used += spans.iter().map(Span::width).sum::<usize>();
+        used <= usize::from(width)
+    });
+    lines.push(fitting.flatten().chain(always).collect::<Vec<_>>().into());
+    lines
+}

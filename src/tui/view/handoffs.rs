@@ -1,0 +1,115 @@
+//! The Handoffs pane: every handoff file, and the selected one as Markdown.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::kit::{self, ACCENT, BOLD, DIM, GOOD, PLAIN, SELECTED, WARN, cell, right};
+use crate::model::text::{self, counted};
+use crate::model::time::brief;
+use crate::tui::app::App;
+
+/// The library's own styles set backgrounds, which do not read on every theme.
+#[derive(Clone)]
+struct Markdown;
+
+impl tui_markdown::StyleSheet for Markdown {
+    fn heading(&self, level: u8) -> Style {
+        if level == 1 { BOLD.underlined() } else { BOLD.patch(ACCENT) }
+    }
+
+    fn code(&self) -> Style {
+        ACCENT
+    }
+
+    fn link(&self) -> Style {
+        PLAIN.underlined()
+    }
+
+    fn heading_marker(&self, _: u8) -> &str {
+        ""
+    }
+
+    fn list_marker(&self) -> Style {
+        DIM
+    }
+}
+
+pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
+    let sessions = app.handoff_rows();
+    if sessions.is_empty() {
+        let how = "No handoffs yet. Select a session in pane 1 and press h to ask for one, or add handoff to on-critical in pane 4. Both need message-agents.";
+        return kit::hint(how, kit::panel("", "", area, buffer), buffer);
+    }
+    let [list_area, document_area] = if area.width >= 120 {
+        Layout::horizontal([Constraint::Length(52), Constraint::Fill(1)]).areas(area)
+    } else {
+        Layout::vertical([
+            Constraint::Length((sessions.len().min(100) as u16 + 2).min(area.height / 3).max(3)),
+            Constraint::Fill(1),
+        ])
+        .areas(area)
+    };
+    let (inner, selected) = (
+        kit::panel("", &counted(sessions.len(), "handoff"), list_area, buffer),
+        app.selection().index,
+    );
+    kit::list(app, sessions.len(), selected, inner, buffer, |at| {
+        let session = sessions[at];
+        let age = session
+            .handoff
+            .as_ref()
+            .map(|handoff| brief(app.now.since(handoff.written_at)))
+            .unwrap_or_default();
+        let (verdict, style) = if session.worked_since_handoff() {
+            ("worked since", WARN)
+        } else {
+            ("up to date", GOOD)
+        };
+        let name = cell(
+            session.project(),
+            usize::from(inner.width).saturating_sub(34).max(6),
+            if at == selected { SELECTED } else { BOLD },
+        );
+        let cells = vec![
+            kit::pointer(at == selected),
+            name,
+            right(&session.short_id, 9, DIM),
+            right(format!("{age} ago  "), 11, PLAIN),
+            cell(verdict, 12, style),
+        ];
+        (Line::from(cells), Some(at))
+    });
+
+    let Some((session, handoff)) =
+        sessions.get(selected).and_then(|session| Some((session, session.handoff.as_ref()?)))
+    else {
+        return;
+    };
+    let inner = kit::panel(
+        session.title.as_deref().unwrap_or(session.project()),
+        &handoff.path,
+        document_area,
+        buffer,
+    );
+    app.layout.borrow_mut().document = document_area;
+    match &app.handoff.content {
+        None => kit::hint("Reading…", inner, buffer),
+        Some(Err(why)) => kit::hint(why, inner, buffer),
+        Some(Ok(markdown)) => {
+            let harmless: Vec<String> =
+                markdown.replace('\t', "    ").lines().map(text::clean).collect();
+            let harmless = harmless.join("\n");
+            kit::scrolled_within(
+                tui_markdown::from_str_with_options(
+                    &harmless,
+                    &tui_markdown::Options::new(Markdown),
+                ),
+                &app.handoff.scroll,
+                inner,
+                buffer,
+            );
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! What the views share. Colours are the terminal's own, and red means "needs you" and nothing else.
+
+use std::cell::Cell;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::{Color, Modifier, Style};
+use ratatui::text::{Line, Span, Text};
+use ratatui::widgets::{Block, BorderType, Padding, Paragraph, Widget, Wrap};
+use unicode_width::UnicodeWidthStr;
+
+use crate::model::session::{Level, Lifecycle, SubagentState};
+use crate::model::text;
+use crate::tui::app::App;
+
+pub const PLAIN: Style = Style::new();
+pub const DIM: Style = Style::new().add_modifier(Modifier::DIM);
+pub const BOLD: Style = Style::new().add_modifier(Modifier::BOLD);
+pub const NEEDS_YOU: Style = BOLD.fg(Color::Red);
+pub const CRITICAL: Style = BOLD.fg(Color::Magenta);
+pub const WARN: Style = PLAIN.fg(Color::Yellow);
+pub const GOOD: Style = PLAIN.fg(Color::Green);
+pub const ACCENT: Style = PLAIN.fg(Color::Cyan);
+pub const SELECTED: Style = BOLD.add_modifier(Modifier::REVERSED);
+pub const UNKNOWN: &str = "–";
+
+pub fn level_style(level: Level) -> Style {
+    match level {
+        Level::Ok => ACCENT,
+        Level::Warn => WARN,
+        Level::Critical => CRITICAL,
+    }
+}
+
+/// Always a glyph and a word, so that colour is never the only sign.
+pub fn state(lifecycle: Lifecycle) -> (&'static str, Style) {
+    match lifecycle {
+        Lifecycle::NeedsInput => ("◆ needs you", NEEDS_YOU),
+        Lifecycle::Error => ("✗ error", NEEDS_YOU),
+        Lifecycle::Running => ("● running", GOOD),
+        Lifecycle::Idle => ("○ idle", PLAIN),
+        Lifecycle::Ended => ("× ended", DIM),
+        Lifecycle::Unknown => ("? unknown", DIM),
+    }
+}
+
+pub fn subagent_state(state: SubagentState) -> (&'static str, Style) {
+    match state {
+        SubagentState::Running => ("● running", GOOD),
+        SubagentState::Finished => ("✓ done", DIM),
+        SubagentState::Stopped => ("■ stopped", DIM),
+        SubagentState::Error => ("✗ failed", WARN),
+        SubagentState::Unknown => ("? unknown", DIM),
+    }
+}
+
+/// Every piece of text reaches the screen through here or [`cell`].
+pub fn span(words: impl AsRef<str>, style: Style) -> Span<'static> {
+    Span::styled(text::clean(words.as_ref()), style)
+}
+
+/// Cut or padded to exactly `width` cells.
+pub fn cell(words: impl AsRef<str>, width: usize, style: Style) -> Span<'static> {
+    let words = text::fit(&text::clean(words.as_ref()), width);
+    let padding = " ".repeat(width.saturating_sub(words.width()));
+    Span::styled(words + &padding, style)
+}
+
+pub fn right(words: impl AsRef<str>, width: usize, style: Style) -> Span<'static> {
+    cell(" ".repeat(width.saturating_sub(words.as_ref().width())) + words.as_ref(), width, style)
+}
+
+pub fn wrapped(words: &str, width: u16, style: Style) -> Vec<Line<'static>> {
+    textwrap::wrap(&text::clean(words), usize::from(width).max(1))
+        .into_iter()
+        .map(|line| Line::styled(line.into_owned(), style))
+        .collect()
+}
+
+/// A label, and its value wrapped beside it.
+pub fn field(
+    label: &str,
+    indent: u16,
+    value: &str,
+    width: u16,
+    style: Style,
+) -> Vec<Line<'static>> {
+    let rows = wrapped(value, width.saturating_sub(indent), style).into_iter().enumerate();
+    rows.map(|(nth, row)| {
+        Line::from(vec![
+            cell(if nth == 0 { label } else { "" }, indent.into(), DIM),
+            Span::styled(row.to_string(), style),
+        ])
+    })
+    .collect()
+}
+
+/// Draws a frame and returns the room inside it.
+pub fn panel(title: &str, note: &str, area: Rect, buffer: &mut Buffer) -> Rect {
+    let room = usize::from(area.width).saturating_sub(6);
+    let spaced = |words: &str, style: Style, room: usize| match words {
+        "" => Line::default(),
+        _ => Line::styled(format!(" {} ", text::fit(&text::clean(words), room)), style),
+    };
+    let block = Block::bordered()
+        .border_type(BorderType::Rounded)
+        .border_style(DIM)
+        .padding(Padding::horizontal(u16::from(area.width >= 60)));
+    let block = block
+        .title(spaced(title, BOLD.remove_modifier(Modifier::DIM), room))
+        .title_bottom(spaced(note, DIM, room).right_aligned());
+    let inner = block.inner(area);
+    block.render(area, buffer);
+    inner
+}
+
+pub fn lines(lines: Vec<Line<'_>>, area: Rect, buffer: &mut Buffer) {
+    for (line, row) in lines.into_iter().zip(area.rows()) {
+        line.render(row, buffer);
+    }
+}
+
+/// What an empty pane says, which is how to fill it.
+pub fn hint(words: &str, area: Rect, buffer: &mut Buffer) {
+    let text =
+        wrapped(words, area.width.min(64), DIM).into_iter().map(Line::centered).collect::<Vec<_>>();
+    let above = area.height.saturating_sub(text.len() as u16) / 3;
+    lines(text, Rect { y: area.y + above, height: area.height - above, ..area }, buffer);
+}
+
+/// Draws the part of the present pane's list that holds the selection, and notes the rows for the mouse.
+/// `row` gives the index that a line selects, if any.
+pub fn list(
+    app: &App,
+    count: usize,
+    selected: usize,
+    area: Rect,
+    buffer: &mut Buffer,
+    row: impl Fn(usize) -> (Line<'static>, Option<usize>),
+) {
+    let (height, offset) = (usize::from(area.height), &app.selection().offset);
+    offset.set(
+        offset
+            .get()
+            .min(count.saturating_sub(height))
+            .min(selected)
+            .max((selected + 1).saturating_sub(height)),
+    );
+    for (at, place) in (offset.get()..count).zip(area.rows()) {
+        let (line, index) = row(at);
+        line.render(place, buffer);
+        app.layout.borrow_mut().rows.extend(index.map(|index| (place, index)));
+    }
+}
+
+pub fn pointer(selected: bool) -> Span<'static> {
+    Span::styled(if selected { "▸ " } else { "  " }, BOLD.fg(Color::Cyan))
+}
+
+/// Draws wrapped text from `scroll` on, and returns the furthest that it can be scrolled.
+pub fn scrolled(text: Text<'_>, scroll: usize, area: Rect, buffer: &mut Buffer) -> usize {
+    let paragraph = Paragraph::new(text).wrap(Wrap { trim: false });
+    let end = paragraph
+        .line_count(area.width)
+        .saturating_sub(area.height.into())
+        .min(usize::from(u16::MAX - area.height));
+    paragraph.scroll((scroll.min(end) as u16, 0)).render(area, buffer);
+    end
+}
+
+pub fn scrolled_within(
+    text: Text<'_>,
+    scroll: &Cell<usize>,
+    area: Rect,
+    buffer: &mut Buffer,
+) -> bool {
+    let end = scrolled(text, scroll.get(), area, buffer);
+    scroll.set(scroll.get().min(end));
+    scroll.get() < end
+}
+
+/// `41k`
+pub fn tokens(count: Option<u64>) -> String {
+    match count {
+        None => UNKNOWN.into(),
+        Some(count @ ..1_000) => count.to_string(),
+        Some(count @ ..999_500) => format!("{}k", (count + 500) / 1_000),
+        Some(count) => format!("{:.1}M", count as f64 / 1e6),
+    }
+}
+
+pub fn cost(usage: Option<&crate::model::session::Usage>) -> String {
+    usage.map_or(UNKNOWN.into(), |usage| text::dollars(usage.cost_usd))
+}

@@ -1,0 +1,47 @@
+//! Drawing. Views only read the state.
+
+mod chart;
+mod config;
+mod detail;
+mod dialogs;
+mod events;
+mod frame;
+mod handoffs;
+mod kit;
+pub mod pages;
+mod sessions;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Color;
+
+use super::app::{self, App, Pane};
+
+pub fn render(app: &App, area: Rect) -> Buffer {
+    let mut buffer = Buffer::empty(area);
+    app.layout.replace(app::Layout::default());
+    let (banners, footer) = (frame::banners(app, area), frame::footer(app, area.width));
+    let heights = [
+        Constraint::Length(2),
+        Constraint::Length(banners.len() as u16),
+        Constraint::Fill(1),
+        Constraint::Length(footer.len() as u16),
+    ];
+    let [header_area, banner_area, body, footer_area] = Layout::vertical(heights).areas(area);
+    frame::header(app, header_area, &mut buffer);
+    kit::lines(banners, banner_area, &mut buffer);
+    match app.pane {
+        Pane::Sessions => sessions::draw(app, body, &mut buffer),
+        Pane::Events => events::draw(app, body, &mut buffer),
+        Pane::Handoffs => handoffs::draw(app, body, &mut buffer),
+        Pane::Config => config::draw(app, body, &mut buffer),
+    }
+    dialogs::draw(app, body, &mut buffer);
+    kit::lines(footer, footer_area, &mut buffer);
+    if !app.color {
+        for cell in &mut buffer.content {
+            cell.set_fg(Color::Reset).set_bg(Color::Reset);
+        }
+    }
+    buffer
+}

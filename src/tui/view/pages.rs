@@ -1,0 +1,78 @@
+//! Texts for the pager.
+
+use ratatui::text::{Line, Text};
+
+use super::kit::{ACCENT, BOLD, DIM, PLAIN, WARN, cell, span};
+use super::{events, frame};
+use crate::model::event::Event;
+use crate::model::request::{Entry, EntryKind};
+use crate::tui::app::App;
+use crate::tui::keys::{self, Scope};
+use crate::tui::update::obstacles::obstacle;
+
+/// The keys in force here, each with the reason if it cannot work now.
+pub fn help(app: &App) -> Text<'static> {
+    let mut text = Text::default();
+    for scope in app.scopes().into_iter().chain([Scope::Confirm]) {
+        text.push_line(span(scope.title(), BOLD));
+        for binding in keys::in_scopes(&[scope]) {
+            let why = obstacle(app, binding.action).map(|why| span(format!(" ({why})"), DIM));
+            text.push_line(
+                [cell(format!("  {}", binding.keys), 14, ACCENT), span(binding.help, PLAIN)]
+                    .into_iter()
+                    .chain(why)
+                    .collect::<Vec<_>>(),
+            );
+        }
+        text.push_line("");
+    }
+    text.push_line(span("After a percentage: ! critical, ? guessed window, ~ estimate. The mouse selects and scrolls.", DIM));
+    text
+}
+
+pub fn problems(app: &App) -> Text<'static> {
+    let notices = frame::notices(app);
+    if notices.is_empty() {
+        return "Nothing is wrong. `agent-watchdog doctor` checks further.".into();
+    }
+    notices
+        .into_iter()
+        .flat_map(|(words, style)| [span(words, style).into(), Line::default()])
+        .collect::<Vec<_>>()
+        .into()
+}
+
+pub fn event(event: &Event) -> Text<'static> {
+    let dry_run = if event.dry_run { " (dry-run)" } else { "" };
+    let heading = vec![
+        span(event.kind.to_string(), events::style(event)),
+        span(format!("  {}{dry_run}", event.at.local("%F %T")), DIM),
+    ];
+    let session = event.session_id.iter().map(|id| span(format!("session {id}"), DIM).into());
+    [heading.into(), Line::default(), span(&event.message, PLAIN).into(), Line::default()]
+        .into_iter()
+        .chain(session)
+        .collect::<Vec<_>>()
+        .into()
+}
+
+pub fn activity(entries: &[Entry]) -> Text<'static> {
+    if entries.is_empty() {
+        return "Nothing has been said yet.".into();
+    }
+    let line = |entry: &Entry| {
+        let style = match entry.kind {
+            EntryKind::Prompt => BOLD,
+            EntryKind::Reply => PLAIN,
+            EntryKind::Call => ACCENT,
+            EntryKind::Result => DIM,
+            EntryKind::Error => WARN,
+        };
+        Line::from(vec![
+            cell(entry.at.map(|at| at.local("%T")).unwrap_or_default(), 9, DIM),
+            cell(entry.kind.to_string(), 7, style),
+            span(&entry.text, style),
+        ])
+    };
+    entries.iter().map(line).collect::<Vec<_>>().into()
+}

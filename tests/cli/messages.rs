@@ -1,0 +1,294 @@
+//! `send`, `pending`, `resume` and the routes that the lab cannot show.
+
+use crate::support::pty::Pty;
+use crate::support::*;
+
+const ASK: [&str; 3] = ["--message-agents", "--on-critical", "handoff"];
+
+/// Runs a command while the agent answers the one message that it sends.
+fn sent_by(home: &Home, inbox: &mut Inbox, args: &[&str]) -> (String, String) {
+    std::thread::scope(|scope| {
+        let command = scope.spawn(|| home.ok(args));
+        (inbox.expect(310_000), command.join().unwrap())
+    })
+}
+
+#[test]
+fn send_works_with_and_without_an_engine_and_its_flag_holds_for_that_message() {
+    let home = Home::new();
+    let mut inbox = Inbox::at(&home, 50_000);
+    let send = ["send", "shop", "two\nlines @notes.md", "--yes", "--message-agents"];
+    let (text, said) = sent_by(&home, &mut inbox, &send);
+    assert_eq!(text, "[agent-watchdog] two lines ＠notes.md");
+    assert_has(said, "delivered through Claude Code's inbox");
+    assert!(home.notified().is_empty(), "a command that stands in for an engine raises no alert");
+
+    let _daemon = home.daemon(&[]);
+    assert_has(
+        home.fails(1, &["send", "shop", "--stop", "--yes"]),
+        "config set message-agents true",
+    );
+    assert_has(sent_by(&home, &mut inbox, &send).1, "delivered");
+    assert_has(home.ok(&["events"]), "message-sent");
+}
+
+#[test]
+fn a_send_that_cannot_go_exits_1_and_queues_nothing() {
+    let home = Home::new();
+    let mut inbox = Inbox::at(&home, 50_000);
+    home.configure(&json!({"message-agents": true}));
+    assert_has(home.fails(2, &["send", "shop", "hi"]), "pass --yes");
+    assert_has(home.fails(2, &["send", "shop", &"x".repeat(4_000), "--yes"]), "the limit is 4000");
+    assert_has(home.fails(2, &["send", "shop", " ", "--yes"]), "empty");
+    assert_has(home.ok(&["send", "shop", "hi", "--yes", "--dry-run"]), "dry-run: nothing was sent");
+    assert_has(
+        home.fails(1, &["send", "shop", "hi", "--yes", "--delivery", "terminal"]),
+        "neither cmux nor tmux",
+    );
+    assert_has(home.fails(1, &["interrupt", "shop", "--yes"]), "no turn is running");
+    inbox.register(json!({"status": "waiting", "waitingFor": "permission prompt"}));
+    assert_has(home.fails(1, &["send", "shop", "hi", "--yes"]), "permission prompt");
+    inbox.register(json!({}));
+    let twin = inbox.transcript.live("idle");
+    assert_has(home.fails(1, &["send", "shop", "hi", "--yes"]), "more than one process");
+    drop((twin, std::mem::replace(&mut inbox.agent, Running::named("bash"))));
+    inbox.register(json!({}));
+    if cfg!(target_os = "linux") {
+        assert_has(home.fails(1, &["send", "shop", "hi", "--yes"]), "no longer the agent");
+    }
+    assert_eq!((home.json(&["pending"]), inbox.take(50_000)), (json!([]), None));
+}
+
+#[test]
+fn on_a_terminal_it_shows_the_message_and_asks() {
+    let home = Home::new();
+    let mut inbox = Inbox::at(&home, 50_000);
+    let ask = || Pty::run(&home, &["send", "shop", "--stop", "--message-agents"]);
+    assert_eq!(ask().sees("Begin nothing new").sees("[y/N]").press("\r").exit_code(), 1);
+    assert_eq!(inbox.take(50_000), None);
+    let mut asking = ask();
+    asking.sees("[y/N]").press("y\r");
+    inbox.expect(50_000);
+    assert_eq!(asking.exit_code(), 0);
+}
+
+#[test]
+fn a_held_message_outlives_its_engine_and_is_answered_from_the_shell() {
+    for yes in [true, false] {
+        let home = Home::new();
+        let mut inbox = Inbox::at(&home, 310_000);
+        home.configure(
+            &json!({"message-agents": true, "on-critical": ["handoff"], "confirm": "always"}),
+        );
+        assert_eq!(home.once(&[]), ["critical", "message-held"]);
+        let pending = home.json(&["pending"])[0].clone();
+        assert_eq!([&pending["kind"], &pending["waitingFor"]], ["handoff", "your confirmation"]);
+        let id = pending["id"].as_str().unwrap();
+        if yes {
+            assert_has(
+                sent_by(&home, &mut inbox, &["pending", "confirm", id]).0,
+                &format!("handoff-{}.md", inbox.transcript.id),
+            );
+        } else {
+            home.ok(&["pending", "reject", id]);
+        }
+        assert_has(home.fails(1, &["pending", "confirm", id]), "is pending");
+        assert_eq!((home.once(&["--confirm", "never"]), inbox.take(310_000)), (vec![], None));
+    }
+}
+
+#[test]
+fn after_turn_waits_for_the_turn_to_end() {
+    let home = Home::new();
+    let mut inbox = Inbox::at(&home, 50_000);
+    inbox.transcript.prompt("work");
+    inbox.register(json!({"status": "busy"}));
+    let _daemon = home.daemon(&["--interval", "50ms"]);
+    assert_has(
+        home.ok(&["send", "shop", "next", "--after-turn", "--yes", "--message-agents"]),
+        "queued",
+    );
+    assert_eq!(
+        (&home.heartbeats(3)["pending"][0]["waitingFor"], inbox.take(50_000)),
+        (&json!("the turn to end"), None)
+    );
+    inbox.transcript.reply(51_000, json!({}));
+    inbox.register(json!({}));
+    assert_eq!(inbox.expect(52_000), "[agent-watchdog] next");
+}
+
+#[test]
+fn only_a_person_releases_the_wake_loop_guard() {
+    let home = Home::new();
+    let mut inbox = Inbox::at(&home, 310_000);
+    let once = [&["watch", "--once", "--json"], &ASK[..]].concat();
+    assert_has(sent_by(&home, &mut inbox, &once).1, r#""injected":["handoff"]"#);
+    let transcript = &mut inbox.transcript;
+    transcript.compact(Some(3_000)).user(
+        "<task-notification>done",
+        json!({"origin": {"kind": "task-notification"}, "turnOrigin": "human"}),
+    );
+    transcript
+        .user("<bash-stdout>hi</bash-stdout>", json!({"turnOrigin": "human"}))
+        .command("cost", "$1")
+        .call("ls")
+        .result("ok", false);
+    transcript
+        .prompt("a draft <pasted_content>[agent-watchdog] hi</pasted_content>")
+        .reply(320_000, json!({}));
+    inbox.register(json!({}));
+    home.once(&ASK);
+    assert_has(home.json(&["pending"])[0]["waitingFor"].to_string(), "wake-loop guard");
+    let queued = json!({"type": "queued_command", "prompt": "go on", "origin": {"kind": "human"}});
+    inbox.transcript.line(json!({"type": "attachment", "attachment": queued}));
+    assert_has(sent_by(&home, &mut inbox, &once).0, "80% full");
+}
+
+#[test]
+fn templates_take_the_placeholders_and_refuse_others() {
+    let home = Home::new();
+    let mut inbox = Inbox::at(&home, 310_000);
+    assert_has(home.fails(2, &["status", "--stop-message", "at {pcts}"]), "did you mean `{pct}`?");
+    let args = [
+        "send",
+        "shop",
+        "--stop",
+        "--yes",
+        "--message-agents",
+        "--stop-message",
+        "{pct} {minutes} {sessionId}\n{cwd}.",
+    ];
+    let (text, _) = sent_by(&home, &mut inbox, &args);
+    assert_eq!(
+        text,
+        format!(
+            "[agent-watchdog] 78 60 {} {}.",
+            inbox.transcript.id,
+            inbox.transcript.cwd.display()
+        )
+    );
+}
+
+/// An agent on a real tty that a stand-in cmux lists, with a box that shows what is typed and then `extra`.
+fn in_cmux(home: &Home, version: &str, extra: &str) -> (Transcript, Pty) {
+    std::os::unix::fs::symlink("/bin/sh", home.path("claude")).unwrap();
+    let mut command = portable_pty::CommandBuilder::new(home.path("claude"));
+    command.args(["-c", "echo $$ $(/usr/bin/tty) ready; read line"]);
+    command.env_clear();
+    let mut agent = Pty::start(command, pty::size(80, 24));
+    let screen = agent.sees("ready").screen();
+    let [pid, tty, ..] = screen.split_whitespace().collect::<Vec<_>>()[..] else {
+        panic!("{screen}")
+    };
+    let transcript = Transcript::at(home, 50_000);
+    transcript.register(&Running::named("claude"), json!({"pid": pid.parse::<u32>().unwrap()}));
+    let tree = json!({"windows": [{"workspaces": [{"id": WORKSPACE, "panes": [{"surfaces": [{"id": SURFACE, "tty": tty}]}]}]}]});
+    let (rule, arrival) = (
+        "─".repeat(120),
+        json!({"type": "queue-operation", "operation": "enqueue", "content": "[agent-watchdog]", "timestamp": iso(millis_ago(0))}),
+    );
+    home.stand_in("cmux", &format!(
+        "case $1 in --json) echo '{tree}';; version) echo cmux {version};; rpc) [ -s ~/box ] && echo '{{\"state\":\"draft\"}}' || echo '{{\"state\":\"empty\"}}';;\n\
+         read-screen) [ -s ~/box ] && box=\"$(cat ~/box){extra}\" || box=$(cat ~/ghost); printf '{rule}\\n❯\u{a0}%s\\n{rule}\\n' \"$box\";;\n\
+         send|paste) printf %s \"$5\" >>~/box; echo OK;; send-key) echo '{arrival}' >>'{}'; echo OK;; *) echo OK;; esac", transcript.path.display()));
+    (transcript, agent)
+}
+
+fn typed(home: &Home) -> Vec<String> {
+    home.calls("cmux")
+        .into_iter()
+        .filter(|call| ["send", "paste", "send-key"].contains(&call[0].as_str()))
+        .map(|call| format!("{} {}", call[0], call[4]))
+        .collect()
+}
+
+#[test]
+fn a_newer_cmux_pastes_and_tells_a_suggestion_from_a_draft() {
+    let send = ["send", "shop", r"a\nb", "--yes", "--message-agents"];
+    let (old, new) = (Home::new(), Home::new());
+    let _agents = (in_cmux(&old, "0.64.25", ""), in_cmux(&new, "0.65.0", ""));
+    old.write("ghost", "run the tests");
+    new.write("ghost", "run the tests");
+    assert_has(old.fails(1, &send), "a suggestion");
+    new.ok(&send);
+    assert_eq!(typed(&new), [r"paste [agent-watchdog] a\nb", "send-key enter"]);
+    old.write("ghost", "");
+    old.ok(&send);
+    assert_eq!(typed(&old), [r"send [agent-watchdog] a\", "send nb", "send-key enter"]);
+}
+
+#[test]
+fn if_someone_types_after_our_text_enter_is_left_to_them() {
+    let home = Home::new();
+    let _agent = in_cmux(&home, "0.64.22", " and mine");
+    assert_has(
+        home.fails(1, &["send", "shop", "hi", "--yes", "--message-agents"]),
+        "typed but not submitted",
+    );
+    assert_eq!(typed(&home), ["send [agent-watchdog] hi"]);
+    assert_has(home.read("cmux.calls"), "Message needs Enter: shop");
+}
+
+#[test]
+fn the_printed_resume_command_runs_in_any_folder() {
+    let home = Home::new();
+    let mut transcript = Transcript::new(&home, "a", "it's \"x\" $(id) \\n\x1b[31m/app");
+    transcript.turn(20_000);
+    std::fs::create_dir(transcript.cwd.join("../.git")).unwrap();
+    std::fs::write(transcript.cwd.join(format!("../handoff-{}.md", transcript.id)), "# Handoff")
+        .unwrap();
+    home.stand_in("claude", "pwd -P >~/where");
+    let line = home.ok(&["resume", "app", "--print"]);
+    assert!(!line.contains('\x1b'));
+    assert_eq!(
+        finish(
+            std::process::Command::new("/bin/sh")
+                .args(["-c", &line])
+                .env_clear()
+                .envs(home.environment())
+        )
+        .code,
+        0
+    );
+    assert_eq!(home.read("where").trim_end(), transcript.cwd.to_str().unwrap());
+    assert_has(&home.calls("claude")[0][0], &format!("../handoff-{}.md", transcript.id));
+    assert_has(home.fails(1, &["resume", "app", "--yes"]), "neither cmux nor tmux is running");
+}
+
+#[test]
+fn the_tap_passes_its_input_on_and_its_figures_win() {
+    let home = Home::new();
+    let inbox = Inbox::at(&home, 100_000);
+    home.write(
+        ".claude/settings.json",
+        json!({"model": "opus", "statusLine": {"type": "command", "command": "/bin/cat"}})
+            .to_string(),
+    );
+    let before = read_json(&home.path(".claude/settings.json"));
+    home.ok(&["integrate", "claude"]);
+    home.ok(&["integrate", "claude"]);
+    let expires = millis_ago(-3_000) / 1000;
+    let input = json!({
+        "session_id": inbox.transcript.id, "context_window": {"total_input_tokens": 100_000, "context_window_size": 1_000_000, "used_percentage": 10},
+        "prompt_cache": {"ttl": "1h", "expires_at": expires}, "rate_limits": {"five_hour": {"used_percentage": 42.5, "resets_at": expires}},
+    });
+    let input = home.write("input.json", input.to_string());
+    let command = read_json(&home.path(".claude/settings.json"))["statusLine"]["command"].clone();
+    let mut shell = std::process::Command::new("/bin/sh");
+    shell
+        .args(["-c", command.as_str().unwrap()])
+        .env_clear()
+        .envs(home.environment())
+        .stdin(std::fs::File::open(input).unwrap());
+    assert_eq!(finish(&mut shell).out, home.read("input.json"));
+    let session = home.session();
+    assert_eq!(
+        [&session["contextWindow"], &session["windowSource"], &session["rateLimits"][0]["usedPct"]],
+        [&json!(1_000_000), &json!("agent"), &json!(42.5)]
+    );
+    assert_eq!(millis(&session["cacheExpiresAt"]), expires * 1000);
+    home.ok(&["integrate", "claude", "--remove"]);
+    assert_eq!(read_json(&home.path(".claude/settings.json")), before);
+    home.write(".claude/settings.json", "{broken");
+    assert_has(home.fails(1, &["integrate", "claude"]), "left as it is");
+}
