@@ -3,6 +3,7 @@
 pub mod activity;
 mod catalog;
 mod claude;
+mod codex;
 mod composer;
 mod ledger;
 mod scan;
@@ -26,7 +27,7 @@ use crate::system::host::Host;
 use crate::system::probe::Waker;
 use crate::system::process::{self, Launch};
 
-pub const ALL: &[&dyn Agent] = &[&claude::Claude];
+pub const ALL: &[&dyn Agent] = &[&claude::Claude, &codex::Codex];
 
 pub trait Agent: Sync {
     fn provider(&self) -> Provider;

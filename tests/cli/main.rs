@@ -7,6 +7,7 @@ mod claude_cache;
 mod claude_context;
 mod claude_discovery;
 mod claude_state;
+mod codex;
 mod cost;
 mod faults;
 mod generated;

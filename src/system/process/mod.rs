@@ -1,5 +1,6 @@
 //! Processes: the cheap facts that are checked on every look, and the dearer ones that never change.
 
+pub mod descriptors;
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 #[cfg_attr(not(target_os = "macos"), path = "linux.rs")]
 mod kernel;

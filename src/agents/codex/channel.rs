@@ -1,0 +1,87 @@
+//! Starting, steering and interrupting a turn through the app server.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::rpc::{Connection, Fault};
+use super::server::{self, Page, Status};
+use crate::model::request::Errand;
+use crate::system::command::Failure;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Deserialize)]
+struct Turn {
+    id: String,
+    status: String,
+}
+
+pub fn carry(socket: &Path, session_id: &str, errand: &Errand) -> Result<(), Failure> {
+    let mut connection = Connection::open(socket, PATIENCE).map_err(|fault| unsent(&fault))?;
+    let (method, params) = prepare(&mut connection, session_id, errand)?;
+    match connection.call::<IgnoredAny>(method, &params) {
+        Ok(_) => Ok(()),
+        Err(ref fault @ Fault::Refused(ref refusal)) if refusal.is_outright() => Err(unsent(fault)),
+        Err(fault @ Fault::Refused(_)) => Err(Failure::Refused(fault.to_string())),
+        Err(fault) => Err(Failure::Cut(fault.to_string())),
+    }
+}
+
+/// The call that fits what the thread is doing this instant. It only reads.
+fn prepare(
+    connection: &mut Connection,
+    session_id: &str,
+    errand: &Errand,
+) -> Result<(&'static str, Value), Failure> {
+    let id = match errand {
+        Errand::Interrupt { subagent: Some(child) } => child,
+        _ => session_id,
+    };
+    let thread = server::read(connection, id).map_err(|fault| unsent(&fault))?;
+    if id != session_id && thread.session_id.as_deref() != Some(session_id) {
+        return Err(unsent(&"that subagent is not this session's"));
+    }
+    if let Some(dialog) = thread.status.awaited() {
+        return Err(unsent(&format!("it needs input ({dialog}); answer that first")));
+    }
+    let input = json!([{"type": "text", "text": errand.text()}]);
+    match (errand, thread.status) {
+        (_, Status::NotLoaded) => Err(unsent(&"Codex's app server no longer runs this thread")),
+        (Errand::Interrupt { .. }, Status::Active { .. }) => {
+            Ok(("turn/interrupt", json!({"threadId": id, "turnId": running_turn(connection, id)?})))
+        }
+        (Errand::Interrupt { .. }, _) => Err(unsent(&"no turn is running")),
+        (Errand::Say { model: None, effort: None, .. }, Status::Active { .. }) => {
+            let turn = running_turn(connection, id)?;
+            Ok(("turn/steer", json!({"threadId": id, "expectedTurnId": turn, "input": input})))
+        }
+        (Errand::Say { .. }, Status::Active { .. }) => {
+            Err(unsent(&"a turn is running; interrupt it first"))
+        }
+        (Errand::Say { model, effort, .. }, _) => {
+            let mut params = json!({"threadId": id, "input": input});
+            for (name, value) in [("model", model), ("effort", effort)] {
+                if let Some(value) = value {
+                    params[name] = value.as_str().into();
+                }
+            }
+            Ok(("turn/start", params))
+        }
+    }
+}
+
+fn running_turn(connection: &mut Connection, id: &str) -> Result<String, Failure> {
+    let latest: Page<Turn> = connection
+        .call("thread/turns/list", &json!({"threadId": id, "limit": 1}))
+        .map_err(|fault| unsent(&fault))?;
+    let running = latest.data.into_iter().find(|turn| turn.status == "inProgress");
+    running.map(|turn| turn.id).ok_or_else(|| unsent(&"its turn has just ended"))
+}
+
+fn unsent(why: &impl ToString) -> Failure {
+    Failure::NotStarted(why.to_string())
+}

@@ -1,0 +1,136 @@
+//! A session's subagents. Each is a thread with a rollout of its own.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::rollouts::{Rollout, Rollouts};
+use super::server::Thread;
+use super::summary::{Spawn, Turn};
+use super::survey::Survey;
+use crate::agents::Look;
+use crate::agents::subagents::{self, Child};
+use crate::model::observed::Observed;
+use crate::model::session::{Subagent, SubagentState};
+use crate::model::time::Timestamp;
+
+/// Who started whom, among the rollouts at hand.
+pub struct Families<'a> {
+    rollouts: &'a Rollouts,
+    by_parent: HashMap<&'a str, Vec<&'a str>>,
+}
+
+pub struct Member<'a> {
+    id: &'a str,
+    parent: &'a str,
+    /// What its parent's rollout says of it.
+    spawn: Option<&'a Spawn>,
+    rollout: Option<&'a Rollout>,
+    thread: Option<&'a Thread>,
+}
+
+impl<'a> Families<'a> {
+    pub fn new(rollouts: &'a Rollouts) -> Self {
+        let mut by_parent: HashMap<&str, Vec<&str>> = HashMap::new();
+        for (id, rollout) in &rollouts.by_thread {
+            if let Some(parent) = &rollout.identity.parent {
+                by_parent.entry(parent).or_default().push(id);
+            }
+        }
+        Self { rollouts, by_parent }
+    }
+
+    /// At any depth, each after its parent.
+    pub fn descendants(&self, session: &'a str, survey: &'a Survey) -> Vec<Member<'a>> {
+        let (mut members, mut seen) = (Vec::new(), BTreeSet::from([session]));
+        let mut queue = vec![session];
+        while let Some(parent) = queue.pop() {
+            let spawns = self.rollouts.by_thread.get(parent).map(|own| &own.summary().spawns);
+            let named = spawns.into_iter().flat_map(|spawns| spawns.keys().map(String::as_str));
+            let found = self.by_parent.get(parent).into_iter().flatten().copied();
+            for id in named.chain(found).collect::<BTreeSet<_>>() {
+                if seen.insert(id) {
+                    let spawn = spawns.and_then(|spawns| spawns.get(id));
+                    let (rollout, thread) =
+                        (self.rollouts.by_thread.get(id), survey.threads.get(id));
+                    members.push(Member { id, parent, spawn, rollout, thread });
+                    queue.push(id);
+                }
+            }
+        }
+        members
+    }
+}
+
+impl Member<'_> {
+    /// `live_since` is when the process that runs the session began, if one does.
+    pub fn state(&self, live_since: Option<Timestamp>, survey: &Survey) -> SubagentState {
+        let Some(summary) = self.rollout.map(Rollout::summary) else {
+            return SubagentState::Unknown;
+        };
+        let active = self.thread.map(|thread| thread.status.is_active());
+        let last_activity = summary.trail.last_activity;
+        match summary.turn {
+            Turn::Finished => SubagentState::Finished,
+            Turn::Interrupted => SubagentState::Stopped,
+            Turn::Failed(_) => SubagentState::Error,
+            _ if active == Some(true) => SubagentState::Running,
+            _ if active == Some(false) && survey.taken.0 > last_activity => SubagentState::Unknown,
+            _ if live_since.is_some_and(|since| last_activity.is_none_or(|at| at >= since)) => {
+                SubagentState::Running
+            }
+            _ => SubagentState::Unknown,
+        }
+    }
+
+    pub fn awaited(&self) -> Option<&'static str> {
+        self.thread?.status.awaited()
+    }
+
+    pub fn last_activity(&self) -> Option<Timestamp> {
+        self.rollout?.summary().trail.last_activity
+    }
+
+    fn describe(&self, state: SubagentState, look: &Look<'_>) -> Subagent {
+        let requested = self.spawn.map(|spawn| spawn.requested.clone()).unwrap_or_default();
+        let known_to_parent = Subagent {
+            id: self.id.to_owned(),
+            task: self.spawn.map(|spawn| spawn.task.clone()),
+            state,
+            requested_model: requested.model,
+            requested_effort: requested.effort,
+            ..Subagent::default()
+        };
+        let Some(Rollout { identity, follower }) = self.rollout else { return known_to_parent };
+        let summary = follower.summary();
+        let tool = summary.current_tool().filter(|_| state == SubagentState::Running);
+        Subagent {
+            name: identity.nickname.clone(),
+            task: identity.task.clone().or(known_to_parent.task.clone()),
+            current_tool: tool.map(str::to_owned),
+            model: summary.choice.model.clone(),
+            effort: summary.choice.effort.clone(),
+            context_tokens: summary.tokens(),
+            last_activity_at: summary.trail.last_activity,
+            usage: (look.totals && follower.is_whole())
+                .then(|| summary.trail.ledger.usage(look.settings, look.now)),
+            ..known_to_parent
+        }
+    }
+}
+
+pub fn attach(
+    Observed { session, facts }: &mut Observed,
+    members: &[Member<'_>],
+    state: impl Fn(&Member<'_>) -> SubagentState,
+    look: &Look<'_>,
+) {
+    let child = |member: &Member<'_>| Child {
+        parent: (member.parent != session.session_id).then(|| member.parent.to_owned()),
+        subagent: member.describe(state(member), look),
+    };
+    let children = members.iter().map(child).collect();
+    subagents::attach(session, children);
+    facts.subagent_transcripts = members
+        .iter()
+        .filter_map(|member| Some((member.id.to_owned(), member.rollout?.follower.path.clone())))
+        .collect();
+}

@@ -1,0 +1,74 @@
+//! The Codex processes of one Codex folder, with the threads and ports that each has open.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::{identity, locks};
+use crate::model::observed::ProcessId;
+use crate::system::host::Host;
+use crate::system::process::{Launch, descriptors};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Client {
+    pub id: ProcessId,
+    /// It runs threads for others, and has no terminal of its own.
+    pub is_server: bool,
+    pub cwd: Option<String>,
+    /// The threads that run inside it, each with its rollout once there is one.
+    pub threads: BTreeMap<String, Option<PathBuf>>,
+    pub ports: BTreeSet<u16>,
+}
+
+impl Client {
+    pub fn needs_server(&self) -> bool {
+        !self.is_server && self.threads.is_empty() && !self.ports.is_empty()
+    }
+}
+
+/// `None` if what the processes have open cannot be read.
+pub fn among(processes: &[ProcessId], root: &Path, host: &Host) -> Option<Vec<Client>> {
+    let real_root = root.canonicalize().ok()?;
+    let pids: Vec<u32> = processes.iter().map(|id| id.pid).collect();
+    let mut launches = Launch::of_each(&pids, &["CODEX_HOME", "HOME"]);
+    launches.retain(|_, launch| root_of(launch).is_none_or(|own| own == real_root));
+    let mut open = descriptors::of_each(&launches.keys().copied().collect::<Vec<_>>(), host)?;
+    let client = |id: &ProcessId| {
+        let (launch, open) = (launches.get(&id.pid)?, open.remove(&id.pid)?);
+        let mut threads = BTreeMap::new();
+        for file in &open.files {
+            if let Some(thread) = locks::thread_of(file) {
+                threads.entry(thread.to_owned()).or_default();
+            }
+        }
+        // Versions without locks are known by their rollouts, but a reader of one is not its owner.
+        let has_locks = locks::folder(root).is_dir();
+        for file in &open.files {
+            if let Some(thread) = identity::thread_of(file)
+                && (!has_locks || threads.contains_key(thread))
+            {
+                let named = file.strip_prefix(&real_root).map(|inner| root.join(inner));
+                threads.insert(thread.to_owned(), Some(named.unwrap_or_else(|_| file.clone())));
+            }
+        }
+        Some(Client {
+            id: *id,
+            is_server: launch
+                .arguments
+                .iter()
+                .any(|word| word == "app-server" || word == "mcp-server"),
+            cwd: launch.cwd.as_ref().map(|cwd| cwd.to_string_lossy().into_owned()),
+            threads,
+            ports: open.listening,
+        })
+    };
+    Some(processes.iter().filter_map(client).collect())
+}
+
+fn root_of(launch: &Launch) -> Option<PathBuf> {
+    let variable =
+        |name| launch.variables.get(name).filter(|value| !value.is_empty()).map(Path::new);
+    let usual = || variable("HOME").map(|home| home.join(".codex"));
+    let root = variable("CODEX_HOME").map(Path::to_owned).or_else(usual)?;
+    let root = launch.cwd.clone().unwrap_or_default().join(root);
+    Some(root.canonicalize().unwrap_or(root))
+}

@@ -1,0 +1,123 @@
+//! Whose rollout a file is. Only its first `session_meta` says: a later one is a parent's, replayed.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::record::Record;
+use crate::model::text;
+use crate::system::files;
+use crate::system::follow::{self, Fold};
+use crate::system::json::Lazy;
+
+const ID_LENGTH: usize = 36;
+
+#[derive(Clone, Debug, Default)]
+pub struct Identity {
+    pub id: String,
+    pub cwd: Option<String>,
+    pub is_subagent: bool,
+    pub parent: Option<String>,
+    pub nickname: Option<String>,
+    pub task: Option<String>,
+    /// It began with another thread's history, and with its running totals.
+    pub inherits: bool,
+    /// The ordinal at which the replay of its parent ends.
+    pub own_from: Option<u64>,
+    /// The format of versions that lock an open thread, and fork by reference.
+    pub paginated: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Meta<'a> {
+    id: Lazy<'a>,
+    cwd: Lazy<'a>,
+    source: Lazy<'a>,
+    thread_source: Lazy<'a>,
+    forked_from_id: Lazy<'a>,
+    parent_thread_id: Lazy<'a>,
+    agent_nickname: Lazy<'a>,
+    agent_path: Lazy<'a>,
+    subagent_history_start_ordinal: Lazy<'a>,
+    history_mode: Lazy<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Origin<'a> {
+    subagent: Lazy<'a>,
+    thread_spawn: Lazy<'a>,
+}
+
+#[derive(Default)]
+struct Head(Option<Identity>);
+
+impl Fold for Head {
+    type Context<'a> = ();
+
+    fn feed(&mut self, line: &[u8], _: bool, (): ()) -> Option<()> {
+        let record: Record<'_, Meta<'_>> = serde_json::from_slice(line).ok()?;
+        if record.kind.name() == "session_meta" {
+            self.0 = Identity::from(&record.payload);
+        }
+        Some(())
+    }
+
+    fn is_settled(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
+impl Identity {
+    pub fn read(rollout: &Path) -> Option<Self> {
+        follow::read_head(rollout, (), Head::is_settled).0
+    }
+
+    fn from(meta: &Meta<'_>) -> Option<Self> {
+        let subagent = meta.source.get::<Origin<'_>>().unwrap_or_default().subagent;
+        let spawn = subagent.get::<Origin<'_>>().unwrap_or_default().thread_spawn;
+        let spawn: Meta<'_> = spawn.get().unwrap_or_default();
+        let parent = meta.parent_thread_id.string().or_else(|| spawn.parent_thread_id.string());
+        let nickname = meta.agent_nickname.string().or_else(|| spawn.agent_nickname.string());
+        let path = meta.agent_path.string().or_else(|| spawn.agent_path.string());
+        Some(Self {
+            id: meta.id.string()?,
+            cwd: meta.cwd.string(),
+            is_subagent: parent.is_some()
+                || subagent.is_present()
+                || meta.thread_source.name() == "subagent",
+            inherits: parent.is_some() || meta.forked_from_id.is_present(),
+            parent,
+            nickname: nickname.map(|name| text::excerpt(&name, 200)),
+            task: path.as_deref().map(task_name),
+            own_from: meta.subagent_history_start_ordinal.count(),
+            paginated: meta.history_mode.name() == "paginated",
+        })
+    }
+
+    /// Ids begin with a clock, which dates a replayed turn whatever timestamp its line was given.
+    pub fn is_older_turn(&self, turn_id: &str) -> bool {
+        clock(turn_id).zip(clock(&self.id)).is_some_and(|(turn, thread)| turn < thread)
+    }
+}
+
+fn clock(id: &str) -> Option<&str> {
+    id.get(..13).filter(|_| id.get(13..15) == Some("-7"))
+}
+
+/// `review` for `/root/review`.
+pub fn task_name(agent_path: &str) -> String {
+    text::excerpt(agent_path.rsplit('/').next().unwrap_or_default(), 200)
+}
+
+/// The thread that `rollout-<time>-<id>.jsonl` is named after.
+pub fn thread_of(rollout: &Path) -> Option<&str> {
+    let stem = files::name_of(rollout).strip_prefix("rollout-")?.strip_suffix(".jsonl")?;
+    stem.get(stem.len().checked_sub(ID_LENGTH)?..)
+}
+
+/// The end of the id, since threads begun in the same minute share its start.
+pub fn short(id: &str) -> String {
+    id.chars().skip(id.chars().count().saturating_sub(8)).collect()
+}

@@ -1,0 +1,98 @@
+//! A session's state. The rollout knows when turns begin and end; only the server, the pane's
+//! title or cmux knows that one waits for a person.
+
+use super::screen::Title;
+use super::server::Status;
+use super::summary::{Summary, Turn};
+use super::ties::Tie;
+use crate::agents::State;
+use crate::model::observed::HookRecord;
+use crate::model::session::Lifecycle;
+use crate::model::time::Timestamp;
+
+pub struct Signs<'a> {
+    pub summary: &'a Summary,
+    pub tie: Tie,
+    pub status: Option<&'a Status>,
+    /// When the server was asked for `status`.
+    pub asked_at: Option<Timestamp>,
+    pub title: Option<Title<'a>>,
+    pub record: Option<&'a HookRecord>,
+    pub child_awaits: Option<&'static str>,
+    pub child_runs: bool,
+}
+
+impl Signs<'_> {
+    /// With whether it runs only because its subagents do.
+    pub fn state(&self, now: Timestamp) -> (State, bool) {
+        let own = self.own(now);
+        let in_turn = matches!(own.lifecycle, Lifecycle::Running | Lifecycle::NeedsInput);
+        // The server carries a turn on when its client quits or is suspended.
+        let carried_on = self.status.is_some() && (in_turn || self.child_runs);
+        let state = match (self.tie, self.child_awaits) {
+            (Tie::Ended(why), _) if !carried_on => State::new(Lifecycle::Ended, Some(why), None),
+            (Tie::Shown { process, .. }, _) if process.suspended && !carried_on => {
+                State::suspended()
+            }
+            (_, Some(dialog)) => State::new(Lifecycle::NeedsInput, Some(dialog), None),
+            _ if own.lifecycle == Lifecycle::Idle && self.child_runs => {
+                State::new(Lifecycle::Running, Some("waiting for subagents"), own.since)
+            }
+            _ => own,
+        };
+        (state, !in_turn)
+    }
+
+    /// Whether cmux's last word on it is a prompt that nothing in the rollout has followed.
+    pub fn is_announced(&self) -> bool {
+        self.summary.turn == Turn::Open
+            && self.record.is_some_and(|record| {
+                record.lifecycle == Lifecycle::NeedsInput
+                    && Some(record.updated_at) >= self.summary.trail.last_activity
+            })
+    }
+
+    fn own(&self, now: Timestamp) -> State {
+        let (written, last_activity) = (self.written(), self.summary.trail.last_activity);
+        let open = written.lifecycle == Lifecycle::Running;
+        let waiting = |dialog| State::new(Lifecycle::NeedsInput, Some(dialog), last_activity);
+        let cut_off = || State::new(Lifecycle::Idle, Some("interrupted"), last_activity);
+        if let Some(status) = self.status {
+            let fresh = self.asked_at > last_activity;
+            return match (status, status.awaited()) {
+                (_, Some(dialog)) if fresh || open => waiting(dialog),
+                (Status::Active { .. }, _) if fresh && !open => {
+                    State::new(Lifecycle::Running, None, None)
+                }
+                (Status::Idle, _) if fresh && open => cut_off(),
+                (Status::SystemError, _) if fresh && written.lifecycle != Lifecycle::Error => {
+                    State::new(Lifecycle::Error, Some("the turn failed"), last_activity)
+                }
+                _ => written,
+            };
+        }
+        match (self.title, self.tie) {
+            (Some(title), _) if title.needs_action() => waiting("permission prompt"),
+            (Some(title), _) if title.is_working() && open => written,
+            _ if self.is_announced() => waiting("permission prompt"),
+            // A process that was killed left the turn open, and this one has resumed the thread.
+            (_, Tie::Shown { process, embedded: true, .. })
+                if open && last_activity.is_some_and(|at| at < process.started_at) =>
+            {
+                cut_off()
+            }
+            _ => written.unvouched(last_activity, now),
+        }
+    }
+
+    fn written(&self) -> State {
+        let (lifecycle, detail) = match &self.summary.turn {
+            Turn::Open => (Lifecycle::Running, None),
+            Turn::None if self.tie == Tie::Unknown => (Lifecycle::Unknown, None),
+            Turn::None | Turn::Finished => (Lifecycle::Idle, None),
+            Turn::Interrupted => (Lifecycle::Idle, Some("interrupted")),
+            Turn::Failed(why) => (Lifecycle::Error, Some(why.as_str())),
+        };
+        State::new(lifecycle, detail, self.summary.turn_at)
+    }
+}

@@ -1,0 +1,81 @@
+//! Codex.
+
+mod channel;
+mod children;
+mod clients;
+mod entries;
+mod finder;
+mod identity;
+mod lifecycle;
+mod locks;
+mod names;
+mod record;
+mod rollouts;
+mod rpc;
+mod screen;
+mod server;
+mod spend;
+mod summary;
+mod survey;
+mod ties;
+mod window;
+
+use std::path::{Path, PathBuf};
+
+use super::{Agent, Finder};
+use crate::model::observed::Observed;
+use crate::model::request::{Entry, Errand};
+use crate::model::screen::{InputBox, Screen};
+use crate::model::session::Provider;
+use crate::model::settings::Settings;
+use crate::system::command::Failure;
+use crate::system::host::Host;
+use crate::system::process::Launch;
+
+pub struct Codex;
+
+impl Agent for Codex {
+    fn provider(&self) -> Provider {
+        Provider::Codex
+    }
+
+    fn program(&self) -> &'static str {
+        "codex"
+    }
+
+    fn root_variable(&self) -> (&'static str, &'static [&'static str]) {
+        ("CODEX_HOME", &[".codex"])
+    }
+
+    fn chosen_roots<'s>(&self, settings: &'s Settings) -> &'s [PathBuf] {
+        &settings.codex_dir
+    }
+
+    fn finder(&self) -> Box<dyn Finder> {
+        Box::<finder::CodexFinder>::default()
+    }
+
+    fn is_own(&self, launch: &Launch) -> bool {
+        launch.runs(self.program())
+    }
+
+    fn read_box(&self, screen: &Screen) -> InputBox {
+        screen::read(screen)
+    }
+
+    fn keystroke_hazard(&self, _: &Screen, _: &Observed, _: &Host) -> Option<&'static str> {
+        Some("its terminal cannot paste, and Codex garbles text that comes as fast keystrokes")
+    }
+
+    fn entries(&self, line: &[u8]) -> Vec<Entry> {
+        entries::of(line)
+    }
+
+    fn channel_name(&self) -> &'static str {
+        "Codex's app server"
+    }
+
+    fn use_channel(&self, socket: &Path, session_id: &str, errand: &Errand) -> Result<(), Failure> {
+        channel::carry(socket, session_id, errand)
+    }
+}

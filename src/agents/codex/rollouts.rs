@@ -1,0 +1,155 @@
+//! The rollouts that are being followed, by thread.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use super::identity::{self, Identity};
+use super::summary::{Summary, Turn};
+use crate::agents::Look;
+use crate::agents::scan::Scan;
+use crate::model::status::ProblemKind;
+use crate::system::files::{self, Stamp};
+use crate::system::follow::Follower;
+
+/// `sessions/YYYY/MM/DD`
+const DATE_FOLDERS: usize = 3;
+
+pub struct Rollout {
+    pub identity: Identity,
+    pub follower: Follower<Summary>,
+}
+
+#[derive(Default)]
+pub struct Rollouts {
+    scan: Scan,
+    recent: Vec<PathBuf>,
+    pub by_thread: BTreeMap<String, Rollout>,
+    /// Files that do not say whose they are, as they were when last tried.
+    nameless: HashMap<PathBuf, Stamp>,
+    /// Where children that are older than `stale-after` were found, if anywhere.
+    sought: HashMap<String, Option<PathBuf>>,
+}
+
+impl Rollout {
+    pub fn summary(&self) -> &Summary {
+        self.follower.summary()
+    }
+
+    fn is_at_rest(&self) -> bool {
+        !matches!(self.summary().turn, Turn::Open | Turn::None)
+            && self.follower.is_whole()
+            && self.follower.fault().is_none()
+    }
+}
+
+impl Rollouts {
+    pub fn scan(&mut self, root: &Path, look: &Look<'_>) {
+        self.recent = self.scan.recent([root.join("sessions")].into_iter(), DATE_FOLDERS, look);
+    }
+
+    pub fn is_recent(&self, rollout: &Rollout) -> bool {
+        self.recent.binary_search(&rollout.follower.path).is_ok()
+    }
+
+    /// Follows the recent rollouts and the `open` ones, with all their children. `is_active` names
+    /// the threads known to be working. Returns whether any has grown.
+    pub fn follow(
+        &mut self,
+        open: Vec<PathBuf>,
+        is_active: impl Fn(&str) -> bool,
+        look: &mut Look<'_>,
+    ) -> bool {
+        let mut last = std::mem::take(&mut self.by_thread);
+        for path in open.into_iter().chain(self.recent.clone()) {
+            self.admit(path, &mut last, look);
+        }
+        let mut children: HashMap<String, Vec<String>> = HashMap::new();
+        // A thread, its session, and whether a thread above it has just written.
+        let mut queue: Vec<(String, String, bool)> = Vec::new();
+        for (id, Rollout { identity, .. }) in &self.by_thread {
+            match &identity.parent {
+                Some(parent) => children.entry(parent.clone()).or_default().push(id.clone()),
+                None if identity.is_subagent => {}
+                None => queue.push((id.clone(), id.clone(), true)),
+            }
+        }
+        let (mut any_grew, mut visited) = (false, BTreeSet::new());
+        while let Some((id, session, stirred)) = queue.pop() {
+            let Some(rollout) = self.by_thread.get_mut(&id) else { continue };
+            if !visited.insert(id.clone()) {
+                continue;
+            }
+            let before = rollout.follower.stamp;
+            // A finished child costs nothing until something could have woken it.
+            if stirred || look.thorough || !rollout.is_at_rest() || is_active(&id) {
+                look.follow(&mut rollout.follower, &session, &rollout.identity);
+            }
+            let grew = before != rollout.follower.stamp;
+            any_grew |= grew;
+            let mut own = children.remove(&id).unwrap_or_default();
+            for (child, path) in self.older_children(&id) {
+                self.admit(path, &mut last, look);
+                own.push(child);
+            }
+            let stirred = grew || (stirred && id != session);
+            queue.extend(own.into_iter().map(|child| (child, session.clone(), stirred)));
+        }
+        // Archived or compressed since it was listed.
+        self.by_thread
+            .retain(|id, rollout| rollout.follower.stamp.is_some() || !visited.contains(id));
+        if look.thorough {
+            self.nameless.retain(|path, _| self.recent.contains(path));
+            self.sought.retain(|id, path| path.is_none() || self.by_thread.contains_key(id));
+        }
+        any_grew
+    }
+
+    fn admit(&mut self, path: PathBuf, last: &mut BTreeMap<String, Rollout>, look: &mut Look<'_>) {
+        let Some(id) = identity::thread_of(&path).map(str::to_owned) else { return };
+        if self.by_thread.contains_key(&id) {
+            return;
+        }
+        if last.get(&id).is_some_and(|known| known.follower.path == path) {
+            self.by_thread.extend(last.remove_entry(&id));
+            return;
+        }
+        let Ok(stamp) = Stamp::of(&path) else { return };
+        let tried = self.nameless.get(&path) == Some(&stamp);
+        if let Some(identity) = (!tried).then(|| Identity::read(&path)).flatten() {
+            self.by_thread.insert(id, Rollout { identity, follower: Follower::new(path) });
+            return;
+        }
+        if let Err(error) = files::open_regular(&path) {
+            look.problem(
+                ProblemKind::Transcript,
+                format!("the transcript of {id} cannot be read: {error}"),
+                "check the file's permissions; other sessions are not affected",
+            );
+        }
+        look.findings.skipped.insert(format!("codex {id}: its rollout has no session_meta"));
+        self.nameless.insert(path, stamp);
+    }
+
+    /// The children that a thread names and the scan has passed over. Each is searched for once.
+    fn older_children(&mut self, parent: &str) -> Vec<(String, PathBuf)> {
+        let Some(parent) = self.by_thread.get(parent) else { return Vec::new() };
+        let missing: Vec<&String> =
+            parent.summary().spawns.keys().filter(|id| !self.by_thread.contains_key(*id)).collect();
+        if missing.iter().any(|id| !self.sought.contains_key(*id)) {
+            self.sought.extend(missing.iter().map(|id| ((*id).clone(), None)));
+            let began = parent.follower.path.parent();
+            let since = self.scan.folders().filter(|folder| Some(folder.as_path()) >= began);
+            for path in since.flat_map(|folder| files::list(folder)) {
+                if let Some(found) =
+                    identity::thread_of(&path).and_then(|id| self.sought.get_mut(id))
+                {
+                    *found = Some(path);
+                }
+            }
+        }
+        missing
+            .into_iter()
+            .filter_map(|id| Some((id.clone(), self.sought.get(id)?.clone()?)))
+            .collect()
+    }
+}

@@ -1,0 +1,119 @@
+//! What the shared app server says of the threads that it runs. We only ever join one that is up.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::rpc::{Connection, Fault};
+
+const PATIENCE: Duration = Duration::from_secs(2);
+/// The tool server through which each terminal client offers itself to its threads.
+const CLIENT_SERVER: &str = "codex_tui";
+
+pub type Threads = BTreeMap<String, Thread>;
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Thread {
+    pub status: Status,
+    pub path: Option<PathBuf>,
+    pub cwd: Option<String>,
+    pub model: Option<String>,
+    /// The thread at the top of its tree.
+    pub session_id: Option<String>,
+    pub parent_thread_id: Option<String>,
+    #[serde(default)]
+    ephemeral: bool,
+    /// The loopback port of its terminal client.
+    #[serde(skip)]
+    pub port: Option<u16>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Status {
+    Idle,
+    Active {
+        active_flags: Vec<String>,
+    },
+    /// Its last turn failed.
+    SystemError,
+    NotLoaded,
+}
+
+#[derive(Deserialize)]
+pub struct Page<T> {
+    pub data: Vec<T>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ToolServer {
+    name: String,
+    http_origin: Option<String>,
+}
+
+impl Status {
+    pub fn is_active(&self) -> bool {
+        matches!(self, Self::Active { .. })
+    }
+
+    /// What it waits for a person to answer. A flag that we do not know counts too.
+    pub fn awaited(&self) -> Option<&'static str> {
+        let Self::Active { active_flags } = self else { return None };
+        active_flags.first().map(|flag| match flag.as_str() {
+            "waitingOnApproval" => "permission prompt",
+            "waitingOnUserInput" => "question",
+            _ => "a dialog",
+        })
+    }
+}
+
+pub fn socket(root: &Path) -> PathBuf {
+    root.join("app-server-control/app-server-control.sock")
+}
+
+pub fn read(connection: &mut Connection, id: &str) -> Result<Thread, Fault> {
+    #[derive(Deserialize)]
+    struct Answer {
+        thread: Thread,
+    }
+    connection.call("thread/read", &json!({"threadId": id})).map(|answer: Answer| answer.thread)
+}
+
+/// `known` gives the threads whose port need not be asked for again.
+pub fn threads(root: &Path, known: impl Fn(&str) -> Option<Thread>) -> Result<Threads, Fault> {
+    let mut connection = Connection::open(&socket(root), PATIENCE)?;
+    let loaded: Page<String> = connection.call("thread/loaded/list", &json!({}))?;
+    let mut threads = Threads::new();
+    for id in loaded.data {
+        let mut thread = match read(&mut connection, &id) {
+            // Ephemeral threads only make up titles.
+            Ok(thread) if thread.ephemeral || thread.status == Status::NotLoaded => continue,
+            // It has been unloaded since it was listed.
+            Err(Fault::Refused(_)) => continue,
+            thread => thread?,
+        };
+        thread.port = match known(&id) {
+            _ if thread.parent_thread_id.is_some() => None,
+            Some(known) => known.port,
+            None => port(&mut connection, &id)?,
+        };
+        threads.insert(id, thread);
+    }
+    Ok(threads)
+}
+
+fn port(connection: &mut Connection, id: &str) -> Result<Option<u16>, Fault> {
+    // Named, so that the user's own tool servers are left alone.
+    let params = json!({"threadId": id, "serverName": CLIENT_SERVER, "detail": "toolsAndAuthOnly"});
+    let servers: Page<ToolServer> = match connection.call("mcpServerStatus/list", &params) {
+        Err(Fault::Refused(_)) => return Ok(None),
+        servers => servers?,
+    };
+    let client = servers.data.into_iter().find(|server| server.name == CLIENT_SERVER);
+    Ok(client.and_then(|client| client.http_origin?.rsplit(':').next()?.parse().ok()))
+}

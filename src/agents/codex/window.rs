@@ -1,0 +1,36 @@
+//! The context figure as Codex's `/status` gives it.
+
+use super::summary::{Context, Summary};
+use crate::agents::Window;
+use crate::model::session::{Session, WindowSource};
+use crate::model::settings::Settings;
+
+/// What Codex takes off both the usage and the window, as the cost of an empty conversation.
+const BASELINE: u64 = 12_000;
+/// The shares of the model's window that Codex reports as usable, and at which it compacts.
+const USABLE_PCT: u64 = 95;
+const COMPACTS_PCT: u64 = 90;
+
+pub fn measure(session: &mut Session, summary: &Summary, settings: &Settings) {
+    session.context_tokens = summary.tokens();
+    session.context_estimated = matches!(summary.context, Some(Context::Estimated(_)));
+    let chosen = session.model.as_deref().and_then(|model| settings.window_override(model));
+    let (size, source) = match (chosen, summary.window) {
+        (Some(size), _) => (size, WindowSource::Override),
+        (None, Some(size)) => (size, WindowSource::Agent),
+        (None, None) if session.context_tokens.is_none() => return,
+        (None, None) => (settings.context_window.0.into(), WindowSource::Default),
+    };
+    // Our setting does not move the point at which Codex compacts.
+    let model = summary.window.map(|usable| (usable * 100).div_ceil(USABLE_PCT));
+    let compacts_at = model.map(|model| model * COMPACTS_PCT / 100);
+    Window { size, source, model, compacts_at }.apply(session);
+    session.context_pct = session.context_tokens.map(|tokens| percent_used(tokens, size));
+}
+
+fn percent_used(tokens: u64, window: u64) -> f64 {
+    match window.saturating_sub(BASELINE) {
+        0 => 100.0,
+        room => tokens.saturating_sub(BASELINE).min(room) as f64 * 100.0 / room as f64,
+    }
+}
