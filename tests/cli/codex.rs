@@ -1,1 +1,6 @@
-
+mod cost;
+mod mock;
+mod rollout;
+mod samples;
+mod server;
+mod sessions;

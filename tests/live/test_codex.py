@@ -79,9 +79,10 @@ class CodexPanes(CodexTest):
 
         self.say("twin", "fail +error=400")
         self.session("twin", lifecycle="error", lifecycleDetail="scripted error 400", contextTokens=40000)
-        os.kill(self.agent_pid("solo"), signal.SIGKILL)
-        self.ended(ids["solo"])
-        self.assertEqual(self.row(ids["solo"], lambda row: row["lifecycle"] == "ended")["surfaceId"], None)
+        for name in ("solo", "twin"):
+            os.kill(self.agent_pid(name), signal.SIGKILL)
+            self.ended(ids[name])
+            self.assertIsNone(self.row(ids[name], lambda row: row["lifecycle"] == "ended")["surfaceId"])
         self.assertEqual(self.status_file()["problems"], [])
 
 

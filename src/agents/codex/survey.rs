@@ -188,7 +188,8 @@ impl Question {
             asked.since(lock.modified) >= SETTLING || lock.modified > asked
         });
         let same = lock == self.last.locks.by_thread.get(id);
-        self.last.threads.get(id).filter(|_| same && settled).cloned()
+        let answered = |thread: &&Thread| thread.port.is_some() || !self.thorough;
+        self.last.threads.get(id).filter(answered).filter(|_| same && settled).cloned()
     }
 }
 

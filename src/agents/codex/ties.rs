@@ -57,7 +57,7 @@ impl Evidence<'_> {
         let embedded = embedded.flat_map(|(client, _)| client.threads.keys());
         let ids = self.rollouts.by_thread.keys().chain(survey.threads.keys()).chain(embedded);
         let mut ties: BTreeMap<String, Tie> = ids
-            .filter(|id| !self.is_subagent(id, survey))
+            .filter(|id| !self.is_subagent(id, survey, &live))
             .map(|id| (id.clone(), self.tie(id, survey, &live)))
             .collect();
         self.leave_one_each(&mut ties);
@@ -68,18 +68,21 @@ impl Evidence<'_> {
         self.rollouts.by_thread.get(id)
     }
 
-    fn is_subagent(&self, id: &str, survey: &Survey) -> bool {
+    fn is_subagent(&self, id: &str, survey: &Survey, live: &[(&Client, Process)]) -> bool {
         if let Some(rollout) = self.rollout(id) {
             return rollout.identity.is_subagent;
         }
         if let Some(thread) = survey.threads.get(id) {
             return thread.parent_thread_id.is_some();
         }
-        // A child takes its lock a moment before it writes, and `/new` is refused during a turn.
-        let in_turn =
-            |id: &String| self.rollout(id).is_some_and(|own| own.summary().turn == Turn::Open);
-        let mut holders = survey.clients().iter().filter(|client| client.threads.contains_key(id));
-        holders.any(|client| client.threads.keys().any(in_turn))
+        // A child takes its lock a moment before it writes, and only ever during a turn.
+        let in_turn = |id: &String, process: &Process| {
+            self.rollout(id).map(Rollout::summary).is_some_and(|own| {
+                own.turn == Turn::Open && own.trail.last_activity >= Some(process.started_at)
+            })
+        };
+        let mut holders = live.iter().filter(|(client, _)| client.threads.contains_key(id));
+        holders.any(|(client, process)| client.threads.keys().any(|id| in_turn(id, process)))
     }
 
     fn tie(&self, id: &str, survey: &Survey, live: &[(&Client, Process)]) -> Tie {
@@ -104,7 +107,7 @@ impl Evidence<'_> {
         }
         if thread.is_some() {
             let closed =
-                earlier == Some(None) || port.is_some_and(|port| self.is_deserted(port, live));
+                port.is_some_and(|port| earlier == Some(None) || self.is_deserted(port, live));
             return if closed { Tie::Ended("its terminal client has quit") } else { Tie::Served };
         }
         if live.iter().any(|(client, _)| holds(client)) {

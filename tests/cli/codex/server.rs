@@ -1,0 +1,156 @@
+//! Live state and controls through the app server, and what happens when it misbehaves.
+
+use rustix::process::Signal;
+
+use super::mock::{Manner, Server};
+use super::rollout::*;
+use crate::support::*;
+
+struct Bench {
+    home: Home,
+    server: Server,
+    rollout: Rollout,
+    client: Running,
+    port: u16,
+    _lock: std::fs::File,
+}
+
+fn bench() -> Bench {
+    let home = Home::new();
+    let (server, rollout) = (Server::start(&home), Rollout::new(&home, FIRST));
+    let (client, port) = client(&home);
+    rollout.turn(50_000);
+    let lock = touch_lock(&home, FIRST, 60);
+    lock.lock().unwrap();
+    server.load(FIRST, &rollout, port);
+    Bench { home, server, rollout, client, port, _lock: lock }
+}
+
+fn order<'a>(words: &[&'a str]) -> Vec<&'a str> {
+    [words, &["--message-agents", "--yes"]].concat()
+}
+
+fn problems(status: &Value) -> Vec<&str> {
+    let all = status["problems"].as_array().into_iter().flatten();
+    let own = all.filter(|problem| problem["kind"] == "agent");
+    own.map(|problem| problem["message"].as_str().unwrap()).collect()
+}
+
+fn can_send(status: &Value) -> bool {
+    row(status, FIRST)["controls"]["send"]["available"] == true
+}
+
+#[test]
+fn an_approval_needs_input_and_is_never_answered() {
+    let bench = bench();
+    bench.rollout.begin(TURN);
+    bench.server.activate(&[]);
+    let _daemon = bench.home.daemon(&["--interval", "1h"]);
+    bench.home.published("a turn", |status| row(status, FIRST)["lifecycle"] == "running");
+    bench.server.activate(&["waitingOnApproval"]);
+    bench.home.published("the prompt", |status| row(status, FIRST)["lifecycle"] == "needsInput");
+    assert_has(bench.home.fails(1, &order(&["send", FIRST, "yes"])), "needs input");
+    assert_has(bench.home.fails(1, &order(&["interrupt", FIRST])), "needs input");
+    assert!(bench.server.script().heard.iter().all(|sent| sent["method"].is_string()));
+    assert_eq!(bench.server.calls("turn/"), [] as [Value; 0]);
+}
+
+#[test]
+fn each_order_makes_the_call_that_fits_the_thread() {
+    let Bench { home, server, rollout, .. } = &bench();
+    home.ok(&order(&["retry", FIRST, "--model", "gpt-6-luna", "--effort", "high", "again"]));
+    rollout.begin(TURN);
+    server.activate(&[]);
+    home.ok(&order(&["send", FIRST, "left a bit"]));
+    home.ok(&order(&["interrupt", FIRST]));
+
+    let [start, steer, interrupt] = &server.calls("turn/")[..] else { panic!("not three calls") };
+    assert_eq!([&start["method"], &start["params"]["model"]], ["turn/start", "gpt-6-luna"]);
+    assert_eq!(start["params"]["effort"], "high");
+    assert_eq!([&steer["method"], &steer["params"]["expectedTurnId"]], ["turn/steer", TURN]);
+    assert_has(steer["params"]["input"][0]["text"].as_str().unwrap(), "left a bit");
+    assert_eq!(interrupt["params"], json!({"threadId": FIRST, "turnId": TURN}));
+}
+
+#[test]
+fn a_rejected_call_is_unsent_and_a_cut_one_may_have_arrived() {
+    let bench = bench();
+    bench.server.script().manner = Manner::RejectsTurns;
+    let rejected = bench.home.fails(1, &order(&["send", FIRST, "hello"]));
+    assert!(rejected.contains("no such turn") && !rejected.contains("may not have"), "{rejected}");
+    bench.server.script().manner = Manner::DiesOnTurns;
+    assert_has(bench.home.fails(1, &order(&["send", FIRST, "hello"])), "may not have arrived");
+    assert_eq!(bench.server.calls("turn/").len(), 2);
+}
+
+#[test]
+fn a_faulty_server_is_one_problem_and_recovers_by_itself() {
+    let Bench { home, server, .. } = &bench();
+    let _daemon = home.daemon(&["--interval", "1h", "--message-agents"]);
+    let faults = [
+        (Some(Manner::Hangs), "does not answer"),
+        (Some(Manner::HangsUp), "does not answer"),
+        (Some(Manner::Garbles), "does not know"),
+        (Some(Manner::ChangesShape), "does not know"),
+        (None, "is not running"),
+    ];
+    // A running turn keeps the server being asked.
+    server.activate(&[]);
+    for (manner, words) in faults {
+        home.published("health", |status| can_send(status) && problems(status).is_empty());
+        match manner {
+            Some(manner) => server.script().manner = manner,
+            None => server.crash(),
+        }
+        let status = home.published(words, |status| !problems(status).is_empty());
+        let [problem] = problems(&status)[..] else { panic!("{status:#}") };
+        assert_has(problem, words);
+        let session = row(&status, FIRST);
+        assert_eq!(
+            (&session["contextTokens"], &session["lifecycle"]),
+            (&json!(50_000), &json!("idle"))
+        );
+        assert!(!can_send(&status));
+        server.script().manner = Manner::Sound;
+    }
+    server.restart();
+    home.published("recovery", |status| can_send(status) && problems(status).is_empty());
+}
+
+#[test]
+fn a_server_that_no_client_needs_may_be_absent() {
+    let Bench { home, server, client, .. } = bench();
+    server.crash();
+    assert_eq!(problems(&home.status()).len(), 1);
+    client.stop(Signal::KILL);
+    assert_eq!(problems(&home.status()), [] as [&str; 0]);
+}
+
+#[test]
+fn a_port_is_asked_for_again_only_when_its_thread_is_reopened() {
+    let bench = bench();
+    let _daemon = bench.home.daemon(&["--interval", "1s", "--message-agents"]);
+    bench.home.published("the tie", can_send);
+    bench.home.heartbeats(3);
+    assert_eq!(bench.server.calls("mcpServerStatus").len(), 1);
+
+    bench.client.stop(Signal::KILL);
+    bench.home.published("the end", |status| row(status, FIRST)["lifecycle"] == "ended");
+    let (_second, port) = client(&bench.home);
+    bench.server.script().threads[0]["port"] = port.into();
+    touch_lock(&bench.home, FIRST, 0);
+    bench.home.published("the new tie", can_send);
+}
+
+#[test]
+fn a_client_shows_the_thread_that_it_last_turned_to() {
+    let bench = bench();
+    let second = Rollout::new(&bench.home, SECOND);
+    bench.server.load(SECOND, second.turn(20_000), bench.port);
+    for (opened, left, age) in [(SECOND, FIRST, 30), (FIRST, SECOND, 10)] {
+        touch_lock(&bench.home, opened, age);
+        let status = bench.home.status();
+        assert_eq!([opened, left].map(|id| &row(&status, id)["lifecycle"]), ["idle", "ended"]);
+        assert_has(bench.home.fails(1, &order(&["send", left, "hello"])), "ended");
+    }
+}
