@@ -121,8 +121,11 @@ impl Evidence<'_> {
         let recorded = record.map(|record| recorded_process(record));
         // Resuming a session does not renew cmux's record, but it does touch the lock.
         let reopened = record.is_some_and(|record| self.opened_at(id) > Some(record.updated_at));
+        // A server that was killed leaves its locks too, while its clients wait for it to return.
+        let awaited =
+            survey.trouble().is_some() && live.iter().any(|(client, _)| client.needs_server());
         match (recorded, earlier) {
-            _ if survey.abandoned.contains(id) => Tie::Ended("its process is gone"),
+            _ if survey.abandoned.contains(id) && !awaited => Tie::Ended("its process is gone"),
             (Some(Some(process)), _) => {
                 doubted(process, "only cmux's record ties it to its process")
             }

@@ -154,3 +154,12 @@ fn a_client_shows_the_thread_that_it_last_turned_to() {
         assert_has(bench.home.fails(1, &order(&["send", left, "hello"])), "ended");
     }
 }
+
+#[test]
+fn a_session_whose_server_was_killed_has_not_ended_while_its_client_waits() {
+    let home = Home::new();
+    Rollout::new(&home, FIRST).turn(50_000);
+    touch_lock(&home, FIRST, 60);
+    let _waiting = client(&home);
+    assert_eq!(home.session()["lifecycle"], "idle");
+}
