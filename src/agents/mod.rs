@@ -6,6 +6,7 @@ mod claude;
 mod codex;
 mod composer;
 mod ledger;
+mod pi;
 mod scan;
 mod subagents;
 mod trail;
@@ -27,7 +28,7 @@ use crate::system::host::Host;
 use crate::system::probe::Waker;
 use crate::system::process::{self, Launch};
 
-pub const ALL: &[&dyn Agent] = &[&claude::Claude, &codex::Codex];
+pub const ALL: &[&dyn Agent] = &[&claude::Claude, &codex::Codex, &pi::Pi];
 
 pub trait Agent: Sync {
     fn provider(&self) -> Provider;

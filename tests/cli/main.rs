@@ -13,6 +13,7 @@ mod faults;
 mod generated;
 mod hooks;
 mod messages;
+mod pi;
 mod policies;
 mod released;
 mod settings;

@@ -1,0 +1,124 @@
+//! Our extension's socket: one line of JSON in, and one back.
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::request::Errand;
+use crate::model::text;
+use crate::model::time::Timestamp;
+use crate::system::command::Failure;
+use crate::system::socket;
+
+const PING_PATIENCE: Duration = Duration::from_secs(2);
+const ERRAND_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Request<'a> {
+    session_id: &'a str,
+    /// A Pi that was stuck must not act on it after we have given up.
+    not_after: i64,
+    #[serde(flatten)]
+    action: Action<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+enum Action<'a> {
+    Ping,
+    Say { text: &'a str, model: Option<&'a str>, effort: Option<&'a str> },
+    Interrupt,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "outcome", rename_all = "camelCase")]
+enum Answer {
+    Done,
+    /// It changed nothing.
+    Refused {
+        reason: String,
+    },
+    Failed {
+        reason: String,
+    },
+}
+
+pub fn carry(socket: &Path, session_id: &str, errand: &Errand) -> Result<(), Failure> {
+    let action = match errand {
+        Errand::Say { text, model, effort } => {
+            Action::Say { text, model: model.as_deref(), effort: effort.as_deref() }
+        }
+        Errand::Interrupt { subagent: None } => Action::Interrupt,
+        Errand::Interrupt { .. } => return Err(Failure::NotStarted("Pi has no subagents".into())),
+    };
+    ask(socket, session_id, action, ERRAND_PATIENCE)
+}
+
+/// What is wrong with the socket, in words that stay the same while it is.
+pub fn fault(socket: &Path) -> Option<String> {
+    ask(socket, "", Action::Ping, PING_PATIENCE).err().map(|failure| failure.to_string())
+}
+
+fn ask(
+    path: &Path,
+    session_id: &str,
+    action: Action<'_>,
+    patience: Duration,
+) -> Result<(), Failure> {
+    let stream = socket::connect(path, patience)
+        .map_err(|_| Failure::NotStarted("the extension's socket cannot be opened".into()))?;
+    let request = Request { session_id, not_after: (Timestamp::now() + patience).millis(), action };
+    match socket::send(&stream, &request).and_then(|()| socket::receive(&stream)) {
+        Ok(Answer::Done) => Ok(()),
+        Ok(Answer::Refused { reason }) => Err(Failure::NotStarted(text::excerpt(&reason, 200))),
+        Ok(Answer::Failed { reason }) => Err(Failure::Refused(text::excerpt(&reason, 200))),
+        Err(error) if error.kind() == ErrorKind::InvalidData => {
+            Err(Failure::Cut("the extension answers in a way that is not known".into()))
+        }
+        Err(_) => Err(Failure::Cut("the extension does not answer".into())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::unix::net::UnixListener;
+
+    use super::*;
+
+    fn answered_with(answer: &'static str) -> Result<(), Failure> {
+        let dir = tempfile::tempdir_in("/tmp").unwrap();
+        let path = dir.path().join("sock");
+        let listener = UnixListener::bind(&path).unwrap();
+        let server = std::thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            socket::receive::<serde_json::Value>(&stream).unwrap();
+            stream.write_all(answer.as_bytes()).unwrap();
+        });
+        let result = carry(&path, "id", &Errand::say("hello".into()));
+        server.join().unwrap();
+        result
+    }
+
+    #[test]
+    fn only_a_refusal_or_a_missing_socket_is_certain_to_have_sent_nothing() {
+        assert_eq!(answered_with("{\"outcome\":\"done\"}\n"), Ok(()));
+        assert_eq!(
+            answered_with("{\"outcome\":\"refused\",\"reason\":\"no\"}\n"),
+            Err(Failure::NotStarted("no".into()))
+        );
+        assert_eq!(
+            answered_with("{\"outcome\":\"failed\",\"reason\":\"half\"}\n"),
+            Err(Failure::Refused("half".into()))
+        );
+        for odd in ["", "[1]\n", "{\"outcome\":\"later\"}\n"] {
+            assert!(matches!(answered_with(odd), Err(Failure::Cut(_))), "{odd}");
+        }
+        let dir = tempfile::tempdir().unwrap();
+        let absent = carry(&dir.path().join("sock"), "id", &Errand::say("hello".into()));
+        assert!(matches!(absent, Err(Failure::NotStarted(_))));
+    }
+}

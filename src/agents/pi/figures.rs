@@ -1,0 +1,122 @@
+//! The context, window and cache figures, as Pi itself works them out.
+
+use std::time::Duration;
+
+use super::beacon::Beacon;
+use super::branch::{Branch, Cache, ModelName, Size};
+use super::models::{Lifetimes, Spec};
+use super::preferences::Preferences;
+use crate::agents::{Look, Window, catalog, ledger};
+use crate::model::observed::Observed;
+use crate::model::session::WindowSource;
+use crate::model::settings::Settings;
+
+const ANTHROPIC_LIFETIMES: Lifetimes = Lifetimes { short: Some(300), long: Some(3_600) };
+const LARGE_WINDOW: u64 = 1_000_000;
+/// Pi's rules for warming an idle cache: for how long, how likely it takes a next turn to be, and
+/// the least expected saving in dollars.
+const WARMING_SPAN: Duration = Duration::from_mins(30);
+const CHANCE_OF_RETURN: f64 = 0.15;
+const LEAST_SAVING: f64 = 0.05;
+
+pub struct Evidence<'a> {
+    pub branch: &'a Branch,
+    pub beacon: Option<&'a Beacon>,
+    pub model: &'a ModelName,
+    pub listed: Option<(Spec, WindowSource)>,
+    pub preferences: Preferences,
+}
+
+pub fn measure(evidence: &Evidence<'_>, observed: &mut Observed, look: &Look<'_>) {
+    let Evidence { branch, beacon, model, .. } = *evidence;
+    let session = &mut observed.session;
+    session.context_tokens = match beacon {
+        Some(beacon) => beacon.context_tokens.map(u64::from),
+        None => branch.size.tokens(),
+    };
+    session.context_estimated = matches!(branch.size, Size::Estimated(_));
+    window(evidence, session.context_tokens, look.settings).apply(session);
+
+    let same_model = branch.model.as_deref() == Some(model);
+    let Some(cache) = branch.cache.filter(|_| same_model) else { return };
+    let spec = evidence.listed.as_ref().map(|(spec, _)| spec);
+    let Some(lifetime) = lifetime(spec, model, cache) else { return };
+    session.cache_ttl_ms = Some(lifetime.as_millis() as u64);
+    session.cache_expires_at = Some(cache.touched_at + lifetime);
+    let repriced = look.settings.model_price.iter().any(|price| price.model == model.id);
+    session.cold_cache_cost_usd =
+        spec.filter(|_| !repriced).and_then(|spec| rewrite_cost(spec, cache)).or_else(|| {
+            ledger::cold_cache_cost(&model.id, cache.tokens, cache.long_tier, look.settings)
+        });
+
+    // Only the process that made a request can replay it.
+    let can_replay = observed
+        .facts
+        .process
+        .is_some_and(|process| !process.suspended && process.started_at <= cache.asked_at);
+    let has_warmed = cache.touched_at > cache.asked_at;
+    let would_warm = spec.is_some_and(|spec| {
+        spec.can_be_warmed(session.effort.as_deref()) && is_worth_warming(spec, cache)
+    });
+    let next_warming = cache.touched_at + lifetime.mul_f64(0.9);
+    observed.facts.warms_own_cache = evidence.preferences.warms_when_idle
+        && can_replay
+        && (has_warmed || would_warm)
+        && next_warming <= cache.asked_at + WARMING_SPAN
+        && look.now <= cache.touched_at + lifetime.mul_f64(0.95);
+}
+
+fn window(evidence: &Evidence<'_>, tokens: Option<u64>, settings: &Settings) -> Window {
+    let ModelName { provider, id } = evidence.model;
+    let told =
+        evidence.beacon.and_then(|beacon| Some((beacon.context_window?, WindowSource::Agent)));
+    let listed = || {
+        evidence.listed.as_ref().and_then(|(spec, source)| Some((spec.context_window?, *source)))
+    };
+    let known = told
+        .or_else(listed)
+        .filter(|(size, _)| *size > 0)
+        .map(|(size, source)| (u64::from(size), source));
+    let chosen = [&format!("{provider}/{id}"), id]
+        .into_iter()
+        .find_map(|name| settings.window_override(name));
+    let (size, source) = chosen
+        .map(|size| (size, WindowSource::Override))
+        .or(known)
+        .unwrap_or_else(|| guess(id, tokens.unwrap_or_default(), settings));
+    // An override changes what we measure against, and not when Pi compacts.
+    let own = known.map_or(size, |(size, _)| size);
+    let compacts_at = evidence.preferences.reserve.and_then(|reserve| own.checked_sub(reserve));
+    Window { size, source, model: Some(own), compacts_at }
+}
+
+/// Even our own table is a guess here, since one model has different windows at different providers.
+fn guess(id: &str, tokens: u64, settings: &Settings) -> (u64, WindowSource) {
+    let (size, source) = match catalog::find(id).and_then(|model| model.window) {
+        Some(size) => (size, WindowSource::Guess),
+        None => (settings.context_window.0.into(), WindowSource::Default),
+    };
+    if tokens > size { (LARGE_WINDOW.max(tokens), WindowSource::Guess) } else { (size, source) }
+}
+
+fn lifetime(spec: Option<&Spec>, model: &ModelName, cache: Cache) -> Option<Duration> {
+    let usual = (model.provider == "anthropic").then_some(ANTHROPIC_LIFETIMES);
+    let lifetimes = spec.and_then(|spec| spec.prompt_cache).or(usual)?;
+    let seconds = if cache.long_tier { lifetimes.long } else { lifetimes.short }?;
+    Some(Duration::from_secs(seconds.into()))
+}
+
+fn rewrite_cost(spec: &Spec, cache: Cache) -> Option<f64> {
+    let price = if cache.long_tier { spec.cost.input? * 2.0 } else { short_write_price(spec)? };
+    Some(price * cache.tokens as f64 / 1e6)
+}
+
+fn short_write_price(spec: &Spec) -> Option<f64> {
+    spec.cost.cache_write.filter(|price| *price > 0.0).or(spec.cost.input)
+}
+
+fn is_worth_warming(spec: &Spec, cache: Cache) -> bool {
+    short_write_price(spec).zip(spec.cost.cache_read).is_some_and(|(miss, hit)| {
+        (CHANCE_OF_RETURN * (miss - hit) - hit) * cache.tokens as f64 / 1e6 >= LEAST_SAVING
+    })
+}

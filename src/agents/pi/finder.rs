@@ -1,0 +1,328 @@
+//! Joining session files, our extension's word, the terminal's records and processes into rows.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use super::beacon::{Activity, Beacons};
+use super::claims::{self, Claim, Claims};
+use super::figures::{self, Evidence};
+use super::inference::{self, Life};
+use super::lifecycle::{self, Holder};
+use super::models::Catalogues;
+use super::processes::Processes;
+use super::record::Header;
+use super::summary::Summary;
+use super::{Pi, SESSIONS_VARIABLE, preferences};
+use crate::agents::scan::Scan;
+use crate::agents::{Agent, Finder, Look, carry_over};
+use crate::model::observed::{Abilities, Facts, HookRecord, Observed, Process, ProcessId};
+use crate::model::session::{Provider, Session, Source};
+use crate::model::text;
+use crate::system::files::{self, Cached, Stamp};
+use crate::system::follow::Follower;
+use crate::system::process;
+
+#[derive(Default)]
+pub struct PiFinder {
+    scan: Scan,
+    beacons: Beacons,
+    processes: Processes,
+    catalogues: Catalogues,
+    settings_files: preferences::Files,
+    headers: HashMap<PathBuf, Cached<Header>>,
+    /// By session id.
+    tracked: HashMap<String, Tracked>,
+}
+
+#[derive(Default)]
+struct Tracked {
+    follower: Option<Follower<Summary>>,
+    holder: Option<Holder>,
+    held_at_last_look: bool,
+    /// Processes have been listed for its sake since the last thorough look.
+    sought: bool,
+}
+
+impl Tracked {
+    fn seems_held(&self) -> bool {
+        self.held_at_last_look
+            && self.holder.is_some_and(|holder| process::alive(holder.id).is_some())
+    }
+}
+
+impl Finder for PiFinder {
+    fn find(
+        &mut self,
+        roots: &[PathBuf],
+        records: &[HookRecord],
+        look: &mut Look<'_>,
+    ) -> Vec<Observed> {
+        let flat_folder = look.host.path_var(SESSIONS_VARIABLE);
+        if records.is_empty() && !roots.iter().chain(&flat_folder).any(|folder| folder.is_dir()) {
+            *self = Self::default();
+            return Vec::new();
+        }
+        self.settings_files.begin_look();
+        if look.thorough {
+            self.list_processes(roots, look);
+        }
+        let sightings = self.beacons.sightings(roots, &mut self.processes, look);
+        let mut claims = claims::gather(&sightings, records);
+        let recent = self.recent_files(roots, flat_folder, look);
+        self.find_transcripts(&mut claims, recent, look);
+        let news = self.follow(&claims, look);
+        if news && !look.thorough {
+            self.list_processes(roots, look);
+        }
+        self.infer(&mut claims);
+        claims.iter().filter_map(|(id, claim)| self.observe(id, claim, roots, look)).collect()
+    }
+}
+
+impl PiFinder {
+    fn list_processes(&mut self, roots: &[PathBuf], look: &Look<'_>) {
+        self.processes.list(roots, look.host);
+        let own = std::iter::once_with(|| look.host.find_program(Pi.program())).flatten();
+        self.catalogues.locate(self.processes.programs().chain(own));
+    }
+
+    fn recent_files(
+        &mut self,
+        roots: &[PathBuf],
+        flat_folder: Option<PathBuf>,
+        look: &Look<'_>,
+    ) -> Vec<PathBuf> {
+        let mut tops: BTreeSet<PathBuf> =
+            self.processes.session_folders(look.host).into_iter().chain(flat_folder).collect();
+        for root in roots {
+            tops.insert(root.join("sessions"));
+            let Some(chosen) = self.settings_files.read(root).session_dir else { continue };
+            // A relative one is under each working folder, which only a process can name.
+            let running = self.processes.running();
+            let bases = running.iter().map(|(_, cwd)| *cwd).chain([root.as_path()]);
+            tops.extend(bases.map(|base| look.host.absolute(&chosen, Some(base))));
+        }
+        self.scan.recent(tops.into_iter(), 1, look)
+    }
+
+    /// Gives each claim its file, adds the files that nothing claims, and drops the long dead.
+    fn find_transcripts(
+        &mut self,
+        claims: &mut Claims<'_>,
+        mut paths: Vec<PathBuf>,
+        look: &mut Look<'_>,
+    ) {
+        let written = |path: &Path| Stamp::of(path).ok().map(|stamp| stamp.modified);
+        for (id, claim) in claims.iter() {
+            let live = claim.process().is_some();
+            let named =
+                claim.sightings.first().and_then(|sighting| sighting.beacon.session_file.clone());
+            if live && let Some(named) = &named {
+                look.watch_folder_of(named);
+            }
+            let known =
+                named.or_else(|| live.then(|| self.resting_file(id, &paths, look)).flatten());
+            paths.extend(
+                known.filter(|path| written(path).is_some_and(|at| live || !look.is_stale(at))),
+            );
+        }
+        let held = self.tracked.values().filter(|tracked| tracked.seems_held());
+        paths.extend(held.filter_map(|tracked| Some(tracked.follower.as_ref()?.path.clone())));
+        paths.sort();
+        paths.dedup();
+
+        let mut last = std::mem::take(&mut self.headers);
+        for path in paths {
+            let header = carry_over(&mut last, &mut self.headers, &path, Cached::default);
+            if header.value.is_none() || look.thorough {
+                header.refresh(&path, Header::read);
+            }
+            let Some(header) = &header.value else {
+                look.findings
+                    .skipped
+                    .insert(format!("pi {}: no session header", files::name_of(&path)));
+                continue;
+            };
+            if look.settings.scan_transcripts || claims.contains_key(&header.id) {
+                let known = &mut claims.entry(header.id.clone()).or_default().transcript;
+                if known.as_ref().is_none_or(|other| written(other) < written(&path)) {
+                    *known = Some(path);
+                }
+            }
+        }
+        claims.retain(|_, claim| claim.transcript.is_some() || claim.process().is_some());
+    }
+
+    /// cmux names a session but not its file, which may be too old for the scan.
+    fn resting_file(&self, id: &str, recent: &[PathBuf], look: &Look<'_>) -> Option<PathBuf> {
+        let tracked = self.tracked.get(id);
+        if let Some(follower) = tracked.and_then(|tracked| tracked.follower.as_ref()) {
+            return Some(follower.path.clone());
+        }
+        let ending = format!("_{id}.jsonl");
+        let folders = self.scan.folders().filter(|_| look.thorough || tracked.is_none());
+        let everything = folders.flat_map(|folder| files::list(folder));
+        recent
+            .iter()
+            .cloned()
+            .chain(everything)
+            .find(|path| files::name_of(path).ends_with(&ending))
+    }
+
+    /// Returns whether a file was written by a process that is not known.
+    fn follow(&mut self, claims: &Claims<'_>, look: &mut Look<'_>) -> bool {
+        let mut last = std::mem::take(&mut self.tracked);
+        let mut news = false;
+        for (id, claim) in claims {
+            let tracked = carry_over(&mut last, &mut self.tracked, id, Tracked::default);
+            if tracked.follower.as_ref().map(|follower| &follower.path) != claim.transcript.as_ref()
+            {
+                tracked.follower = claim.transcript.clone().map(Follower::new);
+            }
+            let held = claim.process().is_some() || tracked.seems_held();
+            let Some(follower) = &mut tracked.follower else { continue };
+            let before = follower.stamp;
+            look.follow(follower, id, ());
+            let seek = follower.stamp != before && !held && !tracked.sought;
+            tracked.sought = (tracked.sought || seek) && !held && !look.thorough;
+            news |= seek;
+        }
+        news
+    }
+
+    /// Ties the processes that have said nothing to the files that nothing holds.
+    fn infer(&mut self, claims: &mut Claims<'_>) {
+        let spoken: Vec<ProcessId> = claims.values().flat_map(Claim::holders).collect();
+        // `observe` renews the holder of each session that is still held.
+        for holder in self.tracked.values_mut().filter_map(|tracked| tracked.holder.as_mut()) {
+            holder.moved_on |= spoken.contains(&holder.id);
+        }
+        let mut by_folder: BTreeMap<&Path, Vec<Process>> = BTreeMap::new();
+        for (process, cwd) in self.processes.running() {
+            if !spoken.contains(&process.id) {
+                by_folder.entry(cwd).or_default().push(process);
+            }
+        }
+        for (cwd, processes) in by_folder {
+            let (free, lives): (Vec<&mut Claim<'_>>, Vec<Life>) = claims
+                .iter_mut()
+                .filter_map(|(id, claim)| {
+                    self.life_if_free(id, claim, cwd).map(|life| (claim, life))
+                })
+                .unzip();
+            let starts: Vec<_> = processes.iter().map(|process| process.started_at).collect();
+            let ties = inference::ties(&starts, &lives);
+            for (file, claim) in free.into_iter().enumerate() {
+                claim.inferred =
+                    ties.iter().position(|tie| *tie == Some(file)).map(|at| processes[at]);
+            }
+        }
+    }
+
+    /// For a file of this folder that nothing holds, unless its last writer is known to have left.
+    fn life_if_free(&self, id: &str, claim: &Claim<'_>, cwd: &Path) -> Option<Life> {
+        let header = self.header(claim)?;
+        if claim.process().is_some() || header.cwd.as_deref().map(Path::new) != Some(cwd) {
+            return None;
+        }
+        let tracked = self.tracked.get(id)?;
+        let follower = tracked.follower.as_ref()?;
+        let ended = lifecycle::ending(claim, tracked.holder, follower.summary()).is_some();
+        (!ended).then_some(Life { created: header.created_at?, written: follower.stamp?.modified })
+    }
+
+    fn header(&self, claim: &Claim<'_>) -> Option<&Header> {
+        self.headers.get(claim.transcript.as_ref()?)?.value.as_ref()
+    }
+
+    fn observe(
+        &mut self,
+        id: &str,
+        claim: &Claim<'_>,
+        roots: &[PathBuf],
+        look: &mut Look<'_>,
+    ) -> Option<Observed> {
+        let (process, beacon, sighting) =
+            (claim.process(), claim.beacon(), claim.sightings.first());
+        let cwd = self
+            .header(claim)
+            .and_then(|header| header.cwd.clone())
+            .or_else(|| Some(sighting?.beacon.cwd.clone()))
+            .or_else(|| claim.record?.cwd.clone());
+        let holds_file =
+            |root: &&PathBuf| claim.transcript.as_ref().is_some_and(|path| path.starts_with(root));
+        let root = sighting
+            .map(|sighting| &sighting.root)
+            .or(roots.iter().find(holds_file))
+            .or(roots.first())?;
+        let tracked = self.tracked.get_mut(id)?;
+        tracked.held_at_last_look = process.is_some();
+        if let Some(process) = process {
+            tracked.holder = Some(Holder { id: process.id, seen_at: look.now, moved_on: false });
+        }
+        let nothing_yet = Summary::default();
+        let summary = tracked.follower.as_ref().map_or(&nothing_yet, Follower::summary);
+        let branch = &summary.branch;
+        let model = beacon.and_then(|beacon| beacon.model.as_ref()).or(branch.model.as_deref());
+
+        let session = Session {
+            provider: Provider::Pi,
+            session_id: id.to_owned(),
+            short_id: short_id(id),
+            title: beacon
+                .and_then(|beacon| Some(text::excerpt(beacon.name.as_ref()?, 200)))
+                .or_else(|| summary.title.clone()),
+            cwd,
+            model: model.map(|model| text::excerpt(&model.id, 200)),
+            effort: beacon
+                .and_then(|beacon| beacon.effort.as_deref())
+                .or(branch.effort.as_deref())
+                .map(|effort| text::excerpt(effort, 20)),
+            source: match (claim.record, sighting) {
+                (Some(_), _) => Source::Store,
+                (None, Some(_)) => Source::Registry,
+                (None, None) => Source::Scan,
+            },
+            ..Session::default()
+        };
+        let facts = Facts {
+            transcript: claim.transcript.clone(),
+            process,
+            doubt: claim.doubt(),
+            recorded_place: claim.live_record().map(|record| record.place.clone()),
+            root: Some(root.clone()),
+            channel: claim.channel(),
+            abilities: Abilities {
+                channel_first: true,
+                channel_controls: true,
+                ..Abilities::default()
+            },
+            between_turns: beacon.is_some_and(|beacon| beacon.activity == Activity::Compacting),
+            ..Facts::default()
+        };
+        let mut observed = Observed { session, facts };
+        let whole = tracked.follower.as_ref().is_none_or(Follower::is_whole);
+        summary.trail.describe(&mut observed, whole, look);
+        lifecycle::state(claim, summary, tracked.holder, look.now).apply(&mut observed.session);
+        if let Some(model) = model {
+            let listed = self.catalogues.find(root, model, look);
+            let preferences =
+                self.settings_files.preferences(root, observed.session.cwd.as_deref(), model);
+            figures::measure(
+                &Evidence { branch, beacon, model, listed, preferences },
+                &mut observed,
+                look,
+            );
+        }
+        if let Some(path) = claim.transcript.as_ref().filter(|_| !observed.session.is_ended()) {
+            look.watch_folder_of(path);
+        }
+        Some(observed)
+    }
+}
+
+/// A generated id begins with a clock, so only its end tells sessions apart. A short name stays whole.
+fn short_id(id: &str) -> String {
+    let length = id.chars().count();
+    text::clean(&id.chars().skip(if length > 12 { length - 8 } else { 0 }).collect::<String>())
+}

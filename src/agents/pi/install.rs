@@ -1,0 +1,68 @@
+//! Putting our extension into Pi's folder, and taking it out.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use crate::system::files::{self, Durability, MIB};
+
+const EXTENSION: &str = include_str!("../../../assets/pi-extension.js");
+/// How every version of it begins.
+const SIGNATURE: &str = "// Installed by `agent-watchdog integrate pi`";
+
+#[derive(PartialEq)]
+enum Found {
+    Nothing,
+    Current,
+    Outdated,
+    Foreign,
+}
+
+pub fn is_current(root: &Path) -> bool {
+    examine(&place(root)).is_ok_and(|found| found == Found::Current)
+}
+
+pub fn add(root: &Path) -> Result<String> {
+    let path = place(root);
+    let shown = path.display();
+    let done = match examine(&path)? {
+        Found::Foreign => bail!("{shown} is not ours, so it was left alone; move it away first"),
+        Found::Current => {
+            return Ok(format!("{shown} is already installed; /reload loads it into a running Pi"));
+        }
+        Found::Outdated => "updated",
+        Found::Nothing => "installed",
+    };
+    files::write_atomic(&path, EXTENSION.as_bytes(), Durability::Synced)
+        .with_context(|| format!("{shown} cannot be written"))?;
+    Ok(format!("{done} {shown}; /reload loads it into a running Pi"))
+}
+
+pub fn remove(root: &Path) -> Result<String> {
+    let path = place(root);
+    let shown = path.display();
+    match examine(&path)? {
+        Found::Foreign => bail!("{shown} is not ours, so it was left alone"),
+        Found::Nothing => Ok(format!("{shown} is not installed")),
+        Found::Current | Found::Outdated => {
+            std::fs::remove_file(&path).with_context(|| format!("{shown} cannot be removed"))?;
+            Ok(format!("removed {shown}; /reload unloads it from a running Pi"))
+        }
+    }
+}
+
+fn place(root: &Path) -> PathBuf {
+    root.join("extensions/agent-watchdog.js")
+}
+
+fn examine(path: &Path) -> Result<Found> {
+    match files::read_text(path, MIB) {
+        Ok(text) if text == EXTENSION => Ok(Found::Current),
+        Ok(text) if text.starts_with(SIGNATURE) => Ok(Found::Outdated),
+        Err(error) if files::is_absent(&error) && !path.is_symlink() => Ok(Found::Nothing),
+        Err(error) if !files::is_absent(&error) => {
+            Err(error).with_context(|| format!("{} cannot be read", path.display()))
+        }
+        _ => Ok(Found::Foreign),
+    }
+}

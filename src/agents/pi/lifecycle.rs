@@ -1,0 +1,113 @@
+//! One state from the extension, the process and the session file.
+
+use std::time::Duration;
+
+use super::beacon::{Activity, Beacon};
+use super::branch::Turn;
+use super::claims::Claim;
+use super::summary::Summary;
+use crate::agents::{State, recorded_process};
+use crate::model::observed::ProcessId;
+use crate::model::session::Lifecycle;
+use crate::model::time::Timestamp;
+use crate::system::process;
+
+/// A Pi that is closing may still write the reply that it cut off.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+const GONE: &str = "its process is gone";
+const REPLACED: &str = "replaced by another session";
+
+/// The process that had a session at an earlier look.
+#[derive(Clone, Copy)]
+pub struct Holder {
+    pub id: ProcessId,
+    pub seen_at: Timestamp,
+    /// It has since said that it has another session open.
+    pub moved_on: bool,
+}
+
+pub fn state(
+    claim: &Claim<'_>,
+    summary: &Summary,
+    holder: Option<Holder>,
+    now: Timestamp,
+) -> State {
+    let last_activity = summary.trail.last_activity;
+    let Some(process) = claim.process() else {
+        return match ending(claim, holder, summary) {
+            Some(why) => State::new(Lifecycle::Ended, Some(why), None),
+            None => of_file(summary).unvouched(last_activity, now),
+        };
+    };
+    if process.suspended {
+        return State::suspended();
+    }
+    // A resumed session neither fails nor works again for a turn in its past.
+    let resumed = last_activity.is_some_and(|at| at < process.started_at)
+        && summary.branch.turn != Turn::Over;
+    let written = if resumed { State::new(Lifecycle::Idle, None, None) } else { of_file(summary) };
+    match (claim.beacon(), claim.live_record()) {
+        (Some(beacon), _) => of_beacon(beacon, written, last_activity),
+        // For Pi, cmux's `needsInput` means only that a turn did not end cleanly.
+        (None, Some(record))
+            if written.lifecycle == Lifecycle::Unknown
+                && record.lifecycle != Lifecycle::NeedsInput =>
+        {
+            State::new(record.lifecycle, None, Some(record.updated_at))
+        }
+        (None, _) => written,
+    }
+}
+
+/// How the last process to hold the session left it, if that is known.
+pub fn ending(
+    claim: &Claim<'_>,
+    holder: Option<Holder>,
+    summary: &Summary,
+) -> Option<&'static str> {
+    let sighted = claim.sightings.first().map(|sighting| {
+        let closed = sighting.beacon.activity == Activity::Closed;
+        (sighting.beacon.updated_at, if closed { "closed" } else { GONE })
+    });
+    let recorded = claim.record.filter(|record| record.pid.is_some()).map(|record| {
+        (record.updated_at, if recorded_process(record).is_some() { REPLACED } else { GONE })
+    });
+    let remembered = holder.and_then(|holder| match process::alive(holder.id) {
+        None => Some((holder.seen_at, GONE)),
+        Some(_) => holder.moved_on.then_some((holder.seen_at, REPLACED)),
+    });
+    let (at, why) =
+        [sighted, recorded, remembered].into_iter().flatten().max_by_key(|(at, _)| *at)?;
+    // Anything said since then shows that it was opened again.
+    (summary.trail.last_activity <= Some(at + LAST_WORDS)).then_some(why)
+}
+
+fn of_beacon(beacon: &Beacon, written: State, last_activity: Option<Timestamp>) -> State {
+    let since = Some(beacon.since);
+    match (beacon.activity, written.lifecycle) {
+        (Activity::Dialog, _) => State::new(Lifecycle::NeedsInput, Some("dialog"), since),
+        (Activity::Compacting, _) => State::new(Lifecycle::Running, Some("compacting"), since),
+        (Activity::Running, Lifecycle::Running) => State { since, ..written },
+        (Activity::Running, _) => State::new(Lifecycle::Running, None, since),
+        // The extension writes a moment after Pi does.
+        (_, Lifecycle::Running) if last_activity > Some(beacon.updated_at) => written,
+        (_, Lifecycle::Error) => written,
+        (_, Lifecycle::Idle) => State { since: written.since.or(since), ..written },
+        _ => State::new(Lifecycle::Idle, None, since),
+    }
+}
+
+fn of_file(summary: &Summary) -> State {
+    let since = summary.branch.turn_since;
+    match summary.branch.turn {
+        Turn::Unknown => State::default(),
+        Turn::Open => State::new(Lifecycle::Running, summary.trail.current_tool(), since),
+        Turn::Retrying => State::new(Lifecycle::Running, Some("retrying"), since),
+        Turn::Over => State::new(Lifecycle::Idle, None, since),
+        Turn::Interrupted => State::new(Lifecycle::Idle, Some("interrupted"), since),
+        Turn::Failed(status) => {
+            let status = status.map(|status| format!(" {status}")).unwrap_or_default();
+            State::new(Lifecycle::Error, Some(&format!("API error{status}")), since)
+        }
+    }
+}

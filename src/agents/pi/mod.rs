@@ -1,0 +1,105 @@
+//! Pi.
+
+mod beacon;
+mod branch;
+mod channel;
+mod claims;
+mod entries;
+mod figures;
+mod finder;
+mod inference;
+mod install;
+mod lifecycle;
+mod models;
+mod preferences;
+mod processes;
+mod record;
+mod screen;
+mod summary;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+
+use super::{Agent, Finder, Integration};
+use crate::model::observed::Observed;
+use crate::model::request::{Entry, Errand};
+use crate::model::screen::{InputBox, Screen};
+use crate::model::session::Provider;
+use crate::model::settings::Settings;
+use crate::system::command::Failure;
+use crate::system::host::Host;
+use crate::system::process::Launch;
+
+const ROOT_VARIABLE: &str = "PI_CODING_AGENT_DIR";
+const USUAL_ROOT: &str = ".pi/agent";
+const SESSIONS_VARIABLE: &str = "PI_CODING_AGENT_SESSION_DIR";
+const INTEGRATE: &str = "run `agent-watchdog integrate pi`, then /reload in Pi";
+
+pub struct Pi;
+
+impl Agent for Pi {
+    fn provider(&self) -> Provider {
+        Provider::Pi
+    }
+
+    fn program(&self) -> &'static str {
+        "pi"
+    }
+
+    fn root_variable(&self) -> (&'static str, &'static [&'static str]) {
+        (ROOT_VARIABLE, &[USUAL_ROOT])
+    }
+
+    fn chosen_roots<'s>(&self, settings: &'s Settings) -> &'s [PathBuf] {
+        &settings.pi_dir
+    }
+
+    fn finder(&self) -> Box<dyn Finder> {
+        Box::<finder::PiFinder>::default()
+    }
+
+    /// It runs in node, but overwrites its command line with its own name.
+    fn is_own(&self, launch: &Launch) -> bool {
+        launch.runs(self.program())
+    }
+
+    fn read_box(&self, screen: &Screen) -> InputBox {
+        screen::read(screen)
+    }
+
+    /// Its editor has no modes.
+    fn keystroke_hazard(&self, _: &Screen, _: &Observed, _: &Host) -> Option<&'static str> {
+        None
+    }
+
+    fn entries(&self, line: &[u8]) -> Vec<Entry> {
+        entries::of(line)
+    }
+
+    fn integration(&self) -> Option<&'static dyn Integration> {
+        Some(&Pi)
+    }
+
+    fn channel_name(&self) -> &'static str {
+        "our Pi extension"
+    }
+
+    fn use_channel(&self, socket: &Path, session_id: &str, errand: &Errand) -> Result<(), Failure> {
+        channel::carry(socket, session_id, errand)
+    }
+}
+
+impl Integration for Pi {
+    fn benefit(&self) -> &'static str {
+        "ties each Pi to its session for certain, shows its dialogs and lets it take messages"
+    }
+
+    fn is_installed(&self, root: &Path) -> bool {
+        install::is_current(root)
+    }
+
+    fn set(&self, root: &Path, _: &Host, remove: bool) -> anyhow::Result<String> {
+        if remove { install::remove(root) } else { install::add(root) }
+    }
+}

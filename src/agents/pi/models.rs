@@ -1,0 +1,167 @@
+//! Pi's model catalogues: the user's own, the downloaded one, and the one in its package.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::branch::ModelName;
+use super::preferences::read_secretive;
+use crate::agents::Look;
+use crate::model::session::WindowSource;
+use crate::model::status::ProblemKind;
+use crate::system::files::Cached;
+
+const PACKAGED: &str = "node_modules/@earendil-works/pi-ai/dist/providers/data";
+/// What Pi assumes of a model that the user defines without a window.
+const CUSTOM_WINDOW: u32 = 128_000;
+
+/// Only these fields are kept: the files also hold keys.
+#[derive(Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Spec {
+    id: String,
+    pub context_window: Option<u32>,
+    pub prompt_cache: Option<Lifetimes>,
+    pub cost: Prices,
+    api: Option<String>,
+    compat: Compat,
+}
+
+/// In seconds.
+#[derive(Clone, Copy, Deserialize)]
+pub struct Lifetimes {
+    pub short: Option<u32>,
+    pub long: Option<u32>,
+}
+
+/// In dollars a million tokens.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Prices {
+    pub input: Option<f64>,
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Compat {
+    force_adaptive_thinking: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct ProviderEntry {
+    models: Vec<Spec>,
+    model_overrides: HashMap<String, Spec>,
+}
+
+type Providers = HashMap<String, ProviderEntry>;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct UserFile {
+    providers: Providers,
+}
+
+/// By API, and then by `chat:<id>`.
+type PackagedFile = HashMap<String, HashMap<String, Spec>>;
+
+#[derive(Default)]
+pub struct Catalogues {
+    /// Both by root.
+    user: HashMap<PathBuf, Cached<UserFile>>,
+    downloaded: HashMap<PathBuf, Cached<Providers>>,
+    package: Option<PathBuf>,
+    /// By provider.
+    packaged: HashMap<String, Cached<PackagedFile>>,
+}
+
+impl Spec {
+    /// With a thinking budget, Pi cannot replay a request for one token.
+    pub fn can_be_warmed(&self, effort: Option<&str>) -> bool {
+        effort == Some("off")
+            || self.api.as_deref() != Some("anthropic-messages")
+            || self.compat.force_adaptive_thinking == Some(true)
+    }
+
+    fn over(self, base: Self) -> Self {
+        let adaptive = self.compat.force_adaptive_thinking.or(base.compat.force_adaptive_thinking);
+        Self {
+            context_window: self.context_window.or(base.context_window),
+            prompt_cache: self.prompt_cache.or(base.prompt_cache),
+            cost: Prices {
+                input: self.cost.input.or(base.cost.input),
+                cache_read: self.cost.cache_read.or(base.cost.cache_read),
+                cache_write: self.cost.cache_write.or(base.cost.cache_write),
+            },
+            compat: Compat { force_adaptive_thinking: adaptive },
+            ..base
+        }
+    }
+}
+
+impl Catalogues {
+    /// Finds the package from its program. The last that was found stands until another is.
+    pub fn locate(&mut self, mut programs: impl Iterator<Item = PathBuf>) {
+        let beside = |program: PathBuf| {
+            let real = program.canonicalize().ok()?;
+            real.ancestors().skip(1).map(|folder| folder.join(PACKAGED)).find(|data| data.is_dir())
+        };
+        self.package = programs.find_map(beside).or(self.package.take());
+    }
+
+    /// The model as Pi would put it together, and where its window came from.
+    pub fn find(
+        &mut self,
+        root: &Path,
+        model: &ModelName,
+        look: &mut Look<'_>,
+    ) -> Option<(Spec, WindowSource)> {
+        let listed =
+            |entry: &ProviderEntry| entry.models.iter().find(|spec| spec.id == model.id).cloned();
+        let user =
+            read(self.user.entry(root.to_owned()).or_default(), &root.join("models.json"), look)
+                .and_then(|file| file.providers.get(&model.provider));
+        let changes = user.and_then(|entry| entry.model_overrides.get(&model.id)).cloned();
+        let custom = user.and_then(listed).map(|spec| Spec {
+            context_window: spec.context_window.or(Some(CUSTOM_WINDOW)),
+            ..spec
+        });
+        let own_window = custom.iter().chain(&changes).any(|spec| spec.context_window.is_some());
+        let base = custom
+            .or_else(|| {
+                let file = self.downloaded.entry(root.to_owned()).or_default();
+                listed(read(file, &root.join("models-store.json"), look)?.get(&model.provider)?)
+            })
+            .or_else(|| self.packaged(model));
+        let spec = match (changes, base) {
+            (Some(changes), base) => changes.over(base.unwrap_or_default()),
+            (None, base) => base?,
+        };
+        Some((spec, if own_window { WindowSource::AgentSettings } else { WindowSource::Agent }))
+    }
+
+    fn packaged(&mut self, model: &ModelName) -> Option<Spec> {
+        let folder = self.package.as_ref().filter(|_| !model.provider.contains('/'))?;
+        let file = self.packaged.entry(model.provider.clone()).or_default();
+        let apis =
+            file.refresh(&folder.join(format!("{}.json", model.provider)), read_secretive)?;
+        let key = format!("chat:{}", model.id);
+        apis.values().find_map(|models| models.get(&key)).cloned()
+    }
+}
+
+fn read<'c, T: serde::de::DeserializeOwned>(
+    file: &'c mut Cached<T>,
+    path: &Path,
+    look: &mut Look<'_>,
+) -> Option<&'c T> {
+    file.refresh(path, read_secretive);
+    if let Some(error) = &file.error {
+        let message = format!("Pi's {} cannot be read: {error}", path.display());
+        look.problem(ProblemKind::Agent, message, "mend the file, or set model-window");
+    }
+    file.value.as_ref()
+}

@@ -1,0 +1,214 @@
+//! The parts of a session file's lines that matter to us.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+
+use serde::Deserialize;
+
+use crate::agents::ledger::Tokens;
+use crate::model::time::Timestamp;
+use crate::system::follow::{self, Fold};
+use crate::system::json::{Content, Lazy};
+
+/// What Pi counts an image as.
+const IMAGE_CHARACTERS: u64 = 4_800;
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default, bound(deserialize = "'de: 'a"))]
+pub struct Record<'a> {
+    #[serde(rename = "type")]
+    pub kind: Lazy<'a>,
+    pub id: Lazy<'a>,
+    pub parent_id: Lazy<'a>,
+    pub timestamp: Lazy<'a>,
+    pub cwd: Lazy<'a>,
+    pub parent_session: Lazy<'a>,
+    pub message: Option<Message<'a>>,
+    pub provider: Lazy<'a>,
+    pub model: Lazy<'a>,
+    pub model_id: Lazy<'a>,
+    pub thinking_level: Lazy<'a>,
+    pub name: Lazy<'a>,
+    pub summary: Lazy<'a>,
+    pub content: Lazy<'a>,
+    pub usage: Lazy<'a>,
+    /// What a `usage` entry paid for.
+    #[serde(rename = "kind")]
+    pub purpose: Lazy<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default, bound(deserialize = "'de: 'a"))]
+pub struct Message<'a> {
+    pub role: Lazy<'a>,
+    pub content: Lazy<'a>,
+    /// In milliseconds. For a reply, when its request began.
+    pub timestamp: Lazy<'a>,
+    pub provider: Lazy<'a>,
+    pub model: Lazy<'a>,
+    pub thinking_level: Lazy<'a>,
+    pub usage: Lazy<'a>,
+    pub stop_reason: Lazy<'a>,
+    pub error_message: Lazy<'a>,
+    pub tool_call_id: Lazy<'a>,
+    pub is_error: Lazy<'a>,
+    pub command: Lazy<'a>,
+    pub output: Lazy<'a>,
+    exclude_from_context: Lazy<'a>,
+    sections: Lazy<'a>,
+    tools_added: Lazy<'a>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Usage {
+    input: u32,
+    output: u32,
+    cache_read: u32,
+    cache_write: u32,
+    cache_write_1h: Option<u32>,
+    total_tokens: u32,
+    cost: Option<Cost>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct Cost {
+    total: Option<f64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct Block<'a> {
+    #[serde(rename = "type")]
+    pub kind: Lazy<'a>,
+    pub text: Lazy<'a>,
+    thinking: Lazy<'a>,
+    pub id: Lazy<'a>,
+    pub name: Lazy<'a>,
+    pub arguments: Lazy<'a>,
+}
+
+impl Usage {
+    pub fn tokens(self) -> Tokens {
+        let long_write = self.cache_write_1h.unwrap_or_default().min(self.cache_write);
+        Tokens {
+            input: self.input.into(),
+            output: self.output.into(),
+            cache_read: self.cache_read.into(),
+            short_write: (self.cache_write - long_write).into(),
+            long_write: long_write.into(),
+            cost: self.cost.and_then(|cost| cost.total).filter(|total| *total >= 0.0),
+        }
+    }
+
+    /// Unlike Claude Code, Pi counts the output too.
+    pub fn context(self) -> u64 {
+        match self.total_tokens {
+            0 => self.tokens().prompt() + u64::from(self.output),
+            total => total.into(),
+        }
+    }
+
+    /// Whether the cache is on the long tier. A reply that wrote nothing does not say, unless its
+    /// provider has no tiers.
+    pub fn long_tier(self) -> Option<bool> {
+        match self.cache_write_1h {
+            Some(long) => (self.cache_write > 0).then_some(long > 0),
+            None => Some(false),
+        }
+    }
+}
+
+impl Message<'_> {
+    /// Its size as Pi estimates it.
+    pub fn characters(&self) -> u64 {
+        match self.role.name() {
+            "bashExecution" if self.exclude_from_context.is_true() => 0,
+            "bashExecution" => length(self.command) + length(self.output),
+            "system" => {
+                let sections: BTreeMap<String, Lazy<'_>> = self.sections.get().unwrap_or_default();
+                let text: u64 = sections.into_values().map(length).sum();
+                characters(self.content) + text + units(self.tools_added.raw())
+            }
+            _ => characters(self.content),
+        }
+    }
+}
+
+/// The size of a string, or of a list of blocks.
+pub fn characters(content: Lazy<'_>) -> u64 {
+    let size = |block: &Block<'_>| match block.kind.name() {
+        "image" => IMAGE_CHARACTERS,
+        "thinking" => length(block.thinking),
+        "toolCall" => length(block.name) + units(block.arguments.raw()),
+        _ => length(block.text),
+    };
+    blocks(content).iter().map(size).sum()
+}
+
+fn length(string: Lazy<'_>) -> u64 {
+    string.text().map_or(0, |text| units(&text))
+}
+
+/// The length that JavaScript gives.
+fn units(text: &str) -> u64 {
+    (if text.is_ascii() { text.len() } else { text.encode_utf16().count() }) as u64
+}
+
+/// Content as blocks. A bare string is one text block.
+pub fn blocks(content: Lazy<'_>) -> Vec<Block<'_>> {
+    if content.raw().starts_with('"') {
+        return vec![Block { text: content, ..Block::default() }];
+    }
+    match content.get() {
+        Some(Content::Blocks(blocks)) => blocks,
+        _ => Vec::new(),
+    }
+}
+
+pub fn text_of(content: Lazy<'_>) -> String {
+    blocks(content).iter().filter_map(|block| block.text.string()).collect::<Vec<_>>().join("\n")
+}
+
+pub fn parse(line: &[u8]) -> Option<Record<'_>> {
+    serde_json::from_str(str::from_utf8(line).ok().filter(|line| line.starts_with('{'))?).ok()
+}
+
+/// A session file's first line.
+#[derive(Clone, Debug)]
+pub struct Header {
+    pub id: String,
+    pub cwd: Option<String>,
+    pub created_at: Option<Timestamp>,
+}
+
+impl Header {
+    pub fn read(path: &Path) -> io::Result<Self> {
+        let first: FirstLine = follow::read_head(path, (), FirstLine::is_settled);
+        first.header.ok_or_else(|| io::Error::other("it does not begin with a session header"))
+    }
+}
+
+#[derive(Default)]
+struct FirstLine {
+    seen: bool,
+    header: Option<Header>,
+}
+
+impl Fold for FirstLine {
+    type Context<'a> = ();
+
+    fn feed(&mut self, line: &[u8], _: bool, (): ()) -> Option<()> {
+        self.seen = true;
+        let record = parse(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line))?;
+        let id = record.id.string().filter(|_| record.kind.name() == "session")?;
+        self.header =
+            Some(Header { id, cwd: record.cwd.string(), created_at: record.timestamp.time() });
+        Some(())
+    }
+
+    fn is_settled(&self) -> bool {
+        self.seen
+    }
+}
