@@ -75,7 +75,9 @@ def render(text: str, columns: int, rows: int, theme: str) -> Image.Image:
                 draw.rectangle((left, top, right, bottom), ink)
                 ink = palette["background"]
             if cell.data and cell.data in UPRIGHT:
-                draw.rectangle((left, bottom + 1 - (UPRIGHT.index(cell.data) + 1) * CELL_HEIGHT // 8, right, bottom), ink)
+                draw.rectangle(
+                    (left, bottom + 1 - (UPRIGHT.index(cell.data) + 1) * CELL_HEIGHT // 8, right, bottom), ink
+                )
             elif cell.data and cell.data in SIDEWAYS:
                 draw.rectangle((left, top, left - 1 + (SIDEWAYS.index(cell.data) + 1) * CELL_WIDTH // 8, bottom), ink)
             else:
@@ -85,14 +87,18 @@ def render(text: str, columns: int, rows: int, theme: str) -> Image.Image:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("keys", nargs="*", default=["Down", "Down", "Down", "Down"], help="tmux key names to press first")
+    parser.add_argument(
+        "keys", nargs="*", default=["Down", "Down", "Down", "Down"], help="tmux key names to press first"
+    )
     parser.add_argument("--binary", type=Path, default=REPO / "target/debug/agent-watchdog")
     parser.add_argument("--size", default="140x34")
     parser.add_argument("--theme", choices=THEMES, default="dark")
     parser.add_argument("--out", type=Path, default=REPO / "docs/screenshot.png")
     args = parser.parse_args()
     columns, rows = map(int, args.size.split("x"))
-    render(capture(args.binary.resolve(), columns, rows, args.keys), columns, rows, args.theme).save(args.out, optimize=True)
+    render(capture(args.binary.resolve(), columns, rows, args.keys), columns, rows, args.theme).save(
+        args.out, optimize=True
+    )
 
 
 if __name__ == "__main__":

@@ -118,7 +118,7 @@ fn mutate(value: &mut Value, path: &[Index], odd: &str) {
     };
     match (path.split_first(), inner.len()) {
         (Some((step, rest)), count @ 1..) => {
-            mutate(inner.into_iter().nth(step.index(count)).unwrap(), rest, odd)
+            mutate(inner.into_iter().nth(step.index(count)).unwrap(), rest, odd);
         }
         _ => *value = serde_json::from_str(odd).unwrap(),
     }

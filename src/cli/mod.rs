@@ -20,6 +20,7 @@ mod config;
 mod events;
 mod focus;
 mod formats;
+mod help;
 mod inspect;
 mod integrate;
 mod pending;
@@ -136,7 +137,7 @@ pub fn run() -> ExitCode {
 }
 
 fn definition() -> clap::Command {
-    Cli::command().args(flags::arguments())
+    help::arrange(Cli::command().args(flags::arguments()))
 }
 
 fn dispatch() -> Result<ExitCode> {

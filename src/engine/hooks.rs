@@ -72,7 +72,7 @@ impl Hooks {
             let on_worker = fail.clone();
             // Only the program is named: an argument may hold a token.
             if !self.worker.run(move || {
-                command.run().err().into_iter().for_each(|failure| on_worker(&failure.to_string()))
+                command.run().err().into_iter().for_each(|failure| on_worker(&failure.to_string()));
             }) {
                 fail(&format!("{program} was not run, since {BACKLOG} hooks were already waiting"));
             }

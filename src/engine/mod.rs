@@ -184,6 +184,13 @@ impl Engine {
         match (unread, self.settings.is_settling()) {
             (true, _) => Duration::ZERO,
             (_, true) => crate::settings::reload::SETTLE,
+            _ if self
+                .sessions
+                .iter()
+                .any(|observed| self.observer.is_locating(&observed.facts)) =>
+            {
+                Duration::from_millis(40)
+            }
             _ => {
                 interval.saturating_sub(self.last_full_scan.map_or(interval, |last| last.elapsed()))
             }

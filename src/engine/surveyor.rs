@@ -137,7 +137,7 @@ impl Scan {
             Some(Workstream::Text(text)) => text,
             Some(Workstream::File { file }) => files::read_text(&file, MIB)
                 .inspect_err(|error| {
-                    self.problem(&file, error, "create it, or correct the policy's workstream")
+                    self.problem(&file, error, "create it, or correct the policy's workstream");
                 })
                 .unwrap_or_default(),
         };

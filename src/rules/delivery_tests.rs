@@ -117,7 +117,7 @@ fn each_hazard_closes_the_routes_that_it_should() {
         (
             |target, seen| {
                 (target.session.lifecycle, target.facts.never_prompts, seen.pastes) =
-                    (Lifecycle::Running, true, false)
+                    (Lifecycle::Running, true, false);
             },
             typed,
         ),
@@ -129,7 +129,7 @@ fn each_hazard_closes_the_routes_that_it_should() {
         (|target, _| target.facts.doubt = Some("two processes".into()), none),
         (
             |target, _| {
-                target.facts.process = Some(Process { suspended: true, ..Process::default() })
+                target.facts.process = Some(Process { suspended: true, ..Process::default() });
             },
             none,
         ),
@@ -188,7 +188,7 @@ fn no_reminder_follows_a_handoff_a_person_work_or_a_change_of_mind() {
                 path: "h".into(),
                 written_at: at(1),
                 location: HandoffLocation::Repo,
-            })
+            });
         },
         |world| world.person_speaks(1),
         |world| world.observed.session.lifecycle = Lifecycle::Running,

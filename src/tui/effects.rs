@@ -75,8 +75,9 @@ impl Effects {
             Source::Demo(store) => effects.embed(*store, Mode::Demo)?,
         }
         let (sender, traces) = (effects.sender.clone(), trace::folder(&effects.state_file));
-        std::thread::Builder::new()
-            .spawn(move || sender.send(Message::History(trace::latest_events(&traces, 1_000))))?;
+        std::thread::Builder::new().spawn(move || {
+            sender.send(Message::History(trace::latest_events(&traces, 1_000))).is_ok()
+        })?;
         Ok(effects)
     }
 
@@ -151,7 +152,7 @@ impl Effects {
                     watched: Arc::clone(&self.watched),
                 };
                 std::thread::Builder::new()
-                    .spawn(move || job.sender.send(job.run(task)))
+                    .spawn(move || job.sender.send(job.run(task)).is_ok())
                     .map(drop)
                     .map_err(Into::into)
             }

@@ -261,3 +261,31 @@ fn name_of(key: KeyEvent) -> Option<String> {
     };
     Some(name.to_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fmt::Write;
+
+    use super::*;
+
+    #[test]
+    fn the_key_reference_is_current() {
+        let mut page = "# Keys\n\nThis page is made from the TUI's key table. `?` shows the keys that apply where you are.\n".to_owned();
+        for group in BINDINGS.chunk_by(|a, b| a.scope == b.scope) {
+            writeln!(page, "\n## {}\n\n| Keys | Does |\n| --- | --- |", group[0].scope.title())
+                .unwrap();
+            for binding in group {
+                writeln!(page, "| `{}` | {} |", binding.keys.replace(' ', "` `"), binding.help)
+                    .unwrap();
+            }
+        }
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/keys.md");
+        if std::env::var_os("UPDATE").is_some() {
+            std::fs::write(path, &page).unwrap();
+        }
+        assert!(
+            std::fs::read_to_string(path).unwrap() == page,
+            "docs/keys.md is out of date; run UPDATE=1 cargo test"
+        );
+    }
+}

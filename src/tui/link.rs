@@ -30,7 +30,9 @@ pub enum Source {
 
 pub enum Link {
     /// Dropping it ends the thread that tails the file.
-    Attached(StopFlag),
+    Attached {
+        _tail: StopFlag,
+    },
     Embedded(Mailbox, JoinHandle<()>),
     None,
 }
@@ -56,22 +58,22 @@ impl Link {
         let stopped = Arc::new(AtomicBool::new(false));
         let flag = StopFlag(Arc::clone(&stopped));
         std::thread::Builder::new().spawn(move || tail(&path, &sender, &stopped))?;
-        Ok(Self::Attached(flag))
+        Ok(Self::Attached { _tail: flag })
     }
 
     pub fn embed(settings: LiveSettings, store: Store, sender: Sender<Message>) -> Result<Self> {
         let (mailbox, inbox) = engine::mailbox();
         let (own_mailbox, publisher) = (mailbox.clone(), sender.clone());
         let subscriber = Box::new(move |publication: &Publication<'_>| {
-            _ = publisher.send(Message::Status(Box::new(publication.status.clone())))
+            _ = publisher.send(Message::Status(Box::new(publication.status.clone())));
         });
         let options =
             Options { mode: Mode::Watch, write_status: true, subscriber: Some(subscriber) };
         let thread = std::thread::Builder::new().spawn(move || {
             if let Err(error) = Engine::new(settings, store, (own_mailbox, inbox), options).run() {
-                let _ = sender
-                    .send(Message::Outcome(Err(format!("{error:#}"))))
-                    .and_then(|()| sender.send(Message::HandOver));
+                for message in [Message::Outcome(Err(format!("{error:#}"))), Message::HandOver] {
+                    let _ = sender.send(message);
+                }
             }
         })?;
         Ok(Self::Embedded(mailbox, thread))

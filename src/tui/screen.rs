@@ -43,7 +43,7 @@ impl Screen {
         let (stop, on_signal) = (SignalKind::from_raw(Signal::TSTP.as_raw()), sender.clone());
         let kinds = [&signals::STOPPING[..], &[stop, SignalKind::quit()]].concat();
         signals::on(&kinds, move |kind| {
-            _ = on_signal.send(if kind == stop { Message::Suspend } else { Message::Quit })
+            _ = on_signal.send(if kind == stop { Message::Suspend } else { Message::Quit });
         })?;
 
         let (read_next, may_read) = mpsc::channel();

@@ -156,13 +156,13 @@ fn templates_take_the_placeholders_and_refuse_others() {
         "--yes",
         "--message-agents",
         "--stop-message",
-        "{pct} {minutes} {sessionId}\n{cwd}.",
+        "{pct} {minutes} {sessionId}\n{cwd} end",
     ];
     let (text, _) = sent_by(&home, &mut inbox, &args);
     assert_eq!(
         text,
         format!(
-            "[agent-watchdog] 78 60 {} {}.",
+            "[agent-watchdog] 78 60 {} {} end",
             inbox.transcript.id,
             inbox.transcript.cwd.display()
         )

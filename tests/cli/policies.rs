@@ -99,7 +99,9 @@ fn a_changed_workstream_file_gets_a_checkpoint_and_a_reply_can_park_the_policy()
     home.configure(&json!({"policies": [policy], "message-agents": true, "interval": "50ms"}));
     home.ok(&["policies", "pause", "going"]);
     let _daemon = home.daemon(&[]);
-    home.heartbeats(2);
+    home.published("the first decision", |status| {
+        status["policies"][0]["reason"] == "it is paused"
+    });
     home.write("plan.md", "two\n");
     home.heartbeats(4);
     assert_has(home.ok(&["policies"]), "it is paused");

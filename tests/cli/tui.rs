@@ -26,7 +26,7 @@ fn it_attaches_to_a_daemon_keeps_its_sessions_when_it_dies_and_takes_over() {
     let daemon = home.daemon(&[]);
     let mut tui = Pty::run(&home, &["tui"]);
     tui.sees("attached daemon running").sees(" 25% ").press("i").sees("reply  Done.").press("q");
-    assert_eq!(Pty::run(&home, &["tui", "--embedded"]).sees("leave out --embedded").exit_code(), 1);
+    assert_eq!(Pty::run(&home, &["tui", "--embedded"]).sees("another engine").exit_code(), 1);
     daemon.stop(Signal::KILL);
     transcript.turn(120_000);
     tui.sees("daemon not running")
@@ -126,7 +126,7 @@ fn an_open_tui_holds_a_message_for_its_yes_even_across_a_restart_of_the_daemon()
     assert_eq!(inbox.take(310_000), None);
     tui.press("y");
     assert_has(inbox.expect(310_000), "Save a handoff");
-    tui.sees("sent handoff message");
+    tui.press("2").sees("sent handoff message");
 }
 
 #[test]

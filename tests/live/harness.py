@@ -17,7 +17,7 @@ from bench import Bench  # noqa: E402
 
 BINARY = Path(os.environ.get("CARGO_TARGET_DIR") or REPO / "target").resolve() / "debug/agent-watchdog"
 MARKER = "[agent-watchdog]"
-PATIENCE = 90
+PATIENCE = int(os.environ.get("LIVE_PATIENCE", 90))
 
 
 def read_json(path, default=None):
@@ -39,6 +39,7 @@ class LiveTest(unittest.TestCase):
         self.bench = Bench(self.root)
         self.home = self.bench.home
         self.names = []
+        self.status_path = self.home / ".local/state/agent-watchdog/status.json"
         notifier = self.root / "bin/notify-send"
         notifier.write_text('#!/bin/sh\nprintf "%s\\n" "$4" >>"$HOME/desktop.log"\n')
         notifier.chmod(0o755)
@@ -63,10 +64,15 @@ class LiveTest(unittest.TestCase):
             self.sees(name, until)
 
     def paste(self, name, text):
-        before = self.screen(name).count(text)
+        def shows():
+            """In the input box or below it, where a shell's prompt is. Wrapping aside."""
+            rows = self.screen(name).splitlines()
+            rules = [at for at, row in enumerate(rows) if row.startswith("──")]
+            return "".join(text.split()) in "".join("".join(rows[rules[-2] if rules[1:] else 0 :]).split())
+
         self.tmux("set-buffer", "-b", "typed", "--", text)
         self.tmux("paste-buffer", "-dp", "-b", "typed", "-t", f"lab:{name}")
-        self.until(f"{text!r} in {name}'s box", lambda: self.screen(name).count(text) > before)
+        self.until(f"{text!r} in {name}'s box", shows)
 
     def keys(self, name, *keys):
         self.tmux("send-keys", "-t", f"lab:{name}", *keys)
@@ -142,9 +148,12 @@ class LiveTest(unittest.TestCase):
 
         return self.until(f"{name} to be {expected}", found)
 
-    def daemon(self, *flags):
+    def daemon(self, *flags, under=()):
+        """`under` is a command that sets something up and then becomes the daemon."""
+        if "--status-file" in flags:
+            self.status_path = self.home / flags[flags.index("--status-file") + 1]
         with open(self.home / "daemon.log", "a") as log:
-            command = [BINARY, "watch", "--interval", "1s", *flags]
+            command = [*under, BINARY, "watch", "--interval", "1s", *flags]
             daemon = subprocess.Popen(command, env=self.bench.env(), cwd=self.home, stdout=log, stderr=log)
         self.addCleanup(self.stop, daemon)
         self.published("the daemon's first status", lambda status: status["daemonPid"] == daemon.pid)
@@ -155,7 +164,7 @@ class LiveTest(unittest.TestCase):
         daemon.wait()
 
     def status_file(self):
-        return read_json(self.home / ".local/state/agent-watchdog/status.json")
+        return read_json(self.status_path)
 
     def published(self, what, test):
         return self.until(what, lambda: (status := self.status_file()) and test(status) and status)

@@ -134,7 +134,7 @@ class NothingIsTyped(DeliveryTest):
 
     def test_a_suggestion_is_no_draft_and_a_draft_survives_the_inbox(self):
         self.start("ghost", prompts=FULL)
-        self.say("ghost", "fail +error=400", "Send a message to try again")
+        self.say("ghost", "fail +error=529", "Send a message to try again")
         self.start("drafts", prompts=FULL)
         self.paste("drafts", "half a thought")
         self.daemon(*ASK)
@@ -144,7 +144,12 @@ class NothingIsTyped(DeliveryTest):
 
     def test_a_box_that_is_not_the_sessions_own_is_left_alone(self):
         self.start("one", prompts=["split +subagents=1 +sleep=60"])
-        for key, shows in (("Down", "to select"), ("Down", "enter to view"), ("Enter", "Message @"), ("Escape", "to stop")):
+        for key, shows in (
+            ("Down", "to select"),
+            ("Down", "enter to view"),
+            ("Enter", "Message @"),
+            ("Escape", "to stop"),
+        ):
             self.keys("one", key)
             self.sees("one", shows)
             self.assertIn("not on the screen", self.watchdog("send", "one", "hi", "--yes", *TYPE, code=1))
@@ -154,7 +159,7 @@ class OddFolders(DeliveryTest):
     via = "tmux pane"
 
     def test_a_folders_name_changes_nothing_but_the_text(self):
-        folder = self.home / "code/it's \"a\" \\n @notes.md ; $(id) #(id) \x1b[31m;"
+        folder = self.home / 'code/it\'s "a" \\n @notes.md ; $(id) #(id) \x1b[31m;'
         folder.mkdir(parents=True)
         (folder / "notes.md").write_text("private notes")
         # tmux cannot be told to start there, so the shell goes there by itself.
@@ -169,7 +174,7 @@ class OddFolders(DeliveryTest):
         self.say("odd", "hello", "done-1")
         self.assertIn(self.via, self.watchdog("send", self.session("odd")["shortId"], "--handoff", "--yes", *TYPE))
         [prompt] = self.until("the prompt", self.prompts)
-        self.assertIn("it's \"a\" \\n ＠notes.md ; $(id) #(id) ; with its branch", prompt)
+        self.assertIn('it\'s "a" \\n ＠notes.md ; $(id) #(id) ; with its branch', prompt)
         self.assertTrue(prompt.endswith("first)."))
         self.assertNotIn("private notes", "".join(p.read_text() for p in self.home.glob(".claude/projects/*/*.jsonl")))
 
@@ -225,7 +230,7 @@ class Crashes(DeliveryTest):
         wrapper.write_text(
             '#!/bin/bash\ncase "$*" in *-N*capture-pane*|*-N*paste-buffer*|*-N*send-keys*) ;;\n'
             '*) exec /usr/bin/tmux "$@";; esac\n'
-            'left=$(($(cat ~/fuse) - 1)); echo $left >~/fuse\n[ $left = 0 ] && kill -9 $PPID && exit 1\n'
+            "left=$(($(cat ~/fuse) - 1)); echo $left >~/fuse\n[ $left = 0 ] && kill -9 $PPID && exit 1\n"
             '/usr/bin/tmux "$@"; code=$?; left=$((left - 1)); echo $left >~/fuse\n'
             "[ $left = 0 ] && kill -9 $PPID\nexit $code\n"
         )

@@ -33,7 +33,9 @@ class Insight(LiveTest):
         self.until("the hook", lambda: log.exists() and log.read_text().endswith("\n"))
         self.heartbeats()
         [call] = map(json.loads, log.read_text().splitlines())
-        self.assertEqual((call["transition"]["to"], call["session"]["lifecycleDetail"]), ("needsInput", "permission prompt"))
+        self.assertEqual(
+            (call["transition"]["to"], call["session"]["lifecycleDetail"]), ("needsInput", "permission prompt")
+        )
         self.assertEqual(self.notified(), ["Looping: shop", "Stalled: shop"])
         self.stop(daemon)
 
@@ -48,7 +50,7 @@ class Insight(LiveTest):
         self.sees("replay", "every control is off")
 
     def test_the_tap_keeps_the_users_status_line_and_follows_a_rewind(self):
-        own = {"type": "command", "command": "grep -q session_id && echo \"it's mine\" # a comment", "padding": 1}
+        own = {"type": "command", "command": 'grep -q session_id && echo "it\'s mine" # a comment', "padding": 1}
         self.claude_settings(statusLine=own)
         self.watchdog("integrate", "claude")
         self.start("shop", prompts=["one +tokens=50000", "two +tokens=200000"])
@@ -70,7 +72,12 @@ class Policies(LiveTest):
         self.start("rests")
         self.start("works")
         self.say("works", "slow +sleep=120")
-        pool = {"when": "pool-ready", "pool": {"path": "~/queue", "status": ["ready"]}, "idle-for": "1s", "scan-every": "1s"}
+        pool = {
+            "when": "pool-ready",
+            "pool": {"path": "~/queue", "status": ["ready"]},
+            "idle-for": "1s",
+            "scan-every": "1s",
+        }
         policies = [pool | {"name": name, "cwd": [f"~/code/{name}"]} for name in ("rests", "works")]
         self.watchdog("config", "set", "policies", json.dumps(policies))
         daemon = self.daemon("--message-agents")

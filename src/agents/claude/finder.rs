@@ -7,8 +7,8 @@ use super::children::{Children, Parent};
 use super::claims::{self, Claim, Claims};
 use super::preferences::{self, Preferences};
 use super::registry::Registry;
-use super::summary::{LONG_CACHE, Reader, Summary, Turn};
-use super::{lifecycle, slug, tap, window};
+use super::summary::{Reader, Summary, Turn};
+use super::{cache, lifecycle, slug, tap, window};
 use crate::agents::scan::Scan;
 use crate::agents::{Finder, Look, State, carry_over, ledger};
 use crate::model::observed::{Abilities, Channel, Facts, HookRecord, Observed, Process, ProcessId};
@@ -345,13 +345,13 @@ fn measure(
         overhead,
     };
     window::resolve(&evidence, look.settings).apply(session);
-    if let Some((lifetime, expires_at)) = summary.cache() {
+    if let Some((lifetime, expires_at)) = summary.cache.countdown() {
         (session.cache_ttl_ms, session.cache_expires_at) =
             (Some(lifetime.as_millis() as u64), Some(expires_at));
         session.cold_cache_cost_usd = ledger::cold_cache_cost(
             &reply.model,
             reply.tokens,
-            lifetime == LONG_CACHE,
+            lifetime == cache::LONG,
             look.settings,
         );
     }

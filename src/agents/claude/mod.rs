@@ -1,5 +1,6 @@
 //! Claude Code.
 
+mod cache;
 mod children;
 mod claims;
 pub mod demo;

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use memchr::memmem::Finder;
 
+use super::cache::Cache;
 use super::record::{self, Attachment, Compaction, Message, Origin, Record, Usage};
 use crate::agents::ledger::{Charge, Ledger};
 use crate::agents::trail::{Trail, digest};
@@ -14,9 +14,6 @@ use crate::model::time::Timestamp;
 use crate::model::{MARKER, PARK, text};
 use crate::system::follow::Fold;
 use crate::system::json::Lazy;
-
-pub const SHORT_CACHE: Duration = Duration::from_mins(5);
-pub const LONG_CACHE: Duration = Duration::from_hours(1);
 
 /// Whose file is being read.
 #[derive(Clone, Copy)]
@@ -51,7 +48,7 @@ pub struct Summary {
     pub cleared_at: Option<Timestamp>,
     /// Digests of the ids of the calls that started subagents.
     pub spawn_calls: HashSet<u64>,
-    cache: Cache,
+    pub cache: Cache,
     replies: u32,
     selected_model: Option<String>,
     /// Tokens of conversation, by estimate, since the start or the last compaction.
@@ -61,7 +58,6 @@ pub struct Summary {
 #[derive(Debug, PartialEq)]
 pub struct Reply {
     id: Option<u64>,
-    pub at: Option<Timestamp>,
     pub model: String,
     /// It was asked for as `<model>[1m]`.
     pub extended: bool,
@@ -91,29 +87,12 @@ pub enum Turn {
     Failed(String),
 }
 
-#[derive(Debug, Default)]
-struct Cache {
-    lifetime: Option<Duration>,
-    /// The last reply read or wrote the cache, and nothing has voided it since.
-    in_use: bool,
-    /// When the request that the last reply answered began.
-    touched_at: Option<Timestamp>,
-    /// The latest line that may have begun a request that has no reply yet.
-    asked_at: Option<Timestamp>,
-}
-
 impl Summary {
     pub fn tokens(&self) -> Option<u64> {
         self.compacted.map_or_else(
             || self.reply.as_ref().map(|reply| reply.tokens),
             |compacted| compacted.estimate,
         )
-    }
-
-    /// The cache's lifetime and expiry, while there is one.
-    pub fn cache(&self) -> Option<(Duration, Timestamp)> {
-        let lifetime = self.cache.lifetime.filter(|_| self.cache.in_use)?;
-        Some((lifetime, self.cache.touched_at? + lifetime))
     }
 
     /// It was used and then closed while this process ran, which a resumed session was not.
@@ -130,22 +109,6 @@ impl Summary {
                 self.trail.turns.finished_at = at;
             }
             (self.turn, self.turn_since) = (turn, at);
-        }
-    }
-
-    /// Lines are not in time order: a request can be written after its own reply.
-    fn may_have_asked(&mut self, at: Option<Timestamp>) {
-        if self.reply.as_ref().is_some_and(|reply| at <= reply.at) && self.cache.asked_at.is_none()
-        {
-            let only_guessed =
-                self.cache.touched_at == self.reply.as_ref().and_then(|reply| reply.at);
-            self.cache.touched_at = if only_guessed {
-                at.or(self.cache.touched_at)
-            } else {
-                self.cache.touched_at.max(at)
-            };
-        } else {
-            self.cache.asked_at = self.cache.asked_at.max(at);
         }
     }
 
@@ -255,11 +218,7 @@ impl Summary {
         at: Option<Timestamp>,
     ) {
         let (id, context, tokens) = (reply_id(message), usage.context(), usage.tokens());
-        if tokens.short_write + tokens.long_write > 0 {
-            self.cache.lifetime =
-                Some(if tokens.short_write > 0 { SHORT_CACHE } else { LONG_CACHE });
-        }
-        self.cache.in_use = tokens.prompt() > tokens.input;
+        self.cache.billed(tokens);
         if let Some(same) = self.reply.as_mut().filter(|last| id.is_some() && last.id == id) {
             same.tokens = context;
         } else {
@@ -285,11 +244,9 @@ impl Summary {
                     after_compaction,
                 });
             }
-            self.cache.touched_at =
-                self.cache.asked_at.take().filter(|asked| at.is_none_or(|at| *asked <= at)).or(at);
+            self.cache.answered(at);
             self.reply = Some(Reply {
                 id,
-                at,
                 model,
                 extended,
                 effort: record.effort.string(),
@@ -342,14 +299,14 @@ impl Summary {
             // A prompt begins a new turn even if Esc left the last one open.
             self.set_turn(Turn::None, at);
         }
-        self.may_have_asked(at);
+        self.cache.may_have_asked(at);
         self.set_turn(Turn::Open, at);
     }
 
     fn local_command(&mut self, said: &str, at: Option<Timestamp>) {
         let output = said.strip_prefix("<local-command-stdout>").unwrap_or_default();
         if output.starts_with("Set model to") || output.starts_with("Set effort level to") {
-            self.cache.in_use = false;
+            self.cache.void();
         } else if said.starts_with("<command-name>/clear<") && self.turn == Turn::None {
             self.cleared_at = at;
         }
@@ -373,14 +330,15 @@ impl Summary {
                     .map(u64::from);
                 (self.compacted, self.spoken) =
                     (Some(Compacted { estimate }), estimate.unwrap_or_default());
-                (self.cache.in_use, self.opening) = (false, None);
+                self.opening = None;
+                self.cache.void();
                 self.trail.compacted(at);
                 if let Some(estimate) = estimate {
                     self.trail.context(at, estimate);
                 }
             }
             // A recap is a request on the same cache, though it leaves no usage.
-            "away_summary" => self.cache.touched_at = self.cache.touched_at.max(at),
+            "away_summary" => self.cache.refreshed(at),
             "local_command" => self.local_command(&record.content.text().unwrap_or_default(), at),
             _ => {}
         }
@@ -462,7 +420,7 @@ impl Fold for Summary {
                 self.attachment(&record, record.attachment.get().unwrap_or_default());
             }
             ("api-request", _) if record.query_source.name().starts_with("repl_main_thread") => {
-                self.may_have_asked(record.timestamp.time());
+                self.cache.may_have_asked(record.timestamp.time());
             }
             ("queue-operation", _) if record.operation.name() == "enqueue" => {
                 let queued = record.content.text().unwrap_or_default();
@@ -480,7 +438,7 @@ impl Fold for Summary {
 
     /// The reply before the last proves that the whole of the last, and its request, were seen.
     fn is_settled(&self) -> bool {
-        self.replies >= 2 && (self.cache.lifetime.is_some() || !self.cache.in_use)
+        self.replies >= 2 && self.cache.is_settled()
     }
 }
 

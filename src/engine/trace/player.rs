@@ -40,7 +40,7 @@ impl Player {
         Cursor::default().advance(&file, file.metadata()?.len(), |line| match (line, version) {
             (Line::Whole(line, _), None) => {
                 version =
-                    Some(serde_json::from_slice::<Header>(line).map_or(0, |header| header.version))
+                    Some(serde_json::from_slice::<Header>(line).map_or(0, |header| header.version));
             }
             (Line::Whole(line, _), Some(VERSION)) => frames.extend(
                 serde_json::from_slice::<Dated>(line).ok().map(|frame| (frame.at, line.into())),

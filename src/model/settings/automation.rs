@@ -113,7 +113,7 @@ pub struct Policy {
 
 /// The approved work, in words or in a file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, deny_unknown_fields, expecting = r#"must be a text, or {{"file": "PATH"}}"#)]
+#[serde(untagged, deny_unknown_fields, expecting = r#"must be a text, or {"file": "PATH"}"#)]
 pub enum Workstream {
     Text(String),
     File { file: PathBuf },

@@ -121,7 +121,8 @@ fn an_absent_or_ambiguous_owner_wakes_nobody() {
 
 #[test]
 fn the_evidence_picks_the_level_unless_one_is_pinned() {
-    let cases: [(fn(&mut World), &str); 5] = [
+    type Change = fn(&mut World);
+    let cases: [(Change, &str); 5] = [
         (looping, "refocus"),
         (
             |world| {
@@ -136,7 +137,7 @@ fn the_evidence_picks_the_level_unless_one_is_pinned() {
                 _ = world.surveys.insert(
                     "reviews".into(),
                     Survey { waiting: vec!["task-1.md".into()], workstream: 9 },
-                )
+                );
             },
             "checkpoint",
         ),

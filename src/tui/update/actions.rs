@@ -31,15 +31,16 @@ impl Update<'_> {
             }
             Action::Show(pane) => self.show(pane),
             Action::CyclePane(by) => {
-                self.show(Pane::ALL[(self.app.pane as usize + by) % Pane::ALL.len()])
+                self.show(Pane::ALL[(self.app.pane as usize + by) % Pane::ALL.len()]);
             }
             Action::Quit => self.effects.push(Effect::Quit),
             Action::Suspend => self.effects.push(Effect::Suspend),
             Action::Help => {
-                self.app.overlay = Some(Overlay::pager("Keys", pages::help(self.app), None))
+                self.app.overlay = Some(Overlay::pager("Keys", pages::help(self.app), None));
             }
             Action::Problems => {
-                self.app.overlay = Some(Overlay::pager("Problems", pages::problems(self.app), None))
+                self.app.overlay =
+                    Some(Overlay::pager("Problems", pages::problems(self.app), None));
             }
             Action::Policies => self.app.overlay = Some(Overlay::Policies { index: 0 }),
             Action::Log => self.open_page("Log".into(), Page::Log),
@@ -58,7 +59,7 @@ impl Update<'_> {
             }
             Action::Answer => self.answer_pending(),
             Action::Filter => {
-                self.app.overlay = Some(Overlay::Filter(text_field(self.filter()).into()))
+                self.app.overlay = Some(Overlay::Filter(text_field(self.filter()).into()));
             }
             Action::ClearFilter => {
                 self.filter().clear();
@@ -67,7 +68,7 @@ impl Update<'_> {
                 }
             }
             Action::Sort => {
-                self.app.sort = Sort::ALL[(self.app.sort as usize + 1) % Sort::ALL.len()]
+                self.app.sort = Sort::ALL[(self.app.sort as usize + 1) % Sort::ALL.len()];
             }
             Action::ShowEnded => self.app.show_ended ^= true,
             Action::NextNeedingYou => {
@@ -90,13 +91,13 @@ impl Update<'_> {
                     .app
                     .selected_event()
                     .and_then(|event| event.session_id.clone())
-                    .filter(|_| self.app.event_session.is_none())
+                    .filter(|_| self.app.event_session.is_none());
             }
             Action::FullText => {
                 self.app.overlay = self
                     .app
                     .selected_event()
-                    .map(|event| Overlay::pager("Event", pages::event(event), None))
+                    .map(|event| Overlay::pager("Event", pages::event(event), None));
             }
             Action::OpenInEditor if self.app.pane == Pane::Config => self.effects.extend(
                 self.app.status.config_file.as_ref().map(|file| Effect::Edit((&file.path).into())),
@@ -159,10 +160,10 @@ impl Update<'_> {
         match (self.app.overlay.as_mut(), action) {
             (Some(Overlay::Confirm(_)), _) => self.act_in_confirm(action),
             (Some(Overlay::Filter(_)), Action::Close) => {
-                (*self.filter(), self.app.overlay) = (String::new(), None)
+                (*self.filter(), self.app.overlay) = (String::new(), None);
             }
             (_, Action::Close) | (Some(Overlay::Filter(_)), Action::Submit) => {
-                self.app.overlay = None
+                self.app.overlay = None;
             }
             (Some(Overlay::Question { task, .. }), Action::Yes) => {
                 self.effects.push(task.clone().into());
@@ -187,7 +188,7 @@ impl Update<'_> {
                 self.confirm(order, false);
             }
             (Some(Overlay::Policies { index }), Action::Move(by)) => {
-                *index = moved(*index, by, policies.len())
+                *index = moved(*index, by, policies.len());
             }
             (Some(Overlay::Policies { index }), Action::Toggle) => {
                 let request = policies.get(*index).map(|policy| Request::Pause {
@@ -197,7 +198,7 @@ impl Update<'_> {
                 match self.app.engine_obstacle() {
                     Some(why) => self.toast(Err(why.into())),
                     None => {
-                        self.effects.extend(request.map(|request| Task::Request(request).into()))
+                        self.effects.extend(request.map(|request| Task::Request(request).into()));
                     }
                 }
             }
@@ -265,10 +266,10 @@ impl Update<'_> {
             }
             Action::Speed(true) => {
                 replay.speed =
-                    SPEEDS.into_iter().find(|speed| *speed > replay.speed).unwrap_or(replay.speed)
+                    SPEEDS.into_iter().find(|speed| *speed > replay.speed).unwrap_or(replay.speed);
             }
             Action::Speed(false) => {
-                replay.speed = SPEEDS.into_iter().rfind(|speed| *speed < replay.speed).unwrap_or(1)
+                replay.speed = SPEEDS.into_iter().rfind(|speed| *speed < replay.speed).unwrap_or(1);
             }
             _ if replay.player.is_at_end() && !replay.playing => {
                 replay.playing = true;

@@ -84,14 +84,14 @@ impl Update<'_> {
         let Some(confirm) = self.dialog() else { return };
         match (action, &confirm.order.deed) {
             (Action::Move(by), _) => {
-                confirm.scroll.update(|scroll| scroll.saturating_add_signed(by))
+                confirm.scroll.update(|scroll| scroll.saturating_add_signed(by));
             }
             (Action::EditText, _) => {
                 confirm.editor = confirm
                     .order
                     .text
                     .as_deref()
-                    .map(|text| text_field(text.trim_start_matches(MARKER).trim_start()))
+                    .map(|text| text_field(text.trim_start_matches(MARKER).trim_start()));
             }
             (Action::Submit, _) => {
                 let text = wording::sendable(

@@ -171,14 +171,14 @@ impl Update<'_> {
         let wheel = if mouse.kind == MouseEventKind::ScrollUp { -1 } else { 1 };
         match (mouse.kind, tab, row) {
             (MouseEventKind::ScrollUp | MouseEventKind::ScrollDown, ..) if over_document => {
-                self.scroll_document(wheel * 3)
+                self.scroll_document(wheel * 3);
             }
             (MouseEventKind::ScrollUp | MouseEventKind::ScrollDown, ..) => {
-                self.act(Action::Move(wheel))
+                self.act(Action::Move(wheel));
             }
             _ if self.app.overlay.is_some() => {}
             (MouseEventKind::Down(MouseButton::Left), Some(pane), _) => {
-                self.act(Action::Show(pane))
+                self.act(Action::Show(pane));
             }
             (MouseEventKind::Down(MouseButton::Left), _, Some(index)) => self.select(index),
             _ => {}

@@ -106,7 +106,7 @@ impl Update<'_> {
         let now_saved = self.saved_value(self.app.selected_setting());
         match (&mut self.app.overlay, outcome) {
             (Some(Overlay::Setting(editor)), Err(why)) => {
-                (editor.error, editor.was) = (Some(why), now_saved)
+                (editor.error, editor.was) = (Some(why), now_saved);
             }
             (overlay, outcome) => {
                 overlay.take_if(|overlay| matches!(overlay, Overlay::Setting(_)));

@@ -27,7 +27,7 @@ impl tui_markdown::StyleSheet for Markdown {
         PLAIN.underlined()
     }
 
-    fn heading_marker(&self, _: u8) -> &str {
+    fn heading_marker(&self, _: u8) -> &'static str {
         ""
     }
 

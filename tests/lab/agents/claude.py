@@ -43,7 +43,8 @@ def launch(bench, cwd, args):
             "hasCompletedOnboarding": True,
             "hasSeenAutoDefaultNudge": True,
             "customApiKeyResponses": {"approved": [KEY[-20:]], "rejected": []},
-            "projects": {str(cwd): {"hasTrustDialogAccepted": True}},
+            # The parent too: a session that is already running can write this file back without the new folder.
+            "projects": {str(folder): {"hasTrustDialogAccepted": True} for folder in (cwd, bench.home / "code")},
         },
     )
     seed(

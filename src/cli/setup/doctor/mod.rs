@@ -38,7 +38,12 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let published = daemon::check(&live, &mut findings);
     reach::check_problems(&observer.findings.problems, published.as_ref(), &mut findings);
     reach::check_terminals(&observer, published.as_ref(), &mut findings);
-    reach::check_notifications(host, &observer.terminals, &mut findings);
+    reach::check_notifications(
+        host,
+        &observer.terminals,
+        !settings.hooks.is_empty(),
+        &mut findings,
+    );
     if args.test_notification {
         reach::send_test(host, &observer.terminals, settings, &mut findings);
     }

@@ -80,9 +80,20 @@ pub fn check_terminals(observer: &Observer, daemon: Option<&Status>, findings: &
     }
 }
 
-pub fn check_notifications(host: &Host, terminals: &Terminals, findings: &mut Findings) {
+pub fn check_notifications(
+    host: &Host,
+    terminals: &Terminals,
+    has_hooks: bool,
+    findings: &mut Findings,
+) {
     let routes: Vec<String> = notifier::routes(host, terminals).iter().map(Route::name).collect();
-    if routes.is_empty() {
+    if routes.is_empty() && has_hooks {
+        findings.note(
+            Area::Notifications,
+            "no notifier is installed, so only your hooks tell you of alerts",
+            notifier::FIX,
+        );
+    } else if routes.is_empty() {
         findings.fault(Area::Notifications, "no notifier is installed", notifier::FIX);
     } else {
         let routes = routes.join(", then ");

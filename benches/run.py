@@ -1,0 +1,229 @@
+#!/usr/bin/env python3
+"""Measures agent-watchdog beside abtop and ccusage on a synthetic home, and prints a Markdown table.
+
+Needs Linux, root, tmux, cargo and npm. It builds the release binary, installs the peers into $BENCH_CACHE, and measures
+in pid and network namespaces of its own, with a scratch HOME. It exits 1 if a target is missed.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+REPO = Path(__file__).resolve().parents[1]
+BINARY = str(REPO / "target/release/agent-watchdog")
+CACHE = Path(os.environ.get("BENCH_CACHE") or Path.home() / ".cache/agent-watchdog-bench")
+ABTOP = str(CACHE / "bin/abtop")
+KINDS = {
+    "input": ("inputTokens", "inputTokens"),
+    "output": ("outputTokens", "outputTokens"),
+    "cache_read": ("cacheReadTokens", "cacheReadTokens"),
+    "cache_creation": ("cacheWriteTokens", "cacheCreationTokens"),
+}
+missed: list[str] = []
+
+
+def report(measure: str, result: str, target: str = "", met: bool = True) -> None:
+    missed.extend([] if met else [measure])
+    print(f"| {measure} | {result} | {target}{'' if met else ' (**missed**)'} |", flush=True)
+
+
+@dataclass
+class Home:
+    path: Path
+
+    @property
+    def env(self) -> dict[str, str]:
+        home = str(self.path)
+        return {"HOME": home, "TMUX_TMPDIR": home, "PATH": os.environ["PATH"], "LANG": "C.UTF-8", "TERM": "xterm-256color"}
+
+    @property
+    def active(self) -> list[dict[str, Any]]:
+        return json.loads((self.path / "truth.json").read_text())["active"]
+
+    def run(self, *command: str) -> str:
+        return subprocess.check_output(command, env=self.env, text=True)
+
+    def generate(self, verb: str, *options: str) -> None:
+        self.run(sys.executable, str(REPO / "benches/gen_home.py"), verb, "--home", str(self.path), *options)
+
+    def cpu(self, *command: str, runs: int) -> tuple[float, float]:
+        """The median CPU time in ms, children included, and the peak RSS in MiB."""
+        usages = []
+        for _ in range(runs + 1):
+            child = subprocess.Popen(command, env=self.env, stdout=subprocess.DEVNULL)
+            usages.append(os.wait4(child.pid, 0)[2])
+        return statistics.median(u.ru_utime + u.ru_stime for u in usages[1:]) * 1e3, usages[-1].ru_maxrss / 1024
+
+    def status(self) -> dict[str, Any]:
+        path = self.path / ".local/state/agent-watchdog/status.json"
+        return json.loads(path.read_bytes()) if path.exists() else {"sessions": []}
+
+
+@contextmanager
+def scratch_home(*options: str) -> Iterator[Home]:
+    with tempfile.TemporaryDirectory(prefix="bench", dir="/tmp") as folder:
+        home = Home(Path(folder))
+        home.generate("gen", *options)
+        home.generate("live")
+        try:
+            yield home
+        finally:
+            home.run("tmux", "kill-server")
+
+
+def seconds_until(test: Callable[[], object]) -> float:
+    start = time.monotonic()
+    while not test():
+        if time.monotonic() - start > 60:
+            sys.exit("bench: timed out")
+        time.sleep(0.002)
+    return time.monotonic() - start
+
+
+def share_of_core(pid: int, during: Callable[[], object]) -> float:
+    """In percent, from the scheduler's count for the process and the ticks of the children that it has reaped."""
+
+    def used() -> float:
+        reaped = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[13:15]
+        return time.clock_gettime((~pid << 3) | 2) + sum(map(int, reaped)) / os.sysconf("SC_CLK_TCK")
+
+    before, start = used(), time.monotonic()
+    during()
+    return (used() - before) / (time.monotonic() - start) * 100
+
+
+def peak_mib(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+def one_shots(home: Home) -> float:
+    abtop, _ = home.cpu(ABTOP, "--json", runs=3)
+    report("`abtop --json`, CPU", f"{abtop:,.0f} ms")
+    ccusage = [str(CACHE / "node_modules/.bin/ccusage"), "session", "--json", "--offline"]
+    report("`ccusage session`, CPU (it reads old sessions too)", f"{home.cpu(*ccusage, runs=1)[0]:,.0f} ms")
+    report("`cat` of the live transcripts, CPU", f"{home.cpu('cat', *(s['path'] for s in home.active), runs=5)[0]:.0f} ms")
+    glance, _ = home.cpu(BINARY, "status", "--json", runs=21)
+    report("`status --json`, CPU", f"{glance:.1f} ms, 1/{abtop / glance:.0f} of abtop", "1/100", glance <= abtop / 100)
+    whole, _ = home.cpu(BINARY, "status", "--json", "--cost", runs=7)
+    report("`status --json --cost`, CPU", f"{whole:.0f} ms, 1/{abtop / whole:.1f} of abtop", "1/8", whole <= abtop / 8)
+
+    ours = {row["sessionId"]: row for row in json.loads(home.run(BINARY, "status", "--json", "--cost"))["sessions"]}
+    listed = json.loads(home.run(*ccusage))
+    theirs = {row.get("sessionId") or row["period"]: row for row in listed.get("sessions") or listed["session"]}
+    exact = sum(
+        ours[id := session["sessionId"]]["contextTokens"] == session["contextTokens"]
+        and all(ours[id]["usage"][a] == theirs[id][b] == session["tokens"][kind] for kind, (a, b) in KINDS.items())
+        for session in home.active
+    )
+    count = len(home.active)
+    report("Sessions whose totals equal ccusage's and the generator's", f"{exact} of {count}", "all", exact == count)
+    return glance
+
+
+def latencies(home: Home) -> list[float]:
+    session, waits = home.active[1], []
+    for nth in range(20):
+        tokens = 50_001 + nth
+        message = {"id": f"bench{nth}", "model": session["model"], "usage": {"input_tokens": tokens}}
+        with open(session["path"], "a") as transcript:
+            transcript.write(json.dumps({"type": "assistant", "message": message}) + "\n")
+        waits.append(seconds_until(lambda n=tokens: any(r["contextTokens"] == n for r in home.status()["sessions"])) * 1e3)
+        time.sleep(nth % 4 * 0.1)
+    return waits
+
+
+def daemon(home: Home, seconds: int) -> None:
+    home.generate("subagents", "--count", "5")
+    process = subprocess.Popen([BINARY, "watch"], env=home.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    seconds_until(lambda: (rows := home.status()["sessions"]) and all(row["usage"] for row in rows))
+    time.sleep(3)
+    rest = share_of_core(process.pid, lambda: time.sleep(seconds))
+    report("Daemon at rest, 20 sessions and 100 subagents", f"{rest:.2f}% of a core", "0.2%", rest <= 0.2)
+    tui(home, "attached", seconds // 2)
+    busy = share_of_core(process.pid, lambda: home.generate("append", "--seconds", str(seconds)))
+    report("Daemon with 5 sessions writing", f"{busy:.2f}% of a core", "1%", busy <= 1)
+    peak = peak_mib(process.pid)
+    report("Daemon's peak memory", f"{peak:.1f} MiB", "16 MiB", peak <= 16)
+    time.sleep(3)
+    waits = latencies(home)
+    result = f"{statistics.median(waits):.0f} ms median, {max(waits):.0f} ms worst of {len(waits)}"
+    report("From a reply to `status.json`", result, "250 ms", max(waits) <= 250)
+    process.terminate()
+    process.wait()
+    tui(home, "embedded", seconds)
+
+
+def tui(home: Home, mode: str, seconds: int) -> None:
+    terminal, its_end = os.openpty()
+    subprocess.run(["stty", "cols", "160", "rows", "45"], stdin=its_end, check=True)
+    start = time.monotonic()
+    process = subprocess.Popen([BINARY, "tui"], env=home.env, stdin=its_end, stdout=its_end)
+    shown = b""
+    while b"proj0" not in shown:
+        shown += os.read(terminal, 65536)
+    first = (time.monotonic() - start) * 1e3
+    reader = subprocess.Popen(["cat"], stdin=terminal, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    report(f"TUI, {mode}: first rows", f"{first:.0f} ms", "100 ms", first <= 100)
+    time.sleep(4)
+    rest = share_of_core(process.pid, lambda: time.sleep(seconds))
+    report(f"TUI, {mode}: at rest", f"{rest:.2f}% of a core", "0.5%", rest <= 0.5)
+    for child in (process, reader):
+        child.terminate()
+        child.wait()
+
+
+def scaling() -> None:
+    def times(active: int, megabytes: int, old: int) -> list[float]:
+        options = ["--active", str(active), "--active-mb", str(megabytes), "--old", str(old), "--old-mb", str(old / 100)]
+        with scratch_home(*options) as home:
+            return [home.cpu(BINARY, "status", "--json", *cost, runs=11)[0] for cost in ([], ["--cost"])]
+
+    base = times(20, 2, 1000)
+    for name, grown, limits in (
+        ("the live sessions", times(200, 2, 1000), (10, 10)),
+        ("the transcripts' size", times(20, 20, 1000), (1.25, 10)),
+        ("the old transcripts", times(20, 2, 10000), (10, 10)),
+    ):
+        glance, whole = (after / before for after, before in zip(grown, base, strict=True))
+        result, target = f"`status` ×{glance:.1f}, `--cost` ×{whole:.1f}", "flat, linear" if limits[0] < 10 else "linear"
+        report(f"Ten times {name}", result, target, glance <= limits[0] and whole <= limits[1])
+
+
+def prepare() -> None:
+    subprocess.run(["cargo", "build", "--release", "--locked"], cwd=REPO, check=True)
+    if not shutil.which(ABTOP):
+        subprocess.run(["cargo", "install", "--locked", "--root", CACHE, "abtop", "--version", "0.5.5"], check=True)
+    if not (CACHE / "node_modules/.bin/ccusage").exists():
+        install = ["npm", "install", "--prefix", CACHE, "--ignore-scripts", "ccusage@20.0.24"]
+        subprocess.run(install, check=True, stdout=sys.stderr)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=int, default=60, help="how long each share of a core is measured over")
+    parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if not args.inside:
+        prepare()
+        os.execvp("unshare", ["unshare", "-npf", "--mount-proc", sys.executable, *sys.argv, "--inside"])
+    print("| Measure | Result | Target |\n| --- | --- | --- |")
+    with scratch_home() as home:
+        one_shots(home)
+        daemon(home, args.seconds)
+    scaling()
+    sys.exit(1 if missed else 0)
+
+
+if __name__ == "__main__":
+    main()
