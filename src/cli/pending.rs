@@ -12,6 +12,7 @@ use crate::engine::{client, store};
 use crate::model::observed::Observed;
 use crate::model::request::{Deed, Order, Reply, Request};
 use crate::model::status::Pending;
+use crate::rules::sending;
 use crate::rules::{mail, orders};
 use crate::settings::reload::LiveSettings;
 
@@ -75,7 +76,7 @@ fn waiting(live: &LiveSettings, context: &Context) -> Result<(Vec<Pending>, bool
     }
     let settings = &live.current.settings;
     let mut state = store::read(&live.current.state_file)?.unwrap_or_default();
-    state.sessions.values_mut().for_each(|memory| mail::commit(&mut memory.mail));
+    state.sessions.values_mut().for_each(|memory| sending::commit(&mut memory.mail));
     let sessions = Observer::new(context.host(), settings, None).look(settings, Depth::GLANCE);
     let live_ones = sessions.iter().filter(|observed| !observed.session.is_ended());
     let of = |observed: &Observed| {

@@ -135,15 +135,15 @@ pub fn carry_out(
         let shown = describe(&preview, &order.deed, Output::detect(context.host()));
         if context.json { remark!("{shown}") } else { say!("{shown}") }
     }
-    if let Some(why) = &preview.refusal {
-        bail!("nothing was sent: {why}");
-    }
     if own.dry_run {
         return if context.json {
             print_json(&preview).map(|()| ExitCode::SUCCESS)
         } else {
             Ok(context.done("dry-run: nothing was sent"))
         };
+    }
+    if let Some(why) = &preview.refusal {
+        bail!("nothing was sent: {why}");
     }
     consent.obtain(if preview.text.is_some() { "Send it?" } else { "Interrupt it?" })?;
     let stays = order.after_turn && !context.json;

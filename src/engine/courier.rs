@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::observer::{Depth, Observer};
 use crate::agents::{self, Agent};
-use crate::model::observed::{Channel, Observed, Place, ProcessId};
+use crate::model::observed::{Channel, Facts, Observed, Place};
 use crate::model::request::{Errand, Route};
 use crate::model::screen::InputBox;
 use crate::model::settings::{Delivery, Settings};
@@ -25,8 +25,10 @@ pub struct Courier {
     observer: Observer,
     agent: &'static dyn Agent,
     session_id: String,
-    /// The process that the decision was about.
-    process: Option<ProcessId>,
+    /// What the engine knew when it decided, from the whole transcript.
+    decided_on: Facts,
+    /// Whether keys go to the inner of two panes that claim its tty. It is settled once.
+    goes_inside: Option<bool>,
     pub errand: Errand,
     delivery: Delivery,
 }
@@ -64,7 +66,8 @@ impl Courier {
         Self {
             observer: Observer::new(host, &settings, None),
             agent: agents::of(target.session.provider),
-            process: target.facts.process.map(|process| process.id),
+            decided_on: target.facts.clone(),
+            goes_inside: None,
             host: host.clone(),
             settings,
             session_id,
@@ -143,15 +146,40 @@ impl Courier {
     /// The screen is read last, so that it is the freshest fact of all.
     fn inspect(&mut self) -> Result<(Observed, Inspection), String> {
         let sessions = self.observer.look(&self.settings, Depth::GLANCE);
-        let target = sessions
+        let mut target = sessions
             .into_iter()
             .find(|observed| observed.session.session_id == self.session_id)
             .ok_or("the session is gone")?;
-        let process =
-            target.facts.process.map(|process| process.id).filter(|id| Some(*id) == self.process);
-        let same_program = process
-            .and_then(|id| Launch::of(id.pid, &[]))
-            .is_some_and(|launch| self.agent.is_own(&launch));
+        let facts = &mut target.facts;
+        // The end of a transcript may not show its permission mode.
+        facts.never_prompts = self.decided_on.never_prompts;
+        if let Channel::Closed(why) = &self.decided_on.channel {
+            facts.channel = Channel::Closed(why.clone());
+        }
+        if let (Some(outer), Some(inner)) = (&facts.place, &facts.inner_place) {
+            let goes_inside = self.goes_inside.unwrap_or_else(|| !self.show_the_same(outer, inner));
+            (self.goes_inside, facts.place) =
+                (Some(goes_inside), Some(if goes_inside { inner } else { outer }.clone()));
+        }
+        let variable = facts.place.as_ref().and_then(|place| self.terminal(place).place_variable());
+        let process = facts
+            .process
+            .map(|process| process.id)
+            .filter(|id| Some(*id) == self.decided_on.process.map(|process| process.id));
+        let launch = process.and_then(|id| Launch::of(id.pid, variable.as_slice()));
+        if let (Some(variable), Some(place), None) = (variable, &facts.place, &facts.key_obstacle) {
+            let told = launch.as_ref().and_then(|launch| launch.variables.get(variable));
+            let recorded = facts.recorded_place.as_ref().map(|recorded| &recorded.surface);
+            let vouched = told.or(recorded).is_some()
+                && [told, recorded]
+                    .into_iter()
+                    .flatten()
+                    .all(|surface| surface.eq_ignore_ascii_case(&place.surface));
+            facts.key_obstacle = (!vouched).then(|| {
+                format!("{} claims its tty, but is not where the agent was started", place.label())
+            });
+        }
+        let same_program = launch.is_some_and(|launch| self.agent.is_own(&launch));
         let mut inspection = Inspection {
             same_program,
             input: Err("it has no pane".into()),
@@ -168,6 +196,14 @@ impl Courier {
             inspection.input = screen.map(|screen| self.agent.read_box(&screen));
         }
         Ok((target, inspection))
+    }
+
+    fn show_the_same(&self, one: &Place, other: &Place) -> bool {
+        let shown = |place: &Place| {
+            let rows = self.terminal(place).read_screen(place).ok()?.rows;
+            Some(rows.iter().flat_map(|row| row.text.split_whitespace()).collect::<String>())
+        };
+        shown(one).is_some_and(|text| Some(text) == shown(other))
     }
 
     fn read_box(&self, place: &Place) -> Result<InputBox, Failure> {

@@ -17,6 +17,7 @@ use crate::model::state::{Mail, Receipt};
 use crate::model::status::MessageKind;
 use crate::model::time::Timestamp;
 use crate::rules::mail::{self, Due};
+use crate::rules::sending;
 use crate::rules::{Action, gate};
 
 /// A message that its screen holds back is tried again this much later each time, up to ten times it.
@@ -75,11 +76,10 @@ impl Engine {
         let due = &self.due;
         self.dispatch.held_back.retain(|id, _| due.iter().any(|due| due.id == *id));
         for Due { session_id, id, kind, text, delivery } in self.due.clone() {
-            let too_soon = self
-                .dispatch
-                .held_back
-                .get(&id)
-                .is_some_and(|(_, next)| self.mode.is_brief() || Instant::now() < *next);
+            let too_soon =
+                self.dispatch.held_back.get(&id).is_some_and(|(_, next)| {
+                    self.mode == super::Mode::Once || Instant::now() < *next
+                });
             if !too_soon && !self.dispatch.attempts.contains_key(&session_id) {
                 self.start(
                     &session_id,
@@ -155,6 +155,14 @@ impl Engine {
             ),
             Origin::Person(_, flag) => {
                 gate::switched_off(&self.settings.current.settings, *flag).map_or(Ok(()), Err)?;
+                let unseen =
+                    mail.sent.as_ref().is_some_and(|sent| sent.receipt == Receipt::Awaited);
+                if unseen
+                    && attempt.errand.text().is_some()
+                    && target.session.lifecycle != Lifecycle::Running
+                {
+                    return Err("the last message has not shown up in its transcript yet; try again in a few seconds".into());
+                }
                 // The courier reads only the ends of files; the engine may know of more.
                 gate::weigh(target, &attempt.errand, attempt.delivery, None).route?;
                 None
@@ -163,7 +171,8 @@ impl Engine {
         if attempt.errand.text().is_none() {
             return Ok(());
         }
-        mail.sending = Some(mail::about_to_send(target, attempt.kind, owed, via, Timestamp::now()));
+        mail.sending =
+            Some(sending::about_to_send(target, attempt.kind, owed, via, Timestamp::now()));
         if self.store.save() {
             Ok(())
         } else {
@@ -184,7 +193,7 @@ impl Engine {
         if matches!(outcome, Outcome::Skipped(_)) {
             mail.sending = None;
         }
-        mail::commit(mail);
+        sending::commit(mail);
         let mut trouble = |headline: &str, text: String| {
             mail.sent
                 .iter_mut()

@@ -37,10 +37,10 @@ use self::surveyor::Surveyor;
 use self::trace::Recorder;
 use crate::model::event::{Event, EventKind, EventLevel};
 use crate::model::observed::{Notification, Observed};
-use crate::model::state::Cause;
 use crate::model::status::{MAX_EVENTS, Pending, PolicyStatus, Problem, ProblemKind, Status};
 use crate::model::time::Timestamp;
 use crate::rules::mail::{self, Due};
+use crate::rules::sending;
 use crate::rules::{self, Action, Moment, Presence};
 use crate::settings::reload::{LiveSettings, Reload};
 use crate::system::files::MIB;
@@ -114,7 +114,7 @@ impl Engine {
         (mailbox, inbox): (Mailbox, Receiver<Input>),
         options: Options,
     ) -> Self {
-        store.state.sessions.values_mut().for_each(|memory| mail::commit(&mut memory.mail));
+        store.state.sessions.values_mut().for_each(|memory| sending::commit(&mut memory.mail));
         let waker = (!options.mode.is_brief()).then(|| mailbox.waker());
         let mut engine = Self {
             observer: Observer::new(
@@ -206,16 +206,9 @@ impl Engine {
                 rules::decide_one(id.as_deref(), &self.sessions, &mut self.store.state, moment)
             }
             Mode::Watch | Mode::Once => {
-                let owed: Vec<&Cause> = self
-                    .store
-                    .state
-                    .sessions
-                    .values()
-                    .flat_map(|memory| &memory.mail.owed)
-                    .map(|owed| &owed.cause)
-                    .collect();
+                let (sessions, state) = (&self.sessions, &self.store.state);
                 self.surveyor.refresh(&settings.policies, |policy| {
-                    owed.contains(&&Cause::Policy(policy.name.clone()))
+                    rules::policy::needs_fresh_survey(policy, sessions, state)
                 });
                 rules::decide(
                     &mut self.sessions,

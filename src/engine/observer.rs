@@ -42,6 +42,14 @@ impl Depth {
 /// An agent, its finder and its roots.
 type Watched = (&'static dyn Agent, Box<dyn Finder>, Vec<PathBuf>);
 
+/// How far the search for a live process's pane has got.
+#[derive(Clone, Copy, PartialEq)]
+enum Arrival {
+    Seen(Instant),
+    Asked(Instant),
+    Located,
+}
+
 pub struct Observer {
     host: Host,
     waker: Option<Waker>,
@@ -49,8 +57,7 @@ pub struct Observer {
     stores: Vec<Box<dyn Store>>,
     /// One for each terminal, so that one that hangs does not hide the other's panes.
     listings: Vec<Probe<Listing>>,
-    /// When each live process was first seen, and whether the terminals have been asked since.
-    arrivals: HashMap<ProcessId, (Instant, bool)>,
+    arrivals: HashMap<ProcessId, Arrival>,
     handoffs: HandoffFinder,
     looked_at: Option<Timestamp>,
     awake_since: Timestamp,
@@ -104,6 +111,8 @@ impl Observer {
         for observed in &mut sessions {
             observed.facts.place = self.place_of(&observed.facts);
             observed.facts.key_obstacle = self.key_obstacle(&observed.facts);
+            observed.facts.inner_place =
+                self.inner_place(&observed.facts).map(|pane| pane.place.clone());
             observed.facts.settled &= !self.is_locating(&observed.facts);
             observed.session.handoff = self.handoffs.find(observed);
             observed.session.warnings =
@@ -179,26 +188,40 @@ impl Observer {
         }
         let live =
             sessions.iter().filter_map(|observed| observed.facts.process).map(|process| process.id);
-        self.arrivals = live
-            .map(|id| {
-                (id, self.arrivals.get(&id).copied().unwrap_or_else(|| (Instant::now(), false)))
-            })
-            .collect();
-        if thorough || self.findings.wants_panes || self.arrivals.values().any(|(_, asked)| !asked)
+        let asking = self.listings.iter().any(Probe::is_asking);
+        let step = |known: Option<&Arrival>| match known
+            .copied()
+            .unwrap_or_else(|| Arrival::Seen(Instant::now()))
         {
-            // An answer that is already on its way may be from before they arrived.
-            let fresh = !self.listings.iter().any(Probe::is_asking);
-            self.arrivals
-                .values_mut()
-                .for_each(|(seen, asked)| *asked |= fresh || seen.elapsed() > LOCATING);
+            // An answer that is already on its way may be from before it arrived.
+            Arrival::Seen(at) if !asking || at.elapsed() > LOCATING => Arrival::Asked(at),
+            Arrival::Asked(at) if !asking || at.elapsed() > LOCATING => Arrival::Located,
+            waiting => waiting,
+        };
+        let arrivals: HashMap<ProcessId, Arrival> =
+            live.map(|id| (id, step(self.arrivals.get(&id)))).collect();
+        let newly_asked = arrivals.iter().any(|(id, now)| {
+            matches!(now, Arrival::Asked(_)) && self.arrivals.get(id) != Some(now)
+        });
+        self.arrivals = arrivals;
+        if thorough || newly_asked || self.findings.wants_panes {
             self.ask_terminals();
         }
     }
 
     pub fn is_locating(&self, facts: &Facts) -> bool {
-        let arrival = facts.process.and_then(|process| self.arrivals.get(&process.id));
-        arrival.is_some_and(|(seen, _)| seen.elapsed() < LOCATING)
-            && self.listings.iter().any(Probe::is_asking)
+        facts
+            .process
+            .and_then(|process| self.arrivals.get(&process.id))
+            .is_some_and(|arrival| *arrival != Arrival::Located)
+    }
+
+    /// A pane of another terminal on the same tty, which is then the one that really holds it.
+    fn inner_place(&self, facts: &Facts) -> Option<&Pane> {
+        let (outer, tty) = (facts.place.as_ref()?, facts.process?.tty?);
+        self.panes
+            .iter()
+            .find(|pane| pane.tty == Some(tty) && pane.place.terminal != outer.terminal)
     }
 
     fn key_obstacle(&self, facts: &Facts) -> Option<String> {
@@ -214,7 +237,7 @@ impl Observer {
             Some(pane) if pane.tty.is_none() || pane.tty != tty => {
                 Some(format!("{} is not known to be the agent's own terminal", place.label()))
             }
-            Some(pane) => pane.obstacle.map(str::to_owned),
+            Some(pane) => self.inner_place(facts).unwrap_or(pane).obstacle.map(str::to_owned),
         }
     }
 

@@ -16,6 +16,9 @@ use crate::terminals::{NewPane, Terminals};
 pub fn focus(observed: &Observed, terminals: &Terminals) -> Result<String> {
     let place = place(observed)?;
     terminals.of(place).focus(place)?;
+    if let Some(inner) = &observed.facts.inner_place {
+        terminals.of(inner).focus(inner)?;
+    }
     // With tmux inside cmux, the surface around the pane must come forward too.
     if let Some(outer) =
         observed.facts.recorded_place.as_ref().filter(|outer| outer.terminal != place.terminal)

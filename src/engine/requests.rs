@@ -11,7 +11,7 @@ use crate::model::state::{Cause, Consent};
 use crate::model::status::PolicyState;
 use crate::model::time::Timestamp;
 use crate::rules::orders::{self, Plan};
-use crate::rules::{Action, mail, wording};
+use crate::rules::{Action, gate, mail, wording};
 
 const MAX_QUEUED: usize = 20;
 
@@ -86,6 +86,7 @@ impl Engine {
             plan.errand,
             plan.delivery,
         );
+        let dry_run = self.settings.current.settings.dry_run.then(|| gate::DRY_RUN.to_owned());
         self.dispatch.worker.run(move || {
             let reply = courier.examine().map(|seen| {
                 let session = &seen.target.session;
@@ -98,7 +99,7 @@ impl Engine {
                 Reply::Preview(Preview {
                     target: session.label(),
                     state: format!("{}{detail}", session.lifecycle),
-                    refusal: route.clone().err().filter(|_| !plan.waits),
+                    refusal: dry_run.or(route.clone().err().filter(|_| !plan.waits)),
                     route: route.ok(),
                     checks: seen.verdict.checks,
                     text: courier.errand.text().map(str::to_owned),
@@ -110,6 +111,9 @@ impl Engine {
 
     /// Gives a pending message its yes, or adds a person's own to those that wait.
     fn queue(&mut self, target: &Observed, order: &Order, plan: &Plan) -> Result<String, String> {
+        // A yes is saved, and would be acted on by the next engine.
+        gate::switched_off(&self.settings.current.settings, order.message_agents)
+            .map_or(Ok(()), Err)?;
         let mail = self.mail(&order.session_id);
         let (id, outcome) = match &order.deed {
             Deed::Confirm { id } => (id.clone(), "confirmed; it goes as soon as its checks pass"),

@@ -14,7 +14,7 @@ use crate::model::request::Request;
 use crate::model::state::{Cause, Receipt};
 use crate::model::status::{Problem, ProblemKind};
 use crate::model::time::Timestamp;
-use crate::rules::mail;
+use crate::rules::sending;
 use crate::system::probe::Waker;
 
 /// The longest that a change goes unnoticed when no file event tells of it.
@@ -126,7 +126,7 @@ impl Engine {
 
     fn has_unfinished_business(&self) -> bool {
         let recent = |at: Timestamp| {
-            at >= self.started_at && Timestamp::now().since(at) <= mail::RECEIPT_WAIT + TICK
+            at >= self.started_at && Timestamp::now().since(at) <= sending::RECEIPT_WAIT + TICK
         };
         let followed = |id: &String| self.mode == Mode::Errand(Some(id.clone()));
         let mut mails = self
@@ -153,6 +153,8 @@ impl Engine {
         let Mode::Errand(Some(id)) = &self.mode else { return None };
         let fate = self.store.state.sessions.values_mut().find_map(|memory| {
             let mail = &mut memory.mail;
+            // A courier that was still at work when we were stopped may have sent it.
+            sending::commit(mail);
             if let Some(sent) = mail.sent.as_ref().filter(|sent| sent.owed_id.as_ref() == Some(id)) {
                 let unseen = format!("it went {} but has not shown up in the transcript; look at the agent's terminal", sent.via);
                 return Some(if sent.receipt == Receipt::Seen { Ok(format!("{} message delivered {}", sent.kind, sent.via)) } else { Err(unseen) });

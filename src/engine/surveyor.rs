@@ -41,14 +41,16 @@ struct Artifact {
 }
 
 impl Surveyor {
-    /// Reads what is due, and all that a waiting nudge rests on, so that it never goes on old evidence.
-    pub fn refresh(&mut self, policies: &[Policy], has_nudge_waiting: impl Fn(&Policy) -> bool) {
+    /// Reads for each policy whose `scan-every` has passed, or that cannot wait for it.
+    pub fn refresh(&mut self, policies: &[Policy], is_urgent: impl Fn(&Policy) -> bool) {
         self.scans.retain(|_, scan| policies.contains(&scan.policy));
         self.surveys.retain(|name, _| self.scans.contains_key(name));
         for policy in policies {
-            if self.scans.get(&policy.name).is_some_and(|scan| {
-                scan.at.elapsed() < policy.scan_every.0 && !has_nudge_waiting(policy)
-            }) {
+            if self
+                .scans
+                .get(&policy.name)
+                .is_some_and(|scan| scan.at.elapsed() < policy.scan_every.0 && !is_urgent(policy))
+            {
                 continue;
             }
             let mut known =

@@ -24,6 +24,9 @@ pub struct Facts {
     /// Why `process` may not be this session's one and only. Nothing is sent while this is set.
     pub doubt: Option<String>,
     pub place: Option<Place>,
+    /// A tmux pane on the tty that `place` claims. cmux takes a surface's tty on its shell's word,
+    /// and a shell inside tmux gives the pane's.
+    pub inner_place: Option<Place>,
     /// The place that a terminal's own session store names.
     pub recorded_place: Option<Place>,
     /// The agent's own folder, such as `~/.claude`.

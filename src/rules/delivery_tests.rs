@@ -54,7 +54,7 @@ impl World {
 
     fn record(&mut self, due: &mail::Due, minute: i64) {
         let owed = self.mail().owed.iter().find(|owed| owed.id == due.id).cloned();
-        self.mail().sending = Some(mail::about_to_send(
+        self.mail().sending = Some(sending::about_to_send(
             &self.observed,
             due.kind,
             owed.as_ref(),
@@ -67,7 +67,7 @@ impl World {
     pub fn deliver(&mut self, minute: i64) -> Option<mail::Due> {
         let due = self.decide(minute, Presence::default()).due.pop()?;
         self.record(&due, minute);
-        mail::commit(self.mail());
+        sending::commit(self.mail());
         (self.observed.facts.turns.marked_at, self.observed.facts.turns.marked_last) =
             (Some(at(minute)), true);
         Some(due)
@@ -84,7 +84,7 @@ impl World {
 
     pub fn restart(&mut self) {
         self.state = serde_json::from_str(&serde_json::to_string(&self.state).unwrap()).unwrap();
-        mail::commit(self.mail());
+        sending::commit(self.mail());
     }
 }
 

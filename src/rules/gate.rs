@@ -9,6 +9,7 @@ use crate::model::session::{Availability, Controls, Lifecycle, SubagentState};
 use crate::model::settings::{Delivery, Settings};
 
 pub const MESSAGING_OFF: &str = "messaging is off; turn it on with `agent-watchdog config set message-agents true`, or pass --message-agents";
+pub const DRY_RUN: &str = "this is a dry-run";
 /// Claude Code folds a longer text into a placeholder, and the box could no longer be checked.
 const MAX_TYPED: usize = 800;
 
@@ -247,7 +248,7 @@ pub fn switched_off(settings: &Settings, message_agents: Option<bool>) -> Option
     if !message_agents.unwrap_or(settings.message_agents) {
         return Some(MESSAGING_OFF);
     }
-    settings.dry_run.then_some("this is a dry-run")
+    settings.dry_run.then_some(DRY_RUN)
 }
 
 pub fn may_retry(target: &Observed) -> Result<(), String> {

@@ -1,9 +1,8 @@
-//! The messages that a session is owed: when one arises, waits, lapses, goes and is seen to arrive.
+//! The messages that a session is owed: when one arises, waits, lapses or is due.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::time::Duration;
 
-use super::{Action, Moment, alerts, gate, wording};
+use super::{Action, Moment, alerts, gate, sending, wording};
 use crate::model::event::EventKind;
 use crate::model::observed::Observed;
 use crate::model::request::Errand;
@@ -11,12 +10,10 @@ use crate::model::session::{Level, Lifecycle, WindowSource};
 use crate::model::settings::{
     self, CacheAction, Confirm, CriticalAction, Delivery, Settings, Template,
 };
-use crate::model::state::{Cause, Consent, HandoffRequest, Mail, Owed, Receipt, Sent};
+use crate::model::state::{Cause, Consent, Mail, Owed, Receipt};
 use crate::model::status::{MessageKind, Pending};
 use crate::model::time::Timestamp;
 
-/// How long a resting agent has to show a message in its transcript.
-pub const RECEIPT_WAIT: Duration = Duration::from_secs(20);
 const CONFIRMATION: &str = "your confirmation";
 const TURN_END: &str = "the turn to end";
 const GUARD: &str = "deferred until the next genuine user turn (wake-loop guard)";
@@ -39,7 +36,7 @@ pub fn review(
     moment: Moment<'_>,
     actions: &mut Vec<Action>,
 ) -> Option<Due> {
-    actions.extend(receipt(observed, mail, moment.now));
+    actions.extend(sending::receipt(observed, mail, moment.now));
     for cause in [Cause::Critical, Cause::Cache, Cause::Reminder] {
         let wanted = wanted(&cause, observed, mail, moment);
         match (mail.owed.iter_mut().find(|owed| owed.cause == cause), wanted) {
@@ -220,17 +217,12 @@ pub fn advance(
     actions: &mut Vec<Action>,
 ) -> Option<Due> {
     let Moment { settings, now, presence, .. } = moment;
-    let guarded = is_guarded(observed, mail, &mail.owed[at].cause);
+    let barred = bar(observed, mail, &mail.owed[at].cause);
     let busy = mail.sending.is_some()
         || mail.sent.as_ref().is_some_and(|sent| sent.receipt == Receipt::Awaited);
     let owed = &mut mail.owed[at];
-    let by_figures = matches!(owed.cause, Cause::Critical | Cause::Cache);
-    if by_figures && observed.session.window_source.is_some_and(WindowSource::is_guess) {
-        actions.extend(defer(observed, owed, GUESS, now));
-        return None;
-    }
-    if guarded {
-        actions.extend(defer(observed, owed, GUARD, now));
+    if let Some(why) = barred {
+        actions.extend(defer(observed, owed, why, now));
         return None;
     }
     let yes_in_advance = presence.away && owed.kind.asks_for_handoff();
@@ -276,6 +268,13 @@ pub fn advance(
         text,
         delivery,
     })
+}
+
+/// What holds an automatic message back whether or not anyone says yes.
+pub fn bar(observed: &Observed, mail: &Mail, cause: &Cause) -> Option<&'static str> {
+    let guessed = matches!(cause, Cause::Critical | Cause::Cache)
+        && observed.session.window_source.is_some_and(WindowSource::is_guess);
+    guessed.then_some(GUESS).or_else(|| is_guarded(observed, mail, cause).then_some(GUARD))
 }
 
 /// Notes why a message waits. Each reason is an event once.
@@ -351,62 +350,6 @@ pub fn pending(
     })
 }
 
-/// The record that must be on disk before anything is typed.
-pub fn about_to_send(
-    observed: &Observed,
-    kind: MessageKind,
-    owed: Option<&Owed>,
-    via: String,
-    now: Timestamp,
-) -> Sent {
-    let turns = &observed.facts.turns;
-    Sent {
-        at: now,
-        kind,
-        cause: owed.map_or(Cause::Person, |owed| owed.cause.clone()),
-        owed_id: owed.map(|owed| owed.id.clone()),
-        via,
-        human_at: turns.human_at,
-        marked_at: turns.marked_at,
-        handoff_then: observed.session.handoff.as_ref().map(|handoff| handoff.written_at),
-        receipt: Receipt::Awaited,
-    }
-}
-
-/// The message went, or may have. Either way it is never sent again.
-pub fn commit(mail: &mut Mail) {
-    let Some(sent) = mail.sending.take() else { return };
-    // Any request for a handoff or a stop does for the rules' own, until they re-arm.
-    let answers = |cause: &Cause| match cause {
-        Cause::Critical => {
-            sent.kind.asks_for_handoff() || (sent.kind == MessageKind::Stop && sent.cause == *cause)
-        }
-        Cause::Cache => sent.kind.asks_for_handoff(),
-        _ => false,
-    };
-    mail.settled.extend([Cause::Critical, Cause::Cache].into_iter().filter(|cause| {
-        answers(cause)
-            && (sent.cause == *cause || mail.owed.iter().any(|owed| owed.cause == *cause))
-    }));
-    mail.owed.retain(|owed| Some(&owed.id) != sent.owed_id.as_ref() && !answers(&owed.cause));
-    match (&sent.cause, &mut mail.request) {
-        (Cause::Reminder, Some(request)) => {
-            (request.reminders, request.last_at) = (request.reminders + 1, sent.at);
-        }
-        (cause, request) => {
-            let Sent { at, human_at, handoff_then, .. } = sent;
-            *request = sent.kind.asks_for_handoff().then(|| HandoffRequest {
-                cause: cause.clone(),
-                last_at: at,
-                reminders: 0,
-                human_at,
-                handoff_then,
-            });
-        }
-    }
-    mail.sent = Some(sent);
-}
-
 /// A no stands until the rule re-arms.
 pub fn reject(mail: &mut Mail, id: &str) -> Option<Owed> {
     let owed = mail.owed.extract_if(.., |owed| owed.id == id).next()?;
@@ -416,30 +359,4 @@ pub fn reject(mail: &mut Mail, id: &str) -> Option<Owed> {
         _ => _ = mail.settled.insert(owed.cause.clone()),
     }
     Some(owed)
-}
-
-/// A message is delivered only once the transcript shows it.
-pub fn receipt(observed: &Observed, mail: &mut Mail, now: Timestamp) -> Option<Action> {
-    let sent = mail.sent.as_mut().filter(|sent| sent.receipt != Receipt::Seen)?;
-    let Observed { session, facts } = observed;
-    if facts.turns.marked_at != sent.marked_at && facts.turns.marked_at.is_some() {
-        sent.receipt = Receipt::Seen;
-        let action = Action::record(
-            observed,
-            EventKind::MessageSent,
-            &format!("sent {} message {}", sent.kind, sent.via),
-            now,
-        );
-        return Some(Action { delivered: Some(sent.kind), ..action });
-    }
-    // A working agent may hold a message until its tool returns.
-    let resting = !matches!(session.lifecycle, Lifecycle::Running | Lifecycle::NeedsInput);
-    sent.at = sent.at.min(now);
-    let waited =
-        now.since(session.lifecycle_since.map_or(sent.at, |since| since.min(now).max(sent.at)));
-    (sent.receipt == Receipt::Awaited && resting && waited > RECEIPT_WAIT).then(|| {
-        sent.receipt = Receipt::Missing;
-        let what = format!("the {} message {} has not shown up in its transcript and will not be sent again; look at its terminal", sent.kind, sent.via);
-        Action::record(observed, EventKind::MessageUnconfirmed, &what, now).announced(observed, "Message not delivered")
-    })
 }

@@ -6,6 +6,7 @@ pub mod gate;
 pub mod mail;
 pub mod orders;
 pub mod policy;
+pub mod sending;
 mod transitions;
 pub mod warnings;
 pub mod wording;
@@ -19,7 +20,7 @@ use crate::model::event::{Event, EventKind};
 use crate::model::observed::{Notification, Observed};
 use crate::model::session::{Level, Transition};
 use crate::model::settings::Settings;
-use crate::model::state::SavedState;
+use crate::model::state::{Cause, SavedState};
 use crate::model::status::{MessageKind, PolicyStatus};
 use crate::model::text;
 use crate::model::time::Timestamp;
@@ -121,11 +122,18 @@ pub fn decide_one(
     for observed in sessions {
         let Some(memory) = state.sessions.get_mut(&observed.session.session_id) else { continue };
         let mail = &mut memory.mail;
-        actions.extend(mail::receipt(observed, mail, moment.now));
+        actions.extend(sending::receipt(observed, mail, moment.now));
         let Some(at) = mail.owed.iter().position(|owed| Some(owed.id.as_str()) == id) else {
             continue;
         };
-        match mail::holds(&mail.owed[at].cause, observed, mail, moment) {
+        let switched_on = moment.settings.message_agents || mail.owed[at].allowed_by_flag;
+        match mail::holds(&mail.owed[at].cause, observed, mail, moment)
+            .and(switched_on.then_some(()).ok_or("messaging was turned off"))
+        {
+            // Only an engine that runs the policy can tell whether its nudge still has a reason.
+            Ok(()) if matches!(mail.owed[at].cause, Cause::Policy(_)) => {
+                mail.owed[at].waiting_for = "an engine to weigh it again".into();
+            }
             Ok(()) => due.extend(mail::advance(observed, mail, at, moment, &mut actions)),
             Err(why) => mail::lapse(
                 observed,

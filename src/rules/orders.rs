@@ -48,6 +48,11 @@ pub fn plan(
                 .ok_or_else(|| no_longer_pending(id))?;
             mail::holds(&owed.cause, observed, mail, moment)
                 .map_err(|why| format!("that message has lapsed: {why}"))?;
+            if let Some(why) = mail::bar(observed, mail, &owed.cause) {
+                return Err(format!(
+                    "a yes would not let it go: {why}. You can still send your own"
+                ));
+            }
             waits = true;
             (owed.kind, mail::text_of(owed, observed, settings, now))
         }

@@ -147,6 +147,10 @@ impl Terminal for Cmux {
         Some(Box::new(HookStore::new(&self.host)))
     }
 
+    fn place_variable(&self) -> Option<&'static str> {
+        Some("CMUX_SURFACE_ID")
+    }
+
     fn focus(&self, place: &Place) -> Result<(), Failure> {
         self.run(&["focus-panel", "--panel", uuid(&place.surface)?]).map(drop)
     }

@@ -28,6 +28,11 @@ pub trait Terminal: Send + Sync {
         None
     }
 
+    /// For a terminal whose list of ttys can be wrong: the variable in which it tells each program its place.
+    fn place_variable(&self) -> Option<&'static str> {
+        None
+    }
+
     fn focus(&self, place: &Place) -> Result<(), Failure>;
 
     /// Its notifications reach someone who is looking elsewhere, so they come before the desktop's.

@@ -93,6 +93,8 @@ pub struct App {
     pub selections: [Selection; 4],
     pub layout: RefCell<Layout>,
     pub overlay: Option<Overlay>,
+    /// After a dialog has opened or closed by itself, no key counts until the keyboard has been still up to this time.
+    pub deaf_until: Option<Timestamp>,
     /// With the real time at which it goes.
     pub toast: Option<(Outcome, Timestamp)>,
     /// The yes in advance is given.

@@ -134,6 +134,12 @@ impl Effects {
         }
         let outcome = match task {
             Task::Upkeep => Ok(()),
+            Task::Resume(_) | Task::Request(Request::Perform(_)) | Task::Away(true)
+                if self.settings.origin.flags.get("dry-run") == Some(&true.into())
+                    || status.config.settings.dry_run =>
+            {
+                Err(anyhow!("{}, so nothing was done", crate::rules::gate::DRY_RUN))
+            }
             Task::Away(away) => away
                 .then(|| Sign::Away.show(&self.state_file))
                 .transpose()

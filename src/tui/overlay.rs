@@ -11,7 +11,6 @@ use super::keys::Scope;
 use super::message::{Page, Task};
 use crate::model::request::{Order, Preview};
 use crate::model::settings::{Control, Spec};
-use crate::model::time::Timestamp;
 
 pub enum Overlay {
     Confirm(Box<Confirm>),
@@ -41,8 +40,6 @@ pub struct Confirm {
     pub preview: Option<Result<Preview, String>>,
     pub asking: bool,
     pub editor: Option<TextArea<'static>>,
-    /// A dialog that opened by itself takes no key until the keyboard has been still up to this time.
-    pub deaf_until: Option<Timestamp>,
     pub scroll: Cell<usize>,
 }
 

@@ -397,6 +397,22 @@ fn it_does_not_open_over_typing_nor_twice_and_closes_when_its_message_lapses() {
 }
 
 #[test]
+fn typing_that_outlasts_its_dialog_is_not_taken_for_commands() {
+    let mut driver = Driver::showing(held());
+    driver
+        .previewed(None)
+        .wait(2_000)
+        .press("eand also ")
+        .send(Message::Status(status().into()))
+        .press("say why, quickly");
+    assert!(
+        driver.app.overlay.is_none()
+            && driver.tasks().is_empty()
+            && !driver.effects.contains(&Effect::Quit)
+    );
+}
+
+#[test]
 fn the_yes_in_advance_lasts_until_the_next_key() {
     let mut driver = Driver::after("a");
     assert!(driver.shows("Away"));

@@ -175,6 +175,7 @@ fn in_cmux(home: &Home, version: &str, extra: &str) -> (Transcript, Pty) {
     let mut command = portable_pty::CommandBuilder::new(home.path("claude"));
     command.args(["-c", "echo $$ $(/usr/bin/tty) ready; read line"]);
     command.env_clear();
+    command.env("CMUX_SURFACE_ID", SURFACE);
     let mut agent = Pty::start(command, pty::size(80, 24));
     let screen = agent.sees("ready").screen();
     let [pid, tty, ..] = screen.split_whitespace().collect::<Vec<_>>()[..] else {
@@ -215,6 +216,56 @@ fn a_newer_cmux_pastes_and_tells_a_suggestion_from_a_draft() {
     old.write("ghost", "");
     old.ok(&send);
     assert_eq!(typed(&old), [r"send [agent-watchdog] a\", "send nb", "send-key enter"]);
+}
+
+#[test]
+fn a_surface_that_wrongly_claims_the_agents_tty_gets_no_keys() {
+    let home = Home::new();
+    let _agent = in_cmux(&home, "0.64.22", "");
+    let crossed = home.read("bin/cmux").replace(SURFACE, &SURFACE.replace('7', "8"));
+    home.stand_in("cmux", crossed.splitn(4, '\n').last().unwrap());
+    assert_has(
+        home.fails(1, &["send", "shop", "hi", "--yes", "--message-agents"]),
+        "not where the agent was started",
+    );
+    assert!(typed(&home).is_empty());
+}
+
+#[test]
+fn with_no_engine_after_turn_outwaits_a_draft() {
+    let home = Home::new();
+    let (mut transcript, agent) = in_cmux(&home, "0.64.22", "");
+    let pid = agent.screen().split(' ').next().unwrap().parse::<u32>().unwrap();
+    let set = |transcript: &Transcript, status| {
+        transcript.register(&Running::named("claude"), json!({"pid": pid, "status": status}));
+    };
+    set(transcript.prompt("work"), "busy");
+    home.write("ghost", "a draft");
+    let mut waiting =
+        home.spawn(&["send", "shop", "hi", "--after-turn", "--yes", "--message-agents"]);
+    wait_until("it to be queued", || home.read("daemon.log").contains("this command waits"));
+    set(transcript.ago(1).reply(51_000, json!({})), "idle");
+    wait_until("the draft to hold it back", || home.ok(&["pending"]).contains("draft"));
+    home.write("ghost", "");
+    assert!(waiting.0.wait().unwrap().success(), "{}", home.read("daemon.log"));
+    assert_eq!(typed(&home), ["send [agent-watchdog] hi", "send-key enter"]);
+}
+
+#[test]
+fn a_yes_to_a_dry_run_is_not_kept_for_the_next_engine() {
+    let home = Home::new();
+    let mut inbox = Inbox::at(&home, 310_000);
+    home.configure(
+        &json!({"message-agents": true, "on-critical": ["handoff"], "confirm": "always"}),
+    );
+    let daemon = home.daemon(&["--dry-run"]);
+    let held = home.published("the held message", |status| status["pending"][0].is_object());
+    assert_has(
+        home.fails(1, &["pending", "confirm", held["pending"][0]["id"].as_str().unwrap()]),
+        "dry-run",
+    );
+    drop(daemon);
+    assert_eq!((home.once(&[]), inbox.take(310_000)), (vec![], None));
 }
 
 #[test]

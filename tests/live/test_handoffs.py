@@ -216,6 +216,15 @@ class CmuxHazards(DeliveryTest):
         self.say("outer", "hello", "done-1")
         self.say("outer", "grow +tokens=310000", "done-2")
         self.tmux("-L", "inner", "new-window", "cat")
+        # As cmux's shell integration can, have the surface claim the inner pane's tty.
+        outer, inner = self.pane("outer", "pane_tty"), self.tmux("-L", "inner", "display", "-pt", "%0", "#{pane_tty}")
+        self.assertEqual(self.sessions()[0]["terminal"], "tmux")
+        stand_in = self.root / "bin/cmux"
+        real = stand_in.resolve()
+        stand_in.unlink()
+        stand_in.write_text(f'#!/bin/bash\nset -o pipefail\n{real} "$@" | sed \'s|"{outer[5:]}"|"{inner[5:]}"|\'\n')
+        stand_in.chmod(0o755)
+        self.assertEqual(self.sessions()[0]["terminal"], "cmux")
         self.daemon(*TYPE)
         self.until("the receipt", lambda: any("tmux pane %0" in event for event in self.events("message-sent")))
         self.until("the prompt", self.prompts)

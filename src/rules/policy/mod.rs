@@ -96,6 +96,26 @@ pub fn review(
     statuses
 }
 
+/// A waiting nudge must not go on old evidence, and what an agent did before it parked is not news after.
+pub fn needs_fresh_survey(policy: &Policy, sessions: &[Observed], state: &SavedState) -> bool {
+    let Ok(owner) = owner(policy, sessions) else { return false };
+    let owed = state.sessions.get(&owner.session.session_id).is_some_and(|memory| {
+        memory
+            .mail
+            .owed
+            .iter()
+            .any(|owed| matches!(&owed.cause, Cause::Policy(name) if *name == policy.name))
+    });
+    let known =
+        state.policies.get(&policy.name).and_then(|memory| memory.baseline.as_ref()?.parked_at);
+    owed || owner
+        .facts
+        .turns
+        .parked
+        .as_ref()
+        .is_some_and(|(at, name)| name.eq_ignore_ascii_case(&policy.name) && Some(*at) != known)
+}
+
 fn owner<'a>(policy: &Policy, sessions: &'a [Observed]) -> Result<&'a Observed, String> {
     let mut matching: Vec<&Observed> =
         sessions.iter().filter(|observed| policy.is_owner(&observed.session)).collect();

@@ -10,7 +10,7 @@ use crate::tui::keys::Action;
 use crate::tui::message::Task;
 use crate::tui::overlay::{Confirm, Overlay, text_field};
 
-/// How long the keyboard must be still before a dialog that opened by itself takes a key.
+/// How long the keyboard must be still before a key counts again.
 const STILLNESS: Duration = Duration::from_millis(1200);
 
 impl Update<'_> {
@@ -25,17 +25,14 @@ impl Update<'_> {
         if let Deed::Confirm { id } = &order.deed {
             self.app.asked.insert(id.clone());
         }
-        let (editor, deaf_until) = (
-            (order.deed == Deed::Message).then(|| text_field("")),
-            by_itself.then(|| self.clock + STILLNESS),
-        );
+        let editor = (order.deed == Deed::Message).then(|| text_field(""));
+        self.app.deaf_until = by_itself.then(|| self.clock + STILLNESS);
         self.app.overlay = Some(Overlay::Confirm(Box::new(Confirm {
             order,
             number: 0,
             preview: None,
             asking: false,
             editor,
-            deaf_until,
             scroll: 0.into(),
         })));
         self.refresh_preview();
@@ -55,13 +52,10 @@ impl Update<'_> {
     }
 
     pub(super) fn previewed(&mut self, number: u64, preview: Result<Preview, String>) {
-        let clock = self.clock;
         let Some(confirm) = self.dialog().filter(|confirm| confirm.number == number) else {
             return;
         };
-        if confirm.preview.is_none() && confirm.deaf_until.is_some() {
-            confirm.deaf_until = Some(clock + STILLNESS);
-        }
+        let is_first = confirm.preview.is_none();
         // The words must not change under the reader's eyes.
         confirm.order.text = preview
             .as_ref()
@@ -69,15 +63,16 @@ impl Update<'_> {
             .and_then(|preview| preview.text.clone())
             .or(confirm.order.text.take());
         (confirm.preview, confirm.asking) = (Some(preview), false);
+        if is_first {
+            self.app.deaf_until = self.app.deaf_until.map(|_| self.clock + STILLNESS);
+        }
     }
 
     /// A key that comes too soon is dropped, and starts the wait again.
     pub(super) fn is_deaf(&mut self) -> bool {
-        let clock = self.clock;
-        let Some(confirm) = self.dialog() else { return false };
-        confirm.deaf_until =
-            confirm.deaf_until.filter(|until| clock < *until).map(|_| clock + STILLNESS);
-        confirm.deaf_until.is_some()
+        self.app.deaf_until =
+            self.app.deaf_until.filter(|until| self.clock < *until).map(|_| self.clock + STILLNESS);
+        self.app.deaf_until.is_some()
     }
 
     pub(super) fn act_in_confirm(&mut self, action: Action) {
@@ -158,7 +153,8 @@ impl Update<'_> {
             Some(Overlay::Confirm(confirm)) => {
                 if matches!(&confirm.order.deed, Deed::Confirm { id } if !app.status.pending.iter().any(|pending| pending.id == *id))
                 {
-                    self.app.overlay = None;
+                    // Someone may be in the middle of editing it, and their next letters are no commands.
+                    (self.app.overlay, self.app.deaf_until) = (None, Some(self.clock + STILLNESS));
                     self.toast(Ok("That message is no longer pending.".into()));
                 }
             }

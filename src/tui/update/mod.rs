@@ -109,7 +109,6 @@ impl Update<'_> {
     }
 
     fn key(&mut self, key: KeyEvent) {
-        self.app.toast = None;
         if std::mem::take(&mut self.app.away) {
             self.run(Task::Away(false));
             // The key that says "I am back" is not also a command.
@@ -118,6 +117,7 @@ impl Update<'_> {
         if self.is_deaf() {
             return;
         }
+        self.app.toast = None;
         match keys::lookup(&self.app.scopes(), key) {
             Some(action) => self.act(action),
             None => {

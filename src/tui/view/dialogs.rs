@@ -105,7 +105,7 @@ fn confirm(app: &App, dialog: &Confirm, area: Rect, buffer: &mut Buffer) {
         Some(Ok(preview)) => lines.extend(findings(preview, &order.deed, width)),
     }
     let too_long = lines.len() + 2 > usize::from(area.height);
-    let deaf = dialog.deaf_until.is_some_and(|until| app.now < until);
+    let deaf = app.deaf_until.is_some_and(|until| app.now < until);
     let note = if deaf {
         "keys count once you stop typing"
     } else if too_long {

@@ -145,7 +145,8 @@ impl Transcript {
 
     pub fn register(&self, agent: &Running, over: Value) {
         let entry = json!({"pid": agent.pid(), "sessionId": self.id, "cwd": self.cwd, "startedAt": millis_ago(-1), "status": "idle", "statusUpdatedAt": self.clock + 1, "updatedAt": self.clock + 1});
-        self.replace(&format!(".claude/sessions/{}.json", agent.pid()), &merged(entry, over));
+        let entry = merged(entry, over);
+        self.replace(&format!(".claude/sessions/{}.json", entry["pid"]), &entry);
     }
 
     /// Adds this session to cmux's store.

@@ -1,0 +1,96 @@
+//! A message's way out: recorded before it goes, never sent again, and delivered once it is seen.
+
+use std::time::Duration;
+
+use super::Action;
+use crate::model::event::EventKind;
+use crate::model::observed::Observed;
+use crate::model::session::Lifecycle;
+use crate::model::state::{Cause, HandoffRequest, Mail, Owed, Receipt, Sent};
+use crate::model::status::MessageKind;
+use crate::model::time::Timestamp;
+
+/// How long a resting agent has to show a message in its transcript.
+pub const RECEIPT_WAIT: Duration = Duration::from_secs(20);
+
+/// The record that must be on disk before anything is typed.
+pub fn about_to_send(
+    observed: &Observed,
+    kind: MessageKind,
+    owed: Option<&Owed>,
+    via: String,
+    now: Timestamp,
+) -> Sent {
+    let turns = &observed.facts.turns;
+    Sent {
+        at: now,
+        kind,
+        cause: owed.map_or(Cause::Person, |owed| owed.cause.clone()),
+        owed_id: owed.map(|owed| owed.id.clone()),
+        via,
+        human_at: turns.human_at,
+        marked_at: turns.marked_at,
+        handoff_then: observed.session.handoff.as_ref().map(|handoff| handoff.written_at),
+        receipt: Receipt::Awaited,
+    }
+}
+
+/// The message went, or may have. Either way it is never sent again.
+pub fn commit(mail: &mut Mail) {
+    let Some(sent) = mail.sending.take() else { return };
+    // Any request for a handoff or a stop does for the rules' own, until they re-arm.
+    let answers = |cause: &Cause| match cause {
+        Cause::Critical => {
+            sent.kind.asks_for_handoff() || (sent.kind == MessageKind::Stop && sent.cause == *cause)
+        }
+        Cause::Cache => sent.kind.asks_for_handoff(),
+        _ => false,
+    };
+    mail.settled.extend([Cause::Critical, Cause::Cache].into_iter().filter(|cause| {
+        answers(cause)
+            && (sent.cause == *cause || mail.owed.iter().any(|owed| owed.cause == *cause))
+    }));
+    mail.owed.retain(|owed| Some(&owed.id) != sent.owed_id.as_ref() && !answers(&owed.cause));
+    match (&sent.cause, &mut mail.request) {
+        (Cause::Reminder, Some(request)) => {
+            (request.reminders, request.last_at) = (request.reminders + 1, sent.at);
+        }
+        (cause, request) => {
+            let Sent { at, human_at, handoff_then, .. } = sent;
+            *request = sent.kind.asks_for_handoff().then(|| HandoffRequest {
+                cause: cause.clone(),
+                last_at: at,
+                reminders: 0,
+                human_at,
+                handoff_then,
+            });
+        }
+    }
+    mail.sent = Some(sent);
+}
+
+/// A message is delivered only once the transcript shows it.
+pub fn receipt(observed: &Observed, mail: &mut Mail, now: Timestamp) -> Option<Action> {
+    let sent = mail.sent.as_mut().filter(|sent| sent.receipt != Receipt::Seen)?;
+    let Observed { session, facts } = observed;
+    if facts.turns.marked_at != sent.marked_at && facts.turns.marked_at.is_some() {
+        sent.receipt = Receipt::Seen;
+        let action = Action::record(
+            observed,
+            EventKind::MessageSent,
+            &format!("sent {} message {}", sent.kind, sent.via),
+            now,
+        );
+        return Some(Action { delivered: Some(sent.kind), ..action });
+    }
+    // A working agent may hold a message until its tool returns.
+    let resting = !matches!(session.lifecycle, Lifecycle::Running | Lifecycle::NeedsInput);
+    sent.at = sent.at.min(now);
+    let waited =
+        now.since(session.lifecycle_since.map_or(sent.at, |since| since.min(now).max(sent.at)));
+    (sent.receipt == Receipt::Awaited && resting && waited > RECEIPT_WAIT).then(|| {
+        sent.receipt = Receipt::Missing;
+        let what = format!("the {} message {} has not shown up in its transcript and will not be sent again; look at its terminal", sent.kind, sent.via);
+        Action::record(observed, EventKind::MessageUnconfirmed, &what, now).announced(observed, "Message not delivered")
+    })
+}
