@@ -45,7 +45,13 @@ class Home:
     @property
     def env(self) -> dict[str, str]:
         home = str(self.path)
-        return {"HOME": home, "TMUX_TMPDIR": home, "PATH": os.environ["PATH"], "LANG": "C.UTF-8", "TERM": "xterm-256color"}
+        return {
+            "HOME": home,
+            "TMUX_TMPDIR": home,
+            "PATH": os.environ["PATH"],
+            "LANG": "C.UTF-8",
+            "TERM": "xterm-256color",
+        }
 
     @property
     def active(self) -> list[dict[str, Any]]:
@@ -112,7 +118,9 @@ def one_shots(home: Home) -> float:
     report("`abtop --json`, CPU", f"{abtop:,.0f} ms")
     ccusage = [str(CACHE / "node_modules/.bin/ccusage"), "session", "--json", "--offline"]
     report("`ccusage session`, CPU (it reads old sessions too)", f"{home.cpu(*ccusage, runs=1)[0]:,.0f} ms")
-    report("`cat` of the live transcripts, CPU", f"{home.cpu('cat', *(s['path'] for s in home.active), runs=5)[0]:.0f} ms")
+    report(
+        "`cat` of the live transcripts, CPU", f"{home.cpu('cat', *(s['path'] for s in home.active), runs=5)[0]:.0f} ms"
+    )
     glance, _ = home.cpu(BINARY, "status", "--json", runs=21)
     report("`status --json`, CPU", f"{glance:.1f} ms, 1/{abtop / glance:.0f} of abtop", "1/100", glance <= abtop / 100)
     whole, _ = home.cpu(BINARY, "status", "--json", "--cost", runs=7)
@@ -138,7 +146,9 @@ def latencies(home: Home) -> list[float]:
         message = {"id": f"bench{nth}", "model": session["model"], "usage": {"input_tokens": tokens}}
         with open(session["path"], "a") as transcript:
             transcript.write(json.dumps({"type": "assistant", "message": message}) + "\n")
-        waits.append(seconds_until(lambda n=tokens: any(r["contextTokens"] == n for r in home.status()["sessions"])) * 1e3)
+        waits.append(
+            seconds_until(lambda n=tokens: any(r["contextTokens"] == n for r in home.status()["sessions"])) * 1e3
+        )
         time.sleep(nth % 4 * 0.1)
     return waits
 
@@ -185,7 +195,16 @@ def tui(home: Home, mode: str, seconds: int) -> None:
 
 def scaling() -> None:
     def times(active: int, megabytes: int, old: int) -> list[float]:
-        options = ["--active", str(active), "--active-mb", str(megabytes), "--old", str(old), "--old-mb", str(old / 100)]
+        options = [
+            "--active",
+            str(active),
+            "--active-mb",
+            str(megabytes),
+            "--old",
+            str(old),
+            "--old-mb",
+            str(old / 100),
+        ]
         with scratch_home(*options) as home:
             return [home.cpu(BINARY, "status", "--json", *cost, runs=11)[0] for cost in ([], ["--cost"])]
 
@@ -196,7 +215,10 @@ def scaling() -> None:
         ("the old transcripts", times(20, 2, 10000), (10, 10)),
     ):
         glance, whole = (after / before for after, before in zip(grown, base, strict=True))
-        result, target = f"`status` ×{glance:.1f}, `--cost` ×{whole:.1f}", "flat, linear" if limits[0] < 10 else "linear"
+        result, target = (
+            f"`status` ×{glance:.1f}, `--cost` ×{whole:.1f}",
+            "flat, linear" if limits[0] < 10 else "linear",
+        )
         report(f"Ten times {name}", result, target, glance <= limits[0] and whole <= limits[1])
 
 
