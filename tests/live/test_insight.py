@@ -23,11 +23,12 @@ class Insight(LiveTest):
         self.assertGreater(row["usage"]["costUsd"], sum(child["usage"]["costUsd"] for child in row["subagents"]))
         self.assertIn("child 2 +sleep", self.watchdog("inspect", "shop", "--subagent", "Child 2"))
 
-        self.say("shop", "again +loop=7", "done-2")
+        self.say("shop", "again +loop=7")
         self.until("the loop", lambda: self.events("loop"))
+        self.session("shop", lifecycle="idle")
         self.say("shop", "slow +sleep=14")
         self.until("the stall", lambda: self.events("stall"))
-        self.sees("shop", "done-3")
+        self.session("shop", lifecycle="idle")
         self.say("shop", "go +ask", "Do you want to proceed")
         log = self.home / "hook.jsonl"
         self.until("the hook", lambda: log.exists() and log.read_text().endswith("\n"))
@@ -81,7 +82,8 @@ class Policies(LiveTest):
         policies = [pool | {"name": name, "cwd": [f"~/code/{name}"]} for name in ("rests", "works")]
         self.watchdog("config", "set", "policies", json.dumps(policies))
         daemon = self.daemon("--message-agents")
-        self.assertEqual([policy["reason"] for policy in self.heartbeats(2)["policies"]], ["no work is waiting"] * 2)
+        waiting = ["no work is waiting"] * 2
+        self.published("empty pools", lambda status: [policy["reason"] for policy in status["policies"]] == waiting)
         (self.home / "queue").mkdir()
         (self.home / "queue/task-1.md").write_text("---\nstatus: ready\n---\nReview it.\n")
         [prompt] = self.until("the wake", self.prompts)

@@ -1,5 +1,6 @@
 //! Claude Code.
 
+mod billing;
 mod cache;
 mod children;
 mod claims;

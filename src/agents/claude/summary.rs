@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
+use super::billing::{charge, reply_id};
 use super::cache::Cache;
 use super::record::{self, Attachment, Compaction, Message, Origin, Record, Usage};
 use crate::agents::ledger::{Charge, Ledger};
@@ -139,7 +140,7 @@ impl Summary {
         self.trail.active(at);
         self.closed = false;
         if let Some(usage) = message.usage.as_ref().filter(|usage| usage.context() > 0) {
-            self.charge(record, message, usage, at, reader);
+            charge(&mut self.trail.ledger, record, message, usage, at, reader);
             self.replied(record, message, usage, at);
         }
         let mut ends_turn = !matches!(message.stop_reason.name(), "" | "tool_use" | "pause_turn");
@@ -166,48 +167,6 @@ impl Summary {
             }
         }
         self.set_turn(if ends_turn { Turn::Finished } else { Turn::Open }, at);
-    }
-
-    fn charge(
-        &mut self,
-        record: &Record<'_>,
-        message: &Message<'_>,
-        usage: &Usage<'_>,
-        at: Option<Timestamp>,
-        reader: Reader<'_>,
-    ) {
-        let id = reply_id(message);
-        let elsewhere = |owner: Lazy<'_>| owner.is_present() && owner.name() != reader.session_id;
-        let replayed = reader.parent.zip(id).is_some_and(|(parent, id)| parent.has_counted(id));
-        // A fork copies its history, which has been paid for once already.
-        if replayed || elsewhere(record.request_session_id) || elsewhere(record.session_id) {
-            return;
-        }
-        let fast = usage.speed.name() == "fast";
-        self.trail.ledger.count(Charge {
-            id,
-            at,
-            model: &message.model.text().unwrap_or_default(),
-            fast,
-            tokens: usage.tokens(),
-        });
-        for (nth, pass) in usage
-            .iterations
-            .iter()
-            .flatten()
-            .enumerate()
-            .filter(|(_, pass)| pass.kind.name() == "advisor_message")
-        {
-            let (id, model) =
-                (id.map(|id| digest((id, nth))), pass.model.text().unwrap_or_default());
-            self.trail.ledger.count(Charge {
-                id,
-                at,
-                model: &model,
-                fast: false,
-                tokens: pass.tokens(),
-            });
-        }
     }
 
     fn replied(
@@ -398,7 +357,14 @@ impl Fold for Summary {
             if let Some((message, usage)) =
                 record.message.as_ref().and_then(|message| Some((message, message.usage.as_ref()?)))
             {
-                self.charge(&record, message, usage, record.timestamp.time(), reader);
+                charge(
+                    &mut self.trail.ledger,
+                    &record,
+                    message,
+                    usage,
+                    record.timestamp.time(),
+                    reader,
+                );
             }
             return Some(());
         }
@@ -440,10 +406,6 @@ impl Fold for Summary {
     fn is_settled(&self) -> bool {
         self.replies >= 2 && self.cache.is_settled()
     }
-}
-
-fn reply_id(message: &Message<'_>) -> Option<u64> {
-    message.id.is_present().then(|| digest(message.id.raw()))
 }
 
 /// Tool output and copies of requests: most of a transcript's bytes, and no part of its totals.
