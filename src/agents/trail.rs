@@ -143,7 +143,8 @@ impl Trail {
             .enumerate()
             .filter(|(_, three)| !three[1].compacted && !three[2].compacted);
         let too_many_compactions = older.iter().filter(|point| point.compacted).count() > 4;
-        let closest = droppable.min_by_key(|(_, three)| three[2].at.since(three[0].at));
+        let closest =
+            droppable.min_by_key(|(_, three)| three[2].at.millis() - three[0].at.millis());
         closest.filter(|_| !too_many_compactions).map_or(0, |(before, _)| before + 1)
     }
 

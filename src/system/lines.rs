@@ -8,6 +8,8 @@ use super::files::MIB;
 
 pub const MAX_LINE: u64 = 64 * MIB;
 const CHUNK: u64 = 128 * 1024;
+/// A large allocation starts 16 bytes into a page, where AMD processors copy four times slower.
+const ALIGNMENT: usize = 64;
 
 pub enum Line<'a> {
     /// With the offset just past its newline.
@@ -40,7 +42,9 @@ impl Cursor {
         end: u64,
         mut visit: impl FnMut(Line<'_>),
     ) -> io::Result<()> {
-        let mut buffer = vec![0; end.saturating_sub(self.scanned).min(CHUNK) as usize];
+        let mut room = vec![0; end.saturating_sub(self.scanned).min(CHUNK) as usize + ALIGNMENT];
+        let aligned = room.as_ptr().align_offset(ALIGNMENT);
+        let buffer = &mut room[aligned..];
         while self.scanned < end {
             let from = self.scanned;
             let wanted = (end - from).min(CHUNK) as usize;

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
-use super::billing::{charge, reply_id};
+use super::billing::{charge, reply_id, unfinished_reply};
 use super::cache::Cache;
 use super::record::{self, Attachment, Compaction, Message, Origin, Record, Usage};
 use crate::agents::ledger::{Charge, Ledger};
@@ -51,6 +51,8 @@ pub struct Summary {
     pub spawn_calls: HashSet<u64>,
     pub cache: Cache,
     replies: u32,
+    /// What [`unfinished_reply`] made of the last far-back line that was read.
+    last_block: Option<u64>,
     selected_model: Option<String>,
     /// Tokens of conversation, by estimate, since the start or the last compaction.
     spoken: u64,
@@ -181,7 +183,10 @@ impl Summary {
         if let Some(same) = self.reply.as_mut().filter(|last| id.is_some() && last.id == id) {
             same.tokens = context;
         } else {
-            let model = text::excerpt(&message.model.text().unwrap_or_default(), 200);
+            let model = match &self.reply {
+                Some(last) if last.model == message.model.name() => last.model.clone(),
+                _ => text::excerpt(&message.model.text().unwrap_or_default(), 200),
+            };
             let selected =
                 self.selected_model.as_deref().filter(|selected| selected.starts_with(&model));
             let asked_for = Some(record.requested_model.name())
@@ -349,7 +354,13 @@ impl Fold for Summary {
         if far_back && is_bulk(line) {
             return Some(());
         }
+        // A subagent's every block is read, since one may start another subagent.
+        let block = (far_back && reader.parent.is_none()).then(|| unfinished_reply(line)).flatten();
+        if block.is_some() && block == self.last_block {
+            return Some(());
+        }
         let record: Record<'_> = serde_json::from_str(str::from_utf8(line).ok()?).ok()?;
+        self.last_block = block;
         if reader.parent.is_none()
             && (record.is_sidechain.is_true() || record.agent_id.is_present())
         {
@@ -412,7 +423,7 @@ impl Fold for Summary {
 /// Inside a JSON string these quotes would be escaped, so no text can pass for them.
 fn is_bulk(line: &[u8]) -> bool {
     static RESULT: LazyLock<Finder<'static>> =
-        LazyLock::new(|| Finder::new(r#""role":"user","content":[{"tool_use_id":"#));
+        LazyLock::new(|| Finder::new(r#""user","content":[{"tool_use_id""#));
     line.starts_with(br#"{"type":"api-request"#)
         || RESULT.find(&line[..line.len().min(512)]).is_some()
 }
