@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use serde_json::json;
 
 use super::table::{Cell, Column, Output};
 use super::{Context, print_json, usage_error};
 use crate::model::settings::SPECS;
+use crate::model::text;
 use crate::settings::{self, check, file, flags, schema};
 
 #[derive(clap::Subcommand)]
@@ -21,9 +22,10 @@ pub enum Action {
         #[arg(long)]
         status: bool,
     },
-    /// Print every setting with its value and where it comes from
-    Show,
-    /// Save a setting. A list takes several values
+    /// Print every setting, or one, with its value and where it comes from
+    #[command(alias = "get")]
+    Show { key: Option<String> },
+    /// Save a setting. A list takes several values, which replace the old ones
     Set {
         key: String,
         #[arg(required = true, allow_negative_numbers = true)]
@@ -43,7 +45,7 @@ pub fn run(action: &Action, context: &Context) -> Result<ExitCode> {
             print_json(&if *status { schema::status() } else { schema::settings() })
                 .map(|()| ExitCode::SUCCESS)
         }
-        Action::Show => show(context),
+        Action::Show { key } => show(key.as_deref(), context),
         Action::Set { key, value } => {
             let (path, spec) = (own_file(context)?, check::key(key)?);
             if value.len() > 1 && !spec.control.is_list() {
@@ -56,7 +58,7 @@ pub fn run(action: &Action, context: &Context) -> Result<ExitCode> {
                 &value.iter().map(String::as_str).collect::<Vec<_>>(),
                 context.host(),
             )?;
-            file::edit(path, &[(key.clone(), Some(value.clone()))])?;
+            file::edit(path, &[(key.clone(), Some(value.clone()))]).context("nothing was saved")?;
             Ok(context.done(&format!("set {key} to {value} in {}", path.display())))
         }
         Action::Unset { key } => {
@@ -79,6 +81,12 @@ fn own_file(context: &Context) -> Result<&Path> {
 }
 
 fn validate(path: &Path, as_json: bool) -> Result<ExitCode> {
+    if !as_json && !path.exists() {
+        remark!(
+            "note: {} does not exist, so the defaults apply",
+            text::clean(&path.to_string_lossy())
+        );
+    }
     match (file::validate(path), as_json) {
         (Ok(()), false) => say!("ok"),
         (Ok(()), true) => say!("{}", json!({"ok": true})),
@@ -91,9 +99,14 @@ fn validate(path: &Path, as_json: bool) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn show(context: &Context) -> Result<ExitCode> {
+fn show(only: Option<&str>, context: &Context) -> Result<ExitCode> {
+    only.map(check::key).transpose()?;
+    let wanted = |key: &str| only.is_none_or(|only| only == key);
     let live = context.settings()?;
-    let (values, sources) = (settings::values(&live.current.settings), &live.current.sources);
+    let (mut values, mut sources) =
+        (settings::values(&live.current.settings), live.current.sources);
+    values.retain(|key, _| wanted(key));
+    sources.retain(|key, _| wanted(key));
     if context.json {
         print_json(
             &json!({"path": context.origin.file.as_ref().map(|path| path.to_string_lossy()), "settings": values, "sources": sources}),
@@ -102,7 +115,8 @@ fn show(context: &Context) -> Result<ExitCode> {
         let row = |key: &str| -> Vec<Cell> {
             vec![key.into(), sources[key].to_string().into(), settings::shown(&values[key]).into()]
         };
-        let rows: Vec<Vec<Cell>> = SPECS.iter().map(|spec| row(spec.key)).collect();
+        let rows: Vec<Vec<Cell>> =
+            SPECS.iter().filter(|spec| wanted(spec.key)).map(|spec| row(spec.key)).collect();
         let columns =
             [Column::new("SETTING"), Column::new("SOURCE"), Column::new("VALUE").shrinking()];
         say!("{}", Output::detect(context.host()).table(&columns, &rows));

@@ -43,6 +43,7 @@ use serde::Serialize;
 
 use crate::engine::observer::{self, Depth, Observer};
 use crate::model::observed::Observed;
+use crate::model::settings::Settings;
 use crate::model::text;
 use crate::settings::reload::LiveSettings;
 use crate::settings::{Origin, SettingsError, flags};
@@ -174,6 +175,12 @@ fn dispatch() -> Result<ExitCode> {
     }
 }
 
+fn mention_filters(settings: &Settings) {
+    if let Some(note) = settings.filter_note() {
+        remark!("note: {note}");
+    }
+}
+
 impl Context {
     fn host(&self) -> &Host {
         &self.origin.host
@@ -189,6 +196,17 @@ impl Context {
         if settings.current.settings.verbose {
             logging::start(Console::Stderr, None, true);
         }
+        if let Some(file) = self
+            .origin
+            .file
+            .as_ref()
+            .filter(|file| **file != self.host().config_file() && !file.exists())
+        {
+            remark!(
+                "note: {} does not exist, so the defaults apply",
+                text::clean(&file.to_string_lossy())
+            );
+        }
         if let Some(error) = &settings.error {
             remark!(
                 "warning: config file ignored, running on flags and defaults: {}",
@@ -203,7 +221,9 @@ impl Context {
         let settings = &settings.current.settings;
         let mut observer = Observer::new(self.host(), settings, None);
         let sessions = observer.look(settings, Depth::GLANCE);
-        Ok((observer::resolve(&sessions, name)?.clone(), observer))
+        let found =
+            observer::resolve(&sessions, name).inspect_err(|_| mention_filters(settings))?;
+        Ok((found.clone(), observer))
     }
 
     /// As [`Self::find`], with the id of the subagent that `subagent` means. A subagent's own id also names its session.
@@ -215,7 +235,8 @@ impl Context {
     ) -> Result<(Observed, Option<String>)> {
         let settings = &settings.current.settings;
         let sessions = Observer::new(self.host(), settings, None).look(settings, Depth::GLANCE);
-        let (observed, subagent) = observer::resolve_with_subagent(&sessions, name, subagent)?;
+        let (observed, subagent) = observer::resolve_with_subagent(&sessions, name, subagent)
+            .inspect_err(|_| mention_filters(settings))?;
         Ok((observed.clone(), subagent))
     }
 

@@ -15,7 +15,12 @@ use crate::rules::wording;
 use crate::settings::reload::LiveSettings;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("what").required(true))]
+#[command(
+    group = clap::ArgGroup::new("what").required(true),
+    // Left to itself, clap names the group before the session.
+    override_usage = "agent-watchdog send [OPTIONS] <SESSION> <TEXT|--handoff|--stop>",
+    after_help = "Nothing is sent unless message-agents is set, or --message-agents is given."
+)]
 pub struct SendArgs {
     #[command(flatten)]
     target: Target,

@@ -66,6 +66,9 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     } else {
         let shown = if args.all { status.sessions.iter().collect() } else { active.clone() };
         say!("{}", table(&shown, args.cost, status.at, Output::detect(context.host())));
+        if shown.is_empty() {
+            super::mention_filters(settings);
+        }
         for problem in &status.problems {
             remark!("warning: {problem}");
         }

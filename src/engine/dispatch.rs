@@ -185,11 +185,8 @@ impl Engine {
         let target =
             self.session(session_id).cloned().unwrap_or_else(|| Observed::gone(session_id));
         let mail = self.mail(session_id);
-        let what = if attempt.errand.text().is_some() {
-            format!("{} message", attempt.kind)
-        } else {
-            "interrupt".into()
-        };
+        let what =
+            if attempt.errand.text().is_some() { attempt.kind.noun() } else { "interrupt".into() };
         if matches!(outcome, Outcome::Skipped(_)) {
             mail.sending = None;
         }
@@ -275,7 +272,7 @@ impl Engine {
             });
             match (session, sent) {
                 (Some(session), Some(sent)) if sent.receipt == Receipt::Seen => {
-                    responder.answer(Ok(format!("{}: {} message delivered {}", session.label(), sent.kind, sent.via)));
+                    responder.answer(Ok(format!("{}: {} delivered {}", session.label(), sent.kind.noun(), sent.via)));
                 }
                 (Some(session), Some(sent)) if working && since.elapsed() > BUSY_PATIENCE => {
                     responder.answer(Ok(format!("{}: handed over {}; it is working and has not read it yet", session.label(), sent.via)));

@@ -270,7 +270,8 @@ pub fn resolve<'a>(sessions: &'a [Observed], name: &str) -> Result<&'a Observed>
         session.session_id.eq_ignore_ascii_case(name) || session.short_id.eq_ignore_ascii_case(name)
     };
     let in_folder = |session: &Session| {
-        session.project() == name || session.cwd.as_deref() == Some(name.trim_end_matches('/'))
+        let name = name.trim_end_matches('/');
+        session.project() == name || session.cwd.as_deref() == Some(name)
     };
     let loose =
         |session: &Session| !name.is_empty() && (session.answers_to(name) || in_folder(session));
@@ -284,7 +285,20 @@ pub fn resolve<'a>(sessions: &'a [Observed], name: &str) -> Result<&'a Observed>
         candidates.retain(|observed| !observed.session.is_ended());
     }
     match candidates[..] {
-        [] => bail!("no session matches {name:?}; `agent-watchdog status --all` lists them"),
+        [] => {
+            let live = matching(&|session| !session.is_ended());
+            let folders: BTreeSet<String> = live
+                .iter()
+                .take(12)
+                .map(|observed| text::clean(observed.session.project()))
+                .collect();
+            let hint = if folders.is_empty() {
+                String::new()
+            } else {
+                format!("try {}, or ", Vec::from_iter(folders).join(", "))
+            };
+            bail!("no session matches {name:?}; {hint}see `agent-watchdog status --all`")
+        }
         [only] => Ok(only),
         _ => {
             let row = |Observed { session, .. }: &&Observed| {

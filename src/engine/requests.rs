@@ -136,7 +136,7 @@ impl Engine {
         }
         self.mode.follow(&id);
         self.store.save();
-        Ok(format!("{}: {} message {id} {outcome}", target.session.label(), plan.kind))
+        Ok(format!("{}: {} {id} {outcome}", target.session.label(), plan.kind.noun()))
     }
 
     fn pause(&mut self, name: &str, paused: bool) -> Result<String, String> {
@@ -186,7 +186,7 @@ impl Engine {
         let action = Action::record(
             &target,
             EventKind::MessageSkipped,
-            &format!("the {} message was rejected", owed.kind),
+            &format!("the {} was rejected", owed.kind.noun()),
             Timestamp::now(),
         );
         let message = action.event.message.clone();

@@ -157,7 +157,7 @@ impl Engine {
             sending::commit(mail);
             if let Some(sent) = mail.sent.as_ref().filter(|sent| sent.owed_id.as_ref() == Some(id)) {
                 let unseen = format!("it went {} but has not shown up in the transcript; look at the agent's terminal", sent.via);
-                return Some(if sent.receipt == Receipt::Seen { Ok(format!("{} message delivered {}", sent.kind, sent.via)) } else { Err(unseen) });
+                return Some(if sent.receipt == Receipt::Seen { Ok(format!("{} delivered {}", sent.kind.noun(), sent.via)) } else { Err(unseen) });
             }
             let owed = mail.owed.iter().find(|owed| owed.id == *id)?.clone();
             mail.owed.retain(|other| other.id != *id || other.cause != Cause::Person);

@@ -152,6 +152,11 @@ named_enum!(MessageKind {
 });
 
 impl MessageKind {
+    /// `handoff message`, or plain `message`.
+    pub fn noun(self) -> String {
+        if self == Self::Message { self.to_string() } else { format!("{self} message") }
+    }
+
     pub fn asks_for_handoff(self) -> bool {
         matches!(self, Self::Handoff | Self::CacheHandoff | Self::Reminder)
     }

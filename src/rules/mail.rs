@@ -202,7 +202,7 @@ pub fn lapse(
         actions.push(Action::record(
             observed,
             EventKind::MessageSkipped,
-            &format!("the {} message lapsed: {why}", owed.kind),
+            &format!("the {} lapsed: {why}", owed.kind.noun()),
             now,
         ));
     }
@@ -231,8 +231,9 @@ pub fn advance(
     if owed.consent == Consent::NotAsked && must_ask && !yes_in_advance {
         owed.consent = Consent::Asked;
         let what = format!(
-            "a {} message waits for your yes: in the TUI, or `agent-watchdog pending confirm {}`",
-            owed.kind, owed.id
+            "a {} waits for your yes: in the TUI, or `agent-watchdog pending confirm {}`",
+            owed.kind.noun(),
+            owed.id
         );
         actions.push(
             Action::record(observed, EventKind::MessageHeld, &what, now)
@@ -291,7 +292,7 @@ pub fn defer(observed: &Observed, owed: &mut Owed, why: &str, now: Timestamp) ->
     Some(Action::record(
         observed,
         EventKind::MessageSkipped,
-        &format!("skipped {} message: {why}", owed.kind),
+        &format!("skipped {}: {why}", owed.kind.noun()),
         now,
     ))
 }

@@ -106,6 +106,8 @@ pub fn decide(
             &mut actions,
         ));
     }
+    // A quick agent's answer is seen in the same look as the message that caused it.
+    actions.sort_by_key(|action| action.event.kind != EventKind::MessageSent);
     state.sessions.retain(|_, memory| moment.now.since(memory.seen_at) < FORGET_AFTER);
     Decision { actions, due, policies }
 }

@@ -78,7 +78,7 @@ pub fn receipt(observed: &Observed, mail: &mut Mail, now: Timestamp) -> Option<A
         let action = Action::record(
             observed,
             EventKind::MessageSent,
-            &format!("sent {} message {}", sent.kind, sent.via),
+            &format!("sent {} {}", sent.kind.noun(), sent.via),
             now,
         );
         return Some(Action { delivered: Some(sent.kind), ..action });
@@ -90,7 +90,7 @@ pub fn receipt(observed: &Observed, mail: &mut Mail, now: Timestamp) -> Option<A
         now.since(session.lifecycle_since.map_or(sent.at, |since| since.min(now).max(sent.at)));
     (sent.receipt == Receipt::Awaited && resting && waited > RECEIPT_WAIT).then(|| {
         sent.receipt = Receipt::Missing;
-        let what = format!("the {} message {} has not shown up in its transcript and will not be sent again; look at its terminal", sent.kind, sent.via);
+        let what = format!("the {} {} has not shown up in its transcript and will not be sent again; look at its terminal", sent.kind.noun(), sent.via);
         Action::record(observed, EventKind::MessageUnconfirmed, &what, now).announced(observed, "Message not delivered")
     })
 }

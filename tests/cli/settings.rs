@@ -170,3 +170,13 @@ fn a_tolerated_bad_file_runs_on_flags_and_defaults_and_says_so_once() {
     assert_eq!(status["configSources"]["warn-context"], "default");
     assert_eq!(home.notified(), ["config file ignored"]);
 }
+
+#[test]
+fn a_missing_file_a_refused_value_and_a_single_setting_are_each_told_plainly() {
+    let home = Home::new();
+    assert_has(home.run(&["config", "validate", "none.json"]).err, "none.json does not exist");
+    assert_has(home.run(&["status", "--config", "none.json"]).err, "none.json does not exist");
+    assert_eq!(home.run(&["status"]).err, "");
+    assert_has(home.fails(2, &["config", "set", "warn-context", "80"]), "nothing was saved");
+    assert_eq!(home.json(&["config", "get", "interval"])["settings"], json!({"interval": "30s"}));
+}

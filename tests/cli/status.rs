@@ -117,3 +117,13 @@ fn focus_says_why_it_cannot() {
     assert_has(home.fails(1, &["focus", "aaaa"]), "not a cmux UUID");
     assert!(!home.read("cmux.calls").contains("focus"));
 }
+
+#[test]
+fn a_session_that_is_not_found_comes_with_what_might_be_meant_or_hide_it() {
+    let home = Home::new();
+    let _agent = Transcript::at(&home, 20_000).live("idle");
+    assert_has(home.fails(1, &["inspect", "shpo"]), "try shop, or");
+    assert_has(home.ok(&["inspect", "shop/"]), "aaaa0000");
+    assert_has(home.run(&["status", "--provider", "pi"]).err, "filtered by provider");
+    assert_has(home.fails(1, &["inspect", "shop", "--cwd", "/none"]), "filtered by cwd");
+}

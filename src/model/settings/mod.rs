@@ -257,6 +257,23 @@ impl Settings {
         selects(&self.session, &self.cwd, session)
     }
 
+    /// Says which settings may be hiding a session, if any are set.
+    pub fn filter_note(&self) -> Option<String> {
+        let set = [
+            ("session", self.session.len()),
+            ("cwd", self.cwd.len()),
+            ("provider", self.provider.len()),
+        ];
+        let keys: Vec<&str> =
+            set.iter().filter(|(_, values)| *values > 0).map(|(key, _)| *key).collect();
+        (!keys.is_empty()).then(|| {
+            format!(
+                "sessions are filtered by {}; see `agent-watchdog config show`",
+                keys.join(" and ")
+            )
+        })
+    }
+
     pub fn window_override(&self, model: &str) -> Option<u64> {
         let matching = self.model_window.iter().filter(|entry| model.starts_with(&entry.model));
         matching.max_by_key(|entry| entry.model.len()).map(|entry| entry.tokens)

@@ -55,7 +55,7 @@ pub fn draw(app: &App, row: &SessionRow<'_>, area: Rect, buffer: &mut Buffer) {
             if pending.needs_confirmation { (" (c)", NEEDS_YOU) } else { ("", WARN) };
         lines.extend(line(
             "pending",
-            &format!("{} message, waiting for: {}{key}", pending.kind, pending.waiting_for),
+            &format!("{}, waiting for: {}{key}", pending.kind.noun(), pending.waiting_for),
             style,
         ));
     }

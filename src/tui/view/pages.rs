@@ -1,5 +1,7 @@
 //! Texts for the pager.
 
+use std::collections::BTreeMap;
+
 use ratatui::text::{Line, Text};
 
 use super::kit::{ACCENT, BOLD, DIM, PLAIN, WARN, cell, span};
@@ -15,14 +17,20 @@ pub fn help(app: &App) -> Text<'static> {
     let mut text = Text::default();
     for scope in app.scopes().into_iter().chain([Scope::Confirm]) {
         text.push_line(span(scope.title(), BOLD));
+        let mut unusable: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         for binding in keys::in_scopes(&[scope]) {
-            let why = obstacle(app, binding.action).map(|why| span(format!(" ({why})"), DIM));
-            text.push_line(
-                [cell(format!("  {}", binding.keys), 14, ACCENT), span(binding.help, PLAIN)]
-                    .into_iter()
-                    .chain(why)
-                    .collect::<Vec<_>>(),
-            );
+            let why = obstacle(app, binding.action);
+            let (key, help) = if why.is_some() { (DIM, DIM) } else { (ACCENT, PLAIN) };
+            text.push_line(vec![
+                cell(format!("  {}", binding.keys), 14, key),
+                span(binding.help, help),
+            ]);
+            if let Some(why) = why {
+                unusable.entry(why).or_default().push(binding.keys);
+            }
+        }
+        for (why, keys) in unusable {
+            text.push_line(span(format!("  Not now, {}: {why}", keys.join(" ")), DIM));
         }
         text.push_line("");
     }

@@ -95,11 +95,17 @@ pub fn check_notifications(
         );
     } else if routes.is_empty() {
         findings.fault(Area::Notifications, "no notifier is installed", notifier::FIX);
+    } else if routes == ["tmux"] {
+        findings.note(
+            Area::Notifications,
+            "only tmux can show them, and only while a client is attached",
+            notifier::FIX,
+        );
     } else {
         let routes = routes.join(", then ");
         findings.ok(
             Area::Notifications,
-            format!("they go by {routes}; `agent-watchdog doctor --test-notification` sends one"),
+            format!("they go by {routes}, which --test-notification tries"),
         );
     }
 }
