@@ -1,6 +1,7 @@
 """Subagents, warnings, hooks, replay, the status-line tap and policies, on the real Claude Code."""
 
 import json
+import re
 
 from harness import BINARY, LiveTest
 
@@ -45,8 +46,17 @@ class Insight(LiveTest):
         self.names.append("replay")
         self.sees("replay", "REPLAY")
         self.keys("replay", "+", "+")
-        for shown in ("● running general-purpose", "▲ stalled", "◆ needs you"):
-            self.sees("replay", shown)
+        self.sees("replay", "paused")
+        self.sees("replay", "◆ needs you")
+
+        def position():
+            return re.search(r" \d+/\d+", self.screen("replay"))[0]
+
+        for earlier in ("▲ stalled", "● running general-purpose"):
+            while earlier not in self.screen("replay"):
+                before = position()
+                self.keys("replay", ",")
+                self.until(f"a step back towards {earlier}", lambda before=before: position() != before)
         self.keys("replay", "h")
         self.sees("replay", "every control is off")
 
