@@ -24,6 +24,8 @@ REPO = Path(__file__).resolve().parents[1]
 BINARY = str(REPO / "target/release/agent-watchdog")
 CACHE = Path(os.environ.get("BENCH_CACHE") or Path.home() / ".cache/agent-watchdog-bench")
 ABTOP = str(CACHE / "bin/abtop")
+# The default `interval`. A shorter measure would hold a full scan on some runs and none on others.
+SCAN_SECONDS = 30
 KINDS = {
     "input": ("inputTokens", "inputTokens"),
     "output": ("outputTokens", "outputTokens"),
@@ -113,7 +115,7 @@ def peak_mib(pid: int) -> float:
     return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
-def one_shots(home: Home) -> float:
+def one_shots(home: Home) -> None:
     abtop, _ = home.cpu(ABTOP, "--json", runs=3)
     report("`abtop --json`, CPU", f"{abtop:,.0f} ms")
     ccusage = [str(CACHE / "node_modules/.bin/ccusage"), "session", "--json", "--offline"]
@@ -136,7 +138,6 @@ def one_shots(home: Home) -> float:
     )
     count = len(home.active)
     report("Sessions whose totals equal ccusage's and the generator's", f"{exact} of {count}", "all", exact == count)
-    return glance
 
 
 def latencies(home: Home) -> list[float]:
@@ -160,7 +161,7 @@ def daemon(home: Home, seconds: int) -> None:
     time.sleep(3)
     rest = share_of_core(process.pid, lambda: time.sleep(seconds))
     report("Daemon at rest, 20 sessions and 100 subagents", f"{rest:.2f}% of a core", "0.2%", rest <= 0.2)
-    tui(home, "attached", seconds // 2)
+    tui(home, "attached", seconds)
     busy = share_of_core(process.pid, lambda: home.generate("append", "--seconds", str(seconds)))
     report("Daemon with 5 sessions writing", f"{busy:.2f}% of a core", "1%", busy <= 1)
     peak = peak_mib(process.pid)
@@ -233,7 +234,7 @@ def prepare() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=60, help="how long each share of a core is measured over")
+    parser.add_argument("--scans", type=int, default=1, help="measure each share of a core over this many full scans")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.inside:
@@ -242,7 +243,7 @@ def main() -> None:
     print("| Measure | Result | Target |\n| --- | --- | --- |")
     with scratch_home() as home:
         one_shots(home)
-        daemon(home, args.seconds)
+        daemon(home, args.scans * SCAN_SECONDS)
     scaling()
     sys.exit(1 if missed else 0)
 
