@@ -28,6 +28,17 @@ pub struct Trail {
     outcomes: VecDeque<(u64, RepeatedCall)>,
 }
 
+/// How the latest turn stands.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Turn {
+    #[default]
+    None,
+    Open,
+    Finished,
+    Interrupted,
+    Failed(String),
+}
+
 #[derive(Debug)]
 struct Call {
     id: u64,

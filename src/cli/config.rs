@@ -9,7 +9,6 @@ use serde_json::json;
 use super::table::{Cell, Column, Output};
 use super::{Context, print_json, usage_error};
 use crate::model::settings::SPECS;
-use crate::model::text;
 use crate::settings::{self, check, file, flags, schema};
 
 #[derive(clap::Subcommand)]
@@ -81,11 +80,8 @@ fn own_file(context: &Context) -> Result<&Path> {
 }
 
 fn validate(path: &Path, as_json: bool) -> Result<ExitCode> {
-    if !as_json && !path.exists() {
-        remark!(
-            "note: {} does not exist, so the defaults apply",
-            text::clean(&path.to_string_lossy())
-        );
+    if !as_json {
+        super::mention_if_missing(path);
     }
     match (file::validate(path), as_json) {
         (Ok(()), false) => say!("ok"),

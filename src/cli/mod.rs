@@ -175,6 +175,15 @@ fn dispatch() -> Result<ExitCode> {
     }
 }
 
+fn mention_if_missing(file: &std::path::Path) {
+    if !file.exists() {
+        remark!(
+            "note: {} does not exist, so the defaults apply",
+            text::clean(&file.to_string_lossy())
+        );
+    }
+}
+
 fn mention_filters(settings: &Settings) {
     if let Some(note) = settings.filter_note() {
         remark!("note: {note}");
@@ -196,16 +205,10 @@ impl Context {
         if settings.current.settings.verbose {
             logging::start(Console::Stderr, None, true);
         }
-        if let Some(file) = self
-            .origin
-            .file
-            .as_ref()
-            .filter(|file| **file != self.host().config_file() && !file.exists())
+        if let Some(file) =
+            self.origin.file.as_ref().filter(|file| **file != self.host().config_file())
         {
-            remark!(
-                "note: {} does not exist, so the defaults apply",
-                text::clean(&file.to_string_lossy())
-            );
+            mention_if_missing(file);
         }
         if let Some(error) = &settings.error {
             remark!(

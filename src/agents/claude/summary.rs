@@ -9,6 +9,7 @@ use super::billing::{charge, reply_id, unfinished_reply};
 use super::cache::Cache;
 use super::record::{self, Attachment, Compaction, Message, Origin, Record, Usage};
 use crate::agents::ledger::{Charge, Ledger};
+pub use crate::agents::trail::Turn;
 use crate::agents::trail::{Trail, digest};
 use crate::model::observed::Process;
 use crate::model::time::Timestamp;
@@ -78,16 +79,6 @@ pub struct Opening {
     /// What loads with every request: the first context, less the conversation in it.
     pub overhead: u64,
     pub after_compaction: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Turn {
-    #[default]
-    None,
-    Open,
-    Finished,
-    Interrupted,
-    Failed(String),
 }
 
 impl Summary {

@@ -6,6 +6,7 @@ use super::identity::{self, Identity};
 use super::record::{self, Attribution, Choices, Info, Item, Limit, Limits, Payload, Record};
 use super::spend::Counts;
 use crate::agents::ledger::Charge;
+pub use crate::agents::trail::Turn;
 use crate::agents::trail::{Trail, digest};
 use crate::model::session::RateLimit;
 use crate::model::text;
@@ -19,16 +20,6 @@ const REPORTED_AS_ITEMS: [&str; 5] =
     ["exec", "exec_command", "shell", "shell_command", "apply_patch"];
 /// Waiting again is not a loop.
 const WAITS: [&str; 4] = ["wait", "wait_agent", "write_stdin", "sleep"];
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Turn {
-    #[default]
-    None,
-    Open,
-    Finished,
-    Interrupted,
-    Failed(String),
-}
 
 /// A model and an effort. Either is `None` when left to the default.
 #[derive(Clone, Debug, Default, PartialEq)]
