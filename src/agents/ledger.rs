@@ -1,6 +1,8 @@
 //! Token totals by model, and what they cost at list price.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
+
+use foldhash::HashSet;
 
 use super::catalog::{self, Model};
 use crate::model::session::Usage;
@@ -148,8 +150,7 @@ impl Ledger {
     }
 
     pub fn usage(&self, settings: &Settings, now: Timestamp) -> Usage {
-        let mut usage =
-            Usage { cost_usd: Some(0.0), cost_per_hour_usd: Some(0.0), ..Usage::default() };
+        let mut usage = Usage::nothing();
         for rate in &self.rates {
             let mut last_hour = Tokens { cost: rate.total.cost.map(|_| 0.0), ..Tokens::default() };
             rate.lately
@@ -222,6 +223,6 @@ pub fn cold_cache_cost(
     ledger.usage(settings, Timestamp::default()).cost_usd
 }
 
-fn minute_of(time: Timestamp) -> i64 {
+pub fn minute_of(time: Timestamp) -> i64 {
     time.millis() / 60_000
 }

@@ -180,7 +180,10 @@ fn carry_over<'m, K: std::hash::Hash + Eq + Clone, V>(
     key: &K,
     new: impl FnOnce() -> V,
 ) -> &'m mut V {
-    next.entry(key.clone()).or_insert_with(|| last.remove(key).unwrap_or_else(new))
+    let (key, value) = last
+        .remove_entry(key)
+        .map_or_else(|| (key.clone(), None), |(key, value)| (key, Some(value)));
+    next.entry(key).or_insert_with(|| value.unwrap_or_else(new))
 }
 
 /// The process that a terminal's hooks recorded, if it still runs.

@@ -42,7 +42,7 @@ fn config() -> ProptestConfig {
     }
 }
 
-fn samples(agent: &dyn Agent, ending: &str) -> Vec<PathBuf> {
+pub fn samples(agent: &dyn Agent, ending: &str) -> Vec<PathBuf> {
     let mut queue = vec![
         Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/samples/{}", agent.provider())),
     ];

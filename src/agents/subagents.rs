@@ -1,6 +1,10 @@
 //! Arranging subagents into a tree under their session.
 
-use crate::model::session::{Session, Subagent};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::model::observed::Observed;
+use crate::model::session::{Subagent, Usage};
 
 /// Deeper ones are listed at this depth, which keeps the status document within what JSON readers take.
 const MAX_DEPTH: usize = 16;
@@ -9,19 +13,41 @@ pub struct Child {
     /// The subagent that started it, unless the session itself did.
     pub parent: Option<String>,
     pub subagent: Subagent,
+    pub transcript: Option<PathBuf>,
 }
 
-/// Nests the children, and adds their usage to the session's.
-pub fn attach(session: &mut Session, mut children: Vec<Child>) {
-    for child in &children {
-        match (&mut session.usage, &child.subagent.usage) {
-            (Some(total), Some(own)) => total.add(own),
-            // A total that lacked a child would be too low.
+/// Shared with every look that it is attached to, so that finished subagents cost nothing.
+pub struct Family {
+    tree: Arc<[Subagent]>,
+    transcripts: Arc<[(String, PathBuf)]>,
+    /// `None` if any child's is unknown, since the total would be too low.
+    usage: Option<Usage>,
+}
+
+impl Family {
+    pub fn new(mut children: Vec<Child>) -> Self {
+        let usage = children.iter().try_fold(Usage::nothing(), |mut total, child| {
+            total.add(child.subagent.usage.as_ref()?);
+            Some(total)
+        });
+        let transcripts = children
+            .iter_mut()
+            .filter_map(|child| Some((child.subagent.id.clone(), child.transcript.take()?)))
+            .collect();
+        let mut tree = take_children(None, &mut children, 1);
+        tree.extend(children.into_iter().map(|orphan| orphan.subagent));
+        Self { tree: tree.into(), transcripts, usage }
+    }
+
+    /// Its usage is added to the session's own.
+    pub fn attach(&self, Observed { session, facts }: &mut Observed) {
+        match (&mut session.usage, &self.usage) {
+            (Some(total), Some(theirs)) => total.add(theirs),
             (total, _) => *total = None,
         }
+        session.subagents = Arc::clone(&self.tree);
+        facts.subagent_transcripts = Arc::clone(&self.transcripts);
     }
-    session.subagents = take_children(None, &mut children, 1);
-    session.subagents.extend(children.into_iter().map(|orphan| orphan.subagent));
 }
 
 fn take_children(parent: Option<&str>, pool: &mut Vec<Child>, depth: usize) -> Vec<Subagent> {

@@ -1,7 +1,7 @@
 //! What every agent's transcript tells in the same terms: who spoke, what ran, how the context grew.
 
 use std::collections::VecDeque;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
 
 use super::Look;
 use super::ledger::Ledger;
@@ -47,9 +47,7 @@ struct Call {
 }
 
 pub fn digest(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+    foldhash::quality::FixedState::default().hash_one(value)
 }
 
 impl Trail {

@@ -1,6 +1,14 @@
-//! The top-level `--help`: commands in groups, which clap cannot do by itself, and examples.
+//! What clap's help lacks: commands in groups, examples, and settings only where they are wanted.
 
 use std::fmt::Write;
+
+use clap::Arg;
+use clap::error::{ContextKind, ContextValue};
+
+use crate::model::settings::{Control, SPECS};
+
+/// The commands whose `--help` lists the settings. The others take them too.
+const WITH_SETTINGS: [&str; 4] = ["status", "watch", "tui", "install"];
 
 const GROUPS: [(&str, &[&str]); 4] = [
     ("Look", &["tui", "status", "inspect", "events", "replay", "focus"]),
@@ -20,7 +28,7 @@ Examples:
 Every setting is also a flag of every command; `agent-watchdog status --help` lists them by group.
 Exit codes: 0 done, 1 failed or refused, 2 bad usage or settings.";
 
-pub fn arrange(command: clap::Command) -> clap::Command {
+pub fn arrange(command: clap::Command, settings: Vec<Arg>) -> clap::Command {
     let heading = *command.get_styles().get_header();
     let mut listing = String::new();
     for (group, names) in GROUPS {
@@ -38,7 +46,32 @@ pub fn arrange(command: clap::Command) -> clap::Command {
     let template = format!(
         "{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{listing}{heading}Options:{heading:#}\n{{options}}{{after-help}}"
     );
-    command.help_template(template).after_help(EXAMPLES)
+    let unlisted = || settings.iter().map(|flag| flag.clone().hide_long_help(true));
+    let command = command.mut_subcommands(|subcommand| {
+        if WITH_SETTINGS.contains(&subcommand.get_name()) {
+            subcommand
+        } else {
+            subcommand.args(unlisted())
+        }
+    });
+    command.args(settings).help_template(template).after_help(EXAMPLES)
+}
+
+/// `config set` takes `true` after a switch's name, so people type it after the flag too.
+pub fn with_tip(mut error: clap::Error) -> clap::Error {
+    let words: Vec<_> = std::env::args_os().collect();
+    let given_a_value = words.windows(2).find_map(|pair| {
+        let (name, value) = (pair[0].to_str()?.strip_prefix("--")?, pair[1].to_str()?);
+        let is_switch =
+            SPECS.iter().any(|spec| spec.key == name && spec.control == Control::Toggle);
+        (is_switch && matches!(value, "true" | "false" | "on" | "off" | "yes" | "no"))
+            .then_some(name)
+    });
+    if let Some(name) = given_a_value {
+        let tip = format!("--{name} takes no value; --no-{name} turns it off");
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }
 
 #[cfg(test)]

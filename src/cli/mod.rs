@@ -138,11 +138,14 @@ pub fn run() -> ExitCode {
 }
 
 fn definition() -> clap::Command {
-    help::arrange(Cli::command().args(flags::arguments()))
+    help::arrange(Cli::command(), flags::arguments())
 }
 
 fn dispatch() -> Result<ExitCode> {
-    let matches = definition().get_matches();
+    // Defining every setting as a flag is a tenth of what `status` costs, and most runs use none.
+    let matches = Cli::command().try_get_matches().unwrap_or_else(|_| {
+        definition().try_get_matches().unwrap_or_else(|error| help::with_tip(error).exit())
+    });
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let host = Host::real()?;
     let file = (!cli.no_config)

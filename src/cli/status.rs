@@ -53,9 +53,10 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let settings = &live.current.settings;
     let mut observer = Observer::new(context.host(), settings, None);
     let sessions = observer.look(settings, if args.cost { Depth::WHOLE } else { Depth::GLANCE });
-    let mut status =
-        engine::document(&live, &sessions, std::mem::take(&mut observer.findings.problems));
-    status.sessions.iter_mut().for_each(|session| session.history.clear());
+    let sessions =
+        sessions.into_iter().map(|observed| Session { history: Vec::new(), ..observed.session });
+    let status = engine::document(&live, std::mem::take(&mut observer.findings.problems))
+        .with_sessions(sessions.collect());
 
     let active: Vec<&Session> =
         status.sessions.iter().filter(|session| !session.is_ended()).collect();

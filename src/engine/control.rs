@@ -45,7 +45,7 @@ impl Responder {
 
 /// Beside the state file, or under `/tmp` when that path would be too long for a socket.
 pub fn socket_path(state_file: &Path) -> PathBuf {
-    let beside = files::with_suffix(state_file, "sock");
+    let beside = state_file.with_added_extension("sock");
     if beside.as_os_str().len() <= MAX_PATH {
         return beside;
     }

@@ -377,7 +377,7 @@ impl Engine {
             pending: self.pending(),
             policies: self.policies.clone(),
             events: self.events.iter().cloned().collect(),
-            ..document(&self.settings, &self.sessions, problems)
+            ..document(&self.settings, problems)
         };
         let publication = Publication {
             status,

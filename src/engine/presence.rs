@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::rules::Presence;
-use crate::system::files;
+
 use crate::system::lock::Lock;
 
 #[derive(Clone, Copy)]
@@ -16,10 +16,11 @@ pub enum Sign {
 
 impl Sign {
     fn path(self, state_file: &Path) -> PathBuf {
-        files::with_suffix(
-            state_file,
-            if matches!(self, Self::Attached) { "attached" } else { "away" },
-        )
+        state_file.with_added_extension(if matches!(self, Self::Attached) {
+            "attached"
+        } else {
+            "away"
+        })
     }
 
     /// It shows until the lock is dropped.

@@ -1,10 +1,13 @@
 //! Writing `status.json` when something has changed, and at every heartbeat.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-use super::trace::Recorder;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::trace::{Change, Recorder};
 use crate::model::observed::Observed;
+use crate::model::session::Session;
 use crate::model::status::{Config, Problem, ProblemKind, SCHEMA_VERSION, Status};
 use crate::model::time::Timestamp;
 use crate::rules::Action;
@@ -12,6 +15,7 @@ use crate::settings::reload::LiveSettings;
 use crate::system::files::{self, Durability, MIB};
 
 pub struct Publication<'a> {
+    /// Without its sessions, of which only those that have changed are ever copied.
     pub status: Status,
     pub sessions: &'a [Observed],
     /// What was decided since the last publication.
@@ -23,19 +27,30 @@ pub type Subscriber = Box<dyn FnMut(&Publication<'_>) + Send>;
 pub struct Publisher {
     write_file: bool,
     subscriber: Option<Subscriber>,
+    /// Without its sessions.
     last: Status,
+    rows: Vec<Row>,
     write_problem: Option<Problem>,
     pub recorder: Recorder,
     /// A brief run records only its events.
     brief: bool,
 }
 
-/// The status document as one look gives it, without what only an engine knows.
-pub fn document(
-    settings: &LiveSettings,
-    sessions: &[Observed],
-    problems: BTreeSet<Problem>,
-) -> Status {
+/// A session as it was last published.
+struct Row {
+    session: Session,
+    json: Box<RawValue>,
+}
+
+impl Publication<'_> {
+    pub fn whole(&self) -> Status {
+        let sessions = self.sessions.iter().map(|observed| observed.session.clone());
+        self.status.clone().with_sessions(sessions.collect())
+    }
+}
+
+/// The status document as one look gives it, without its sessions or what only an engine knows.
+pub fn document(settings: &LiveSettings, problems: BTreeSet<Problem>) -> Status {
     Status {
         schema_version: SCHEMA_VERSION,
         at: Timestamp::now(),
@@ -45,7 +60,6 @@ pub fn document(
         config_file: settings.file(),
         config_error: settings.error.clone(),
         problems: problems.into_iter().collect(),
-        sessions: sessions.iter().map(|observed| observed.session.clone()).collect(),
         ..Status::default()
     }
 }
@@ -61,6 +75,7 @@ impl Publisher {
             write_file,
             subscriber,
             last: Status::default(),
+            rows: Vec::new(),
             write_problem: None,
             recorder,
             brief,
@@ -73,6 +88,7 @@ impl Publisher {
             .problems
             .extend(self.write_problem.iter().chain(&self.recorder.problem).cloned());
         let status = &publication.status;
+        let sessions = || publication.sessions.iter().map(|observed| &observed.session);
         // After a sleep or a step of the clock, readers would take the last document for stale.
         let overdue = status.at < self.last.at
             || status.at.since(self.last.at).as_millis() > u128::from(status.interval_ms) + 2_000;
@@ -80,6 +96,7 @@ impl Publisher {
         if !(heartbeat
             || overdue
             || *status != self.last
+            || !sessions().eq(self.rows.iter().map(|row| &row.session))
             || (self.write_file && self.write_problem.is_none() && !path.exists()))
         {
             self.last.at = written_at;
@@ -90,7 +107,7 @@ impl Publisher {
         {
             tracing::warn!("{problem}");
         }
-        for session in status.sessions.iter().filter(|_| heartbeat && status.stopped_at.is_none()) {
+        for session in sessions().filter(|_| heartbeat && status.stopped_at.is_none()) {
             let pct = session.context_pct.map_or("unknown".into(), |pct| format!("{pct:.1}%"));
             let actions = publication
                 .actions
@@ -105,11 +122,12 @@ impl Publisher {
                 session.source
             );
         }
+        let (changed, gone) = self.renew_rows(publication.sessions);
         if self.write_file {
             if self.last.schema_version == 0 {
                 files::sweep_temporaries(path);
             }
-            self.write_problem = write(status, path).err().map(|error| {
+            self.write_problem = self.write(status, path).err().map(|error| {
                 let message = format!("status file write failed: {}: {error}", path.display());
                 Problem::new(
                     ProblemKind::StatusFile,
@@ -125,9 +143,48 @@ impl Publisher {
         if self.brief {
             self.recorder.record_events(status.at, events);
         } else {
-            self.recorder.record(&self.last, status, events);
+            let rows = self.rows.iter().map(|row| &row.session);
+            let changed =
+                changed.iter().map(|(at, before)| (before.as_ref(), &self.rows[*at].session));
+            self.recorder.record(
+                Change { last: &self.last, status, changed: changed.collect(), gone, events },
+                rows,
+            );
         }
         self.last = publication.status;
+    }
+
+    /// Returns the place of each row that is new or has changed, with what it was, and the ids that have gone.
+    fn renew_rows(
+        &mut self,
+        sessions: &[Observed],
+    ) -> (Vec<(usize, Option<Session>)>, Vec<String>) {
+        let mut last: HashMap<String, Row> =
+            self.rows.drain(..).map(|row| (row.session.session_id.clone(), row)).collect();
+        let mut changed = Vec::new();
+        for Observed { session, .. } in sessions {
+            let row = match last.remove(&session.session_id) {
+                Some(row) if row.session == *session => row,
+                before => {
+                    changed.push((self.rows.len(), before.map(|row| row.session)));
+                    Row {
+                        session: session.clone(),
+                        json: to_raw_value(session).unwrap_or_default(),
+                    }
+                }
+            };
+            self.rows.push(row);
+        }
+        (changed, last.into_keys().collect())
+    }
+
+    fn write(&self, status: &Status, path: &Path) -> std::io::Result<()> {
+        let rows: Vec<&RawValue> = self.rows.iter().map(|row| &*row.json).collect();
+        let mut json =
+            Vec::with_capacity(rows.iter().map(|row| row.get().len()).sum::<usize>() + 16 * 1024);
+        serde_json::to_writer(&mut json, &status.clone().with_sessions(rows))?;
+        json.push(b'\n');
+        files::write_atomic(path, &json, Durability::Cached)
     }
 }
 
@@ -140,10 +197,4 @@ pub fn read_status(path: &Path) -> std::io::Result<Status> {
         )));
     }
     Ok(status)
-}
-
-fn write(status: &Status, path: &Path) -> std::io::Result<()> {
-    let mut json = serde_json::to_vec(status)?;
-    json.push(b'\n');
-    files::write_atomic(path, &json, Durability::Cached)
 }

@@ -100,7 +100,7 @@ fn set_aside(path: &Path, error: &anyhow::Error) -> Result<Problem> {
     if path.exists() && !path.is_file() {
         bail!("{} is not a regular file; set state-file to the path of a file", path.display());
     }
-    let aside = files::with_suffix(path, &format!("broken-{}", Timestamp::now().millis()));
+    let aside = path.with_added_extension(format!("broken-{}", Timestamp::now().millis()));
     std::fs::rename(path, &aside).with_context(|| {
         format!("{} cannot be read ({error}) or moved aside; remove it by hand", path.display())
     })?;

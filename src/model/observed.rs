@@ -1,6 +1,7 @@
 //! What an engine knows of a session beyond the public row: enough to decide, and to reach it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +18,7 @@ pub struct Observed {
 pub struct Facts {
     pub transcript: Option<PathBuf>,
     /// By subagent id.
-    pub subagent_transcripts: Vec<(String, PathBuf)>,
+    pub subagent_transcripts: Arc<[(String, PathBuf)]>,
     /// Its transcript has been read from the start and its terminal asked, so rules may act on it.
     pub settled: bool,
     pub process: Option<Process>,

@@ -1,6 +1,7 @@
 //! One row of the status document.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -111,7 +112,7 @@ pub struct Session {
     pub handoff: Option<Handoff>,
     /// Subagents included. `status` fills it only with `--cost`.
     pub usage: Option<Usage>,
-    pub subagents: Vec<Subagent>,
+    pub subagents: Arc<[Subagent]>,
     pub controls: Controls,
     pub rate_limits: Vec<RateLimit>,
     /// Context over time, thinned and oldest first. Only an engine fills it.
@@ -332,6 +333,11 @@ impl WindowSource {
 }
 
 impl Usage {
+    /// No tokens, at a cost that is known to be zero.
+    pub fn nothing() -> Self {
+        Self { cost_usd: Some(0.0), cost_per_hour_usd: Some(0.0), ..Self::default() }
+    }
+
     pub fn add(&mut self, other: &Self) {
         let sum = |a: Option<f64>, b: Option<f64>| Some(a? + b?);
         self.input_tokens += other.input_tokens;

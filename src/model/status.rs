@@ -18,7 +18,7 @@ pub const MAX_EVENTS: usize = 200;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(title = "agent-watchdog status")]
-pub struct Status {
+pub struct Status<S = Session> {
     pub schema_version: u32,
     pub at: Timestamp,
     /// The longest that a live engine leaves this document unwritten.
@@ -35,7 +35,7 @@ pub struct Status {
     #[serde(default)]
     pub problems: Vec<Problem>,
     /// Fullest context first.
-    pub sessions: Vec<Session>,
+    pub sessions: Vec<S>,
     #[serde(default)]
     pub pending: Vec<Pending>,
     /// Only an engine fills it.
@@ -53,7 +53,7 @@ pub enum Health {
     Stopped(Timestamp),
 }
 
-impl Status {
+impl<S> Status<S> {
     /// An engine that has missed two and a half heartbeats is not responding.
     pub fn health(&self, now: Timestamp) -> Health {
         match self.stopped_at {
@@ -65,20 +65,24 @@ impl Status {
         }
     }
 
-    /// Everything but the time, the sessions and the events.
-    pub fn outline(&self) -> Self {
-        Self {
-            at: Timestamp::default(),
-            config: self.config.clone(),
-            config_sources: self.config_sources.clone(),
-            config_file: self.config_file.clone(),
-            config_error: self.config_error.clone(),
-            problems: self.problems.clone(),
-            sessions: Vec::new(),
-            pending: self.pending.clone(),
-            policies: self.policies.clone(),
-            events: Vec::new(),
-            ..*self
+    /// The same document with its sessions in another form, such as ready-made JSON.
+    pub fn with_sessions<T>(self, sessions: Vec<T>) -> Status<T> {
+        Status {
+            schema_version: self.schema_version,
+            at: self.at,
+            interval_ms: self.interval_ms,
+            daemon_pid: self.daemon_pid,
+            started_at: self.started_at,
+            stopped_at: self.stopped_at,
+            config: self.config,
+            config_sources: self.config_sources,
+            config_file: self.config_file,
+            config_error: self.config_error,
+            problems: self.problems,
+            sessions,
+            pending: self.pending,
+            policies: self.policies,
+            events: self.events,
         }
     }
 }

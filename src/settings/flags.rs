@@ -73,8 +73,8 @@ pub fn layer(matches: &ArgMatches, host: &Host) -> Result<Layer, SettingsError> 
     let mut layer = Layer::new();
     for spec in SPECS {
         let value = if spec.control == Control::Toggle {
-            let (on, off) =
-                (matches.get_flag(spec.key), matches.get_flag(&format!("no-{}", spec.key)));
+            let given = |name: &str| matches!(matches.try_get_one(name), Ok(Some(true)));
+            let (on, off) = (given(spec.key), given(&format!("no-{}", spec.key)));
             (on || off).then_some(Value::Bool(on))
         } else if let Ok(Some(words)) = matches.try_get_many::<String>(spec.key) {
             let parsed = parse(spec, &words.map(String::as_str).collect::<Vec<_>>(), host);

@@ -39,10 +39,15 @@ impl From<&Metadata> for Stamp {
 
 /// Opens without blocking, since a FIFO would wait for a writer for ever.
 pub fn open_regular(path: &Path) -> io::Result<File> {
+    open_with_length(path).map(|(file, _)| file)
+}
+
+fn open_with_length(path: &Path) -> io::Result<(File, u64)> {
     let flags = OFlags::NONBLOCK | OFlags::NOCTTY;
     let file = OpenOptions::new().read(true).custom_flags(flags.bits() as i32).open(path)?;
-    if file.metadata()?.is_file() {
-        Ok(file)
+    let meta = file.metadata()?;
+    if meta.is_file() {
+        Ok((file, meta.len()))
     } else {
         Err(io::Error::other("it is not a regular file"))
     }
@@ -50,14 +55,14 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
 
 /// The file's UTF-8 text without a byte-order mark.
 pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
-    let file = open_regular(path)?;
-    if file.metadata()?.len() > limit {
+    let (file, length) = open_with_length(path)?;
+    if length > limit {
         return Err(io::Error::other(format!(
             "it is larger than the limit of {} MiB",
             limit / MIB
         )));
     }
-    let mut text = String::new();
+    let mut text = String::with_capacity(length as usize);
     file.take(limit).read_to_string(&mut text)?;
     Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
 }
@@ -76,11 +81,6 @@ pub fn list(dir: &Path) -> Vec<PathBuf> {
 
 pub fn name_of(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
-}
-
-/// `state.json` with `lock` gives `state.json.lock`.
-pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    path.with_added_extension(suffix)
 }
 
 pub fn create_private_dir(dir: &Path) -> io::Result<()> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use rustix::fs::Access;
@@ -133,5 +134,6 @@ pub fn is_executable(path: &Path) -> bool {
 }
 
 pub fn uid() -> u32 {
-    rustix::process::getuid().as_raw()
+    static UID: LazyLock<u32> = LazyLock::new(|| rustix::process::getuid().as_raw());
+    *UID
 }

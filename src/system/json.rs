@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::marker::PhantomData;
+
 use std::ops::Deref;
 
-use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, Visitor};
 use serde_json::value::RawValue;
 
 use crate::model::time::Timestamp;
@@ -24,60 +24,58 @@ impl Deref for Text<'_> {
 
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Content::<de::IgnoredAny>::deserialize(deserializer)? {
-            Content::Text(text) => Ok(text),
-            Content::Blocks(_) => Ok(Self::default()),
-        }
-    }
-}
+        struct Lossy;
 
-/// Message content: a string, or a list of blocks.
-pub enum Content<'a, B> {
-    Text(Text<'a>),
-    Blocks(Vec<B>),
-}
-
-impl<'de: 'a, 'a, B: Deserialize<'de>> Deserialize<'de> for Content<'a, B> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either<'a, B>(PhantomData<Content<'a, B>>);
-
-        impl<'de: 'a, 'a, B: Deserialize<'de>> Visitor<'de> for Either<'a, B> {
-            type Value = Content<'a, B>;
+        impl<'de> Visitor<'de> for Lossy {
+            type Value = Cow<'de, str>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a string or a list")
+                f.write_str("a string")
             }
 
             fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Self::Value, E> {
-                Ok(Content::Text(Text(String::from_utf8_lossy(bytes))))
+                Ok(String::from_utf8_lossy(bytes))
             }
 
             fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self::Value, E> {
-                Ok(Content::Text(Text(String::from_utf8_lossy(bytes).into_owned().into())))
-            }
-
-            fn visit_seq<S: SeqAccess<'de>>(self, blocks: S) -> Result<Self::Value, S::Error> {
-                Vec::deserialize(de::value::SeqAccessDeserializer::new(blocks)).map(Content::Blocks)
+                Ok(String::from_utf8_lossy(bytes).into_owned().into())
             }
         }
 
-        // Asked for bytes, serde_json hands over either form and does not check surrogates.
-        deserializer.deserialize_bytes(Either(PhantomData))
+        // Asked for bytes, serde_json does not check surrogates.
+        deserializer.deserialize_bytes(Lossy).map(Self)
     }
 }
 
 /// A field that is left unparsed until wanted, and reads as absent if it has another shape.
-#[derive(Clone, Copy, Debug, Default, serde::Deserialize)]
-#[serde(transparent)]
-pub struct Lazy<'a>(#[serde(borrow)] Option<&'a RawValue>);
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lazy<'a>(Option<&'a str>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Lazy<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Option::<&RawValue>::deserialize(deserializer)?.map(RawValue::get)))
+    }
+}
 
 impl<'a> Lazy<'a> {
+    pub fn of(json: &'a str) -> Self {
+        Self(Some(json))
+    }
+
     pub fn get<T: Deserialize<'a>>(self) -> Option<T> {
-        serde_json::from_str(self.0?.get()).ok()
+        serde_json::from_str(self.0?).ok()
+    }
+
+    /// Message content as blocks. A bare string is the one block that `of_text` makes of it.
+    pub fn blocks<B: Deserialize<'a>>(self, of_text: impl FnOnce(Self) -> B) -> Vec<B> {
+        if self.raw().starts_with('"') {
+            return vec![of_text(self)];
+        }
+        self.get().unwrap_or_default()
     }
 
     pub fn raw(self) -> &'a str {
-        self.0.map_or("", RawValue::get)
+        self.0.unwrap_or_default()
     }
 
     pub fn is_present(self) -> bool {

@@ -19,7 +19,7 @@ pub enum Attempt {
 
 impl Lock {
     pub fn try_take(guarded: &Path) -> io::Result<Attempt> {
-        let path = files::with_suffix(guarded, "lock");
+        let path = guarded.with_added_extension("lock");
         // A lock file that is already there can be locked even on a read-only disk.
         let writable =
             files::private_file(&path).and_then(|mut options| options.write(true).open(&path));
@@ -40,7 +40,7 @@ impl Lock {
 
     /// Whether `pid` was the last to hold the lock, and is dead.
     pub fn was_left_by(guarded: &Path, pid: u32) -> bool {
-        holder(&files::with_suffix(guarded, "lock")) == Some(pid)
+        holder(&guarded.with_added_extension("lock")) == Some(pid)
             && super::process::probe(pid).is_none()
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::files::MIB;
 use super::host;
@@ -19,10 +20,12 @@ pub fn connect(path: &Path, timeout: Duration) -> io::Result<UnixStream> {
     if path.metadata()?.uid() != host::uid() {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it belongs to another user"));
     }
-    let stream = UnixStream::connect(path)?;
-    stream.set_read_timeout(Some(timeout))?;
-    stream.set_write_timeout(Some(timeout))?;
-    Ok(stream)
+    let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+    socket.set_read_timeout(Some(timeout))?;
+    // Set first, it also bounds the wait for a stopped server whose queue is full.
+    socket.set_write_timeout(Some(timeout))?;
+    socket.connect(&SockAddr::unix(path)?)?;
+    Ok(socket.into())
 }
 
 pub fn send(mut stream: &UnixStream, value: &impl Serialize) -> io::Result<()> {
@@ -37,4 +40,20 @@ pub fn receive<T: DeserializeOwned>(stream: &UnixStream) -> io::Result<T> {
         return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it hung up without an answer"));
     }
     Ok(serde_json::from_str(&line)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_that_accepts_nobody_does_not_hold_a_client_for_ever() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("socket");
+        let server = Socket::new(Domain::UNIX, Type::STREAM, None).unwrap();
+        server.bind(&SockAddr::unix(&path).unwrap()).unwrap();
+        server.listen(1).unwrap();
+        let clients: Vec<_> = (0..8).map(|_| connect(&path, Duration::from_millis(10))).collect();
+        assert!(clients[0].is_ok() && clients[7].is_err());
+    }
 }

@@ -96,6 +96,20 @@ impl Cmux {
             .timeout(Duration::from_secs(4))
             .run()
     }
+
+    fn set_pill(&self, slot: &Place, pill: Option<&Pill>) -> Result<(), Failure> {
+        let workspace = uuid(slot.workspace.as_deref().unwrap_or_default())?;
+        let Some(pill) = pill else {
+            return self.run(&["clear-status", PILL_KEY, "--workspace", workspace]).map(drop);
+        };
+        let color = match pill.level {
+            Level::Ok => "#8e8e93",
+            Level::Warn => "#ff9f0a",
+            Level::Critical => "#ff453a",
+        };
+        self.run(&["set-status", PILL_KEY, &pill.text, "--color", color, "--workspace", workspace])
+            .map(drop)
+    }
 }
 
 impl Terminal for Cmux {
@@ -178,18 +192,8 @@ impl Terminal for Cmux {
         place.workspace.is_some().then(|| Place { surface: String::new(), ..place.clone() })
     }
 
-    fn set_pill(&self, slot: &Place, pill: Option<&Pill>) -> Result<(), Failure> {
-        let workspace = uuid(slot.workspace.as_deref().unwrap_or_default())?;
-        let Some(pill) = pill else {
-            return self.run(&["clear-status", PILL_KEY, "--workspace", workspace]).map(drop);
-        };
-        let color = match pill.level {
-            Level::Ok => "#8e8e93",
-            Level::Warn => "#ff9f0a",
-            Level::Critical => "#ff453a",
-        };
-        self.run(&["set-status", PILL_KEY, &pill.text, "--color", color, "--workspace", workspace])
-            .map(drop)
+    fn set_pills(&self, pills: &[(Place, Option<Pill>)]) -> Vec<Result<(), Failure>> {
+        pills.iter().map(|(slot, pill)| self.set_pill(slot, pill.as_ref())).collect()
     }
 
     fn capture(&self, place: &Place) -> Result<String, Failure> {

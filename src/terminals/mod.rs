@@ -43,7 +43,8 @@ pub trait Terminal: Send + Sync {
     /// Where the pill of a session at `place` shows. Sessions may share a slot.
     fn pill_slot(&self, place: &Place) -> Option<Place>;
 
-    fn set_pill(&self, slot: &Place, pill: Option<&Pill>) -> Result<(), Failure>;
+    /// Sets or clears each slot's pill, and says how each fared.
+    fn set_pills(&self, pills: &[(Place, Option<Pill>)]) -> Vec<Result<(), Failure>>;
 
     /// What the pane shows, with escape codes if the terminal gives them.
     fn capture(&self, place: &Place) -> Result<String, Failure>;

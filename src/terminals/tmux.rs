@@ -1,7 +1,6 @@
 //! tmux, on every server of the user's. A pane is always named by its `%id` on its own socket.
 
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::os::unix::net::UnixStream;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -13,9 +12,11 @@ use crate::model::settings::Settings;
 use crate::model::status::{Problem, ProblemKind};
 use crate::system::command::{Command, Failure};
 use crate::system::host::{self, Host};
-use crate::system::{ansi, files, process};
+use crate::system::{ansi, files, process, socket};
 
 const PILL_OPTION: &str = "@watchdog";
+/// tmux refuses a command line of over 16 KiB.
+const PILLS_AT_ONCE: usize = 100;
 /// The title comes last because it can hold anything, the separator included.
 const PANE_FORMAT: &str = "#{pane_id}|#{pane_tty}|#{pane_dead}#{?pane_in_mode,1,0}#{pane_input_off}#{pane_synchronized}|#{@watchdog}|#{pane_title}";
 /// In the order of the flags in `PANE_FORMAT`.
@@ -66,11 +67,10 @@ impl Tmux {
             sockets.iter().filter_map(|socket| socket.canonicalize().ok()).collect();
         sockets.sort();
         sockets.dedup();
-        sockets.retain(|socket| {
-            socket
-                .metadata()
-                .is_ok_and(|meta| meta.file_type().is_socket() && meta.uid() == host::uid())
-                && UnixStream::connect(socket).is_ok()
+        // One that is too busy to take the connection is there, and the command will report it.
+        sockets.retain(|path| match socket::connect(path, Duration::from_millis(50)) {
+            Ok(_) => true,
+            Err(error) => error.kind() == ErrorKind::WouldBlock,
         });
         sockets
     }
@@ -101,6 +101,18 @@ impl Tmux {
             listed.lines().filter_map(|line| line.split_once(' ')).collect();
         clients.sort_by(|a, b| b.cmp(a));
         Ok(clients.into_iter().map(|(_, name)| name.to_owned()).collect())
+    }
+
+    /// With `-q`, a pane that has gone does not keep the others from theirs.
+    fn set_together(&self, pills: &[(Place, Option<Pill>)]) -> Result<(), Failure> {
+        let mut command = self.at(&pills[0].0)?;
+        for (slot, pill) in pills.iter().filter(|(slot, _)| is_pane_id(&slot.surface)) {
+            let change =
+                pill.as_ref().map_or(["-u", PILL_OPTION], |pill| [PILL_OPTION, &pill.text]);
+            command =
+                command.args(["set-option", "-qp", "-t", &slot.surface]).args(change).arg(";");
+        }
+        command.run().map(drop)
     }
 }
 
@@ -184,12 +196,12 @@ impl Terminal for Tmux {
         Some(place.clone())
     }
 
-    fn set_pill(&self, slot: &Place, pill: Option<&Pill>) -> Result<(), Failure> {
-        let option = self.at(slot)?.args(["set-option", "-p", "-t", &slot.surface]);
-        match pill {
-            Some(pill) => option.args([PILL_OPTION, &pill.text]).run().map(drop),
-            None => option.args(["-u", PILL_OPTION]).run().map(drop),
-        }
+    fn set_pills(&self, pills: &[(Place, Option<Pill>)]) -> Vec<Result<(), Failure>> {
+        let per_server = pills.chunk_by(|(a, _), (b, _)| a.server == b.server);
+        per_server
+            .flat_map(|pills| pills.chunks(PILLS_AT_ONCE))
+            .flat_map(|pills| vec![self.set_together(pills); pills.len()])
+            .collect()
     }
 
     fn capture(&self, place: &Place) -> Result<String, Failure> {

@@ -65,7 +65,7 @@ impl Link {
         let (mailbox, inbox) = engine::mailbox();
         let (own_mailbox, publisher) = (mailbox.clone(), sender.clone());
         let subscriber = Box::new(move |publication: &Publication<'_>| {
-            _ = publisher.send(Message::Status(Box::new(publication.status.clone())));
+            _ = publisher.send(Message::Status(Box::new(publication.whole())));
         });
         let options =
             Options { mode: Mode::Watch, write_status: true, subscriber: Some(subscriber) };

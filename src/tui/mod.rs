@@ -31,7 +31,7 @@ const REPLAY_TICK: Duration = Duration::from_millis(200);
 
 pub fn run(settings: LiveSettings, source: Source, color: bool) -> Result<()> {
     let (sender, messages) = mpsc::channel();
-    let mut app = App::new(crate::engine::document(&settings, &[], [].into()), color);
+    let mut app = App::new(crate::engine::document(&settings, [].into()), color);
     let mut effects = Effects::start(settings, source, sender.clone())?;
     let outcome = Screen::open(sender)
         .and_then(|mut screen| event_loop(&mut app, &mut effects, &mut screen, &messages));

@@ -25,7 +25,7 @@ impl SessionRow<'_> {
     }
 
     pub fn children(&self) -> &[Subagent] {
-        self.subagent.map_or(&self.session.subagents, |subagent| &subagent.subagents)
+        self.subagent.map_or(&self.session.subagents[..], |subagent| &subagent.subagents)
     }
 }
 
@@ -36,7 +36,7 @@ pub fn descend<'a>(
     rows: &mut Vec<SessionRow<'a>>,
 ) {
     let children =
-        parent.subagent.map_or(&parent.session.subagents, |subagent| &subagent.subagents);
+        parent.subagent.map_or(&parent.session.subagents[..], |subagent| &subagent.subagents);
     let trunk = parent.branches.replace("├─", "│ ").replace("└─", "  ");
     for (nth, child) in children.iter().enumerate() {
         let branches = format!("{trunk}{}", if nth + 1 == children.len() { "└─" } else { "├─" });

@@ -1,15 +1,16 @@
 //! A session's subagents, each with a transcript and a small file of facts in `<session>/subagents/`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
 use super::summary::{Reader, Summary, Turn};
-use crate::agents::Look;
-use crate::agents::subagents::{self, Child};
+use crate::agents::subagents::{Child, Family};
 use crate::agents::trail::digest;
-use crate::model::session::{Session, Subagent, SubagentState};
+use crate::agents::{Look, ledger};
+use crate::model::observed::Observed;
+use crate::model::session::{Subagent, SubagentState};
 use crate::model::text;
 use crate::system::files::{self, Cached, MIB, Stamp};
 use crate::system::follow::Follower;
@@ -41,6 +42,16 @@ pub struct Children {
     by_id: BTreeMap<String, Tracked>,
     /// Claude Code's own calls, such as compactions: a cost, but no agent.
     own_calls: Option<Follower<Summary>>,
+    family: Option<(Basis, Family)>,
+}
+
+/// What a family's rows depend on, besides its files and the settings.
+#[derive(Clone, Copy, PartialEq)]
+struct Basis {
+    parent_alive: bool,
+    totals: bool,
+    /// The cost of the last hour moves by the minute.
+    minute: i64,
 }
 
 /// The session that the subagents belong to.
@@ -56,70 +67,66 @@ pub fn folder(transcript: &Path) -> PathBuf {
 }
 
 impl Children {
-    pub fn attach(&mut self, session: &mut Session, parent: Parent<'_>, look: &mut Look<'_>) {
+    pub fn attach(&mut self, observed: &mut Observed, parent: Parent<'_>, look: &mut Look<'_>) {
         let folder = folder(&parent.follower.path);
         let Ok(stamp) = Stamp::of(&folder) else { return *self = Self::default() };
-        let stirred = self.listed.replace(stamp) != Some(stamp) || look.thorough;
-        if stirred
-            || self
-                .by_id
-                .values()
-                .any(|child| child.follower.path.parent() != Some(&folder) && !child.dormant)
-        {
+        let relisted = self.listed.replace(stamp) != Some(stamp) || look.thorough;
+        let awake = || self.by_id.values().filter(|child| !child.dormant);
+        if relisted || awake().any(|child| child.follower.path.parent() != Some(&folder)) {
             self.list(&folder);
         }
         // Replies replayed from the parent are told by its ledger, which must be complete first.
-        let totals = look.totals && parent.follower.is_whole();
-        if look.totals && !totals {
-            return;
+        if look.totals && !parent.follower.is_whole() {
+            return self.family = None;
         }
         let reader = Reader {
-            session_id: &session.session_id,
+            session_id: &observed.session.session_id,
             parent: Some(&parent.follower.summary().trail.ledger),
         };
-        for child in
-            self.by_id.values_mut().filter(|child| stirred || parent.changed || !child.dormant)
-        {
-            child.meta.refresh(&child.follower.path.with_extension("meta.json"), |path| {
-                files::read_json(path, MIB)
-            });
-            let marked_over = child
-                .meta
-                .value
-                .as_ref()
-                .is_some_and(|meta| meta.finished.or(meta.stopped_by_user) == Some(true));
-            if totals || !marked_over {
-                look.follow(&mut child.follower, reader.session_id, reader);
-            }
-            child.dormant = child.state(parent.alive) != SubagentState::Running
-                && child.follower.is_whole()
-                && child.follower.fault().is_none();
-            if !child.dormant {
-                look.watch_folder_of(&child.follower.path);
-            }
+        let stirred = relisted || parent.changed;
+        let mut changed = relisted;
+        for child in self.by_id.values_mut().filter(|child| stirred || !child.dormant) {
+            changed |= child.refresh(reader, parent.alive, look);
         }
-        if totals {
+        if look.totals {
             let calls = self.own_calls.get_or_insert_with(|| {
                 Follower::new(folder.join("model-calls/calls.jsonl.record"))
             });
-            look.follow(calls, reader.session_id, reader);
-            if let Some(usage) = &mut session.usage {
+            if stirred || calls.stamp.is_some() {
+                look.follow(calls, reader.session_id, reader);
+            }
+            if let Some(usage) = &mut observed.session.usage {
                 usage.add(&calls.summary().trail.ledger.usage(look.settings, look.now));
             }
         }
+        let basis = Basis {
+            parent_alive: parent.alive,
+            totals: look.totals,
+            minute: ledger::minute_of(look.now),
+        };
+        let known = self.family.take().filter(|(known, _)| *known == basis && !changed);
+        let family = known.map_or_else(|| self.describe_all(basis, look), |(_, family)| family);
+        family.attach(observed);
+        self.family = Some((basis, family));
+    }
+
+    fn describe_all(&self, basis: Basis, look: &Look<'_>) -> Family {
+        let spawners: HashMap<u64, &String> = self
+            .by_id
+            .iter()
+            .flat_map(|(id, child)| {
+                child.follower.summary().spawn_calls.iter().map(move |call| (*call, id))
+            })
+            .collect();
         let mut children: Vec<Child> = self
             .by_id
             .iter()
-            .map(|(id, child)| self.describe(id, child, parent.alive, totals, look))
+            .map(|(id, child)| child.describe(id, &spawners, basis, look))
             .collect();
         children.sort_by(|a, b| {
             (&a.subagent.task, &a.subagent.id).cmp(&(&b.subagent.task, &b.subagent.id))
         });
-        subagents::attach(session, children);
-    }
-
-    pub fn transcripts(&self) -> Vec<(String, PathBuf)> {
-        self.by_id.iter().map(|(id, child)| (id.clone(), child.follower.path.clone())).collect()
+        Family::new(children)
     }
 
     fn list(&mut self, folder: &Path) {
@@ -149,27 +156,44 @@ impl Children {
             }
         }
     }
+}
 
+impl Tracked {
+    /// Returns whether its row may have changed.
+    fn refresh(&mut self, reader: Reader<'_>, parent_alive: bool, look: &mut Look<'_>) -> bool {
+        let mut changed = false;
+        let meta = self.meta.refresh(&self.follower.path.with_extension("meta.json"), |path| {
+            changed = true;
+            files::read_json(path, MIB)
+        });
+        let marked_over =
+            meta.is_some_and(|meta| meta.finished.or(meta.stopped_by_user) == Some(true));
+        if look.totals || !marked_over {
+            changed |= look.follow(&mut self.follower, reader.session_id, reader);
+        }
+        self.dormant = self.state(parent_alive) != SubagentState::Running
+            && self.follower.is_whole()
+            && self.follower.fault().is_none();
+        if !self.dormant {
+            look.watch_folder_of(&self.follower.path);
+        }
+        changed
+    }
+
+    /// `spawners` gives the subagent that made each call.
     fn describe(
         &self,
         id: &str,
-        child: &Tracked,
-        parent_alive: bool,
-        totals: bool,
+        spawners: &HashMap<u64, &String>,
+        basis: Basis,
         look: &Look<'_>,
     ) -> Child {
-        let (meta, summary) = (child.meta.value.as_ref(), child.follower.summary());
+        let (meta, summary) = (self.meta.value.as_ref(), self.follower.summary());
         let words = |pick: fn(&Meta) -> &Option<String>| {
             meta.and_then(|meta| pick(meta).as_deref()).map(|words| text::excerpt(words, 200))
         };
-        let spawner =
-            meta.and_then(|meta| meta.tool_use_id.as_deref()).map(digest).and_then(|call| {
-                self.by_id
-                    .iter()
-                    .find(|(_, other)| other.follower.summary().spawn_calls.contains(&call))
-                    .map(|(id, _)| id.clone())
-            });
-        let state = child.state(parent_alive);
+        let spawner = meta.and_then(|meta| spawners.get(&digest(meta.tool_use_id.as_deref()?)));
+        let state = self.state(basis.parent_alive);
         let reply = summary.reply.as_ref();
         let subagent = Subagent {
             id: id.to_owned(),
@@ -189,15 +213,15 @@ impl Children {
             requested_effort: words(|meta| &meta.effort),
             context_tokens: summary.tokens(),
             last_activity_at: summary.trail.last_activity,
-            usage: (totals && child.follower.is_whole())
+            usage: (basis.totals && self.follower.is_whole())
                 .then(|| summary.trail.ledger.usage(look.settings, look.now)),
             subagents: Vec::new(),
         };
-        Child { parent: words(|meta| &meta.parent_agent_id).or(spawner), subagent }
+        let parent =
+            words(|meta| &meta.parent_agent_id).or_else(|| spawner.map(|id| (*id).clone()));
+        Child { parent, subagent, transcript: Some(self.follower.path.clone()) }
     }
-}
 
-impl Tracked {
     fn state(&self, parent_alive: bool) -> SubagentState {
         let flagged =
             |pick: fn(&Meta) -> Option<bool>| self.meta.value.as_ref().and_then(pick) == Some(true);

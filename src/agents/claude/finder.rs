@@ -244,10 +244,11 @@ impl ClaudeFinder {
 impl Tracked {
     fn add_figures(
         &mut self,
-        Observed { session, facts }: &mut Observed,
+        observed: &mut Observed,
         preferences: &Preferences,
         look: &mut Look<'_>,
     ) {
+        let Observed { session, facts } = &mut *observed;
         let Some(follower) = &self.follower else { return };
         measure(session, follower, preferences, look);
         if let Some(path) = facts
@@ -262,11 +263,10 @@ impl Tracked {
         }
         let alive = !session.is_ended()
             && (facts.process.is_some() || session.lifecycle == Lifecycle::Running);
-        self.children.attach(session, Parent { follower, changed: self.changed, alive }, look);
-        facts.subagent_transcripts = self.children.transcripts();
         if !session.is_ended() {
             look.watch_folder_of(&follower.path);
         }
+        self.children.attach(observed, Parent { follower, changed: self.changed, alive }, look);
     }
 }
 

@@ -12,6 +12,7 @@ mod preferences;
 mod record;
 mod registry;
 mod screen;
+mod skim;
 mod summary;
 mod tap;
 mod window;

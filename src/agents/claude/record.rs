@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::agents::ledger::Tokens;
-use crate::system::json::{Content, Lazy};
+use crate::system::json::Lazy;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default, bound(deserialize = "'de: 'a"))]
@@ -110,15 +110,8 @@ pub struct Block<'a> {
     pub is_error: Lazy<'a>,
 }
 
-/// Content as blocks. A bare string is one text block.
 pub fn blocks(content: Lazy<'_>) -> Vec<Block<'_>> {
-    if content.raw().starts_with('"') {
-        return vec![Block { text: content, ..Block::default() }];
-    }
-    match content.get() {
-        Some(Content::Blocks(blocks)) => blocks,
-        _ => Vec::new(),
-    }
+    content.blocks(|text| Block { text, ..Block::default() })
 }
 
 pub fn text_of(blocks: &[Block<'_>]) -> String {

@@ -1,13 +1,11 @@
 //! Folding a transcript into the state of its conversation.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
 
-use memchr::memmem::Finder;
-
-use super::billing::{charge, reply_id, unfinished_reply};
+use super::billing::{charge, reply_id};
 use super::cache::Cache;
 use super::record::{self, Attachment, Compaction, Message, Origin, Record, Usage};
+use super::skim;
 use crate::agents::ledger::{Charge, Ledger};
 pub use crate::agents::trail::Turn;
 use crate::agents::trail::{Trail, digest};
@@ -52,7 +50,7 @@ pub struct Summary {
     pub spawn_calls: HashSet<u64>,
     pub cache: Cache,
     replies: u32,
-    /// What [`unfinished_reply`] made of the last far-back line that was read.
+    /// The digest of the last line, if it was skimmed.
     last_block: Option<u64>,
     selected_model: Option<String>,
     /// Tokens of conversation, by estimate, since the start or the last compaction.
@@ -342,16 +340,18 @@ impl Fold for Summary {
     type Context<'a> = Reader<'a>;
 
     fn feed(&mut self, line: &[u8], far_back: bool, reader: Reader<'_>) -> Option<()> {
-        if far_back && is_bulk(line) {
+        if far_back && skim::is_bulk(line) {
             return Some(());
         }
-        // A subagent's every block is read, since one may start another subagent.
-        let block = (far_back && reader.parent.is_none()).then(|| unfinished_reply(line)).flatten();
-        if block.is_some() && block == self.last_block {
+        let may_skim = far_back && self.cwd.is_some();
+        let block = may_skim.then(|| skim::Block::of(line, reader.parent.is_some())).flatten();
+        let digest = block.as_ref().map(skim::Block::digest);
+        if digest.is_some() && digest == self.last_block {
             return Some(());
         }
-        let record: Record<'_> = serde_json::from_str(str::from_utf8(line).ok()?).ok()?;
-        self.last_block = block;
+        let skimmed = block.and_then(|block| block.record());
+        self.last_block = digest.filter(|_| skimmed.is_some());
+        let record = skimmed.or_else(|| serde_json::from_str(str::from_utf8(line).ok()?).ok())?;
         if reader.parent.is_none()
             && (record.is_sidechain.is_true() || record.agent_id.is_present())
         {
@@ -408,13 +408,4 @@ impl Fold for Summary {
     fn is_settled(&self) -> bool {
         self.replies >= 2 && self.cache.is_settled()
     }
-}
-
-/// Tool output and copies of requests: most of a transcript's bytes, and no part of its totals.
-/// Inside a JSON string these quotes would be escaped, so no text can pass for them.
-fn is_bulk(line: &[u8]) -> bool {
-    static RESULT: LazyLock<Finder<'static>> =
-        LazyLock::new(|| Finder::new(r#""user","content":[{"tool_use_id""#));
-    line.starts_with(br#"{"type":"api-request"#)
-        || RESULT.find(&line[..line.len().min(512)]).is_some()
 }

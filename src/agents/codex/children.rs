@@ -7,7 +7,7 @@ use super::server::Thread;
 use super::summary::{Spawn, Turn};
 use super::survey::Survey;
 use crate::agents::Look;
-use crate::agents::subagents::{self, Child};
+use crate::agents::subagents::{Child, Family};
 use crate::model::observed::Observed;
 use crate::model::session::{Subagent, SubagentState};
 use crate::model::time::Timestamp;
@@ -118,19 +118,15 @@ impl Member<'_> {
 }
 
 pub fn attach(
-    Observed { session, facts }: &mut Observed,
+    observed: &mut Observed,
     members: &[Member<'_>],
     state: impl Fn(&Member<'_>) -> SubagentState,
     look: &Look<'_>,
 ) {
     let child = |member: &Member<'_>| Child {
-        parent: (member.parent != session.session_id).then(|| member.parent.to_owned()),
+        parent: (member.parent != observed.session.session_id).then(|| member.parent.to_owned()),
         subagent: member.describe(state(member), look),
+        transcript: member.rollout.map(|rollout| rollout.follower.path.clone()),
     };
-    let children = members.iter().map(child).collect();
-    subagents::attach(session, children);
-    facts.subagent_transcripts = members
-        .iter()
-        .filter_map(|member| Some((member.id.to_owned(), member.rollout?.follower.path.clone())))
-        .collect();
+    Family::new(members.iter().map(child).collect()).attach(observed);
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::agents::ledger::Tokens;
 use crate::model::time::Timestamp;
 use crate::system::follow::{self, Fold};
-use crate::system::json::{Content, Lazy};
+use crate::system::json::Lazy;
 
 /// What Pi counts an image as.
 const IMAGE_CHARACTERS: u64 = 4_800;
@@ -156,15 +156,8 @@ fn units(text: &str) -> u64 {
     (if text.is_ascii() { text.len() } else { text.encode_utf16().count() }) as u64
 }
 
-/// Content as blocks. A bare string is one text block.
 pub fn blocks(content: Lazy<'_>) -> Vec<Block<'_>> {
-    if content.raw().starts_with('"') {
-        return vec![Block { text: content, ..Block::default() }];
-    }
-    match content.get() {
-        Some(Content::Blocks(blocks)) => blocks,
-        _ => Vec::new(),
-    }
+    content.blocks(|text| Block { text, ..Block::default() })
 }
 
 pub fn text_of(content: Lazy<'_>) -> String {

@@ -94,7 +94,7 @@ impl Plan {
             }
             Some(Err(error)) => {
                 let suffix = format!("broken-{}", Timestamp::now().millis());
-                let aside = rescue.insert(files::with_suffix(&manager.file(Role::Daemon), &suffix));
+                let aside = rescue.insert(manager.file(Role::Daemon).with_added_extension(&suffix));
                 migration.notices.push(format!("kept {}, since {error:#}", aside.display()));
             }
         }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use self::player::Player;
-pub use self::recorder::Recorder;
+pub use self::recorder::{Change, Recorder};
 use crate::model::event::Event;
 use crate::model::time::Timestamp;
 use crate::system::files;

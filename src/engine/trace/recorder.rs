@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -10,6 +11,7 @@ use serde_json::Value;
 
 use super::{COMMANDS, Frame, Header, Patch, VERSION};
 use crate::model::event::Event;
+use crate::model::session::Session;
 use crate::model::status::{Problem, ProblemKind, Status};
 use crate::model::time::Timestamp;
 use crate::system::files::{self, MIB, Stamp};
@@ -31,18 +33,39 @@ struct Open {
     since: Timestamp,
 }
 
+/// How one status document differs from the one before.
+pub struct Change<'a> {
+    /// Both without their sessions.
+    pub last: &'a Status,
+    pub status: &'a Status,
+    /// Each session that is new or has changed, after what it was.
+    pub changed: Vec<(Option<&'a Session>, &'a Session)>,
+    pub gone: Vec<String>,
+    pub events: Vec<Event>,
+}
+
 impl Recorder {
     pub fn new(folder: PathBuf) -> Self {
         Self { folder, open: None, problem: None }
     }
 
-    /// Appends how `status` differs from `last`, which is what the previous call was given.
-    pub fn record(&mut self, last: &Status, status: &Status, events: Vec<Event>) {
+    /// Appends the change or, where a new file begins, the whole document with all its `sessions`.
+    pub fn record<'a>(
+        &mut self,
+        mut change: Change<'a>,
+        sessions: impl Iterator<Item = &'a Session>,
+    ) {
+        let status = change.status;
         self.open.take_if(|open| {
             status.at.since(open.since) > MAX_AGE
                 || !Stamp::of(&open.path).is_ok_and(|stamp| stamp.len < MAX_FILE)
         });
-        let frame = Frame { events, ..changes(self.open.as_ref().map(|_| last), status) };
+        let last = self.open.as_ref().map(|_| change.last);
+        if last.is_none() {
+            (change.changed, change.gone) =
+                (sessions.map(|session| (None, session)).collect(), Vec::new());
+        }
+        let frame = frame(last, change);
         if frame.status.is_empty() && frame.sessions.is_empty() && frame.events.is_empty() {
             return;
         }
@@ -120,31 +143,34 @@ fn append(file: &mut File, value: &impl Serialize) -> io::Result<()> {
     file.write_all(&line)
 }
 
-fn changes(last: Option<&Status>, status: &Status) -> Frame {
-    let (before, after) = (last.map(Status::outline), status.outline());
-    let mut frame = Frame { at: status.at, ..Frame::default() };
+fn frame(last: Option<&Status>, Change { status, changed, gone, events, .. }: Change<'_>) -> Frame {
+    let outline =
+        |status: &Status| Status { at: Timestamp::default(), events: Vec::new(), ..status.clone() };
+    let (before, after) = (last.map(outline), outline(status));
+    let mut frame = Frame { at: status.at, events, ..Frame::default() };
     if before.as_ref() != Some(&after) {
         frame.status = patch(before.as_ref(), &after);
     }
-    let known = last.map_or(&[][..], |last| &last.sessions);
-    frame.sessions.extend(known.iter().map(|session| (session.session_id.clone(), None)));
-    let by_id: std::collections::HashMap<&String, _> =
-        known.iter().map(|session| (&session.session_id, session)).collect();
-    for session in &status.sessions {
-        let before = by_id.get(&session.session_id).copied();
-        frame.sessions.remove(&session.session_id);
-        if before != Some(session) {
-            let mut fields = patch(before, session);
-            // A replay draws the chart from the figures as they come.
-            fields.retain(|name, _| {
-                name != "history" || before.is_none_or(|before| before.history.is_empty())
-            });
-            frame
-                .sessions
-                .extend((!fields.is_empty()).then(|| (session.session_id.clone(), Some(fields))));
-        }
+    frame.sessions.extend(gone.into_iter().map(|id| (id, None)));
+    for (before, session) in changed {
+        let fields = session_patch(before, session);
+        frame
+            .sessions
+            .extend((!fields.is_empty()).then(|| (session.session_id.clone(), Some(fields))));
     }
     frame
+}
+
+fn session_patch(before: Option<&Session>, after: &Session) -> Patch {
+    let Some(before) = before else { return patch(None, after) };
+    // A replay draws the chart from the figures as they come. Neither list is worth comparing as JSON.
+    let (charted, same_family) = (!before.history.is_empty(), before.subagents == after.subagents);
+    let compared = |session: &Session| Session {
+        history: if charted { Vec::new() } else { session.history.clone() },
+        subagents: if same_family { Arc::default() } else { Arc::clone(&session.subagents) },
+        ..session.clone()
+    };
+    patch(Some(&compared(before)), &compared(after))
 }
 
 fn patch<T: Serialize>(before: Option<&T>, after: &T) -> Patch {

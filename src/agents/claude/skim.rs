@@ -1,0 +1,206 @@
+//! Reading the far past of a transcript for its totals, where parsing every line would cost most of the time.
+//!
+//! Inside a JSON string a quote is escaped, so no text can pass for a key. A tool's input can hold any
+//! key, though, so a line is skimmed only if each key that matters stands once. Any other is parsed.
+
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+use super::record::{Message, Record};
+use crate::agents::trail::digest;
+use crate::model::PARK;
+use crate::system::json::Lazy;
+
+/// A search that is prepared once.
+macro_rules! finder {
+    ($text:expr) => {{
+        static FINDER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new($text));
+        &*FINDER
+    }};
+}
+
+/// Tool output and copies of requests: most of a transcript's bytes, and no part of its totals.
+pub fn is_bulk(line: &[u8]) -> bool {
+    line.starts_with(br#"{"type":"api-request"#)
+        || finder!(r#""user","content":[{"tool_use_id""#)
+            .find(&line[..line.len().min(512)])
+            .is_some()
+}
+
+/// One line of a reply, without its content.
+pub struct Block<'a> {
+    before_content: &'a [u8],
+    after_content: &'a [u8],
+    id: Lazy<'a>,
+    usage: &'a [u8],
+    stop_reason: Lazy<'a>,
+}
+
+impl<'a> Block<'a> {
+    /// `None` unless it is a reply whose content holds no landmark: a parked policy or, in a
+    /// subagent's file, the start of another subagent.
+    pub fn of(line: &'a [u8], of_subagent: bool) -> Option<Self> {
+        let (before_content, rest) = line.split_at(finder!(r#""content":["#).find(line)?);
+        let id = string(after_only(finder!(r#""id":"#), before_content)?)?;
+        let usage = after_only(finder!(r#""usage":"#), rest)?;
+        let (content, after_content) =
+            rest.split_at(memchr::memrchr(b']', &rest[..rest.len() - usage.len()])?);
+        let stop_reason = string(after_only(finder!(r#""stop_reason":"#), after_content)?)?;
+        let block = Self { before_content, after_content, id, usage: object(usage)?, stop_reason };
+        let holds = |finder: &Finder<'_>| finder.find(content).is_some();
+        let parks = !block.leaves_turn_open() && holds(finder!(PARK));
+        let spawns = of_subagent && (holds(finder!(r#""Agent""#)) || holds(finder!(r#""Task""#)));
+        (!parks && !spawns && line.ends_with(b"}")).then_some(block)
+    }
+
+    /// The same for the blocks of one reply that add nothing to each other.
+    pub fn digest(&self) -> u64 {
+        digest((self.id.raw(), self.usage, self.leaves_turn_open()))
+    }
+
+    pub fn record(&self) -> Option<Record<'a>> {
+        let parts = [self.before_content, self.after_content];
+        let has = |finder: &Finder<'_>| parts.iter().any(|part| finder.find(part).is_some());
+        if !has(finder!(r#""type":"assistant""#)) || has(finder!(r#""isApiErrorMessage":true"#)) {
+            return None;
+        }
+        let field = |key: &Finder<'_>| match parts.map(|part| after(key, part)) {
+            [None, None] => Some(Lazy::default()),
+            [Some(value), None] | [None, Some(value)] if key.find(value).is_none() => string(value),
+            _ => None,
+        };
+        let message = Message {
+            id: self.id,
+            model: string(after_only(finder!(r#""model":"#), self.before_content)?)?,
+            stop_reason: self.stop_reason,
+            usage: serde_json::from_str(str::from_utf8(self.usage).ok()?).ok()?,
+            content: Lazy::default(),
+        };
+        Some(Record {
+            kind: Lazy::of(r#""assistant""#),
+            timestamp: field(finder!(r#""timestamp":"#))?,
+            session_id: field(finder!(r#""sessionId":"#))?,
+            request_session_id: field(finder!(r#""requestSessionId":"#))?,
+            is_sidechain: Lazy::of(if has(finder!(r#""isSidechain":true"#)) {
+                "true"
+            } else {
+                "false"
+            }),
+            agent_id: field(finder!(r#""agentId":"#))?,
+            requested_model: field(finder!(r#""requestedModel":"#))?,
+            effort: field(finder!(r#""effort":"#))?,
+            message: Some(message),
+            ..Record::default()
+        })
+    }
+
+    fn leaves_turn_open(&self) -> bool {
+        matches!(self.stop_reason.name(), "" | "tool_use")
+    }
+}
+
+fn after<'a>(key: &Finder<'_>, text: &'a [u8]) -> Option<&'a [u8]> {
+    Some(&text[key.find(text)? + key.needle().len()..])
+}
+
+fn after_only<'a>(key: &Finder<'_>, text: &'a [u8]) -> Option<&'a [u8]> {
+    after(key, text).filter(|rest| key.find(rest).is_none())
+}
+
+/// The `null`, or the string without escapes, that `text` begins with.
+fn string(text: &[u8]) -> Option<Lazy<'_>> {
+    if text.starts_with(b"null") {
+        return Some(Lazy::default());
+    }
+    let end = 1 + memchr::memchr2(b'"', b'\\', text.strip_prefix(b"\"")?)?;
+    str::from_utf8(&text[..=end]).ok().filter(|_| text[end] == b'"').map(Lazy::of)
+}
+
+/// The object that `text` begins with. A brace in a string cuts it wrongly, and then it does not parse.
+fn object(text: &[u8]) -> Option<&[u8]> {
+    let mut depth = 0;
+    let end = memchr::memchr2_iter(b'{', b'}', text).find(|at| {
+        depth += if text[*at] == b'{' { 1 } else { -1 };
+        depth == 0
+    })?;
+    Some(&text[..=end])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agents::claude::summary::{Reader, Summary};
+    use crate::agents::properties::samples;
+    use crate::model::settings::Settings;
+    use crate::model::time::Timestamp;
+    use crate::system::files;
+    use crate::system::follow::Fold;
+
+    fn line(id: &str, block: &str, stop: &str, output: u32) -> String {
+        let usage =
+            format!(r#"{{"cache_creation":{{"a":1}},"input_tokens":9,"output_tokens":{output}}}"#);
+        let message =
+            format!(r#""id":"{id}","model":"m","content":[{block}],"stop_reason":{stop}"#);
+        format!(r#"{{"cwd":"/","type":"assistant","message":{{{message},"usage":{usage}}}}}"#)
+    }
+
+    fn skims(line: &str, of_subagent: bool) -> bool {
+        Block::of(line.as_bytes(), of_subagent).and_then(|block| block.record()).is_some()
+    }
+
+    /// All that the far past can leave in a summary.
+    fn far_past(text: &str, session_id: &str) -> String {
+        let mut summary = Summary::default();
+        for line in text.lines() {
+            summary.feed(line.as_bytes(), true, Reader { session_id, parent: None }).unwrap();
+        }
+        let Summary { trail, reply, peak, opening, turn, cache, .. } = summary;
+        let usage = trail.ledger.usage(&Settings::default(), Timestamp::default());
+        format!("{:?}", (usage, trail.turns, reply, peak, opening, turn, cache))
+    }
+
+    #[test]
+    fn every_recorded_transcript_gives_the_same_skimmed_as_parsed() {
+        let mut skimmed = 0;
+        for path in samples(&crate::agents::claude::Claude, ".jsonl") {
+            let text = std::fs::read_to_string(&path).unwrap();
+            let spaced = text.replace(r#""usage":{"#, r#""usage" :{"#);
+            assert!(!spaced.lines().any(|line| skims(line, false)));
+            skimmed += text.lines().filter(|line| skims(line, false)).count();
+            let id = files::name_of(&path).trim_end_matches(".jsonl");
+            assert_eq!(far_past(&text, id), far_past(&spaced, id), "{}", path.display());
+        }
+        assert!(skimmed > 50, "{skimmed}");
+    }
+
+    #[test]
+    fn only_a_block_with_the_same_id_usage_and_turn_is_a_repeat() {
+        let digest = |line: String| Block::of(line.as_bytes(), false).unwrap().digest();
+        let first = digest(line("msg_1", "", "null", 5));
+        assert_eq!(digest(line("msg_1", r#"{"text":"\"usage\":{"}"#, r#""tool_use""#, 5)), first);
+        assert_ne!(digest(line("msg_2", "", "null", 5)), first);
+        assert_ne!(digest(line("msg_1", "", "null", 6)), first);
+        assert_ne!(digest(line("msg_1", "", r#""end_turn""#, 5)), first);
+    }
+
+    #[test]
+    fn a_tools_input_cannot_pass_for_the_replys_own_fields() {
+        let input =
+            r#"{"input":{"sessionId":"other","agentId":"a","a":[],"stop_reason":"end_turn"}}"#;
+        let text = line("msg_1", input, "null", 5);
+        let record = Block::of(text.as_bytes(), false).unwrap().record().unwrap();
+        assert!(!record.session_id.is_present() && !record.agent_id.is_present());
+        assert!(!record.message.unwrap().stop_reason.is_present());
+        assert!(!skims(&line("msg_1", r#"{"input":{"usage":{}}}"#, "null", 5), false));
+    }
+
+    #[test]
+    fn a_landmark_or_a_torn_line_is_left_to_the_parser() {
+        let parks = format!(r#"{{"text":"{PARK}night]"}}"#);
+        assert!(!skims(&line("msg_1", &parks, r#""end_turn""#, 5), false));
+        let spawns = line("msg_1", r#"{"name":"Agent"}"#, "null", 5);
+        assert!(skims(&spawns, false) && !skims(&spawns, true));
+        assert!(!skims(&format!("{spawns},\"uuid\":\"ab"), false));
+    }
+}
