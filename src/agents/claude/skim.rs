@@ -1,21 +1,33 @@
 //! Reading the far past of a transcript for its totals, where parsing every line would cost most of the time.
 //!
 //! Inside a JSON string a quote is escaped, so no text can pass for a key. A tool's input can hold any
-//! key, though, so a line is skimmed only if each key that matters stands once. Any other is parsed.
+//! key, so fields are sought only outside the content. A line of any other shape is left to the parser.
 
 use std::sync::LazyLock;
 
-use memchr::memmem::Finder;
+use memchr::arch::all::packedpair::HeuristicFrequencyRank;
+use memchr::memmem::{Finder, FinderBuilder};
 
-use super::record::{Message, Record};
+use super::record::{Message, Record, Tiers, Usage};
 use crate::agents::trail::digest;
 use crate::model::PARK;
 use crate::system::json::Lazy;
 
+/// A search looks first for its two rarest bytes. In prose those are quotes and colons; here they are not.
+struct InJson;
+
+impl HeuristicFrequencyRank for InJson {
+    fn rank(&self, byte: u8) -> u8 {
+        const RAREST_FIRST: &[u8] = b"qfwvkhgylmbpucdrnoaiste_{,:\"";
+        RAREST_FIRST.iter().position(|known| *known == byte).map_or(0, |at| at as u8 + 1)
+    }
+}
+
 /// A search that is prepared once.
 macro_rules! finder {
     ($text:expr) => {{
-        static FINDER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new($text));
+        static FINDER: LazyLock<Finder<'static>> =
+            LazyLock::new(|| FinderBuilder::new().build_forward_with_ranker(InJson, $text));
         &*FINDER
     }};
 }
@@ -32,6 +44,7 @@ pub fn is_bulk(line: &[u8]) -> bool {
 pub struct Block<'a> {
     before_content: &'a [u8],
     after_content: &'a [u8],
+    of_subagent: bool,
     id: Lazy<'a>,
     usage: &'a [u8],
     stop_reason: Lazy<'a>,
@@ -42,12 +55,19 @@ impl<'a> Block<'a> {
     /// subagent's file, the start of another subagent.
     pub fn of(line: &'a [u8], of_subagent: bool) -> Option<Self> {
         let (before_content, rest) = line.split_at(finder!(r#""content":["#).find(line)?);
-        let id = string(after_only(finder!(r#""id":"#), before_content)?)?;
+        let id = string(after(finder!(r#""id":"#), before_content)?)?;
         let usage = after_only(finder!(r#""usage":"#), rest)?;
         let (content, after_content) =
             rest.split_at(memchr::memrchr(b']', &rest[..rest.len() - usage.len()])?);
-        let stop_reason = string(after_only(finder!(r#""stop_reason":"#), after_content)?)?;
-        let block = Self { before_content, after_content, id, usage: object(usage)?, stop_reason };
+        let stop_reason = string(after(finder!(r#""stop_reason":"#), after_content)?)?;
+        let block = Self {
+            before_content,
+            after_content,
+            of_subagent,
+            id,
+            usage: object(usage)?,
+            stop_reason,
+        };
         let holds = |finder: &Finder<'_>| finder.find(content).is_some();
         let parks = !block.leaves_turn_open() && holds(finder!(PARK));
         let spawns = of_subagent && (holds(finder!(r#""Agent""#)) || holds(finder!(r#""Task""#)));
@@ -60,21 +80,24 @@ impl<'a> Block<'a> {
     }
 
     pub fn record(&self) -> Option<Record<'a>> {
-        let parts = [self.before_content, self.after_content];
-        let has = |finder: &Finder<'_>| parts.iter().any(|part| finder.find(part).is_some());
-        if !has(finder!(r#""type":"assistant""#)) || has(finder!(r#""isApiErrorMessage":true"#)) {
+        let before = |key: &Finder<'_>| after(key, self.before_content);
+        // Only the line and its message have opened, so this is no copy of a reply inside another record.
+        let is_reply = memchr::memchr_iter(b'{', self.before_content).count() == 2
+            && before(finder!(r#""message":{"#)).is_some()
+            && before(finder!(r#""role":"assistant""#)).is_some();
+        if !is_reply || !(self.of_subagent || before(finder!(r#""isSidechain":false"#)).is_some()) {
             return None;
         }
-        let field = |key: &Finder<'_>| match parts.map(|part| after(key, part)) {
-            [None, None] => Some(Lazy::default()),
-            [Some(value), None] | [None, Some(value)] if key.find(value).is_none() => string(value),
-            _ => None,
+        let field = |key: &Finder<'_>| {
+            after(key, self.after_content)
+                .or_else(|| before(key))
+                .map_or(Some(Lazy::default()), string)
         };
         let message = Message {
             id: self.id,
-            model: string(after_only(finder!(r#""model":"#), self.before_content)?)?,
+            model: string(before(finder!(r#""model":"#))?)?,
             stop_reason: self.stop_reason,
-            usage: serde_json::from_str(str::from_utf8(self.usage).ok()?).ok()?,
+            usage: Some(self.usage()?),
             content: Lazy::default(),
         };
         Some(Record {
@@ -82,17 +105,33 @@ impl<'a> Block<'a> {
             timestamp: field(finder!(r#""timestamp":"#))?,
             session_id: field(finder!(r#""sessionId":"#))?,
             request_session_id: field(finder!(r#""requestSessionId":"#))?,
-            is_sidechain: Lazy::of(if has(finder!(r#""isSidechain":true"#)) {
-                "true"
-            } else {
-                "false"
-            }),
-            agent_id: field(finder!(r#""agentId":"#))?,
             requested_model: field(finder!(r#""requestedModel":"#))?,
             effort: field(finder!(r#""effort":"#))?,
             message: Some(message),
             ..Record::default()
         })
+    }
+
+    /// Each pass of a turn that had several repeats every key, so such a turn is parsed.
+    fn usage(&self) -> Option<Usage<'a>> {
+        let count = |key: &Finder<'_>| number(after(key, self.usage)?);
+        let plain = || {
+            let long_write = count(finder!(r#""ephemeral_1h_input_tokens":"#))?;
+            Some(Usage {
+                input_tokens: Some(number(after_only(finder!(r#""input_tokens":"#), self.usage)?)?),
+                output_tokens: Some(count(finder!(r#""output_tokens":"#))?),
+                cache_read_input_tokens: Some(count(finder!(r#""cache_read_input_tokens":"#))?),
+                cache_creation_input_tokens: Some(count(finder!(
+                    r#""cache_creation_input_tokens":"#
+                ))?),
+                cache_creation: Some(Tiers { ephemeral_1h_input_tokens: Some(long_write) }),
+                speed: after(finder!(r#""speed":"#), self.usage)
+                    .and_then(string)
+                    .unwrap_or_default(),
+                ..Usage::default()
+            })
+        };
+        plain().or_else(|| serde_json::from_slice(self.usage).ok())
     }
 
     fn leaves_turn_open(&self) -> bool {
@@ -115,6 +154,12 @@ fn string(text: &[u8]) -> Option<Lazy<'_>> {
     }
     let end = 1 + memchr::memchr2(b'"', b'\\', text.strip_prefix(b"\"")?)?;
     str::from_utf8(&text[..=end]).ok().filter(|_| text[end] == b'"').map(Lazy::of)
+}
+
+/// The whole number that `text` begins with.
+fn number(text: &[u8]) -> Option<u32> {
+    let end = text.iter().position(|byte| matches!(byte, b',' | b'}'))?;
+    str::from_utf8(&text[..end]).ok()?.parse().ok()
 }
 
 /// The object that `text` begins with. A brace in a string cuts it wrongly, and then it does not parse.
@@ -140,9 +185,12 @@ mod tests {
     fn line(id: &str, block: &str, stop: &str, output: u32) -> String {
         let usage =
             format!(r#"{{"cache_creation":{{"a":1}},"input_tokens":9,"output_tokens":{output}}}"#);
-        let message =
-            format!(r#""id":"{id}","model":"m","content":[{block}],"stop_reason":{stop}"#);
-        format!(r#"{{"cwd":"/","type":"assistant","message":{{{message},"usage":{usage}}}}}"#)
+        let message = format!(
+            r#""id":"{id}","role":"assistant","model":"m","content":[{block}],"stop_reason":{stop}"#
+        );
+        format!(
+            r#"{{"isSidechain":false,"type":"assistant","message":{{{message},"usage":{usage}}}}}"#
+        )
     }
 
     fn skims(line: &str, of_subagent: bool) -> bool {
@@ -196,11 +244,12 @@ mod tests {
     }
 
     #[test]
-    fn a_landmark_or_a_torn_line_is_left_to_the_parser() {
+    fn a_landmark_a_copy_or_a_torn_line_is_left_to_the_parser() {
         let parks = format!(r#"{{"text":"{PARK}night]"}}"#);
         assert!(!skims(&line("msg_1", &parks, r#""end_turn""#, 5), false));
         let spawns = line("msg_1", r#"{"name":"Agent"}"#, "null", 5);
         assert!(skims(&spawns, false) && !skims(&spawns, true));
+        assert!(!skims(&format!(r#"{{"type":"progress","data":{spawns}}}"#), false));
         assert!(!skims(&format!("{spawns},\"uuid\":\"ab"), false));
     }
 }
