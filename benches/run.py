@@ -154,12 +154,22 @@ def latencies(home: Home) -> list[float]:
     return waits
 
 
-def daemon(home: Home, seconds: int) -> None:
-    home.generate("subagents", "--count", "5")
+def resting_daemon(home: Home, seconds: int) -> tuple[subprocess.Popen[bytes], float]:
+    """A new daemon, and its share of a core once it has read everything."""
     process = subprocess.Popen([BINARY, "watch"], env=home.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    seconds_until(lambda: home.status().get("daemonPid") == process.pid)
     seconds_until(lambda: (rows := home.status()["sessions"]) and all(row["usage"] for row in rows))
     time.sleep(3)
-    rest = share_of_core(process.pid, lambda: time.sleep(seconds))
+    return process, share_of_core(process.pid, lambda: time.sleep(seconds))
+
+
+def daemon(home: Home, seconds: int) -> None:
+    process, rest = resting_daemon(home, seconds)
+    report("Daemon at rest, 20 sessions", f"{rest:.2f}% of a core")
+    process.terminate()
+    process.wait()
+    home.generate("subagents", "--count", "5")
+    process, rest = resting_daemon(home, seconds)
     report("Daemon at rest, 20 sessions and 100 subagents", f"{rest:.2f}% of a core", "0.2%", rest <= 0.2)
     tui(home, "attached", seconds)
     busy = share_of_core(process.pid, lambda: home.generate("append", "--seconds", str(seconds)))

@@ -64,3 +64,11 @@ fn list(path: &Path, stamp: Stamp, descend: bool, look: &Look<'_>) -> Folder {
     }
     folder
 }
+
+/// Of two files for one session, the one written last is its transcript.
+pub fn keep_newer(known: &mut Option<PathBuf>, path: PathBuf) {
+    let written = |path: &Path| Stamp::of(path).ok().map(|stamp| stamp.modified);
+    if known.as_ref().is_none_or(|other| written(other) < written(&path)) {
+        *known = Some(path);
+    }
+}

@@ -4,12 +4,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::table::{Cell, Column, Output};
 use super::{Context, print_json, usage_error};
-use crate::model::settings::SPECS;
+use crate::model::settings::{Control, SPECS, Span};
+use crate::model::text;
 use crate::settings::{self, check, file, flags, schema};
+use crate::system::host::Host;
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -58,6 +60,13 @@ pub fn run(action: &Action, context: &Context) -> Result<ExitCode> {
                 context.host(),
             )?;
             file::edit(path, &[(key.clone(), Some(value.clone()))]).context("nothing was saved")?;
+            for doubt in doubts(spec.control, &value, context.host()) {
+                remark!("note: {}", text::clean(&doubt));
+            }
+            let value = match (spec.control, Span::try_from(value.clone())) {
+                (Control::Duration, Ok(span)) => span.to_string().into(),
+                _ => value,
+            };
             Ok(context.done(&format!("set {key} to {value} in {}", path.display())))
         }
         Action::Unset { key } => {
@@ -70,6 +79,22 @@ pub fn run(action: &Action, context: &Context) -> Result<ExitCode> {
             file::edit(path, &[(key.clone(), None)])?;
             Ok(context.done(&format!("removed {key} from {}", path.display())))
         }
+    }
+}
+
+/// What is valid but probably not meant.
+fn doubts(control: Control, value: &Value, host: &Host) -> Vec<String> {
+    match (control, value.as_f64(), value.as_array()) {
+        (Control::Number("PCT"), Some(pct), _) if pct > 0.0 && pct < 1.0 => {
+            vec![format!("this is {pct} percent; for {0:.0}%, write {0:.0}", pct * 100.0)]
+        }
+        (Control::Paths, _, Some(paths)) => paths
+            .iter()
+            .filter_map(Value::as_str)
+            .filter(|path| !host.absolute(Path::new(path), None).exists())
+            .map(|path| format!("{path} does not exist"))
+            .collect(),
+        _ => Vec::new(),
     }
 }
 
@@ -104,9 +129,8 @@ fn show(only: Option<&str>, context: &Context) -> Result<ExitCode> {
     values.retain(|key, _| wanted(key));
     sources.retain(|key, _| wanted(key));
     if context.json {
-        print_json(
-            &json!({"path": context.origin.file.as_ref().map(|path| path.to_string_lossy()), "settings": values, "sources": sources}),
-        )?;
+        let path = context.origin.file.as_ref().map(|path| path.to_string_lossy());
+        print_json(&json!({"path": path, "settings": values, "sources": sources}))?;
     } else {
         let row = |key: &str| -> Vec<Cell> {
             vec![key.into(), sources[key].to_string().into(), settings::shown(&values[key]).into()]

@@ -6,7 +6,8 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Context, Target, print_json};
-use crate::engine::observer::{self, Depth, Observer};
+use crate::engine::naming;
+use crate::engine::observer::{Depth, Observer};
 use crate::engine::{reach, store};
 use crate::model::request::Entry;
 use crate::model::session::{Session, Subagent};
@@ -44,7 +45,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let id = &glimpsed.session.session_id;
     let settings = Settings { session: vec![id.clone()], ..live.current.settings.clone() };
     let mut observer = Observer::new(context.host(), &settings, None);
-    let mut observed = observer::resolve(&observer.look(&settings, Depth::WHOLE), id)?.clone();
+    let mut observed = naming::resolve(&observer.look(&settings, Depth::WHOLE), id)?.clone();
     let remembered = store::read(&live.current.state_file)
         .ok()
         .flatten()

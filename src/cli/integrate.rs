@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::{Context, usage_error};
-use crate::agents;
+use crate::agents::{self, Agent};
 use crate::model::Named;
 use crate::model::session::Provider;
 
@@ -29,7 +29,10 @@ pub struct TapArgs {
 }
 
 fn provider() -> impl TypedValueParser<Value = Provider> {
-    PossibleValuesParser::new(Provider::NAMES)
+    let value = |agent: &&dyn Agent| {
+        PossibleValue::new(agent.provider().name()).hide(agent.integration().is_none())
+    };
+    PossibleValuesParser::new(agents::ALL.iter().map(value))
         .map(|name| Provider::from_name(&name).unwrap_or_default())
 }
 

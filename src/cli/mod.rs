@@ -41,7 +41,8 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde::Serialize;
 
-use crate::engine::observer::{self, Depth, Observer};
+use crate::engine::naming;
+use crate::engine::observer::{Depth, Observer};
 use crate::model::observed::Observed;
 use crate::model::settings::Settings;
 use crate::model::text;
@@ -222,28 +223,34 @@ impl Context {
         Ok(settings)
     }
 
-    /// Looks once and picks out the session that `name` means.
-    fn find(&self, settings: &LiveSettings, name: &str) -> Result<(Observed, Observer)> {
+    /// Looks once, and has `pick` choose among the sessions.
+    fn pick<T>(
+        &self,
+        settings: &LiveSettings,
+        pick: impl FnOnce(&[Observed]) -> Result<T>,
+    ) -> Result<(T, Observer)> {
         let settings = &settings.current.settings;
         let mut observer = Observer::new(self.host(), settings, None);
         let sessions = observer.look(settings, Depth::GLANCE);
-        let found =
-            observer::resolve(&sessions, name).inspect_err(|_| mention_filters(settings))?;
-        Ok((found.clone(), observer))
+        Ok((pick(&sessions).inspect_err(|_| mention_filters(settings))?, observer))
     }
 
-    /// As [`Self::find`], with the id of the subagent that `subagent` means. A subagent's own id also names its session.
+    fn find(&self, settings: &LiveSettings, name: &str) -> Result<(Observed, Observer)> {
+        self.pick(settings, |sessions| naming::resolve(sessions, name).cloned())
+    }
+
+    /// With the id of the subagent that `subagent` means. A subagent's own id also names its session.
     fn find_with_subagent(
         &self,
         settings: &LiveSettings,
         name: &str,
         subagent: Option<&str>,
     ) -> Result<(Observed, Option<String>)> {
-        let settings = &settings.current.settings;
-        let sessions = Observer::new(self.host(), settings, None).look(settings, Depth::GLANCE);
-        let (observed, subagent) = observer::resolve_with_subagent(&sessions, name, subagent)
-            .inspect_err(|_| mention_filters(settings))?;
-        Ok((observed.clone(), subagent))
+        let pick = |sessions: &[Observed]| {
+            let (observed, subagent) = naming::resolve_with_subagent(sessions, name, subagent)?;
+            Ok((observed.clone(), subagent))
+        };
+        Ok(self.pick(settings, pick)?.0)
     }
 
     /// Says what was done, as a sentence or as `{"ok": true, "message": …}`.

@@ -76,7 +76,7 @@ fn waiting(live: &LiveSettings, context: &Context) -> Result<(Vec<Pending>, bool
     }
     let settings = &live.current.settings;
     let mut state = store::read(&live.current.state_file)?.unwrap_or_default();
-    state.sessions.values_mut().for_each(|memory| sending::commit(&mut memory.mail));
+    sending::commit_all(&mut state);
     let sessions = Observer::new(context.host(), settings, None).look(settings, Depth::GLANCE);
     let live_ones = sessions.iter().filter(|observed| !observed.session.is_ended());
     let of = |observed: &Observed| {

@@ -38,7 +38,10 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let status = engine::read_status(&settings.current.status_file)
         .ok()
         .filter(|status| status.health(now) == Health::Running);
-    let status = status.context("policies are decided by an engine, and none is running; start `agent-watchdog watch` or the TUI")?;
+    let status = status.context(
+        "policies are decided by an engine, and none is running; \
+         start `agent-watchdog watch` or the TUI",
+    )?;
     if context.json {
         print_json(&status.policies)?;
     } else if status.policies.is_empty() {

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::send::Consent;
 use super::{Context, Target};
-use crate::engine::reach;
+use crate::engine::{naming, reach};
 use crate::model::text;
 
 #[derive(clap::Args)]
@@ -22,7 +22,15 @@ pub struct Args {
 
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let settings = context.settings()?;
-    let (observed, observer) = context.find(&settings, &args.target.session)?;
+    let name = &args.target.session;
+    let (observed, observer) = context.pick(&settings, |sessions| {
+        naming::resolve(sessions, name).cloned().or_else(|error| {
+            // Of several in one folder, only one may have a handoff.
+            let mut able = sessions.to_vec();
+            able.retain(|observed| observed.session.handoff.is_some());
+            naming::resolve(&able, name).cloned().map_err(|_| error)
+        })
+    })?;
     let launch = reach::successor(&observed, context.host())?;
     if args.print || settings.current.settings.dry_run {
         let described = serde_json::json!({"cwd": launch.cwd, "argv": launch.argv, "command": launch.shell_line()});

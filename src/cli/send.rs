@@ -9,7 +9,7 @@ use crossterm::style::Color;
 use super::table::Output;
 use super::{Context, Target, print_json, usage_error};
 use crate::engine::client;
-use crate::model::request::{Deed, Order, Preview, Reply, Request};
+use crate::model::request::{Deed, Order, Preview, Request};
 use crate::model::text;
 use crate::rules::wording;
 use crate::settings::reload::LiveSettings;
@@ -83,6 +83,9 @@ pub fn send(args: &SendArgs, context: &Context) -> Result<ExitCode> {
         Deed::Message
     };
     check_text(args.text.as_deref())?;
+    if let Some(word @ ("handoff" | "stop")) = args.text.as_deref() {
+        remark!("note: this sends the bare word {word:?}; --{word} sends the full request");
+    }
     let settings = context.settings()?;
     let (target, _) = context.find(&settings, &args.target.session)?;
     let order = Order {
@@ -132,10 +135,8 @@ pub fn carry_out(
     order.message_agents =
         context.origin.flags.contains_key("message-agents").then_some(own.message_agents);
     order.delivery = context.origin.flags.contains_key("delivery").then_some(own.delivery);
-    let preview = match client::ask(settings, Request::Preview(order.clone()), |_| ())? {
-        Reply::Preview(preview) => preview,
-        other => return Err(anyhow!(other.outcome().unwrap_or_else(|reason| reason))),
-    };
+    let reply = client::ask(settings, Request::Preview(order.clone()), |_| ())?;
+    let preview = reply.preview().map_err(|why| anyhow!(why))?;
     if !context.json || (!consent.yes && std::io::stdin().is_terminal()) {
         let shown = describe(&preview, &order.deed, Output::detect(context.host()));
         if context.json { remark!("{shown}") } else { say!("{shown}") }

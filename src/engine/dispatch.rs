@@ -94,13 +94,7 @@ impl Engine {
             .session(session_id)
             .filter(|_| !self.dispatch.attempts.contains_key(session_id) && !self.stopping);
         let started = target.is_some_and(|target| {
-            let courier = Courier::new(
-                &self.settings.origin.host,
-                &self.settings.current.settings,
-                target,
-                attempt.errand.clone(),
-                attempt.delivery,
-            );
+            let courier = self.courier(target, attempt.errand.clone(), attempt.delivery);
             let (mailbox, session_id) = (self.mailbox.clone(), session_id.to_owned());
             self.dispatch.worker.run(move || {
                 let outcome = courier.deliver(|via| {
@@ -119,6 +113,11 @@ impl Engine {
             }
             Origin::Owed(_) => {}
         }
+    }
+
+    pub(super) fn courier(&self, target: &Observed, errand: Errand, delivery: Delivery) -> Courier {
+        let (host, settings) = (&self.settings.origin.host, &self.settings.current.settings);
+        Courier::new(host, settings, target, errand, delivery)
     }
 
     /// Called straight after a look, so that the answer rests on the present.
@@ -270,16 +269,22 @@ impl Engine {
             let working = session.is_some_and(|session| {
                 matches!(session.lifecycle, Lifecycle::Running | Lifecycle::NeedsInput)
             });
-            match (session, sent) {
-                (Some(session), Some(sent)) if sent.receipt == Receipt::Seen => {
-                    responder.answer(Ok(format!("{}: {} delivered {}", session.label(), sent.kind.noun(), sent.via)));
+            let answer = match session.zip(sent) {
+                Some((session, sent)) if sent.receipt == Receipt::Seen => {
+                    Ok(format!("{}: {}", session.label(), sending::delivered(sent)))
                 }
-                (Some(session), Some(sent)) if working && since.elapsed() > BUSY_PATIENCE => {
-                    responder.answer(Ok(format!("{}: handed over {}; it is working and has not read it yet", session.label(), sent.via)));
+                Some((session, sent)) if working && since.elapsed() > BUSY_PATIENCE => Ok(format!(
+                    "{}: handed over {}; it is working and has not read it yet",
+                    session.label(),
+                    sent.via
+                )),
+                Some((_, sent)) if sent.receipt == Receipt::Awaited => {
+                    self.dispatch.listeners.push((session_id, since, responder));
+                    continue;
                 }
-                (Some(_), Some(sent)) if sent.receipt == Receipt::Awaited => self.dispatch.listeners.push((session_id, since, responder)),
-                _ => responder.answer(Err("it was sent, but has not shown up in the transcript; look at the agent's terminal".into())),
-            }
+                _ => Err(format!("it was sent, but {}", sending::UNSEEN)),
+            };
+            responder.answer(answer);
         }
     }
 

@@ -4,11 +4,14 @@ pub mod client;
 pub mod control;
 mod courier;
 mod dispatch;
+mod front_matter;
 mod handoff;
 mod hooks;
+pub mod naming;
 pub mod notifier;
 pub mod observer;
 mod pills;
+mod placing;
 pub mod presence;
 mod publish;
 pub mod reach;
@@ -114,7 +117,7 @@ impl Engine {
         (mailbox, inbox): (Mailbox, Receiver<Input>),
         options: Options,
     ) -> Self {
-        store.state.sessions.values_mut().for_each(|memory| sending::commit(&mut memory.mail));
+        sending::commit_all(&mut store.state);
         let waker = (!options.mode.is_brief()).then(|| mailbox.waker());
         let mut engine = Self {
             observer: Observer::new(
@@ -252,10 +255,12 @@ impl Engine {
             Reload::Broken => {
                 self.announce_config_error("config file ignored, keeping the settings in force");
             }
-            Reload::Applied => {
+            Reload::Applied(changed) => {
                 let settings = &self.settings.current.settings;
                 logging::set_verbose(settings.verbose);
-                tracing::info!("settings reloaded ({})", settings.summary());
+                let changed =
+                    if changed.is_empty() { "nothing".into() } else { changed.join(", ") };
+                tracing::info!("settings reloaded ({}); changed: {changed}", settings.summary());
                 self.last_full_scan = None;
             }
         }

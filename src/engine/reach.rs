@@ -89,8 +89,9 @@ pub fn resume(observed: &Observed, observer: &Observer, launch: &NewPane) -> Res
     )?;
     observer.terminals.of(near).open(near, launch)?;
     Ok(format!(
-        "started a fresh agent in {} from the handoff of {}",
+        "started a fresh agent in {}, under the name {}, from the handoff of {}",
         near.terminal,
+        launch.name,
         observed.session.label()
     ))
 }

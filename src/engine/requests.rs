@@ -2,7 +2,7 @@
 
 use super::Engine;
 use super::control::Responder;
-use super::courier::{self, Courier};
+use super::courier;
 use super::dispatch::{Attempt, Origin};
 use crate::model::event::EventKind;
 use crate::model::observed::Observed;
@@ -67,7 +67,10 @@ impl Engine {
     }
 
     fn plan(&self, order: &Order) -> Result<(Observed, Plan), String> {
-        let target = self.session(&order.session_id).ok_or("the engine does not watch that session; see its session, cwd, provider and folder settings")?;
+        let target = self.session(&order.session_id).ok_or(
+            "the engine does not watch that session; \
+             see its session, cwd, provider and folder settings",
+        )?;
         let mail = self
             .store
             .state
@@ -79,26 +82,15 @@ impl Engine {
     }
 
     fn preview(&self, target: &Observed, plan: Plan, responder: Responder) {
-        let mut courier = Courier::new(
-            &self.settings.origin.host,
-            &self.settings.current.settings,
-            target,
-            plan.errand,
-            plan.delivery,
-        );
+        let mut courier = self.courier(target, plan.errand, plan.delivery);
         let dry_run = self.settings.current.settings.dry_run.then(|| gate::DRY_RUN.to_owned());
         self.dispatch.worker.run(move || {
             let reply = courier.examine().map(|seen| {
                 let session = &seen.target.session;
-                let detail = session
-                    .lifecycle_detail
-                    .as_ref()
-                    .map(|detail| format!(" ({detail})"))
-                    .unwrap_or_default();
                 let route = seen.verdict.route.map(|route| courier::describe(route, &seen.target));
                 Reply::Preview(Preview {
                     target: session.label(),
-                    state: format!("{}{detail}", session.lifecycle),
+                    state: session.lifecycle.with_detail(session.lifecycle_detail.as_deref()),
                     refusal: dry_run.or(route.clone().err().filter(|_| !plan.waits)),
                     route: route.ok(),
                     checks: seen.verdict.checks,

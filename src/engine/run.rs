@@ -104,10 +104,18 @@ impl Engine {
         }
         if !self.mode.is_brief() && !self.server.as_ref().is_ok_and(Server::is_intact) {
             self.server = Err(None);
-            self.server = Server::start(&self.settings.current.state_file, self.mailbox.clone()).map_err(|error| {
-                let message = format!("the control socket cannot be opened, so `send` and an attached TUI cannot reach this engine: {error}");
-                Some(Problem::new(ProblemKind::Socket, message, "set state-file to a place that can be written"))
-            });
+            self.server = Server::start(&self.settings.current.state_file, self.mailbox.clone())
+                .map_err(|error| {
+                    let message = format!(
+                        "the control socket cannot be opened, so `send` and an attached TUI \
+                     cannot reach this engine: {error}"
+                    );
+                    Some(Problem::new(
+                        ProblemKind::Socket,
+                        message,
+                        "set state-file to a place that can be written",
+                    ))
+                });
         }
         Ok(())
     }
@@ -155,13 +163,20 @@ impl Engine {
             let mail = &mut memory.mail;
             // A courier that was still at work when we were stopped may have sent it.
             sending::commit(mail);
-            if let Some(sent) = mail.sent.as_ref().filter(|sent| sent.owed_id.as_ref() == Some(id)) {
-                let unseen = format!("it went {} but has not shown up in the transcript; look at the agent's terminal", sent.via);
-                return Some(if sent.receipt == Receipt::Seen { Ok(format!("{} delivered {}", sent.kind.noun(), sent.via)) } else { Err(unseen) });
+            if let Some(sent) = mail.sent.as_ref().filter(|sent| sent.owed_id.as_ref() == Some(id))
+            {
+                return Some(match sent.receipt {
+                    Receipt::Seen => Ok(sending::delivered(sent)),
+                    _ => Err(format!("it went {} but {}", sent.via, sending::UNSEEN)),
+                });
             }
             let owed = mail.owed.iter().find(|owed| owed.id == *id)?.clone();
             mail.owed.retain(|other| other.id != *id || other.cause != Cause::Person);
-            let next = if owed.cause == Cause::Person { "it is withdrawn" } else { "it stays confirmed for the next engine" };
+            let next = if owed.cause == Cause::Person {
+                "it is withdrawn"
+            } else {
+                "it stays confirmed for the next engine"
+            };
             Some(Err(format!("it has not gone ({}); {next}", owed.waiting_for)))
         });
         Some(fate.unwrap_or_else(|| Err("it lapsed before it could go".into())))

@@ -56,8 +56,16 @@ impl Store {
                 json.and_then(|json| files::write_atomic(&self.path, &json, Durability::Synced));
             self.saved = written.is_ok().then(|| self.state.clone());
             self.save_problem = written.err().map(|error| {
-                let message = format!("the state file {} cannot be written, so no message is sent and a restart may repeat alerts: {error}", self.path.display());
-                Problem::new(ProblemKind::State, message, "free some space, or set state-file to a place that can be written")
+                let message = format!(
+                    "the state file {} cannot be written, so no message is sent \
+                     and a restart may repeat alerts: {error}",
+                    self.path.display()
+                );
+                Problem::new(
+                    ProblemKind::State,
+                    message,
+                    "free some space, or set state-file to a place that can be written",
+                )
             });
         }
         self.save_problem.is_none()

@@ -1,19 +1,15 @@
 //! Reading the folders and files that policies watch.
 
 use std::collections::{BTreeSet, HashMap};
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use yaml_rust2::{Yaml, YamlLoader};
-
+use super::front_matter::{self, FrontMatter};
 use crate::model::settings::{Artifacts, Policy, Workstream};
 use crate::model::status::{Problem, ProblemKind};
 use crate::model::text;
 use crate::rules::policy::Survey;
 use crate::system::files::{self, Cached, MIB};
-
-const LONGEST_FRONT_MATTER: u64 = 64 * 1024;
 
 #[derive(Default)]
 pub struct Surveyor {
@@ -26,12 +22,6 @@ struct Scan {
     at: Instant,
     files: HashMap<PathBuf, Cached<FrontMatter>>,
     problems: BTreeSet<Problem>,
-}
-
-#[derive(Clone, Default)]
-struct FrontMatter {
-    status: Option<String>,
-    key: Option<String>,
 }
 
 struct Artifact {
@@ -107,7 +97,7 @@ impl Scan {
             }
             let mut file = known.remove(&path).unwrap_or_default();
             let front = file
-                .refresh(&path, read_front_matter)
+                .refresh(&path, front_matter::read)
                 .cloned()
                 .filter(|_| file.error.is_none())
                 .unwrap_or_default();
@@ -166,42 +156,4 @@ fn holds_whole(text: &str, key: &str) -> bool {
             && !after.starts_with(char::is_alphanumeric)
             && !numbered_on
     })
-}
-
-/// A file that does not begin with `---` has none, and that is no fault.
-fn read_front_matter(path: &Path) -> io::Result<FrontMatter> {
-    let mut start = Vec::new();
-    files::open_regular(path)?.take(LONGEST_FRONT_MATTER).read_to_end(&mut start)?;
-    let start = String::from_utf8_lossy(&start);
-    let mut lines = start
-        .trim_start_matches(|c: char| c == '\u{feff}' || c.is_whitespace())
-        .lines()
-        .map(str::trim_end);
-    if lines.next() != Some("---") {
-        return Ok(FrontMatter::default());
-    }
-    let lines: Vec<&str> = lines.collect();
-    let end = lines
-        .iter()
-        .position(|line| matches!(*line, "---" | "..."))
-        .ok_or_else(|| io::Error::other("its front matter has no closing ---"))?;
-    let documents = YamlLoader::load_from_str(&lines[..end].join("\n"))
-        .map_err(|error| io::Error::other(format!("its front matter is not YAML: {error}")))?;
-    let fields = match documents.first() {
-        None | Some(Yaml::Null | Yaml::BadValue) => return Ok(FrontMatter::default()),
-        Some(document) => document.as_hash().ok_or_else(|| {
-            io::Error::other("its front matter is not a list of `name: value` lines")
-        })?,
-    };
-    let field = |wanted: &str| {
-        let (_, value) = fields.iter().find(|(name, _)| {
-            name.as_str().is_some_and(|name| name.eq_ignore_ascii_case(wanted))
-        })?;
-        let text = value
-            .as_str()
-            .map(str::to_owned)
-            .or_else(|| value.as_i64().map(|number| number.to_string()));
-        text.map(|text| text.trim().to_lowercase()).filter(|text| !text.is_empty())
-    };
-    Ok(FrontMatter { status: field("status"), key: field("key") })
 }

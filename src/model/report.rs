@@ -67,8 +67,7 @@ pub fn policy(policy: &PolicyStatus, sessions: &[Session], now: Timestamp) -> Fa
 pub fn state(session: &Session, now: Timestamp) -> String {
     let what = match (&session.lifecycle_detail, session.lifecycle) {
         (Some(detail), Lifecycle::NeedsInput | Lifecycle::Error) => detail.clone(),
-        (Some(detail), lifecycle) => format!("{lifecycle} ({detail})"),
-        (None, lifecycle) => lifecycle.to_string(),
+        (detail, lifecycle) => lifecycle.with_detail(detail.as_deref()),
     };
     session
         .lifecycle_since

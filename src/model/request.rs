@@ -174,4 +174,11 @@ impl Reply {
             _ => Err("the engine gave an answer to another question".into()),
         }
     }
+
+    pub fn preview(self) -> Result<Preview, String> {
+        match self {
+            Self::Preview(preview) => Ok(preview),
+            other => Err(other.outcome().unwrap_or_else(|reason| reason)),
+        }
+    }
 }

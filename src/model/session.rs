@@ -221,6 +221,13 @@ pub struct Transition {
     pub lasted_ms: u64,
 }
 
+impl Lifecycle {
+    /// `running (Bash)`
+    pub fn with_detail(self, detail: Option<&str>) -> String {
+        detail.map_or_else(|| self.to_string(), |detail| format!("{self} ({detail})"))
+    }
+}
+
 impl Session {
     /// The name of its folder, which is what people call a session.
     pub fn project(&self) -> &str {

@@ -162,7 +162,11 @@ fn fits_the_moment(Observed { session, facts }: &Observed, errand: &Errand, chec
             checks.forbid(!live, "no such subagent is running");
         }
         Errand::Say { model, effort, .. } if model.is_some() || effort.is_some() => {
-            checks.forbid(!facts.abilities.channel_controls, "this agent cannot safely be given another model or effort from outside; switch in its own terminal");
+            checks.forbid(
+                !facts.abilities.channel_controls,
+                "this agent cannot safely be given another model or effort from outside; \
+                 switch in its own terminal",
+            );
         }
         Errand::Say { .. } => {}
     }

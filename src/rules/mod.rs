@@ -82,12 +82,11 @@ pub fn decide(
             memory.seen_at = moment.now;
         }
         if let Some(change) = transitions::track(&mut observed.session, memory, moment.now) {
-            let detail =
-                change.detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
+            let state = change.to.with_detail(change.detail.as_deref());
             let action = Action::record(
                 observed,
                 EventKind::Transition,
-                &format!("now {}{detail}", change.to),
+                &format!("now {state}"),
                 moment.now,
             );
             actions.push(Action { entered: Some(change), ..action });

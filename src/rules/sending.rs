@@ -6,12 +6,18 @@ use super::Action;
 use crate::model::event::EventKind;
 use crate::model::observed::Observed;
 use crate::model::session::Lifecycle;
-use crate::model::state::{Cause, HandoffRequest, Mail, Owed, Receipt, Sent};
+use crate::model::state::{Cause, HandoffRequest, Mail, Owed, Receipt, SavedState, Sent};
 use crate::model::status::MessageKind;
 use crate::model::time::Timestamp;
 
 /// How long a resting agent has to show a message in its transcript.
 pub const RECEIPT_WAIT: Duration = Duration::from_secs(20);
+
+pub const UNSEEN: &str = "has not shown up in the transcript; look at the agent's terminal";
+
+pub fn delivered(sent: &Sent) -> String {
+    format!("{} delivered {}", sent.kind.noun(), sent.via)
+}
 
 /// The record that must be on disk before anything is typed.
 pub fn about_to_send(
@@ -33,6 +39,11 @@ pub fn about_to_send(
         handoff_then: observed.session.handoff.as_ref().map(|handoff| handoff.written_at),
         receipt: Receipt::Awaited,
     }
+}
+
+/// For a state that an engine left while it was sending.
+pub fn commit_all(state: &mut SavedState) {
+    state.sessions.values_mut().for_each(|memory| commit(&mut memory.mail));
 }
 
 /// The message went, or may have. Either way it is never sent again.
@@ -90,7 +101,13 @@ pub fn receipt(observed: &Observed, mail: &mut Mail, now: Timestamp) -> Option<A
         now.since(session.lifecycle_since.map_or(sent.at, |since| since.min(now).max(sent.at)));
     (sent.receipt == Receipt::Awaited && resting && waited > RECEIPT_WAIT).then(|| {
         sent.receipt = Receipt::Missing;
-        let what = format!("the {} {} has not shown up in its transcript and will not be sent again; look at its terminal", sent.kind.noun(), sent.via);
-        Action::record(observed, EventKind::MessageUnconfirmed, &what, now).announced(observed, "Message not delivered")
+        let what = format!(
+            "the {} {} has not shown up in its transcript and will not be sent again; \
+             look at its terminal",
+            sent.kind.noun(),
+            sent.via
+        );
+        Action::record(observed, EventKind::MessageUnconfirmed, &what, now)
+            .announced(observed, "Message not delivered")
     })
 }

@@ -24,15 +24,11 @@ pub fn of(
             && now.since(awake_since.max(*at)) >= settings.stall_after.0
     });
     let stall = stalled_since.map(|at| {
-        let doing = session
-            .lifecycle_detail
-            .as_ref()
-            .map(|detail| format!(" ({detail})"))
-            .unwrap_or_default();
+        let doing = session.lifecycle.with_detail(session.lifecycle_detail.as_deref());
         let children = if session.subagents.is_empty() { "" } else { " in it or its subagents" };
         (
             WarningKind::Stall,
-            format!("running{doing} with no progress{children} since {}", at.local("%H:%M:%S")),
+            format!("{doing} with no progress{children} since {}", at.local("%H:%M:%S")),
         )
     });
     let repeated =

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Layer, Origin, Resolved, SettingsError};
+use super::{Layer, Origin, Resolved, SettingsError, values};
 use crate::model::status::{ConfigError, ConfigFile};
 use crate::model::time::Timestamp;
 use crate::system::files::Stamp;
@@ -23,7 +23,8 @@ pub struct LiveSettings {
 #[derive(PartialEq)]
 pub enum Reload {
     Unchanged,
-    Applied,
+    /// With the keys whose values have changed.
+    Applied(Vec<String>),
     /// The old values stay, and `error` says why.
     Broken,
 }
@@ -56,8 +57,10 @@ impl LiveSettings {
                 self.needs_restart = next.state_file != self.current.state_file;
                 next.state_file.clone_from(&self.current.state_file);
                 next.settings.state_file = Some(next.state_file.clone());
+                let (old, mut changed) = (values(&self.current.settings), values(&next.settings));
+                changed.retain(|key, value| old.get(key) != Some(value));
                 (self.current, self.error) = (next, None);
-                Reload::Applied
+                Reload::Applied(changed.into_iter().map(|(key, _)| key).collect())
             }
             Err(error) => {
                 let error = published(&self.origin, error);

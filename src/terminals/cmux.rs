@@ -208,13 +208,8 @@ impl Terminal for Cmux {
     fn pastes(&self) -> bool {
         *self.is_recent.get_or_init(|| {
             let said = self.run(&["version"]).unwrap_or_default();
-            let version: Vec<u32> = said
-                .split_whitespace()
-                .nth(1)
-                .unwrap_or_default()
-                .split('.')
-                .map_while(|part| part.parse().ok())
-                .collect();
+            let version =
+                crate::model::text::version(said.split_whitespace().nth(1).unwrap_or_default());
             version[..] >= PASTES_SINCE[..]
         })
     }
@@ -253,7 +248,11 @@ impl Terminal for Cmux {
         // It is typed into a shell with `send`'s escapes.
         let line = shell_words(&launch.argv);
         if line.contains('\\') {
-            return Err(Failure::NotStarted("the command has a backslash, which cmux cannot type; run it yourself (see --print)".into()));
+            return Err(Failure::NotStarted(
+                "the command has a backslash, which cmux cannot type; \
+                 run it yourself (see --print)"
+                    .into(),
+            ));
         }
         let (name, cwd) = (format!("--name={}", launch.name), format!("--cwd={}", launch.cwd));
         self.run(&["new-workspace", &name, &cwd, "--command", &line, "--focus", "true"]).map(drop)

@@ -2,11 +2,14 @@
 
 mod cmux;
 mod cmux_store;
+mod new_pane;
 mod tmux;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use self::new_pane::NewPane;
+use self::new_pane::shell_words;
 use crate::model::observed::{HookRecord, Notification, Pane, Place};
 use crate::model::screen::Screen;
 use crate::model::session::{Provider, TerminalKind};
@@ -67,45 +70,6 @@ pub trait Terminal: Send + Sync {
 pub enum Key {
     Enter,
     Escape,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct NewPane {
-    pub name: String,
-    pub cwd: String,
-    pub argv: Vec<String>,
-}
-
-impl NewPane {
-    /// The command as a person would type it.
-    pub fn shell_line(&self) -> String {
-        format!(
-            "cd {} && {}",
-            shell_words(std::slice::from_ref(&self.cwd)),
-            shell_words(&self.argv)
-        )
-    }
-}
-
-/// Control characters are spelled out, so that the line is safe to print as well as to run.
-fn shell_words(words: &[String]) -> String {
-    let quoted = |word: &String| {
-        if !word.contains(char::is_control) {
-            return shlex::try_quote(word).unwrap_or_default().into_owned();
-        }
-        let octal: Vec<String> = word
-            .bytes()
-            .map(|byte| {
-                if byte.is_ascii_alphanumeric() || byte == b'/' {
-                    char::from(byte).into()
-                } else {
-                    format!("\\{byte:03o}")
-                }
-            })
-            .collect();
-        format!("\"$(printf '{}')\"", octal.concat())
-    };
-    words.iter().map(quoted).collect::<Vec<_>>().join(" ")
 }
 
 pub trait Store: Send {

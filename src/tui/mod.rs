@@ -3,6 +3,7 @@
 
 mod app;
 mod effects;
+mod job;
 pub mod keys;
 mod link;
 mod message;

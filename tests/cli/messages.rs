@@ -307,6 +307,39 @@ fn the_printed_resume_command_runs_in_any_folder() {
 }
 
 #[test]
+fn resume_takes_the_one_session_of_a_folder_that_has_a_handoff() {
+    let home = Home::new();
+    let [with, other] = ["a", "b"].map(|id| {
+        let mut transcript = Transcript::new(&home, id, "app");
+        transcript.turn(20_000);
+        (format!("handoff-{}.md", transcript.id), transcript.cwd.clone())
+    });
+    let print = ["resume", "app", "--print"];
+    assert_has(home.fails(1, &print), "matches 2 sessions");
+    std::fs::write(with.1.join(&with.0), "# Handoff").unwrap();
+    assert_has(home.ok(&print), &with.0);
+    std::fs::write(other.1.join(&other.0), "# Handoff").unwrap();
+    assert_has(home.fails(1, &print), "matches 2 sessions");
+}
+
+#[test]
+fn a_bare_word_for_a_flag_is_pointed_out() {
+    let home = Home::new();
+    assert_has(home.fails(1, &["send", "app", "handoff"]), "--handoff sends the full request");
+}
+
+#[test]
+fn integrate_offers_only_what_exists_and_knows_what_is_done() {
+    let home = Home::new();
+    assert_has(home.ok(&["integrate", "--help"]), "[possible values: claude, pi]");
+    assert_has(home.fails(2, &["integrate", "codex"]), "codex needs no integration");
+    for agent in ["claude", "pi"] {
+        assert!(home.ok(&["integrate", agent]).starts_with("installed"));
+        assert_has(home.ok(&["integrate", agent]), "already installed");
+    }
+}
+
+#[test]
 fn the_tap_passes_its_input_on_and_its_figures_win() {
     let home = Home::new();
     let inbox = Inbox::at(&home, 100_000);

@@ -44,6 +44,7 @@ fn front_matter_is_read_as_people_write_it() {
     assert_eq!(look(&home, &pool()), ("no work is waiting".into(), json!([])));
     for content in [
         "---\nstatus: ready\n---\n",
+        "---\rstatus: ready\r---\r",
         "\u{feff}---\r\nStatus: \"READY\"\r\n---\r\n",
         "\n--- \ntitle: x\nstatus:   'Ready' # soon\n---",
     ] {

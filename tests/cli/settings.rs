@@ -180,3 +180,27 @@ fn a_missing_file_a_refused_value_and_a_single_setting_are_each_told_plainly() {
     assert_has(home.fails(2, &["config", "set", "warn-context", "80"]), "nothing was saved");
     assert_eq!(home.json(&["config", "get", "interval"])["settings"], json!({"interval": "30s"}));
 }
+
+#[test]
+fn set_says_how_it_understood_a_value() {
+    let home = Home::new();
+    assert_has(home.ok(&["config", "set", "cache-lead", "90"]), r#"set cache-lead to "1m30s""#);
+    let note = |key: &str, value: &str| home.run(&["config", "set", key, value]).err;
+    assert_has(note("warn-context", "0.5"), "for 50%, write 50");
+    assert_has(note("cwd", "~/gone"), "~/gone does not exist");
+    assert_eq!([note("warn-context", "50"), note("cwd", "~")], ["", ""]);
+}
+
+#[test]
+fn a_value_after_a_switch_gets_a_tip() {
+    let said = Home::new().fails(2, &["status", "--message-agents", "true"]);
+    assert_has(said, "--message-agents takes no value; --no-message-agents turns it off");
+}
+
+#[test]
+fn a_reload_names_what_changed() {
+    let home = Home::new();
+    let _daemon = home.daemon(&[]);
+    home.configure(&json!({"stall-after": "3m", "warn-context": 35}));
+    wait_until("the reload", || home.read("daemon.log").contains("; changed: stall-after\n"));
+}

@@ -8,13 +8,14 @@ use super::claims::{self, Claim, Claims};
 use super::preferences::{self, Preferences};
 use super::registry::Registry;
 use super::summary::{Reader, Summary, Turn};
-use super::{cache, lifecycle, slug, tap, window};
-use crate::agents::scan::Scan;
-use crate::agents::{Finder, Look, State, carry_over, ledger};
+use super::{figures, lifecycle, slug, tap};
+use crate::agents::carry::point_at;
+use crate::agents::scan::{self, Scan};
+use crate::agents::{Finder, Look, OPEN_TWICE, State, carry_over};
 use crate::model::observed::{Abilities, Channel, Facts, HookRecord, Observed, Process, ProcessId};
 use crate::model::session::{Lifecycle, Provider, Session, Source};
 use crate::system::files::{self, Cached, MIB, Stamp};
-use crate::system::follow::{self, Follower};
+use crate::system::follow::Follower;
 use crate::system::host;
 use crate::system::process::{self, Launch};
 
@@ -52,10 +53,7 @@ impl Finder for ClaudeFinder {
         for (id, claim) in &mut claims {
             let tracked = carry_over(&mut last, &mut self.tracked, id, Tracked::default);
             claim.held_by = tracked.held_by;
-            if tracked.follower.as_ref().map(|follower| &follower.path) != claim.transcript.as_ref()
-            {
-                tracked.follower = claim.transcript.clone().map(Follower::new);
-            }
+            point_at(&mut tracked.follower, claim.transcript.as_ref());
             if let Some(follower) = &mut tracked.follower {
                 tracked.changed =
                     look.follow(follower, id, Reader { session_id: id, parent: None });
@@ -92,11 +90,7 @@ impl ClaudeFinder {
             {
                 continue;
             }
-            let known = &mut claims.entry(id.to_owned()).or_default().transcript;
-            let written = |path: &Path| Stamp::of(path).ok().map(|stamp| stamp.modified);
-            if known.as_ref().is_none_or(|other| written(other) < written(&path)) {
-                *known = Some(path);
-            }
+            scan::keep_newer(&mut claims.entry(id.to_owned()).or_default().transcript, path);
         }
         claims.retain(|id, claim| {
             let live = !claim.processes().is_empty();
@@ -177,7 +171,7 @@ impl ClaudeFinder {
             .or_else(|| Some(folder?.parent()?.parent()?.to_owned()));
         let cwd = entry
             .and_then(|entry| entry.cwd.clone())
-            .or_else(|| starting_folder(tracked.follower.as_ref()?, id))
+            .or_else(|| figures::starting_folder(tracked.follower.as_ref()?, id))
             .or_else(|| record?.cwd.clone());
         let launch = process.and_then(|process| self.launches.get(&process.id));
         let model = summary.reply.as_ref().map(|reply| reply.model.clone());
@@ -250,7 +244,7 @@ impl Tracked {
     ) {
         let Observed { session, facts } = &mut *observed;
         let Some(follower) = &self.follower else { return };
-        measure(session, follower, preferences, look);
+        figures::measure(session, follower, preferences, look);
         if let Some(path) = facts
             .root
             .as_ref()
@@ -293,7 +287,7 @@ fn state(claim: &Claim<'_>, summary: &Summary, look: &Look<'_>) -> State {
 
 fn doubt(claim: &Claim<'_>, processes: &[Process], summary: &Summary) -> Option<String> {
     let doubt = match (claim.live_entry(), claim.live_record()) {
-        _ if processes.len() > 1 => "more than one process has this session open",
+        _ if processes.len() > 1 => OPEN_TWICE,
         _ if processes.first().is_some_and(|process| summary.was_left_by(process)) => {
             "its process has closed this session, and may be in another"
         }
@@ -314,70 +308,18 @@ fn doubt(claim: &Claim<'_>, processes: &[Process], summary: &Summary) -> Option<
 }
 
 fn inbox(claim: &Claim<'_>, preferences: &Preferences, summary: &Summary) -> Channel {
-    match (claim.live_entry().and_then(|entry| entry.inbox.clone()), preferences.inbound.as_deref()) {
-        (None, _) => Channel::Closed("it has no inbox; Claude Code has one from 2.1.224".into()),
-        (_, Some(choice @ ("hold" | "refuse"))) => Channel::Closed(format!("your Claude Code setting crossSessionInbound is \"{choice}\"")),
-        (_, None) if summary.bypasses_permissions => {
-            Channel::Closed("a session that bypasses permissions holds inbox messages, unless crossSessionInbound is \"accept\"".into())
-        }
-        (Some(socket), _) => Channel::Open(socket),
-    }
-}
-
-/// Sets the context, window and cache figures.
-fn measure(
-    session: &mut Session,
-    follower: &Follower<Summary>,
-    preferences: &Preferences,
-    look: &Look<'_>,
-) {
-    let summary = follower.summary();
-    session.context_tokens = summary.tokens();
-    session.context_estimated = summary.compacted.is_some();
-    let Some(reply) = &summary.reply else { return };
-    session.effort.clone_from(&reply.effort);
-    let overhead = overhead(follower, &session.session_id);
-    let evidence = window::Evidence {
-        reply,
-        version: summary.version.as_deref(),
-        preferences,
-        peak: summary.peak,
-        overhead,
+    let Some(socket) = claim.live_entry().and_then(|entry| entry.inbox.clone()) else {
+        return Channel::Closed("it has no inbox; Claude Code has one from 2.1.224".into());
     };
-    window::resolve(&evidence, look.settings).apply(session);
-    if let Some((lifetime, expires_at)) = summary.cache.countdown() {
-        (session.cache_ttl_ms, session.cache_expires_at) =
-            (Some(lifetime.as_millis() as u64), Some(expires_at));
-        session.cold_cache_cost_usd = ledger::cold_cache_cost(
-            &reply.model,
-            reply.tokens,
-            lifetime == cache::LONG,
-            look.settings,
-        );
-    }
-}
-
-/// A tail does not show the first request, so its file's head is asked, when the answer could matter.
-fn overhead(follower: &Follower<Summary>, id: &str) -> u64 {
-    let opening = match follower.summary().opening {
-        Some(opening) if !follower.is_whole() && !opening.after_compaction => {
-            let matters = follower.summary().peak > window::RAISING_OVERHEAD;
-            matters.then(|| head(follower, id, |head| head.opening.is_some()).opening).flatten()
+    match preferences.inbound.as_deref() {
+        Some(choice @ ("hold" | "refuse")) => {
+            Channel::Closed(format!("your Claude Code setting crossSessionInbound is \"{choice}\""))
         }
-        opening => opening,
-    };
-    opening.map_or(0, |opening| opening.overhead)
-}
-
-/// Where the session began. Later records follow the shell's `cd`, so a tail must show that it has not.
-fn starting_folder(follower: &Follower<Summary>, id: &str) -> Option<String> {
-    let project = follower.path.parent().map(files::name_of);
-    match &follower.summary().cwd {
-        cwd if follower.is_whole() || cwd.as_deref().map(slug).as_deref() == project => cwd.clone(),
-        _ => head(follower, id, |head| head.cwd.is_some()).cwd,
+        None if summary.bypasses_permissions => Channel::Closed(
+            "a session that bypasses permissions holds inbox messages, \
+             unless crossSessionInbound is \"accept\""
+                .into(),
+        ),
+        _ => Channel::Open(socket),
     }
-}
-
-fn head(follower: &Follower<Summary>, id: &str, enough: fn(&Summary) -> bool) -> Summary {
-    follow::read_head(&follower.path, Reader { session_id: id, parent: None }, enough)
 }

@@ -6,7 +6,9 @@ mod children;
 mod claims;
 pub mod demo;
 mod entries;
+mod figures;
 mod finder;
+mod install;
 mod lifecycle;
 mod preferences;
 mod record;
@@ -123,11 +125,11 @@ impl Integration for Claude {
     }
 
     fn is_installed(&self, root: &Path) -> bool {
-        tap::is_installed(root)
+        install::is_installed(root)
     }
 
     fn set(&self, root: &Path, host: &Host, remove: bool) -> anyhow::Result<String> {
-        tap::integrate(root, host, remove)
+        install::integrate(root, host, remove)
     }
 
     fn receive(&self, root: &Path, input: &[u8]) {

@@ -1,13 +1,13 @@
 //! The few of Claude Code's own flags, variables and settings that change what we report.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::agents::{carry_over, catalog};
-use crate::system::files::{self, Cached, MIB};
+use crate::agents::carry::SharedFiles;
+use crate::agents::catalog;
+use crate::system::files::{self, MIB};
 use crate::system::process::Launch;
 
 const AUTO_COMPACT_WINDOW: &str = "CLAUDE_CODE_AUTO_COMPACT_WINDOW";
@@ -25,7 +25,7 @@ pub struct Preferences {
 /// Claude Code owns these shapes, so each value is taken as it comes.
 #[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct File {
+pub struct File {
     auto_compact_window: Value,
     model_settings: Value,
     cross_session_inbound: Value,
@@ -42,18 +42,9 @@ struct Variables {
     disable_1m: Value,
 }
 
-/// Settings files, each checked at most once a look.
-#[derive(Default)]
-pub struct Files {
-    last_look: HashMap<PathBuf, Cached<File>>,
-    this_look: HashMap<PathBuf, Cached<File>>,
-}
+pub type Files = SharedFiles<File>;
 
 impl Files {
-    pub fn begin_look(&mut self) {
-        self.last_look = std::mem::take(&mut self.this_look);
-    }
-
     pub fn preferences(
         &mut self,
         root: Option<&Path>,
@@ -71,14 +62,9 @@ impl Files {
             root.map(|root| root.join("settings.json")),
         ];
         for path in strongest_first.iter().flatten() {
-            if !self.this_look.contains_key(path) {
-                let file =
-                    carry_over(&mut self.last_look, &mut self.this_look, path, Cached::default);
-                file.refresh(path, |path| files::read_json(path, MIB));
-            }
+            self.check(path, |path| files::read_json(path, MIB));
         }
-        let on_disk =
-            strongest_first.iter().flatten().filter_map(|path| self.this_look[path].value.as_ref());
+        let on_disk = strongest_first.iter().flatten().filter_map(|path| self.get(path));
         let files: Vec<&File> = inline.iter().chain(on_disk).collect();
 
         let variable = |name: &str, in_file: fn(&File) -> &Value| {

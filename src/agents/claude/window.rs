@@ -76,7 +76,6 @@ fn generation(model: &str) -> Option<u32> {
 }
 
 fn predates(version: Option<&str>, release: [u32; 3]) -> bool {
-    let parts: Vec<u32> =
-        version.unwrap_or_default().split(['.', '-']).map_while(|part| part.parse().ok()).collect();
+    let parts = crate::model::text::version(version.unwrap_or_default());
     !parts.is_empty() && parts[..] < release[..]
 }

@@ -6,7 +6,7 @@ use super::clients::Client;
 use super::rollouts::{Rollout, Rollouts};
 use super::summary::Turn;
 use super::survey::{Survey, Surveyor};
-use crate::agents::recorded_process;
+use crate::agents::{OPEN_TWICE, recorded_process};
 use crate::model::observed::{HookRecord, Process, ProcessId};
 use crate::model::time::Timestamp;
 use crate::system::process;
@@ -94,7 +94,7 @@ impl Evidence<'_> {
                 && (holds(client) || port.is_some_and(|port| client.ports.contains(&port)))
         });
         if let Some((client, process)) = showing.next() {
-            let doubt = showing.next().map(|_| "more than one process has this session open");
+            let doubt = showing.next().map(|_| OPEN_TWICE);
             return Tie::Shown { process: *process, embedded: holds(client), doubt };
         }
         if !self.surveyor.has_seen(id) {

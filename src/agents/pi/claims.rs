@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::INTEGRATE;
 use super::beacon::{Beacon, Sighting};
-use crate::agents::recorded_process;
+use crate::agents::{OPEN_TWICE, recorded_process};
 use crate::model::observed::{Channel, HookRecord, Process, ProcessId};
 
 #[derive(Default)]
@@ -50,7 +50,7 @@ impl<'a> Claim<'a> {
     pub fn doubt(&self) -> Option<String> {
         let process = self.process()?;
         if self.holders().any(|holder| holder != process.id) {
-            return Some("more than one process has this session open".into());
+            return Some(OPEN_TWICE.into());
         }
         let why = match (self.live_sighting(), self.live_record()) {
             (Some(sighting), _) => sighting.fault.as_deref()?,

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use super::beacon::{Activity, Beacons};
 use super::claims::{self, Claim, Claims};
 use super::figures::{self, Evidence};
+use super::header::Header;
 use super::inference::{self, Life};
 use super::lifecycle::{self, Holder};
 use super::models::Catalogues;
 use super::processes::Processes;
-use super::record::Header;
 use super::summary::Summary;
 use super::{Pi, SESSIONS_VARIABLE, preferences};
-use crate::agents::scan::Scan;
+use crate::agents::carry::point_at;
+use crate::agents::scan::{self, Scan};
 use crate::agents::{Agent, Finder, Look, carry_over};
 use crate::model::observed::{Abilities, Facts, HookRecord, Observed, Process, ProcessId};
 use crate::model::session::{Provider, Session, Source};
@@ -112,7 +113,6 @@ impl PiFinder {
         mut paths: Vec<PathBuf>,
         look: &mut Look<'_>,
     ) {
-        let written = |path: &Path| Stamp::of(path).ok().map(|stamp| stamp.modified);
         for (id, claim) in claims.iter() {
             let live = claim.process().is_some();
             let named =
@@ -122,9 +122,9 @@ impl PiFinder {
             }
             let known =
                 named.or_else(|| live.then(|| self.resting_file(id, &paths, look)).flatten());
-            paths.extend(
-                known.filter(|path| written(path).is_some_and(|at| live || !look.is_stale(at))),
-            );
+            paths.extend(known.filter(|path| {
+                Stamp::of(path).is_ok_and(|stamp| live || !look.is_stale(stamp.modified))
+            }));
         }
         let held = self.tracked.values().filter(|tracked| tracked.seems_held());
         paths.extend(held.filter_map(|tracked| Some(tracked.follower.as_ref()?.path.clone())));
@@ -144,10 +144,10 @@ impl PiFinder {
                 continue;
             };
             if look.settings.scan_transcripts || claims.contains_key(&header.id) {
-                let known = &mut claims.entry(header.id.clone()).or_default().transcript;
-                if known.as_ref().is_none_or(|other| written(other) < written(&path)) {
-                    *known = Some(path);
-                }
+                scan::keep_newer(
+                    &mut claims.entry(header.id.clone()).or_default().transcript,
+                    path,
+                );
             }
         }
         claims.retain(|_, claim| claim.transcript.is_some() || claim.process().is_some());
@@ -175,10 +175,7 @@ impl PiFinder {
         let mut news = false;
         for (id, claim) in claims {
             let tracked = carry_over(&mut last, &mut self.tracked, id, Tracked::default);
-            if tracked.follower.as_ref().map(|follower| &follower.path) != claim.transcript.as_ref()
-            {
-                tracked.follower = claim.transcript.clone().map(Follower::new);
-            }
+            point_at(&mut tracked.follower, claim.transcript.as_ref());
             let held = claim.process().is_some() || tracked.seems_held();
             let Some(follower) = &mut tracked.follower else { continue };
             let before = follower.stamp;

@@ -7,6 +7,7 @@ mod claims;
 mod entries;
 mod figures;
 mod finder;
+mod header;
 mod inference;
 mod install;
 mod lifecycle;
@@ -15,6 +16,7 @@ mod preferences;
 mod processes;
 mod record;
 mod screen;
+mod secretive;
 mod summary;
 #[cfg(test)]
 mod tests;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::branch::ModelName;
-use super::preferences::read_secretive;
+use super::secretive;
 use crate::agents::Look;
 use crate::model::session::WindowSource;
 use crate::model::status::ProblemKind;
@@ -147,7 +147,7 @@ impl Catalogues {
         let folder = self.package.as_ref().filter(|_| !model.provider.contains('/'))?;
         let file = self.packaged.entry(model.provider.clone()).or_default();
         let apis =
-            file.refresh(&folder.join(format!("{}.json", model.provider)), read_secretive)?;
+            file.refresh(&folder.join(format!("{}.json", model.provider)), secretive::read)?;
         let key = format!("chat:{}", model.id);
         apis.values().find_map(|models| models.get(&key)).cloned()
     }
@@ -158,7 +158,7 @@ fn read<'c, T: serde::de::DeserializeOwned>(
     path: &Path,
     look: &mut Look<'_>,
 ) -> Option<&'c T> {
-    file.refresh(path, read_secretive);
+    file.refresh(path, secretive::read);
     if let Some(error) = &file.error {
         let message = format!("Pi's {} cannot be read: {error}", path.display());
         look.problem(ProblemKind::Agent, message, "mend the file, or set model-window");

@@ -1,15 +1,13 @@
-//! Pi's settings files, and how to read any file of Pi's that may hold a key.
+//! Pi's settings files.
 
 use std::collections::HashMap;
-use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
 use super::branch::ModelName;
-use crate::agents::carry_over;
-use crate::system::files::{self, Cached, MIB};
+use super::secretive;
+use crate::agents::carry::SharedFiles;
 
 const DEFAULT_RESERVE: u64 = 16_384;
 
@@ -36,26 +34,14 @@ pub struct Preferences {
     pub warms_when_idle: bool,
 }
 
-#[derive(Default)]
-pub struct Files {
-    last: HashMap<PathBuf, Cached<SettingsFile>>,
-    current: HashMap<PathBuf, Cached<SettingsFile>>,
-}
+pub type Files = SharedFiles<SettingsFile>;
 
 impl Files {
-    pub fn begin_look(&mut self) {
-        self.last = std::mem::take(&mut self.current);
-    }
-
-    /// The `settings.json` in a folder. It is checked once a look.
+    /// The `settings.json` in a folder.
     pub fn read(&mut self, folder: &Path) -> SettingsFile {
         let path = folder.join("settings.json");
-        let checked = self.current.contains_key(&path);
-        let file = carry_over(&mut self.last, &mut self.current, &path, Cached::default);
-        if !checked {
-            file.refresh(&path, read_secretive);
-        }
-        file.value.clone().unwrap_or_default()
+        self.check(&path, secretive::read);
+        self.get(&path).cloned().unwrap_or_default()
     }
 
     pub fn preferences(
@@ -75,54 +61,5 @@ impl Files {
             reserve: enabled.then_some(reserve.unwrap_or(DEFAULT_RESERVE)),
             warms_when_idle: own.cache_warming.is_none_or(|mode| mode == "idle"),
         }
-    }
-}
-
-/// An error gives only the line, because serde's own words quote the value.
-pub fn read_secretive<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
-    serde_json::from_slice(&plain_json(&files::read_text(path, 32 * MIB)?))
-        .map_err(|error| io::Error::other(format!("line {} is not understood", error.line())))
-}
-
-/// Without the `//` comments and trailing commas that Pi allows.
-fn plain_json(text: &str) -> Vec<u8> {
-    let mut plain = Vec::with_capacity(text.len());
-    let mut bytes = text.bytes().peekable();
-    let mut in_string = false;
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' if in_string => {
-                plain.push(byte);
-                plain.extend(bytes.next());
-                continue;
-            }
-            b'"' => in_string = !in_string,
-            b'/' if !in_string && bytes.peek() == Some(&b'/') => {
-                while bytes.next_if(|next| *next != b'\n').is_some() {}
-                continue;
-            }
-            b'}' | b']' if !in_string => {
-                if let Some(comma @ b',') =
-                    plain.iter_mut().rfind(|last| !last.is_ascii_whitespace())
-                {
-                    *comma = b' ';
-                }
-            }
-            _ => {}
-        }
-        plain.push(byte);
-    }
-    plain
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn comments_and_trailing_commas_go_and_strings_stay() {
-        let plain = plain_json("{\"a\": \"http://x\\\",]\", // why\n \"b\": [1,],\n}");
-        let value: serde_json::Value = serde_json::from_slice(&plain).unwrap();
-        assert_eq!(value, serde_json::json!({"a": "http://x\",]", "b": [1]}));
     }
 }

@@ -1,14 +1,10 @@
 //! The parts of a session file's lines that matter to us.
 
 use std::collections::BTreeMap;
-use std::io;
-use std::path::Path;
 
 use serde::Deserialize;
 
 use crate::agents::ledger::Tokens;
-use crate::model::time::Timestamp;
-use crate::system::follow::{self, Fold};
 use crate::system::json::Lazy;
 
 /// What Pi counts an image as.
@@ -166,42 +162,4 @@ pub fn text_of(content: Lazy<'_>) -> String {
 
 pub fn parse(line: &[u8]) -> Option<Record<'_>> {
     serde_json::from_str(str::from_utf8(line).ok().filter(|line| line.starts_with('{'))?).ok()
-}
-
-/// A session file's first line.
-#[derive(Clone, Debug)]
-pub struct Header {
-    pub id: String,
-    pub cwd: Option<String>,
-    pub created_at: Option<Timestamp>,
-}
-
-impl Header {
-    pub fn read(path: &Path) -> io::Result<Self> {
-        let first: FirstLine = follow::read_head(path, (), FirstLine::is_settled);
-        first.header.ok_or_else(|| io::Error::other("it does not begin with a session header"))
-    }
-}
-
-#[derive(Default)]
-struct FirstLine {
-    seen: bool,
-    header: Option<Header>,
-}
-
-impl Fold for FirstLine {
-    type Context<'a> = ();
-
-    fn feed(&mut self, line: &[u8], _: bool, (): ()) -> Option<()> {
-        self.seen = true;
-        let record = parse(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line))?;
-        let id = record.id.string().filter(|_| record.kind.name() == "session")?;
-        self.header =
-            Some(Header { id, cwd: record.cwd.string(), created_at: record.timestamp.time() });
-        Some(())
-    }
-
-    fn is_settled(&self) -> bool {
-        self.seen
-    }
 }

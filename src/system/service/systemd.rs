@@ -91,7 +91,10 @@ impl Manager for Systemd<'_> {
     fn reach(&self) -> Result<()> {
         let answer = run(self.0, "systemctl", &["--user", "show", "--property=Version"])?;
         answer.map(drop).map_err(|failure| {
-            anyhow!("no systemd user manager answers ({failure}); log in directly and not through su or sudo, or, {BY_HAND}")
+            anyhow!(
+                "no systemd user manager answers ({failure}); \
+                 log in directly and not through su or sudo, or, {BY_HAND}"
+            )
         })
     }
 

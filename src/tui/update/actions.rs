@@ -127,18 +127,34 @@ impl Update<'_> {
             Action::Focus if self.app.pane == Pane::Events => {
                 self.app.show_ended |= session.is_ended();
                 (self.app.pane, self.app.session_filter) = (Pane::Sessions, String::new());
-                self.select(self.app.row_keys(Pane::Sessions).iter().position(|key| *key == id).unwrap_or_default());
+                self.select(
+                    self.app
+                        .row_keys(Pane::Sessions)
+                        .iter()
+                        .position(|key| *key == id)
+                        .unwrap_or_default(),
+                );
                 self.act(Action::Focus);
             }
             Action::Focus => self.run(Task::Focus(id)),
             Action::Handoff => self.confirm(Order::new(&id, Deed::Handoff), false),
             Action::Stop => self.confirm(Order::new(&id, Deed::Stop), false),
-            Action::Message | Action::FollowUp => self.confirm(Order { after_turn: action == Action::FollowUp, ..Order::new(&id, Deed::Message) }, false),
+            Action::Message | Action::FollowUp => self.confirm(
+                Order { after_turn: action == Action::FollowUp, ..Order::new(&id, Deed::Message) },
+                false,
+            ),
             Action::Interrupt => self.confirm(Order::new(&id, Deed::Interrupt { subagent }), false),
-            Action::Retry if switches_model => self.app.overlay = Some(Overlay::Retry { session_id: id, input: text_field("").into() }),
-            Action::Retry => self.confirm(Order::new(&id, Deed::Retry { model: None, effort: None }), false),
+            Action::Retry if switches_model => {
+                self.app.overlay =
+                    Some(Overlay::Retry { session_id: id, input: text_field("").into() });
+            }
+            Action::Retry => {
+                self.confirm(Order::new(&id, Deed::Retry { model: None, effort: None }), false);
+            }
             Action::Inspect => {
-                let title = subagent.as_ref().map_or_else(|| label.clone(), |subagent| format!("{label} · {subagent}"));
+                let title = subagent
+                    .as_ref()
+                    .map_or_else(|| label.clone(), |subagent| format!("{label} · {subagent}"));
                 self.open_page(title, Page::Activity { session_id: id, subagent });
             }
             Action::ViewPane => self.open_page(format!("{label} · read-only"), Page::Pane(id)),
@@ -147,7 +163,14 @@ impl Update<'_> {
                 self.toast(Ok(format!("Copied {handoff}")));
                 self.effects.push(Effect::Copy(handoff));
             }
-            Action::Resume => self.ask("Resume", format!("Start a fresh agent in a new pane, told to read {handoff} and continue? {label} is left as it is."), Task::Resume(id)),
+            Action::Resume => self.ask(
+                "Resume",
+                format!(
+                    "Start a fresh agent in a new pane, told to read {handoff} \
+                     and continue? {label} is left as it is."
+                ),
+                Task::Resume(id),
+            ),
             _ => {}
         }
     }

@@ -171,9 +171,20 @@ pub fn notices(app: &App) -> Vec<(String, Style)> {
             } else {
                 "Stale sessions"
             };
-            notices.push((format!("{stale}. T runs the engine here; S starts the service (see `agent-watchdog install`)."), WARN));
+            notices.push((
+                format!(
+                    "{stale}. T runs the engine here; \
+                     S starts the service (see `agent-watchdog install`)."
+                ),
+                WARN,
+            ));
         } else if !app.daemon.has_socket {
-            notices.push(("No control socket: sessions show and focus, but nothing can be sent. Restart the daemon.".into(), WARN));
+            notices.push((
+                "No control socket: sessions show and focus, but nothing can be sent. \
+                 Restart the daemon."
+                    .into(),
+                WARN,
+            ));
         }
     }
     match (&app.status.config_error, &app.status.config_file) {

@@ -168,15 +168,9 @@ pub fn scrolled(text: Text<'_>, scroll: usize, area: Rect, buffer: &mut Buffer) 
     end
 }
 
-pub fn scrolled_within(
-    text: Text<'_>,
-    scroll: &Cell<usize>,
-    area: Rect,
-    buffer: &mut Buffer,
-) -> bool {
+pub fn scrolled_within(text: Text<'_>, scroll: &Cell<usize>, area: Rect, buffer: &mut Buffer) {
     let end = scrolled(text, scroll.get(), area, buffer);
     scroll.set(scroll.get().min(end));
-    scroll.get() < end
 }
 
 /// `41k`

@@ -9,7 +9,6 @@ use crate::model::status::Status;
 use crate::model::time::{self, Timestamp};
 use crate::settings::Origin;
 use crate::settings::reload::LiveSettings;
-use crate::system::files::{self, MIB};
 use crate::system::service::{self, Job, Role, State};
 use crate::system::{host, process};
 
@@ -67,7 +66,7 @@ pub fn check(live: &LiveSettings, findings: &mut Findings) -> Option<Status> {
 }
 
 fn published(path: &Path) -> Option<(u32, Status)> {
-    let status: Status = files::read_json(path, 32 * MIB).ok()?;
+    let status = crate::engine::read_status(path).ok()?;
     let pid = status.daemon_pid.filter(|_| status.stopped_at.is_none())?;
     // A process that began after the last heartbeat has only inherited the pid.
     (process::probe(pid)?.started_at.since(status.at) < SLACK).then_some((pid, status))

@@ -1,0 +1,54 @@
+//! The YAML between two `---` lines at the top of a file that a policy watches.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use yaml_rust2::{Yaml, YamlLoader};
+
+use crate::system::files;
+
+const LONGEST_FRONT_MATTER: u64 = 64 * 1024;
+
+#[derive(Clone, Default)]
+pub struct FrontMatter {
+    pub status: Option<String>,
+    pub key: Option<String>,
+}
+
+/// A file that does not begin with `---` has none, and that is no fault.
+pub fn read(path: &Path) -> io::Result<FrontMatter> {
+    let mut start = Vec::new();
+    files::open_regular(path)?.take(LONGEST_FRONT_MATTER).read_to_end(&mut start)?;
+    let start = String::from_utf8_lossy(&start).replace("\r\n", "\n").replace('\r', "\n");
+    let mut lines = start
+        .trim_start_matches(|c: char| c == '\u{feff}' || c.is_whitespace())
+        .lines()
+        .map(str::trim_end);
+    if lines.next() != Some("---") {
+        return Ok(FrontMatter::default());
+    }
+    let lines: Vec<&str> = lines.collect();
+    let end = lines
+        .iter()
+        .position(|line| matches!(*line, "---" | "..."))
+        .ok_or_else(|| io::Error::other("its front matter has no closing ---"))?;
+    let documents = YamlLoader::load_from_str(&lines[..end].join("\n"))
+        .map_err(|error| io::Error::other(format!("its front matter is not YAML: {error}")))?;
+    let fields = match documents.first() {
+        None | Some(Yaml::Null | Yaml::BadValue) => return Ok(FrontMatter::default()),
+        Some(document) => document.as_hash().ok_or_else(|| {
+            io::Error::other("its front matter is not a list of `name: value` lines")
+        })?,
+    };
+    let field = |wanted: &str| {
+        let (_, value) = fields.iter().find(|(name, _)| {
+            name.as_str().is_some_and(|name| name.eq_ignore_ascii_case(wanted))
+        })?;
+        let text = value
+            .as_str()
+            .map(str::to_owned)
+            .or_else(|| value.as_i64().map(|number| number.to_string()));
+        text.map(|text| text.trim().to_lowercase()).filter(|text| !text.is_empty())
+    };
+    Ok(FrontMatter { status: field("status"), key: field("key") })
+}

@@ -1,0 +1,40 @@
+//! A command to run in a new pane, and its spelling for a shell.
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewPane {
+    pub name: String,
+    pub cwd: String,
+    pub argv: Vec<String>,
+}
+
+impl NewPane {
+    /// The command as a person would type it.
+    pub fn shell_line(&self) -> String {
+        format!(
+            "cd {} && {}",
+            shell_words(std::slice::from_ref(&self.cwd)),
+            shell_words(&self.argv)
+        )
+    }
+}
+
+/// Control characters are spelled out, so that the line is safe to print as well as to run.
+pub fn shell_words(words: &[String]) -> String {
+    let quoted = |word: &String| {
+        if !word.contains(char::is_control) {
+            return shlex::try_quote(word).unwrap_or_default().into_owned();
+        }
+        let octal: Vec<String> = word
+            .bytes()
+            .map(|byte| {
+                if byte.is_ascii_alphanumeric() || byte == b'/' {
+                    char::from(byte).into()
+                } else {
+                    format!("\\{byte:03o}")
+                }
+            })
+            .collect();
+        format!("\"$(printf '{}')\"", octal.concat())
+    };
+    words.iter().map(quoted).collect::<Vec<_>>().join(" ")
+}
