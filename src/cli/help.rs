@@ -20,10 +20,10 @@ const GROUPS: [(&str, &[&str]); 4] = [
 const EXAMPLES: &str = "\
 Examples:
   agent-watchdog tui --demo                            See it all on made-up sessions
-  agent-watchdog status --cost                         One look, with what each session has cost
-  agent-watchdog install                               Watch in the background, now and at every login
+  agent-watchdog status --cost                         One look, with each session's cost
+  agent-watchdog install                               Watch now and at every login
   agent-watchdog config set warn-context 50            Save a setting
-  agent-watchdog send shop --handoff --message-agents  Ask the session in the folder `shop` for a handoff
+  agent-watchdog send shop --handoff --message-agents  Ask the session in `shop` for a handoff
 
 Every setting is also a flag of every command; `agent-watchdog status --help` lists them by group.
 Exit codes: 0 done, 1 failed or refused, 2 bad usage or settings.";

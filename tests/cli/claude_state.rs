@@ -110,3 +110,19 @@ fn ctrl_z_shows_as_suspended_until_it_is_continued() {
     agent.signal(Signal::CONT);
     wait_until("it to go on", || state(&home) == "running");
 }
+
+#[test]
+fn a_workflows_subagent_shows_until_its_file_goes() {
+    let home = Home::new();
+    let transcript = Transcript::at(&home, 50_000);
+    let _agent = transcript.live("busy");
+    let mut child = transcript.subagent("w", &json!({}));
+    child.path = child.path.with_file_name("workflows/one/agent-w.jsonl");
+    std::fs::create_dir_all(child.path.parent().unwrap()).unwrap();
+    child.prompt("look").call("ls");
+    let _daemon = home.daemon(&["--interval", "1h"]);
+    let first = |status: &Value| status["sessions"][0]["subagents"][0]["state"].clone();
+    home.published("the subagent", |status| first(status) == "running");
+    std::fs::remove_file(&child.path).unwrap();
+    home.published("it to go", |status| status.is_object() && first(status).is_null());
+}

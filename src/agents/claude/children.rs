@@ -72,9 +72,8 @@ impl Children {
         let Ok(stamp) = Stamp::of(&folder) else { return *self = Self::default() };
         let relisted = self.listed.replace(stamp) != Some(stamp) || look.thorough;
         let awake = || self.by_id.values().filter(|child| !child.dormant);
-        if relisted || awake().any(|child| child.follower.path.parent() != Some(&folder)) {
-            self.list(&folder);
-        }
+        let nested = awake().any(|child| child.follower.path.parent() != Some(&folder));
+        let lost_one = (relisted || nested) && self.list(&folder);
         // Replies replayed from the parent are told by its ledger, which must be complete first.
         if look.totals && !parent.follower.is_whole() {
             return self.family = None;
@@ -84,7 +83,7 @@ impl Children {
             parent: Some(&parent.follower.summary().trail.ledger),
         };
         let stirred = relisted || parent.changed;
-        let mut changed = relisted;
+        let mut changed = relisted || lost_one;
         for child in self.by_id.values_mut().filter(|child| stirred || !child.dormant) {
             changed |= child.refresh(reader, parent.alive, look);
         }
@@ -129,7 +128,8 @@ impl Children {
         Family::new(children)
     }
 
-    fn list(&mut self, folder: &Path) {
+    /// Returns whether a known subagent has gone.
+    fn list(&mut self, folder: &Path) -> bool {
         let mut last = std::mem::take(&mut self.by_id);
         let mut queue = vec![(folder.to_owned(), 0)];
         while let Some((folder, depth)) = queue.pop() {
@@ -155,6 +155,7 @@ impl Children {
                 }
             }
         }
+        !last.is_empty()
     }
 }
 

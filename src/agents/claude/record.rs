@@ -52,11 +52,11 @@ pub struct Message<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub struct Usage<'a> {
-    pub input_tokens: Option<u32>,
-    pub output_tokens: Option<u32>,
-    pub cache_read_input_tokens: Option<u32>,
-    pub cache_creation_input_tokens: Option<u32>,
-    pub cache_creation: Option<Tiers>,
+    input_tokens: Option<u32>,
+    output_tokens: Option<u32>,
+    cache_read_input_tokens: Option<u32>,
+    cache_creation_input_tokens: Option<u32>,
+    cache_creation: Option<Tiers>,
     pub speed: Lazy<'a>,
     /// The passes of a turn that consulted an advisor. Each has a `kind` and may have a `model`.
     pub iterations: Option<Vec<Usage<'a>>>,
@@ -67,8 +67,8 @@ pub struct Usage<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Tiers {
-    pub ephemeral_1h_input_tokens: Option<u32>,
+struct Tiers {
+    ephemeral_1h_input_tokens: Option<u32>,
 }
 
 impl Usage<'_> {

@@ -1,14 +1,14 @@
 //! Reading the far past of a transcript for its totals, where parsing every line would cost most of the time.
 //!
 //! Inside a JSON string a quote is escaped, so no text can pass for a key. A tool's input can hold any
-//! key, so fields are sought only outside the content. A line of any other shape is left to the parser.
+//! key, so fields are sought only where no input stands. A line of any other shape is left to the parser.
 
 use std::sync::LazyLock;
 
 use memchr::arch::all::packedpair::HeuristicFrequencyRank;
 use memchr::memmem::{Finder, FinderBuilder};
 
-use super::record::{Message, Record, Tiers, Usage};
+use super::record::{Message, Record};
 use crate::agents::trail::digest;
 use crate::model::PARK;
 use crate::system::json::Lazy;
@@ -59,15 +59,14 @@ impl<'a> Block<'a> {
         let usage = after_only(finder!(r#""usage":"#), rest)?;
         let (content, after_content) =
             rest.split_at(memchr::memrchr(b']', &rest[..rest.len() - usage.len()])?);
-        let stop_reason = string(after(finder!(r#""stop_reason":"#), after_content)?)?;
-        let block = Self {
-            before_content,
-            after_content,
-            of_subagent,
-            id,
-            usage: object(usage)?,
-            stop_reason,
-        };
+        let (before_usage, from_usage) = after_content.split_at(after_content.len() - usage.len());
+        let usage = object(from_usage)?;
+        let rest_of_message = from_usage[usage.len()..].split(|byte| *byte == b'}').next()?;
+        let stop_reason = [before_usage, rest_of_message]
+            .into_iter()
+            .find_map(|part| after(finder!(r#""stop_reason":"#), part))
+            .and_then(string)?;
+        let block = Self { before_content, after_content, of_subagent, id, usage, stop_reason };
         let holds = |finder: &Finder<'_>| finder.find(content).is_some();
         let parks = !block.leaves_turn_open() && holds(finder!(PARK));
         let spawns = of_subagent && (holds(finder!(r#""Agent""#)) || holds(finder!(r#""Task""#)));
@@ -88,16 +87,18 @@ impl<'a> Block<'a> {
         if !is_reply || !(self.of_subagent || before(finder!(r#""isSidechain":false"#)).is_some()) {
             return None;
         }
-        let field = |key: &Finder<'_>| {
-            after(key, self.after_content)
-                .or_else(|| before(key))
-                .map_or(Some(Lazy::default()), string)
+        // Only past the last inner object is a key sure to be the line's own: tools' inputs are repeated before it.
+        let own =
+            self.after_content.len() - memchr::memrchr_iter(b'}', self.after_content).nth(1)?;
+        let field = |key: &Finder<'_>| match after(key, self.after_content) {
+            Some(value) => string(value).filter(|_| value.len() < own),
+            None => before(key).map_or(Some(Lazy::default()), string),
         };
         let message = Message {
             id: self.id,
             model: string(before(finder!(r#""model":"#))?)?,
             stop_reason: self.stop_reason,
-            usage: Some(self.usage()?),
+            usage: serde_json::from_str(str::from_utf8(self.usage).ok()?).ok()?,
             content: Lazy::default(),
         };
         Some(Record {
@@ -110,28 +111,6 @@ impl<'a> Block<'a> {
             message: Some(message),
             ..Record::default()
         })
-    }
-
-    /// Each pass of a turn that had several repeats every key, so such a turn is parsed.
-    fn usage(&self) -> Option<Usage<'a>> {
-        let count = |key: &Finder<'_>| number(after(key, self.usage)?);
-        let plain = || {
-            let long_write = count(finder!(r#""ephemeral_1h_input_tokens":"#))?;
-            Some(Usage {
-                input_tokens: Some(number(after_only(finder!(r#""input_tokens":"#), self.usage)?)?),
-                output_tokens: Some(count(finder!(r#""output_tokens":"#))?),
-                cache_read_input_tokens: Some(count(finder!(r#""cache_read_input_tokens":"#))?),
-                cache_creation_input_tokens: Some(count(finder!(
-                    r#""cache_creation_input_tokens":"#
-                ))?),
-                cache_creation: Some(Tiers { ephemeral_1h_input_tokens: Some(long_write) }),
-                speed: after(finder!(r#""speed":"#), self.usage)
-                    .and_then(string)
-                    .unwrap_or_default(),
-                ..Usage::default()
-            })
-        };
-        plain().or_else(|| serde_json::from_slice(self.usage).ok())
     }
 
     fn leaves_turn_open(&self) -> bool {
@@ -154,12 +133,6 @@ fn string(text: &[u8]) -> Option<Lazy<'_>> {
     }
     let end = 1 + memchr::memchr2(b'"', b'\\', text.strip_prefix(b"\"")?)?;
     str::from_utf8(&text[..=end]).ok().filter(|_| text[end] == b'"').map(Lazy::of)
-}
-
-/// The whole number that `text` begins with.
-fn number(text: &[u8]) -> Option<u32> {
-    let end = text.iter().position(|byte| matches!(byte, b',' | b'}'))?;
-    str::from_utf8(&text[..end]).ok()?.parse().ok()
 }
 
 /// The object that `text` begins with. A brace in a string cuts it wrongly, and then it does not parse.
@@ -241,6 +214,26 @@ mod tests {
         assert!(!record.session_id.is_present() && !record.agent_id.is_present());
         assert!(!record.message.unwrap().stop_reason.is_present());
         assert!(!skims(&line("msg_1", r#"{"input":{"usage":{}}}"#, "null", 5), false));
+    }
+
+    #[test]
+    fn nor_can_the_copy_of_it_that_follows_the_message() {
+        let record = |input: &str| {
+            let own = r#""timestamp":"2026-12-25T10:00:00Z","sessionId":"own""#;
+            let message = line("msg_1", "", "null", 5);
+            let text = format!(
+                r#"{},"wireToolInputs":{{"t":{{{input}}}}},{own}}}"#,
+                &message[..message.len() - 1]
+            );
+            Block::of(text.as_bytes(), false)
+                .unwrap()
+                .record()
+                .map(|record| record.session_id.name().to_owned())
+        };
+        assert_eq!(record(r#""command":"ls""#).as_deref(), Some("own"));
+        for key in ["sessionId", "timestamp", "requestSessionId", "requestedModel", "effort"] {
+            assert_eq!(record(&format!(r#""{key}":"other""#)), None, "{key}");
+        }
     }
 
     #[test]
