@@ -88,6 +88,11 @@ fn doubts(control: Control, value: &Value, host: &Host) -> Vec<String> {
         (Control::Number("PCT"), Some(pct), _) if pct > 0.0 && pct < 1.0 => {
             vec![format!("this is {pct} percent; for {0:.0}%, write {0:.0}", pct * 100.0)]
         }
+        (Control::Duration, ..)
+            if value.as_str().is_some_and(|text| text.parse::<f64>().is_ok()) =>
+        {
+            vec!["a bare number is seconds; add m for minutes".into()]
+        }
         (Control::Paths, _, Some(paths)) => paths
             .iter()
             .filter_map(Value::as_str)

@@ -26,6 +26,9 @@ pub struct Args {
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let live = context.settings()?;
     let (folder, ids) = (trace::folder(&live.current.state_file), &live.current.settings.session);
+    if ["cwd", "provider"].iter().any(|key| context.origin.flags.contains_key(*key)) {
+        remark!("note: only --session filters events");
+    }
     let wanted = |event: &Event| {
         ids.is_empty()
             || event
@@ -56,10 +59,14 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
             }
         }
         if !args.follow {
-            if events.is_empty() && !context.json {
-                say!(
+            match (events.is_empty() && !context.json, ids.is_empty()) {
+                (true, true) => say!(
                     "No events yet. They are recorded while `agent-watchdog watch` or the TUI runs."
-                );
+                ),
+                (true, false) => {
+                    say!("No event matches the session filter, which takes ids and short ids.");
+                }
+                (false, _) => {}
             }
             return Ok(ExitCode::SUCCESS);
         }

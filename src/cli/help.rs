@@ -57,7 +57,7 @@ pub fn arrange(command: clap::Command, settings: Vec<Arg>) -> clap::Command {
     command.args(settings).help_template(template).after_help(EXAMPLES)
 }
 
-/// `config set` takes `true` after a switch's name, so people type it after the flag too.
+/// For two likely slips: a flag of `send` as a command, and `true` after a switch, as `config set` takes it.
 pub fn with_tip(mut error: clap::Error) -> clap::Error {
     let words: Vec<_> = std::env::args_os().collect();
     let given_a_value = words.windows(2).find_map(|pair| {
@@ -67,8 +67,13 @@ pub fn with_tip(mut error: clap::Error) -> clap::Error {
         (is_switch && matches!(value, "true" | "false" | "on" | "off" | "yes" | "no"))
             .then_some(name)
     });
-    if let Some(name) = given_a_value {
-        let tip = format!("--{name} takes no value; --no-{name} turns it off");
+    let tip = match (error.get(ContextKind::InvalidSubcommand), given_a_value) {
+        (Some(ContextValue::String(word)), _) if word == "handoff" || word == "stop" => {
+            Some(format!("try `agent-watchdog send SESSION --{word}`"))
+        }
+        (_, name) => name.map(|name| format!("--{name} takes no value; --no-{name} turns it off")),
+    };
+    if let Some(tip) = tip {
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     }
     error

@@ -12,6 +12,7 @@ use crate::engine::{client, store};
 use crate::model::observed::Observed;
 use crate::model::request::{Deed, Order, Reply, Request};
 use crate::model::status::Pending;
+use crate::model::text;
 use crate::rules::sending;
 use crate::rules::{mail, orders};
 use crate::settings::reload::LiveSettings;
@@ -48,7 +49,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     match &args.answer {
         None => list(&settings, context),
         Some(Answer::Confirm { id, .. }) => {
-            let (pending, _) = waiting(&settings, context)?;
+            let Waiting { pending, .. } = waiting(&settings, context)?;
             let message = pending
                 .iter()
                 .find(|pending| pending.id == *id)
@@ -67,12 +68,20 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     }
 }
 
-/// The messages, and whether messaging is on. A running engine's word is taken over the state file's.
-fn waiting(live: &LiveSettings, context: &Context) -> Result<(Vec<Pending>, bool)> {
+const NO_ENGINE: &str = "nothing goes until the TUI or `agent-watchdog watch` runs";
+
+struct Waiting {
+    pending: Vec<Pending>,
+    messaging: bool,
+    engine_runs: bool,
+}
+
+/// A running engine's word is taken over the state file's.
+fn waiting(live: &LiveSettings, context: &Context) -> Result<Waiting> {
     if let Ok(Reply::Pending { pending, messaging }) =
         crate::engine::control::ask(&live.current.state_file, &Request::Pending)
     {
-        return Ok((pending, messaging));
+        return Ok(Waiting { pending, messaging, engine_runs: true });
     }
     let settings = &live.current.settings;
     let mut state = store::read(&live.current.state_file)?.unwrap_or_default();
@@ -85,20 +94,39 @@ fn waiting(live: &LiveSettings, context: &Context) -> Result<(Vec<Pending>, bool
             .get(&observed.session.session_id)
             .map(|memory| mail::pending(observed, &memory.mail, settings).collect::<Vec<_>>())
     };
-    Ok((live_ones.filter_map(of).flatten().collect(), settings.message_agents))
+    let pending = live_ones.filter_map(of).flatten().collect();
+    Ok(Waiting { pending, messaging: settings.message_agents, engine_runs: false })
+}
+
+/// For a TUI that has just closed and taken its engine with it.
+pub fn mention_stranded(settings: &LiveSettings, context: &Context) {
+    if let Ok(Waiting { pending, engine_runs: false, .. }) = waiting(settings, context)
+        && !pending.is_empty()
+    {
+        remark!(
+            "note: {} still pending, and {NO_ENGINE}; see `agent-watchdog pending`",
+            text::counted(pending.len(), "message")
+        );
+    }
 }
 
 fn list(settings: &LiveSettings, context: &Context) -> Result<ExitCode> {
-    let (pending, messaging) = waiting(settings, context)?;
+    let Waiting { pending, messaging, engine_runs } = waiting(settings, context)?;
     if context.json {
         print_json(&pending)?;
     } else if pending.is_empty() {
         say!("No messages are pending.");
     } else {
+        let own = &settings.current.settings;
+        let sessions = Observer::new(context.host(), own, None).look(own, Depth::GLANCE);
         let row = |message: &Pending| -> Vec<Cell> {
+            let session =
+                sessions.iter().find(|seen| seen.session.session_id == message.session_id);
             vec![
                 (&message.id).into(),
-                (&message.session_id).into(),
+                session
+                    .map_or_else(|| message.session_id.clone(), |seen| seen.session.label())
+                    .into(),
                 message.kind.to_string().into(),
                 (&message.waiting_for).into(),
                 (&message.text).into(),
@@ -109,6 +137,9 @@ fn list(settings: &LiveSettings, context: &Context) -> Result<ExitCode> {
             Output::detect(context.host())
                 .table(&COLUMNS, &pending.iter().map(row).collect::<Vec<_>>())
         );
+        if !engine_runs {
+            say!("Note: {NO_ENGINE}.");
+        }
     }
     if !messaging && !context.json {
         say!("Note: {}.", crate::rules::gate::MESSAGING_OFF);

@@ -66,7 +66,11 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         Some(context.host().log_dir(&settings.current.state_file)),
         settings.current.settings.verbose,
     );
-    show(settings, source, context)
+    let code = show(settings, source, context)?;
+    if let Ok(settings) = context.load() {
+        super::pending::mention_stranded(&settings, context);
+    }
+    Ok(code)
 }
 
 pub fn require_terminal() -> Result<()> {

@@ -206,7 +206,13 @@ impl Engine {
         let (action, answer) = match (outcome, &attempt.origin) {
             (Outcome::Sent, _) if attempt.errand.text().is_some() => (None, None),
             (Outcome::Sent, _) => {
-                let action = Action::record(&target, EventKind::Control, "interrupt sent", now);
+                let sent = match &attempt.errand {
+                    Errand::Interrupt { subagent: Some(id) } => {
+                        format!("interrupt sent to subagent {id}")
+                    }
+                    _ => "interrupt sent".into(),
+                };
+                let action = Action::record(&target, EventKind::Control, &sent, now);
                 let message = action.event.message.clone();
                 (Some(action), Some(Ok(message)))
             }

@@ -35,9 +35,11 @@ impl HandoffFinder {
         let found = places.into_iter().filter_map(|(folder, location)| {
             let path = folder?.join(&name);
             let meta = path.metadata().ok().filter(std::fs::Metadata::is_file)?;
+            let written_at = Stamp::from(&meta).modified;
             Some(Handoff {
                 path: path.to_string_lossy().into_owned(),
-                written_at: Stamp::from(&meta).modified,
+                written_at,
+                prompted_since: facts.turns.human_at.max(facts.turns.marked_at) > Some(written_at),
                 location,
             })
         });

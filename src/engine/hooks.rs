@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::worker::{Worker, locked};
 use crate::model::event::{Event, EventKind};
 use crate::model::session::{Session, Transition};
-use crate::model::settings::{HookTrigger, Settings};
+use crate::model::settings::{Hook, HookTrigger, Settings};
 use crate::model::time::Timestamp;
 use crate::rules::Action;
 use crate::system::command::Command;
@@ -43,19 +43,19 @@ impl Hooks {
         }
     }
 
-    pub fn fire(&self, action: &Action, session: Option<&Session>, settings: &Settings) {
+    /// Returns whether any hook listens.
+    pub fn fire(&self, action: &Action, session: Option<&Session>, settings: &Settings) -> bool {
         if settings.dry_run || self.host.is_isolated() {
-            return;
+            return false;
         }
         let triggers = [
             Some(HookTrigger::Event(action.event.kind)),
             action.entered.as_ref().map(|change| HookTrigger::State(change.to)),
         ];
-        for hook in settings
-            .hooks
-            .iter()
-            .filter(|hook| triggers.iter().flatten().any(|trigger| hook.listens(*trigger, session)))
-        {
+        let listens =
+            |hook: &&Hook| triggers.iter().flatten().any(|trigger| hook.listens(*trigger, session));
+        let listening: Vec<&Hook> = settings.hooks.iter().filter(listens).collect();
+        for hook in &listening {
             let Some((program, arguments)) = hook.run.split_first() else { continue };
             let mut input = serde_json::to_vec(&Payload {
                 event: &action.event,
@@ -77,6 +77,7 @@ impl Hooks {
                 fail(&format!("{program} was not run, since {BACKLOG} hooks were already waiting"));
             }
         }
+        !listening.is_empty()
     }
 
     pub fn take_failures(&self) -> Vec<Action> {

@@ -203,7 +203,12 @@ impl Engine {
     fn decide(&mut self, heartbeat: bool) {
         let settings = &self.settings.current.settings;
         self.presence = presence::read(&self.settings.current.state_file);
-        let moment = Moment { settings, now: Timestamp::now(), presence: self.presence };
+        let moment = Moment {
+            settings,
+            now: Timestamp::now(),
+            started_at: self.started_at,
+            presence: self.presence,
+        };
         let decision = match &self.mode {
             Mode::Errand(id) => {
                 rules::decide_one(id.as_deref(), &self.sessions, &mut self.store.state, moment)
@@ -234,6 +239,7 @@ impl Engine {
         Moment {
             settings: &self.settings.current.settings,
             now: Timestamp::now(),
+            started_at: self.started_at,
             presence: self.presence,
         }
     }
@@ -330,7 +336,7 @@ impl Engine {
         let dry_run = self.settings.current.settings.dry_run;
         action.event.dry_run = dry_run;
         let session = action.event.session_id.as_ref().and_then(|id| self.session(id));
-        self.hooks.fire(
+        let hooked = self.hooks.fire(
             &action,
             session.map(|observed| &observed.session),
             &self.settings.current.settings,
@@ -349,7 +355,7 @@ impl Engine {
             EventLevel::Error => tracing::error!("{simulated}{kind}: {message}"),
         }
         if let Some(note) = action.notification.clone().filter(|_| !dry_run) {
-            self.notifier.send(note, self.observer.terminals.clone());
+            self.notifier.send(note, self.observer.terminals.clone(), hooked);
         }
         if self.events.len() == MAX_EVENTS {
             self.events.pop_front();

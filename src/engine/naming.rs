@@ -83,7 +83,7 @@ pub fn resolve_with_subagent<'a>(
     matching.retain(|child| {
         child.id.starts_with(wanted)
             || child.id.ends_with(wanted)
-            || [&child.name, &child.task].iter().any(|label| label.as_deref() == Some(wanted))
+            || child.name.iter().chain(&child.task).any(|label| label.eq_ignore_ascii_case(wanted))
     });
     match matching[..] {
         [only] if !wanted.is_empty() => Ok((observed, Some(only.id.clone()))),

@@ -12,7 +12,7 @@ use crate::system::host::Host;
 use crate::terminals::{Terminal, Terminals};
 
 pub const FIX: &str =
-    "run cmux, install notify-send (libnotify), attach a tmux client, or add a hook";
+    "run cmux, install notify-send (libnotify), attach a tmux client, or add a hook for each alert";
 
 pub struct Notifier {
     host: Host,
@@ -31,7 +31,8 @@ impl Notifier {
         Self { host: host.clone(), worker: Worker::new(1, 200), failure: Arc::default() }
     }
 
-    pub fn send(&self, note: Notification, terminals: Terminals) {
+    /// If a hook has taken the alert too, it is no problem that no notifier does.
+    pub fn send(&self, note: Notification, terminals: Terminals, hooked: bool) {
         if self.host.is_isolated() {
             return;
         }
@@ -40,7 +41,8 @@ impl Notifier {
             let outcome = notify(&host, &terminals, &note);
             *locked(&failure) = outcome
                 .map(|route| tracing::debug!("notified through {route}: {}", note.title))
-                .err();
+                .err()
+                .filter(|_| !hooked);
         });
         if !queued {
             *locked(&self.failure) =

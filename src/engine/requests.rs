@@ -6,7 +6,7 @@ use super::courier;
 use super::dispatch::{Attempt, Origin};
 use crate::model::event::EventKind;
 use crate::model::observed::Observed;
-use crate::model::request::{Deed, Order, Preview, Reply, Request};
+use crate::model::request::{Check, Deed, Errand, Order, Preview, Reply, Request};
 use crate::model::state::{Cause, Consent};
 use crate::model::status::PolicyState;
 use crate::model::time::Timestamp;
@@ -82,6 +82,15 @@ impl Engine {
     }
 
     fn preview(&self, target: &Observed, plan: Plan, responder: Responder) {
+        let memory = self.store.state.sessions.get(&target.session.session_id);
+        let queued = memory
+            .is_some_and(|memory| memory.mail.owed.iter().any(|owed| owed.cause == Cause::Person));
+        let caution =
+            (queued && plan.errand == Errand::Interrupt { subagent: None }).then(|| Check {
+                passed: false,
+                finding: "a queued message will then start a new turn; `pending` can drop it"
+                    .into(),
+            });
         let mut courier = self.courier(target, plan.errand, plan.delivery);
         let dry_run = self.settings.current.settings.dry_run.then(|| gate::DRY_RUN.to_owned());
         self.dispatch.worker.run(move || {
@@ -93,7 +102,7 @@ impl Engine {
                     state: session.lifecycle.with_detail(session.lifecycle_detail.as_deref()),
                     refusal: dry_run.or(route.clone().err().filter(|_| !plan.waits)),
                     route: route.ok(),
-                    checks: seen.verdict.checks,
+                    checks: seen.verdict.checks.into_iter().chain(caution).collect(),
                     text: courier.errand.text().map(str::to_owned),
                 })
             });
@@ -123,6 +132,7 @@ impl Engine {
         };
         for owed in mail.owed.iter_mut().filter(|owed| owed.id == id) {
             (owed.consent, owed.text) = (Consent::Given, plan.errand.text().map(str::to_owned));
+            owed.since = Timestamp::now();
             (owed.allowed_by_flag, owed.delivery) =
                 (order.message_agents == Some(true), order.delivery);
         }

@@ -133,6 +133,9 @@ pub struct Handoff {
     pub path: String,
     pub written_at: Timestamp,
     pub location: HandoffLocation,
+    /// The session has been given another prompt since.
+    #[serde(default)]
+    pub prompted_since: bool,
 }
 
 /// Token totals, and their estimated cost at list price.
@@ -276,7 +279,8 @@ impl Session {
     /// The turn that writes a handoff goes on for a moment after it, which does not count.
     pub fn worked_since_handoff(&self) -> bool {
         self.handoff.as_ref().is_some_and(|handoff| {
-            self.last_activity_at > Some(handoff.written_at + Duration::from_mins(1))
+            handoff.prompted_since
+                || self.last_activity_at > Some(handoff.written_at + Duration::from_mins(1))
         })
     }
 

@@ -10,7 +10,7 @@ use crate::model::request::{Errand, Route};
 use crate::model::screen::InputBox;
 use crate::model::session::{Handoff, HandoffLocation, Lifecycle, WindowSource};
 use crate::model::settings::{CacheAction, Confirm, Count, CriticalAction, Delivery};
-use crate::model::state::{Consent, Mail};
+use crate::model::state::{Consent, Mail, Owed};
 
 impl World {
     /// Reachable by both routes, with handoffs turned on.
@@ -48,7 +48,7 @@ impl World {
             &mut [self.observed.clone()],
             &self.surveys,
             &mut self.state,
-            Moment { settings: &self.settings, now: at(minute), presence },
+            Moment { settings: &self.settings, now: at(minute), started_at: at(0), presence },
         )
     }
 
@@ -95,6 +95,24 @@ fn clear() -> Inspection {
         pastes: true,
         keystroke_hazard: None,
     }
+}
+
+#[test]
+fn a_follow_up_left_by_an_earlier_engine_asks_again_once_its_moment_is_gone() {
+    let goes = |queued, spoke, idle_since| {
+        let mut world = World::reachable();
+        world.person_speaks(spoke);
+        world.observed.session.lifecycle_since = Some(at(idle_since));
+        let owed = mail::owed(&world.observed, Cause::Person, MessageKind::Message, at(queued));
+        world.mail().owed.push(Owed { consent: Consent::Given, text: Some("next".into()), ..owed });
+        let sent = world.sends(20).is_some();
+        assert!(sent || world.mail().owed[0].consent == Consent::Asked);
+        sent
+    };
+    assert!(goes(-5, -9, 19), "a restart alone changes nothing");
+    assert!(goes(5, 9, 19), "nor does a prompt while this engine watched");
+    assert!(!goes(-5, -2, 19));
+    assert!(!goes(-5, -9, -1));
 }
 
 #[test]
@@ -185,6 +203,7 @@ fn no_reminder_follows_a_handoff_a_person_work_or_a_change_of_mind() {
     let changes: [fn(&mut World); 4] = [
         |world| {
             world.observed.session.handoff = Some(Handoff {
+                prompted_since: false,
                 path: "h".into(),
                 written_at: at(1),
                 location: HandoffLocation::Repo,

@@ -148,7 +148,9 @@ fn fits_the_moment(Observed { session, facts }: &Observed, errand: &Errand, chec
     let running = session.lifecycle == Lifecycle::Running;
     match errand {
         Errand::Interrupt { subagent: None } => {
-            checks.forbid(!running || facts.between_turns, "no turn is running");
+            // A prompt has failed its own check already, and its turn is not over.
+            let prompting = session.lifecycle == Lifecycle::NeedsInput;
+            checks.forbid(!prompting && (!running || facts.between_turns), "no turn is running");
         }
         Errand::Interrupt { subagent: Some(id) } => {
             checks.forbid(

@@ -1,6 +1,7 @@
 //! The messages that a session is owed: when one arises, waits, lapses or is due.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
 
 use super::{Action, Moment, alerts, gate, sending, wording};
 use crate::model::event::EventKind;
@@ -14,6 +15,7 @@ use crate::model::state::{Cause, Consent, Mail, Owed, Receipt};
 use crate::model::status::{MessageKind, Pending};
 use crate::model::time::Timestamp;
 
+const LONG_REST: Duration = Duration::from_mins(10);
 const CONFIRMATION: &str = "your confirmation";
 const TURN_END: &str = "the turn to end";
 const GUARD: &str = "deferred until the next genuine user turn (wake-loop guard)";
@@ -228,7 +230,12 @@ pub fn advance(
     let yes_in_advance = presence.away && owed.kind.asks_for_handoff();
     let must_ask = settings.confirm == Confirm::Always
         || (settings.confirm == Confirm::WhenAttached && presence.attached);
-    if owed.consent == Consent::NotAsked && must_ask && !yes_in_advance {
+    let asks = match owed.consent {
+        Consent::NotAsked => must_ask,
+        Consent::Asked => false,
+        Consent::Given => missed_its_moment(owed, observed, moment),
+    };
+    if asks && !yes_in_advance {
         owed.consent = Consent::Asked;
         let what = format!(
             "a {} waits for your yes: in the TUI, or `agent-watchdog pending confirm {}`",
@@ -269,6 +276,19 @@ pub fn advance(
         text,
         delivery,
     })
+}
+
+/// A follow-up that an earlier engine left behind, in a conversation that has since moved on or long rested.
+fn missed_its_moment(
+    owed: &Owed,
+    Observed { session, facts }: &Observed,
+    moment: Moment<'_>,
+) -> bool {
+    let rested = session.lifecycle != Lifecycle::Running
+        && session.lifecycle_since.is_some_and(|since| moment.now.since(since) > LONG_REST);
+    owed.cause == Cause::Person
+        && owed.since < moment.started_at
+        && (facts.turns.human_at > Some(owed.since) || rested)
 }
 
 /// What holds an automatic message back whether or not anyone says yes.

@@ -44,6 +44,8 @@ pub struct Action {
 pub struct Moment<'a> {
     pub settings: &'a Settings,
     pub now: Timestamp,
+    /// When this engine began to watch.
+    pub started_at: Timestamp,
     pub presence: Presence,
 }
 

@@ -9,6 +9,8 @@ use crate::model::state::Mail;
 use crate::model::status::MessageKind;
 
 const RETRY: &str = "Your last turn did not get to its end. Try it again, from where it stopped.";
+const REDO: &str =
+    "Take the last request again. Check what is already done before you repeat any step.";
 
 pub struct Plan {
     pub errand: Errand,
@@ -59,7 +61,9 @@ pub fn plan(
         Deed::Retry { model: chosen_model, effort: chosen_effort } => {
             gate::may_retry(observed)?;
             (model, effort, waits) = (chosen_model.clone(), chosen_effort.clone(), false);
-            (MessageKind::Message, wording::sendable(RETRY))
+            let turns = &observed.facts.turns;
+            let finished = turns.finished_at >= turns.human_at.max(turns.marked_at);
+            (MessageKind::Message, wording::sendable(if finished { REDO } else { RETRY }))
         }
         Deed::Interrupt { subagent } => {
             return Ok(Plan {

@@ -37,8 +37,12 @@ impl World {
     }
 
     pub fn look(&mut self, minute: i64) -> Vec<EventKind> {
-        let moment =
-            Moment { settings: &self.settings, now: at(minute), presence: Presence::default() };
+        let moment = Moment {
+            settings: &self.settings,
+            started_at: at(0),
+            now: at(minute),
+            presence: Presence::default(),
+        };
         decide(&mut [self.observed.clone()], &self.surveys, &mut self.state, moment)
             .actions
             .iter()
@@ -105,6 +109,7 @@ fn a_session_unseen_for_a_day_is_forgotten() {
             &mut world.state,
             Moment {
                 settings: &world.settings,
+                started_at: at(0),
                 now: at(hours * 60),
                 presence: Presence::default(),
             },

@@ -70,6 +70,7 @@ pub enum Action {
     Yes,
     No,
     EditText,
+    ClearLine,
     Toggle,
     Submit,
     Close,
@@ -184,10 +185,12 @@ bindings! {
     }
     Line {
         "Enter" Submit, "done", "Accept";
+        "Ctrl-U" ClearLine, "", "Delete to the start of the line";
         "Esc Ctrl-C" Close, "cancel", "Cancel";
     }
     Lines {
         "Ctrl-S" Submit, "save", "Save. Enter starts a new line";
+        "Ctrl-U" ClearLine, "", "Delete to the start of the line";
         "Esc Ctrl-C" Close, "cancel", "Cancel";
     }
     Choices {

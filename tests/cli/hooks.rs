@@ -100,3 +100,23 @@ fn a_bad_hook_is_a_settings_error() {
         assert_has(home.fails(2, &["config", "validate"]), says);
     }
 }
+
+#[test]
+fn a_command_line_in_one_word_is_refused() {
+    let home = Home::new();
+    home.configure(&json!({"hooks": [{"on": ["warn"], "run": ["echo hi"]}]}));
+    assert_has(home.fails(2, &["config", "validate"]), "give each word apart");
+}
+
+#[test]
+fn an_alert_that_a_hook_takes_needs_no_notifier() {
+    for (on, problems) in [("critical", 0), ("finished", 1)] {
+        let home = Home::new();
+        home.stand_in("notify-send", "exit 1");
+        home.configure(&json!({"hooks": [{"on": [on], "run": ["/bin/sh", "-c", ":"]}]}));
+        let _agent = Transcript::at(&home, 310_000).live("idle");
+        assert_eq!(home.once(&[]), ["critical"]);
+        let found = read_json(&home.path("once.json"))["problems"].clone();
+        assert_eq!(found.as_array().unwrap().len(), problems, "{found}");
+    }
+}

@@ -323,9 +323,32 @@ fn resume_takes_the_one_session_of_a_folder_that_has_a_handoff() {
 }
 
 #[test]
+fn a_prompt_right_after_a_handoff_outdates_it() {
+    let home = Home::new();
+    let mut transcript = Transcript::at(&home, 20_000);
+    std::fs::write(transcript.cwd.join(format!("handoff-{}.md", transcript.id)), "# Handoff")
+        .unwrap();
+    assert_eq!(home.session()["handoff"]["promptedSince"], false);
+    transcript.ago(-5).prompt("more");
+    assert_eq!(home.session()["handoff"]["promptedSince"], true);
+}
+
+#[test]
+fn a_retry_says_truly_how_the_last_turn_ended() {
+    let home = Home::new();
+    let mut transcript = Transcript::at(&home, 20_000);
+    let _agent = transcript.live("idle");
+    let shown = || home.ok(&["retry", "shop", "--message-agents", "--dry-run"]);
+    assert_has(shown(), "what is already done");
+    transcript.prompt("more").api_error();
+    assert_has(shown(), "did not get to its end");
+}
+
+#[test]
 fn a_bare_word_for_a_flag_is_pointed_out() {
     let home = Home::new();
     assert_has(home.fails(1, &["send", "app", "handoff"]), "--handoff sends the full request");
+    assert_has(home.fails(2, &["handoff", "app"]), "send SESSION --handoff");
 }
 
 #[test]

@@ -187,6 +187,7 @@ fn set_says_how_it_understood_a_value() {
     assert_has(home.ok(&["config", "set", "cache-lead", "90"]), r#"set cache-lead to "1m30s""#);
     let note = |key: &str, value: &str| home.run(&["config", "set", key, value]).err;
     assert_has(note("warn-context", "0.5"), "for 50%, write 50");
+    assert_has(note("cache-lead", "3"), "a bare number is seconds");
     assert_has(note("cwd", "~/gone"), "~/gone does not exist");
     assert_eq!([note("warn-context", "50"), note("cwd", "~")], ["", ""]);
 }

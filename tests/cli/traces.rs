@@ -37,6 +37,7 @@ fn events_outlive_a_restart_and_can_be_followed() {
     };
     wait_until("old and new events", || followed() == ["warn", "critical", "warn"]);
     assert_eq!(home.ok(&["events", "--session", "bbbb"]).lines().count(), 1);
+    assert_has(home.ok(&["events", "--session", "docs"]), "takes ids and short ids");
 }
 
 #[test]

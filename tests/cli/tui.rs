@@ -186,3 +186,34 @@ fn status_fits_its_terminal_and_honours_no_color() {
     }
     assert_has(home.fails(2, &["tui"]), "needs a terminal");
 }
+
+#[test]
+fn ctrl_u_clears_a_field() {
+    let home = Home::new();
+    let _transcript = Transcript::at(&home, 100_000);
+    let mut tui = Pty::run(&home, &[]);
+    tui.sees(" 25% ")
+        .press("/zzz")
+        .sees("No session matches")
+        .press("\x15sho")
+        .sees("matching \"sho\"");
+}
+
+#[test]
+fn quitting_says_what_is_left_pending() {
+    let home = Home::new();
+    let mut transcript = Transcript::at(&home, 100_000);
+    transcript.prompt("work");
+    let agent = Running::named("claude");
+    transcript
+        .register(&agent, json!({"status": "busy", "messagingSocketPath": home.path("inbox")}));
+    home.configure(&json!({"message-agents": true}));
+    let mut tui = Pty::run(&home, &[]);
+    tui.sees("running");
+    home.ok(&["send", "shop", "next", "--after-turn", "--yes"]);
+    assert_has(home.ok(&["interrupt", "shop", "--dry-run"]), "a queued message will then start");
+    tui.sees("msg queued").press("q").sees("1 message still pending");
+    let listed = home.ok(&["pending"]);
+    assert_has(&listed, "shop (claude aaaa");
+    assert_has(&listed, "nothing goes until");
+}

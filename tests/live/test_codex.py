@@ -160,6 +160,9 @@ class CodexControls(CodexTest):
 
         self.say("shop", "fail +error=500")
         self.row(shop, lambda row: row["lifecycle"] == "error")
+        for flag in ("--model", "--effort"):
+            refusal = self.watchdog("retry", shop, flag, "hgih", "--yes", "--message-agents", code=1)
+            self.assertIn("must be one of", refusal)
         self.order("retry", shop, "--model", "gpt-6-luna", "--effort", "high", "once more")
         reached("once more")
         last = json.loads((self.root / "prompts.jsonl").read_text().splitlines()[-1])

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+use super::models::{self, Model};
 use super::rpc::{Connection, Fault};
 use super::server::{self, Page, Status};
 use crate::model::request::Errand;
@@ -63,6 +64,18 @@ fn prepare(
             Err(unsent(&"a turn is running; interrupt it first"))
         }
         (Errand::Say { model, effort, .. }, _) => {
+            if model.is_some() || effort.is_some() {
+                let listed: Page<Model> = connection
+                    .call("model/list", &json!({"includeHidden": true}))
+                    .map_err(|fault| unsent(&fault))?;
+                models::check(
+                    &listed.data,
+                    thread.model.as_deref(),
+                    model.as_deref(),
+                    effort.as_deref(),
+                )
+                .map_err(Failure::NotStarted)?;
+            }
             let mut params = json!({"threadId": id, "input": input});
             for (name, value) in [("model", model), ("effort", effort)] {
                 if let Some(value) = value {

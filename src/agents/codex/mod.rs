@@ -8,6 +8,7 @@ mod finder;
 mod identity;
 mod lifecycle;
 mod locks;
+mod models;
 mod names;
 mod record;
 mod rollouts;

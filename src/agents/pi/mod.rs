@@ -36,7 +36,7 @@ use crate::system::process::Launch;
 const ROOT_VARIABLE: &str = "PI_CODING_AGENT_DIR";
 const USUAL_ROOT: &str = ".pi/agent";
 const SESSIONS_VARIABLE: &str = "PI_CODING_AGENT_SESSION_DIR";
-const INTEGRATE: &str = "run `agent-watchdog integrate pi`, then /reload in Pi";
+const INTEGRATE: &str = "run `agent-watchdog integrate pi` if you have not, then /reload in Pi";
 
 pub struct Pi;
 

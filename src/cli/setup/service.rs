@@ -69,7 +69,7 @@ fn status(chosen: Option<Kind>, context: &Context) -> Result<ExitCode> {
         say!("{}", text::clean(&format!("{name} is {state} under {service}")));
         say!("file:   {}\nerrors: {}", text::clean(path), text::clean(&manager.error_log()));
     } else {
-        say!("the service is not installed; run `agent-watchdog install`");
+        say!("{}", crate::system::service::NOT_INSTALLED);
     }
     Ok(ExitCode::from(u8::from(!matches!(state, State::Running { .. }))))
 }

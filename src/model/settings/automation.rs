@@ -65,6 +65,9 @@ impl Hook {
             () if self.run.first().is_none_or(|program| program.trim().is_empty()) => {
                 Some(r#"run: give the program and its arguments, such as ["say", "done"]"#)
             }
+            () if self.run[0].contains(' ') && !self.run[0].contains('/') => {
+                Some(r#"run: no shell splits it; give each word apart, as in ["say", "done"]"#)
+            }
             () => blank_filter(&self.session, &self.cwd),
         }
     }

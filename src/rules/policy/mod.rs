@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use self::classify::{Case, classify};
 use super::{Action, Moment, mail};
-use crate::model::event::EventKind;
+use crate::model::event::{EventKind, EventLevel};
 use crate::model::observed::Observed;
 use crate::model::settings::Policy;
 use crate::model::state::{Baseline, Cause, Consent, PolicyMemory, SavedState};
@@ -182,10 +182,9 @@ impl Turn<'_> {
                 "policy {name} has stopped after {} without progress ({reason})",
                 counted(self.memory.nudges as usize, "nudge")
             );
-            self.actions.push(
-                Action::record(self.owner, EventKind::Policy, &what, now)
-                    .announced(self.owner, "Policy stopped"),
-            );
+            let mut stop = Action::record(self.owner, EventKind::Policy, &what, now);
+            stop.event.level = EventLevel::Warn;
+            self.actions.push(stop.announced(self.owner, "Policy stopped"));
             return (Nudge::NoOp, what);
         }
         if !self.moment.settings.message_agents {

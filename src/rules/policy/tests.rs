@@ -108,8 +108,12 @@ fn an_absent_or_ambiguous_owner_wakes_nobody() {
     for (mut sessions, reason) in
         [(vec![], "absent"), (vec![world.observed.clone(), twin], "ambiguous")]
     {
-        let moment =
-            Moment { settings: &world.settings, now: at(10), presence: Presence::default() };
+        let moment = Moment {
+            settings: &world.settings,
+            started_at: at(0),
+            now: at(10),
+            presence: Presence::default(),
+        };
         let decision = decide(&mut sessions, &world.surveys, &mut world.state, moment);
         assert!(
             decision.due.is_empty()

@@ -20,6 +20,8 @@ const POLL: Duration = Duration::from_millis(250);
 /// A manager's command can block for as long as the job takes to stop.
 const COMMAND_PATIENCE: Duration = Duration::from_secs(40);
 const START_POLLS: u32 = 8;
+pub const NOT_INSTALLED: &str = "the service is not installed; run `agent-watchdog install`, \
+     or `agent-watchdog watch` where there is no service manager";
 const BY_HAND: &str = "without a service manager, run `agent-watchdog watch --tolerate-config-error` from your login session, or in a tmux window";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
@@ -133,7 +135,7 @@ impl dyn Manager + '_ {
     /// Returns a sentence that says how things now stand.
     pub fn control(&self, verb: Verb) -> Result<String> {
         if !self.has(Role::Daemon) {
-            bail!("the service is not installed; run `agent-watchdog install`");
+            bail!(NOT_INSTALLED);
         }
         self.apply(verb)?;
         Ok(match verb {

@@ -1,6 +1,7 @@
 //! What each key's action does.
 
 use ratatui::text::Text;
+use ratatui_textarea::TextArea;
 
 use super::{Update, obstacles};
 use crate::model::event::EventLevel;
@@ -181,6 +182,10 @@ impl Update<'_> {
         };
         let policies = &self.app.status.policies;
         match (self.app.overlay.as_mut(), action) {
+            (Some(overlay), Action::ClearLine) => {
+                overlay.input().map(TextArea::delete_line_by_head);
+                self.typed();
+            }
             (Some(Overlay::Confirm(_)), _) => self.act_in_confirm(action),
             (Some(Overlay::Filter(_)), Action::Close) => {
                 (*self.filter(), self.app.overlay) = (String::new(), None);

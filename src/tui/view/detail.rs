@@ -145,7 +145,10 @@ fn tree(parent: &SessionRow<'_>, room: usize, width: usize) -> Vec<Line<'static>
     };
     let more = (children.len() > room && room > 0).then(|| {
         span(
-            format!("{} not shown; Space lists them", counted(children.len() - shown, "subagent")),
+            format!(
+                "no room for {}; Space folds or lists them",
+                counted(children.len() - shown, "subagent")
+            ),
             DIM,
         )
         .into()

@@ -88,8 +88,9 @@ fn cells(app: &App, event: &Event, width: usize, selected: bool) -> Vec<Span<'st
                 .to_string()
                 .trim_start_matches("message-")
                 .trim_end_matches("-expiry")
+                .trim_end_matches("-failed")
                 .to_owned(),
-            9,
+            if width >= 60 { 12 } else { 9 },
             8,
         ),
     };

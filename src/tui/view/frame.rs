@@ -9,6 +9,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use super::kit::{self, ACCENT, BOLD, DIM, GOOD, NEEDS_YOU, PLAIN, SELECTED, WARN, span};
+use crate::model::request::Deed;
 use crate::model::session::total_cost;
 use crate::model::status::Health;
 use crate::model::text;
@@ -251,8 +252,11 @@ pub fn footer(app: &App, width: u16) -> Vec<Line<'static>> {
     };
     let scopes = app.scopes();
     let mut taken = Vec::new();
-    let mut labelled: Vec<_> =
-        keys::in_scopes(&scopes).filter(|binding| !binding.label.is_empty()).collect();
+    let wordless = matches!(&app.overlay, Some(Overlay::Confirm(confirm)) if matches!(confirm.order.deed, Deed::Interrupt { .. }));
+    let applies = |binding: &&keys::Binding| {
+        !(binding.label.is_empty() || (wordless && binding.action == Action::EditText))
+    };
+    let mut labelled: Vec<_> = keys::in_scopes(&scopes).filter(applies).collect();
     labelled.retain(|binding| {
         !taken.contains(&binding.keys) && {
             taken.push(binding.keys);

@@ -21,6 +21,7 @@ struct Columns {
     age: usize,
     project: usize,
     title: usize,
+    agent: usize,
     model: usize,
     bar: usize,
     cost: usize,
@@ -46,14 +47,16 @@ impl Columns {
             age: from(60, 3),
             project: 0,
             title: 0,
+            agent: from(130, 6),
             model: from(110, 14),
             bar,
-            cost: from(96, 8),
+            cost: from(96, 9),
             note: from(72, if width >= 110 { 13 } else { 11 }),
         };
         let fixed = [
             Self::STATE,
             columns.age,
+            columns.agent,
             columns.model,
             columns.bar + Self::PCT,
             Self::CACHE,
@@ -169,6 +172,7 @@ fn heading(columns: &Columns) -> Line<'static> {
         cell("", columns.age, DIM),
         cell("PROJECT", columns.project, DIM),
         cell("TITLE", columns.title, DIM),
+        cell("AGENT", columns.agent, DIM),
         cell("MODEL", columns.model, DIM),
         cell("CONTEXT", columns.bar + Columns::PCT, DIM),
         right("CACHE  ", Columns::CACHE, DIM),
@@ -209,6 +213,7 @@ fn line(app: &App, row: &SessionRow<'_>, selected: bool, columns: &Columns) -> L
             vec![age(subagent.last_activity_at)],
             vec![name],
             title(app, row, subagent.task.as_deref(), columns.title),
+            vec![cell("", columns.agent, PLAIN)],
             vec![model(&subagent.model)],
             vec![right(
                 kit::tokens(subagent.context_tokens) + " ",
@@ -229,6 +234,7 @@ fn line(app: &App, row: &SessionRow<'_>, selected: bool, columns: &Columns) -> L
             vec![age(session.lifecycle_since)],
             vec![name],
             title(app, row, session.title.as_deref(), columns.title),
+            vec![cell(session.provider.to_string(), columns.agent, DIM)],
             vec![model(&session.model)],
             context(session, columns.bar),
             vec![cache(app, session)],
@@ -288,7 +294,8 @@ fn cache(app: &App, session: &Session) -> Span<'static> {
 fn handoff(app: &App, session: &Session, width: usize) -> Span<'static> {
     match (app.pending_of(session), &session.handoff) {
         (Some(pending), _) if pending.needs_confirmation => cell("to confirm", width, NEEDS_YOU),
-        (Some(_), _) => cell("pending", width, WARN),
+        (Some(pending), _) if pending.kind.asks_for_handoff() => cell("pending", width, WARN),
+        (Some(_), _) => cell("msg queued", width, WARN),
         (None, Some(handoff)) => cell(
             format!("written {}", brief(app.now.since(handoff.written_at))),
             width,

@@ -122,6 +122,11 @@ fn result(method: &str, params: &Value, script: &Script) -> Value {
         }
         "thread/read" => json!({"thread": thread}),
         "thread/turns/list" => json!({"data": [{"id": TURN, "status": "inProgress"}]}),
+        "model/list" => {
+            let efforts = ["low", "high"].map(|effort| json!({"reasoningEffort": effort}));
+            let model = |name| json!({"model": name, "supportedReasoningEfforts": efforts});
+            json!({"data": [model(super::rollout::MODEL), model("gpt-6-luna")]})
+        }
         "mcpServerStatus/list" => {
             let origin = format!("http://127.0.0.1:{}", thread["port"]);
             json!({"data": [{"name": "codex_tui", "httpOrigin": origin}]})

@@ -73,6 +73,18 @@ fn each_order_makes_the_call_that_fits_the_thread() {
 }
 
 #[test]
+fn a_mistyped_model_or_effort_never_reaches_the_thread() {
+    let Bench { home, server, .. } = &bench();
+    let retry = |flag, word| order(&["retry", FIRST, flag, word]);
+    server.script().threads[0]["model"] = MODEL.into();
+    assert_has(home.fails(1, &retry("--model", "high")), "one of gpt-6.3-astra, gpt-6-luna");
+    assert_has(home.fails(1, &retry("--effort", "hgih")), "one of low, high");
+    assert_eq!(server.calls("turn/"), [] as [Value; 0]);
+    server.script().threads[0]["model"] = "local-small".into();
+    home.ok(&retry("--model", "local-large"));
+}
+
+#[test]
 fn a_rejected_call_is_unsent_and_a_cut_one_may_have_arrived() {
     let bench = bench();
     bench.server.script().manner = Manner::RejectsTurns;

@@ -29,7 +29,7 @@ fn finding(home: &Home, flags: &[&str], level: &str, part: &str) -> String {
 fn a_fresh_machine_has_no_fault_and_is_left_as_it_was() {
     let home = Home::new();
     let out = home.ok(&["doctor"]);
-    assert_has(&out, "nothing is watching\n         fix: agent-watchdog install\n");
+    assert_has(&out, "nothing is watching\n         fix: agent-watchdog install, or without");
     assert_has(&out, "no faults");
     let mut written = files_under(&home.root);
     written.retain(|file| !file.starts_with(home.path("bin")) && *file != home.path("cmux.calls"));

@@ -36,7 +36,7 @@ pub fn check(live: &LiveSettings, findings: &mut Findings) -> Option<Status> {
             findings.note(
                 Area::Daemon,
                 "none is running or installed, so nothing is watching",
-                "agent-watchdog install",
+                "agent-watchdog install, or without a service manager, agent-watchdog watch",
             );
         }
         return None;

@@ -12,6 +12,9 @@ use crate::rules::gate;
 use crate::system::files;
 use crate::system::host::Host;
 
+const FOREGROUND: &str =
+    "run the agent in the foreground of a cmux surface or tmux pane, with delivery set to auto";
+
 /// A store can remember hundreds of old sessions, which would bury the faults.
 const MAX_SKIPPED: usize = 10;
 
@@ -111,10 +114,18 @@ fn check_route(observed: &Observed, settings: &Settings, findings: &mut Findings
             let channel = agents::of(session.provider).channel_name();
             findings.ok(Area::Sessions, format!("{name} can be messaged through {channel}"));
         }
-        Err(why) => findings.note(
-            Area::Sessions,
-            format!("{name} is watched, but cannot be messaged: {why}"),
-            "run the agent in the foreground of a cmux surface or tmux pane, with delivery set to auto",
-        ),
+        Err(why) => {
+            // A doubt that can be mended ends in its own fix.
+            let (why, fix) = match (&facts.doubt, why.split_once("; ")) {
+                (Some(_), Some(cause_and_fix)) => cause_and_fix,
+                (Some(_), None) => (&*why, "if that lasts, restart the agent on this session"),
+                (None, _) => (&*why, FOREGROUND),
+            };
+            findings.note(
+                Area::Sessions,
+                format!("{name} is watched, but cannot be messaged: {why}"),
+                fix,
+            );
+        }
     }
 }
