@@ -1,5 +1,6 @@
 //! `pending`: the messages that wait, and answering for them.
 
+use std::cell::LazyCell;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
@@ -46,10 +47,11 @@ const COLUMNS: [Column; 5] = [
 
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let settings = context.settings()?;
+    let sessions = LazyCell::new(|| glance(&settings, context));
     match &args.answer {
-        None => list(&settings, context),
+        None => list(&settings, &sessions, context),
         Some(Answer::Confirm { id, .. }) => {
-            let Waiting { pending, .. } = waiting(&settings, context)?;
+            let Waiting { pending, .. } = waiting(&settings, &sessions)?;
             let message = pending
                 .iter()
                 .find(|pending| pending.id == *id)
@@ -76,8 +78,16 @@ struct Waiting {
     engine_runs: bool,
 }
 
-/// A running engine's word is taken over the state file's.
-fn waiting(live: &LiveSettings, context: &Context) -> Result<Waiting> {
+fn glance(live: &LiveSettings, context: &Context) -> Vec<Observed> {
+    let settings = &live.current.settings;
+    Observer::new(context.host(), settings, None).look(settings, Depth::GLANCE)
+}
+
+/// A running engine's word is taken over the state file's. Sessions are looked for only if one is owed a message.
+fn waiting(
+    live: &LiveSettings,
+    sessions: &LazyCell<Vec<Observed>, impl FnOnce() -> Vec<Observed>>,
+) -> Result<Waiting> {
     if let Ok(Reply::Pending { pending, messaging }) =
         crate::engine::control::ask(&live.current.state_file, &Request::Pending)
     {
@@ -86,7 +96,8 @@ fn waiting(live: &LiveSettings, context: &Context) -> Result<Waiting> {
     let settings = &live.current.settings;
     let mut state = store::read(&live.current.state_file)?.unwrap_or_default();
     sending::commit_all(&mut state);
-    let sessions = Observer::new(context.host(), settings, None).look(settings, Depth::GLANCE);
+    let any_owed = state.sessions.values().any(|memory| !memory.mail.owed.is_empty());
+    let sessions: &[Observed] = if any_owed { sessions } else { &[] };
     let live_ones = sessions.iter().filter(|observed| !observed.session.is_ended());
     let of = |observed: &Observed| {
         state
@@ -100,7 +111,8 @@ fn waiting(live: &LiveSettings, context: &Context) -> Result<Waiting> {
 
 /// For a TUI that has just closed and taken its engine with it.
 pub fn mention_stranded(settings: &LiveSettings, context: &Context) {
-    if let Ok(Waiting { pending, engine_runs: false, .. }) = waiting(settings, context)
+    let sessions = LazyCell::new(|| glance(settings, context));
+    if let Ok(Waiting { pending, engine_runs: false, .. }) = waiting(settings, &sessions)
         && !pending.is_empty()
     {
         remark!(
@@ -110,15 +122,17 @@ pub fn mention_stranded(settings: &LiveSettings, context: &Context) {
     }
 }
 
-fn list(settings: &LiveSettings, context: &Context) -> Result<ExitCode> {
-    let Waiting { pending, messaging, engine_runs } = waiting(settings, context)?;
+fn list(
+    settings: &LiveSettings,
+    sessions: &LazyCell<Vec<Observed>, impl FnOnce() -> Vec<Observed>>,
+    context: &Context,
+) -> Result<ExitCode> {
+    let Waiting { pending, messaging, engine_runs } = waiting(settings, sessions)?;
     if context.json {
         print_json(&pending)?;
     } else if pending.is_empty() {
         say!("No messages are pending.");
     } else {
-        let own = &settings.current.settings;
-        let sessions = Observer::new(context.host(), own, None).look(own, Depth::GLANCE);
         let row = |message: &Pending| -> Vec<Cell> {
             let session =
                 sessions.iter().find(|seen| seen.session.session_id == message.session_id);

@@ -39,7 +39,7 @@ impl HandoffFinder {
             Some(Handoff {
                 path: path.to_string_lossy().into_owned(),
                 written_at,
-                prompted_since: facts.turns.human_at.max(facts.turns.marked_at) > Some(written_at),
+                prompted_since: facts.turns.prompted_at() > Some(written_at),
                 location,
             })
         });

@@ -93,6 +93,13 @@ pub struct Turns {
     pub parked: Option<(Timestamp, String)>,
 }
 
+impl Turns {
+    /// When a person or one of our messages last asked it for something.
+    pub fn prompted_at(&self) -> Option<Timestamp> {
+        self.human_at.max(self.marked_at)
+    }
+}
+
 /// The latest tool call, with how often it has just given the same result.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RepeatedCall {

@@ -62,7 +62,7 @@ pub fn plan(
             gate::may_retry(observed)?;
             (model, effort, waits) = (chosen_model.clone(), chosen_effort.clone(), false);
             let turns = &observed.facts.turns;
-            let finished = turns.finished_at >= turns.human_at.max(turns.marked_at);
+            let finished = turns.finished_at >= turns.prompted_at();
             (MessageKind::Message, wording::sendable(if finished { REDO } else { RETRY }))
         }
         Deed::Interrupt { subagent } => {

@@ -16,7 +16,7 @@ pub struct SessionRow<'a> {
     pub branches: String,
 }
 
-impl SessionRow<'_> {
+impl<'a> SessionRow<'a> {
     pub fn key(&self) -> String {
         self.subagent.map_or_else(
             || self.session.session_id.clone(),
@@ -24,7 +24,7 @@ impl SessionRow<'_> {
         )
     }
 
-    pub fn children(&self) -> &[Subagent] {
+    pub fn children(&self) -> &'a [Subagent] {
         self.subagent.map_or(&self.session.subagents[..], |subagent| &subagent.subagents)
     }
 }
@@ -35,8 +35,7 @@ pub fn descend<'a>(
     open: &dyn Fn(&SessionRow<'_>) -> bool,
     rows: &mut Vec<SessionRow<'a>>,
 ) {
-    let children =
-        parent.subagent.map_or(&parent.session.subagents[..], |subagent| &subagent.subagents);
+    let children = parent.children();
     let trunk = parent.branches.replace("├─", "│ ").replace("└─", "  ");
     for (nth, child) in children.iter().enumerate() {
         let branches = format!("{trunk}{}", if nth + 1 == children.len() { "└─" } else { "├─" });

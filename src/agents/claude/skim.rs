@@ -5,29 +5,17 @@
 
 use std::sync::LazyLock;
 
-use memchr::arch::all::packedpair::HeuristicFrequencyRank;
-use memchr::memmem::{Finder, FinderBuilder};
+use memchr::memmem::Finder;
 
 use super::record::{Message, Record};
 use crate::agents::trail::digest;
 use crate::model::PARK;
 use crate::system::json::Lazy;
 
-/// A search looks first for its two rarest bytes. In prose those are quotes and colons; here they are not.
-struct InJson;
-
-impl HeuristicFrequencyRank for InJson {
-    fn rank(&self, byte: u8) -> u8 {
-        const RAREST_FIRST: &[u8] = b"qfwvkhgylmbpucdrnoaiste_{,:\"";
-        RAREST_FIRST.iter().position(|known| *known == byte).map_or(0, |at| at as u8 + 1)
-    }
-}
-
 /// A search that is prepared once.
 macro_rules! finder {
     ($text:expr) => {{
-        static FINDER: LazyLock<Finder<'static>> =
-            LazyLock::new(|| FinderBuilder::new().build_forward_with_ranker(InJson, $text));
+        static FINDER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new($text));
         &*FINDER
     }};
 }
