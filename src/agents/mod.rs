@@ -1,30 +1,21 @@
-//! The coding agents. Each is one folder behind [`Agent`]; the files beside them are what they share.
+//! The coding agents. Each is one folder behind [`Agent`]; `shared` holds what they have in common.
 
-pub mod activity;
-mod carry;
-mod catalog;
 mod claude;
 mod codex;
-mod composer;
-mod ledger;
-mod look;
 mod pi;
-mod scan;
-mod state;
-mod subagents;
-mod trail;
-mod window;
+mod shared;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use self::carry::carry_over;
 pub use self::claude::demo;
-pub use self::look::{Findings, Look};
-use self::state::State;
-use self::window::Window;
+use self::shared::discovery::cache::carry_over;
+pub use self::shared::discovery::context::{ScanContext, ScanReport};
+use self::shared::discovery::state::State;
+pub use self::shared::transcript::timeline;
+use self::shared::window::Window;
 use crate::model::observed::{HookRecord, Observed, Process};
-use crate::model::request::{Entry, Errand};
+use crate::model::request::{Entry, Payload};
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
 use crate::model::settings::Settings;
@@ -61,7 +52,12 @@ pub trait Agent: Sync {
     fn channel_name(&self) -> &'static str;
 
     /// Fails with [`Failure::NotStarted`] only if it is certain that nothing arrived.
-    fn use_channel(&self, socket: &Path, session_id: &str, errand: &Errand) -> Result<(), Failure>;
+    fn use_channel(
+        &self,
+        socket: &Path,
+        session_id: &str,
+        payload: &Payload,
+    ) -> Result<(), Failure>;
 
     /// Its command, which takes a first prompt as an argument.
     fn program(&self) -> &'static str;
@@ -95,13 +91,13 @@ pub fn of(provider: Provider) -> &'static dyn Agent {
     *ALL.iter().find(|agent| agent.provider() == provider).expect("every provider is listed")
 }
 
-/// Finds one agent's sessions. It keeps what it has read, so that the next look is cheap.
+/// Finds one agent's sessions. It keeps what it has read, so that the next scan is cheap.
 pub trait Finder: Send {
     fn find(
         &mut self,
         roots: &[PathBuf],
         records: &[HookRecord],
-        look: &mut Look<'_>,
+        scan: &mut ScanContext<'_>,
     ) -> Vec<Observed>;
 }
 
@@ -127,6 +123,3 @@ fn recorded_process(record: &HookRecord) -> Option<Process> {
         None => process.started_at <= record.updated_at,
     })
 }
-
-#[cfg(test)]
-mod properties;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::table::{Cell, Column, Output};
 use super::{Context, print_json, usage_error};
-use crate::model::settings::{Control, SPECS, Span};
+use crate::model::settings::{SPECS, Span, ValueKind};
 use crate::model::text;
 use crate::settings::{self, check, file, flags, schema};
 use crate::system::host::Host;
@@ -49,7 +49,7 @@ pub fn run(action: &Action, context: &Context) -> Result<ExitCode> {
         Action::Show { key } => show(key.as_deref(), context),
         Action::Set { key, value } => {
             let (path, spec) = (own_file(context)?, check::key(key)?);
-            if value.len() > 1 && !spec.control.is_list() {
+            if value.len() > 1 && !spec.kind.is_list() {
                 return Err(usage_error(format!(
                     "{key} takes one value; put quotes around a text with spaces"
                 )));
@@ -60,11 +60,11 @@ pub fn run(action: &Action, context: &Context) -> Result<ExitCode> {
                 context.host(),
             )?;
             file::edit(path, &[(key.clone(), Some(value.clone()))]).context("nothing was saved")?;
-            for doubt in doubts(spec.control, &value, context.host()) {
+            for doubt in doubts(spec.kind, &value, context.host()) {
                 remark!("note: {}", text::clean(&doubt));
             }
-            let value = match (spec.control, Span::try_from(value.clone())) {
-                (Control::Duration, Ok(span)) => span.to_string().into(),
+            let value = match (spec.kind, Span::try_from(value.clone())) {
+                (ValueKind::Duration, Ok(span)) => span.to_string().into(),
                 _ => value,
             };
             Ok(context.done(&format!("set {key} to {value} in {}", path.display())))
@@ -83,17 +83,17 @@ pub fn run(action: &Action, context: &Context) -> Result<ExitCode> {
 }
 
 /// What is valid but probably not meant.
-fn doubts(control: Control, value: &Value, host: &Host) -> Vec<String> {
-    match (control, value.as_f64(), value.as_array()) {
-        (Control::Number("PCT"), Some(pct), _) if pct > 0.0 && pct < 1.0 => {
+fn doubts(kind: ValueKind, value: &Value, host: &Host) -> Vec<String> {
+    match (kind, value.as_f64(), value.as_array()) {
+        (ValueKind::Number("PCT"), Some(pct), _) if pct > 0.0 && pct < 1.0 => {
             vec![format!("this is {pct} percent; for {0:.0}%, write {0:.0}", pct * 100.0)]
         }
-        (Control::Duration, ..)
+        (ValueKind::Duration, ..)
             if value.as_str().is_some_and(|text| text.parse::<f64>().is_ok()) =>
         {
             vec!["a bare number is seconds; add m for minutes".into()]
         }
-        (Control::Paths, _, Some(paths)) => paths
+        (ValueKind::Paths, _, Some(paths)) => paths
             .iter()
             .filter_map(Value::as_str)
             .filter(|path| !host.absolute(Path::new(path), None).exists())

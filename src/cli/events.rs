@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Context;
-use crate::engine::trace;
+use crate::engine::outputs::trace;
 use crate::model::event::Event;
 use crate::model::text;
 use crate::system::lines::Cursor;

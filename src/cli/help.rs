@@ -5,7 +5,7 @@ use std::fmt::Write;
 use clap::Arg;
 use clap::error::{ContextKind, ContextValue};
 
-use crate::model::settings::{Control, SPECS};
+use crate::model::settings::{SPECS, ValueKind};
 
 /// The commands whose `--help` lists the settings. The others take them too.
 const WITH_SETTINGS: [&str; 4] = ["status", "watch", "tui", "install"];
@@ -62,8 +62,7 @@ pub fn with_tip(mut error: clap::Error) -> clap::Error {
     let words: Vec<_> = std::env::args_os().collect();
     let given_a_value = words.windows(2).find_map(|pair| {
         let (name, value) = (pair[0].to_str()?.strip_prefix("--")?, pair[1].to_str()?);
-        let is_switch =
-            SPECS.iter().any(|spec| spec.key == name && spec.control == Control::Toggle);
+        let is_switch = SPECS.iter().any(|spec| spec.key == name && spec.kind == ValueKind::Toggle);
         (is_switch && matches!(value, "true" | "false" | "on" | "off" | "yes" | "no"))
             .then_some(name)
     });

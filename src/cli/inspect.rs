@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::{Context, Target, print_json};
 use crate::engine::naming;
-use crate::engine::observer::{Depth, Observer};
-use crate::engine::{reach, store};
+use crate::engine::observe::{Depth, Observer};
+use crate::engine::reach;
+use crate::engine::state_file;
 use crate::model::request::Entry;
 use crate::model::session::{Session, Subagent};
 use crate::model::settings::Settings;
@@ -45,8 +46,8 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let id = &glimpsed.session.session_id;
     let settings = Settings { session: vec![id.clone()], ..live.current.settings.clone() };
     let mut observer = Observer::new(context.host(), &settings, None);
-    let mut observed = naming::resolve(&observer.look(&settings, Depth::WHOLE), id)?.clone();
-    let remembered = store::read(&live.current.state_file)
+    let mut observed = naming::resolve(&observer.scan(&settings, Depth::WHOLE), id)?.clone();
+    let remembered = state_file::read(&live.current.state_file)
         .ok()
         .flatten()
         .and_then(|mut state| state.sessions.remove(id));

@@ -42,7 +42,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde::Serialize;
 
 use crate::engine::naming;
-use crate::engine::observer::{Depth, Observer};
+use crate::engine::observe::{Depth, Observer};
 use crate::model::observed::Observed;
 use crate::model::settings::Settings;
 use crate::model::text;
@@ -231,7 +231,7 @@ impl Context {
     ) -> Result<(T, Observer)> {
         let settings = &settings.current.settings;
         let mut observer = Observer::new(self.host(), settings, None);
-        let sessions = observer.look(settings, Depth::GLANCE);
+        let sessions = observer.scan(settings, Depth::GLANCE);
         Ok((pick(&sessions).inspect_err(|_| mention_filters(settings))?, observer))
     }
 

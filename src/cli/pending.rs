@@ -8,14 +8,16 @@ use anyhow::{Result, anyhow};
 use super::send::{self, Consent};
 use super::table::{Cell, Column, Output};
 use super::{Context, print_json};
-use crate::engine::observer::{Depth, Observer};
-use crate::engine::{client, store};
+use crate::engine::client;
+use crate::engine::observe::{Depth, Observer};
+use crate::engine::state_file;
 use crate::model::observed::Observed;
-use crate::model::request::{Deed, Order, Reply, Request};
+use crate::model::request::{Control, ControlRequest, Reply, Request};
 use crate::model::status::Pending;
 use crate::model::text;
-use crate::rules::sending;
-use crate::rules::{mail, orders};
+use crate::rules::delivery::outbox;
+use crate::rules::delivery::plan;
+use crate::rules::delivery::receipt;
 use crate::settings::reload::LiveSettings;
 
 #[derive(clap::Args)]
@@ -55,9 +57,9 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
             let message = pending
                 .iter()
                 .find(|pending| pending.id == *id)
-                .ok_or_else(|| anyhow!(orders::no_longer_pending(id)))?;
+                .ok_or_else(|| anyhow!(plan::no_longer_pending(id)))?;
             send::carry_out(
-                Order::new(&message.session_id, Deed::Confirm { id: id.clone() }),
+                ControlRequest::new(&message.session_id, Control::Confirm { id: id.clone() }),
                 Consent { yes: true },
                 &settings,
                 context,
@@ -80,7 +82,7 @@ struct Waiting {
 
 fn glance(live: &LiveSettings, context: &Context) -> Vec<Observed> {
     let settings = &live.current.settings;
-    Observer::new(context.host(), settings, None).look(settings, Depth::GLANCE)
+    Observer::new(context.host(), settings, None).scan(settings, Depth::GLANCE)
 }
 
 /// A running engine's word is taken over the state file's. Sessions are looked for only if one is owed a message.
@@ -94,16 +96,16 @@ fn waiting(
         return Ok(Waiting { pending, messaging, engine_runs: true });
     }
     let settings = &live.current.settings;
-    let mut state = store::read(&live.current.state_file)?.unwrap_or_default();
-    sending::commit_all(&mut state);
-    let any_owed = state.sessions.values().any(|memory| !memory.mail.owed.is_empty());
+    let mut state = state_file::read(&live.current.state_file)?.unwrap_or_default();
+    receipt::commit_all(&mut state);
+    let any_owed = state.sessions.values().any(|memory| !memory.outbox.queued.is_empty());
     let sessions: &[Observed] = if any_owed { sessions } else { &[] };
     let live_ones = sessions.iter().filter(|observed| !observed.session.is_ended());
     let of = |observed: &Observed| {
         state
             .sessions
             .get(&observed.session.session_id)
-            .map(|memory| mail::pending(observed, &memory.mail, settings).collect::<Vec<_>>())
+            .map(|memory| outbox::pending(observed, &memory.outbox, settings).collect::<Vec<_>>())
     };
     let pending = live_ones.filter_map(of).flatten().collect();
     Ok(Waiting { pending, messaging: settings.message_agents, engine_runs: false })
@@ -156,7 +158,7 @@ fn list(
         }
     }
     if !messaging && !context.json {
-        say!("Note: {}.", crate::rules::gate::MESSAGING_OFF);
+        say!("Note: {}.", crate::rules::delivery::gate::MESSAGING_OFF);
     }
     Ok(ExitCode::SUCCESS)
 }

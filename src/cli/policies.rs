@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result, anyhow};
 
 use super::{Context, print_json};
-use crate::engine::{self, client};
+use crate::engine;
+use crate::engine::client;
 use crate::model::request::Request;
 use crate::model::status::Health;
 use crate::model::time::Timestamp;

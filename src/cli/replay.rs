@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::table::{Cell, Column, Output};
 use super::{Context, print_json, tui};
-use crate::engine::trace::{self, Player};
+use crate::engine::outputs::trace::{self, Player};
 use crate::model::time::Timestamp;
 use crate::system::files::Stamp;
 use crate::tui::Source;

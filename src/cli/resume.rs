@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::send::Consent;
 use super::{Context, Target};
-use crate::engine::{naming, reach};
+use crate::engine::naming;
+use crate::engine::reach;
 use crate::model::text;
 
 #[derive(clap::Args)]

@@ -9,9 +9,9 @@ use crossterm::style::Color;
 use super::table::Output;
 use super::{Context, Target, print_json, usage_error};
 use crate::engine::client;
-use crate::model::request::{Deed, Order, Preview, Request};
+use crate::model::request::{Control, ControlRequest, Preview, Request};
 use crate::model::text;
-use crate::rules::wording;
+use crate::rules::delivery::text as wording;
 use crate::settings::reload::LiveSettings;
 
 #[derive(clap::Args)]
@@ -75,12 +75,12 @@ pub struct Consent {
 }
 
 pub fn send(args: &SendArgs, context: &Context) -> Result<ExitCode> {
-    let deed = if args.handoff {
-        Deed::Handoff
+    let control = if args.handoff {
+        Control::Handoff
     } else if args.stop {
-        Deed::Stop
+        Control::Stop
     } else {
-        Deed::Message
+        Control::Message
     };
     check_text(args.text.as_deref())?;
     if let Some(word @ ("handoff" | "stop")) = args.text.as_deref() {
@@ -88,10 +88,10 @@ pub fn send(args: &SendArgs, context: &Context) -> Result<ExitCode> {
     }
     let settings = context.settings()?;
     let (target, _) = context.find(&settings, &args.target.session)?;
-    let order = Order {
+    let order = ControlRequest {
         text: args.text.clone(),
         after_turn: args.after_turn,
-        ..Order::new(&target.session.session_id, deed)
+        ..ControlRequest::new(&target.session.session_id, control)
     };
     carry_out(order, args.consent, &settings, context)
 }
@@ -101,7 +101,7 @@ pub fn interrupt(args: &InterruptArgs, context: &Context) -> Result<ExitCode> {
     let (target, subagent) =
         context.find_with_subagent(&settings, &args.target.session, args.subagent.as_deref())?;
     carry_out(
-        Order::new(&target.session.session_id, Deed::Interrupt { subagent }),
+        ControlRequest::new(&target.session.session_id, Control::Interrupt { subagent }),
         args.consent,
         &settings,
         context,
@@ -112,9 +112,12 @@ pub fn retry(args: &RetryArgs, context: &Context) -> Result<ExitCode> {
     check_text(args.text.as_deref())?;
     let settings = context.settings()?;
     let (target, _) = context.find(&settings, &args.target.session)?;
-    let deed = Deed::Retry { model: args.model.clone(), effort: args.effort.clone() };
+    let control = Control::Retry { model: args.model.clone(), effort: args.effort.clone() };
     carry_out(
-        Order { text: args.text.clone(), ..Order::new(&target.session.session_id, deed) },
+        ControlRequest {
+            text: args.text.clone(),
+            ..ControlRequest::new(&target.session.session_id, control)
+        },
         args.consent,
         &settings,
         context,
@@ -126,7 +129,7 @@ fn check_text(text: Option<&str>) -> Result<()> {
 }
 
 pub fn carry_out(
-    mut order: Order,
+    mut order: ControlRequest,
     consent: Consent,
     settings: &LiveSettings,
     context: &Context,
@@ -138,7 +141,7 @@ pub fn carry_out(
     let reply = client::ask(settings, Request::Preview(order.clone()), |_| ())?;
     let preview = reply.preview().map_err(|why| anyhow!(why))?;
     if !context.json || (!consent.yes && std::io::stdin().is_terminal()) {
-        let shown = describe(&preview, &order.deed, Output::detect(context.host()));
+        let shown = describe(&preview, &order.control, Output::detect(context.host()));
         if context.json { remark!("{shown}") } else { say!("{shown}") }
     }
     if own.dry_run {
@@ -160,8 +163,11 @@ pub fn carry_out(
             );
         }
     };
-    let reply =
-        client::ask(settings, Request::Perform(Order { text: preview.text, ..order }), waiting)?;
+    let reply = client::ask(
+        settings,
+        Request::Perform(ControlRequest { text: preview.text, ..order }),
+        waiting,
+    )?;
     Ok(context.done(&reply.outcome().map_err(|why| anyhow!(why))?))
 }
 
@@ -188,14 +194,14 @@ impl Consent {
     }
 }
 
-fn describe(preview: &Preview, deed: &Deed, output: Output) -> String {
+fn describe(preview: &Preview, control: &Control, output: Output) -> String {
     let waiting = if preview.refusal.is_some() { "none" } else { "none yet; it will wait" };
     let mut lines = vec![
         format!("To     {}", preview.target),
         format!("State  {}", preview.state),
         format!("Route  {}", preview.route.as_deref().unwrap_or(waiting)),
     ];
-    lines.extend(deed.particulars().map(|particulars| format!("With   {particulars}")));
+    lines.extend(control.particulars().map(|particulars| format!("With   {particulars}")));
     lines = lines.iter().map(|line| text::clean(line)).collect();
     for check in &preview.checks {
         let mark = if check.passed {

@@ -9,7 +9,7 @@ use super::formats::Format;
 use super::table::{Cell, Column, Output};
 use super::{Context, print_json, usage_error};
 use crate::engine;
-use crate::engine::observer::{Depth, Observer};
+use crate::engine::observe::{Depth, Observer};
 use crate::model::session::{Level, Lifecycle, Session, WindowSource};
 use crate::model::text::{dollars, grouped, percent};
 use crate::model::time::{Timestamp, brief, relative};
@@ -52,10 +52,10 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let live = context.settings()?;
     let settings = &live.current.settings;
     let mut observer = Observer::new(context.host(), settings, None);
-    let sessions = observer.look(settings, if args.cost { Depth::WHOLE } else { Depth::GLANCE });
+    let sessions = observer.scan(settings, if args.cost { Depth::WHOLE } else { Depth::GLANCE });
     let sessions =
         sessions.into_iter().map(|observed| Session { history: Vec::new(), ..observed.session });
-    let status = engine::document(&live, std::mem::take(&mut observer.findings.problems))
+    let status = engine::document(&live, std::mem::take(&mut observer.report.problems))
         .with_sessions(sessions.collect());
 
     let active: Vec<&Session> =

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Context, usage_error};
 use crate::agents::demo::{self, Demo};
-use crate::engine::store::Store;
+use crate::engine::state_file::StateFile;
 use crate::model::status::Health;
 use crate::model::time::Timestamp;
 use crate::settings::reload::LiveSettings;
@@ -53,7 +53,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let source = if args.embedded || !(args.attach || named.is_some() || is_live(&path, &settings))
     {
         context.load()?;
-        match Store::open(&settings.current.state_file)? {
+        match StateFile::open(&settings.current.state_file)? {
             Ok(store) => Source::Embedded(store.into()),
             Err(holder) if args.embedded => bail!("{holder}; leave out --embedded to attach to it"),
             Err(_) => Source::Attached(path),
@@ -107,7 +107,7 @@ fn run_demo(context: &Context) -> Result<ExitCode> {
         Origin { file: Some(host.config_file()), flags: Layer::new(), host },
         false,
     )?;
-    let store = Store::open(&settings.current.state_file)?.map_err(|holder| anyhow!(holder))?;
+    let store = StateFile::open(&settings.current.state_file)?.map_err(|holder| anyhow!(holder))?;
     logging::start(
         Console::Silent,
         Some(settings.origin.host.log_dir(&settings.current.state_file)),

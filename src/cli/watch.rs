@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::Context;
-use crate::engine::store::Store;
+use crate::engine::state_file::StateFile;
 use crate::engine::{self, Engine, Input, Mode, Options, Publication, Subscriber};
 use crate::model::event::{Event, EventKind};
 use crate::model::session::Session;
@@ -43,8 +43,8 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let log_dir = (!args.once).then(|| context.host().log_dir(&settings.current.state_file));
     logging::start(console, log_dir, settings.current.settings.verbose);
 
-    let (mailbox, inbox) = engine::mailbox();
-    let stopper = mailbox.clone();
+    let (handle, inbox) = engine::handle();
+    let stopper = handle.clone();
     signals::on(&signals::STOPPING, move |_| stopper.send(Input::Stop))?;
     let Some(store) = take_lock(&settings, args.once, &inbox)? else {
         return Ok(ExitCode::SUCCESS);
@@ -57,7 +57,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     Engine::new(
         settings,
         store,
-        (mailbox, inbox),
+        (handle, inbox),
         Options {
             mode: if args.once { Mode::Once } else { Mode::Watch },
             write_status,
@@ -73,10 +73,10 @@ fn take_lock(
     settings: &LiveSettings,
     once: bool,
     inbox: &Receiver<Input>,
-) -> Result<Option<Store>> {
+) -> Result<Option<StateFile>> {
     let mut told = false;
     loop {
-        match Store::open(&settings.current.state_file)? {
+        match StateFile::open(&settings.current.state_file)? {
             Ok(store) => return Ok(Some(store)),
             Err(holder) if once => {
                 bail!("{holder}; stop it, or give this run its own --state-file")
@@ -124,7 +124,7 @@ struct ActionSnapshot<'a> {
 fn snapshots(once: bool) -> Subscriber {
     let mut actions = Vec::new();
     Box::new(move |publication: &Publication<'_>| {
-        actions.extend_from_slice(publication.actions);
+        actions.extend_from_slice(publication.effects);
         if once && publication.status.stopped_at.is_none() {
             return;
         }

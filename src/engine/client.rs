@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::control::{self, Responder};
-use super::store::Store;
+use super::state_file::StateFile;
 use super::{Engine, Input, Mode, Options};
+use crate::engine::control::{self, Responder};
 use crate::model::request::{Reply, Request};
 use crate::settings::reload::LiveSettings;
 use crate::system::signals;
@@ -22,7 +22,7 @@ pub fn ask(settings: &LiveSettings, request: Request, waiting: impl FnOnce(&str)
         if let Ok(reply) = control::ask(state_file, &request) {
             return Ok(reply);
         }
-        match Store::open(state_file)? {
+        match StateFile::open(state_file)? {
             Ok(store) => break store,
             Err(holder) if Instant::now() > deadline => {
                 bail!("{holder} but does not answer on its control socket; restart it")
@@ -30,16 +30,17 @@ pub fn ask(settings: &LiveSettings, request: Request, waiting: impl FnOnce(&str)
             Err(_) => std::thread::sleep(Duration::from_millis(100)),
         }
     };
-    let (mailbox, inbox) = super::mailbox();
+    let (handle, inbox) = super::handle();
     if matches!(request, Request::Perform(_)) {
         // Stopping between the text and its Enter would leave a draft behind.
-        let stopper = mailbox.clone();
+        let stopper = handle.clone();
         signals::on(&signals::STOPPING, move |_| stopper.send(Input::Stop))?;
     }
     let (responder, reply) = Responder::new();
-    mailbox.send(Input::Request(request, responder));
-    let options = Options { mode: Mode::Errand(None), write_status: false, subscriber: None };
-    let engine = Engine::new(settings.clone(), store, (mailbox, inbox), options);
+    handle.send(Input::Request(request, responder));
+    let options =
+        Options { mode: Mode::SingleRequest(None), write_status: false, subscriber: None };
+    let engine = Engine::new(settings.clone(), store, (handle, inbox), options);
     std::thread::scope(|scope| {
         let running = scope.spawn(|| engine.run());
         let reply = reply

@@ -11,7 +11,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
-use super::{Input, Mailbox};
+use super::{EngineHandle, Input};
 use crate::model::request::{Reply, Request};
 use crate::system::files::{self, Stamp};
 use crate::system::{host, socket};
@@ -72,7 +72,7 @@ pub struct Server {
 
 impl Server {
     /// The caller holds the engine lock, so a socket that is already there is a dead one.
-    pub fn start(state_file: &Path, mailbox: Mailbox) -> io::Result<Self> {
+    pub fn start(state_file: &Path, handle: EngineHandle) -> io::Result<Self> {
         let path = socket_path(state_file);
         let dir = path.parent().unwrap_or(Path::new("."));
         files::create_private_dir(dir)?;
@@ -90,7 +90,7 @@ impl Server {
         let (stop, stopped) = oneshot::channel();
         std::thread::Builder::new().spawn(move || {
             runtime.block_on(async {
-                tokio::select! { () = accept(listener, mailbox) => {}, _ = stopped => {} }
+                tokio::select! { () = accept(listener, handle) => {}, _ = stopped => {} }
             });
         })?;
         Ok(Self { inode: Stamp::of(&path)?.inode, path, _stop_when_dropped: stop })
@@ -109,7 +109,7 @@ impl Drop for Server {
     }
 }
 
-async fn accept(listener: UnixListener, mailbox: Mailbox) {
+async fn accept(listener: UnixListener, handle: EngineHandle) {
     let seats = Arc::new(Semaphore::new(MAX_CLIENTS));
     while let Ok(seat) = Arc::clone(&seats).acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
@@ -118,16 +118,16 @@ async fn accept(listener: UnixListener, mailbox: Mailbox) {
             continue;
         };
         if stream.peer_cred().is_ok_and(|peer| peer.uid() == host::uid()) {
-            let mailbox = mailbox.clone();
+            let handle = handle.clone();
             tokio::spawn(async move {
-                let _ = converse(stream, &mailbox).await;
+                let _ = converse(stream, &handle).await;
                 drop(seat);
             });
         }
     }
 }
 
-async fn converse(mut stream: UnixStream, mailbox: &Mailbox) -> io::Result<()> {
+async fn converse(mut stream: UnixStream, handle: &EngineHandle) -> io::Result<()> {
     let mut line = Vec::new();
     timeout(
         CLIENT_PATIENCE,
@@ -138,7 +138,7 @@ async fn converse(mut stream: UnixStream, mailbox: &Mailbox) -> io::Result<()> {
     let reply = match serde_json::from_slice(&line) {
         Ok(request) => {
             let (responder, reply) = Responder::new();
-            mailbox.send(Input::Request(request, responder));
+            handle.send(Input::Request(request, responder));
             reply.await.unwrap_or_else(|_| refused("the engine is stopping or too busy".into()))
         }
         Err(_) if line.len() as u64 == MAX_REQUEST => {

@@ -2,24 +2,15 @@
 
 pub mod client;
 pub mod control;
-mod courier;
-mod dispatch;
-mod front_matter;
-mod handoff;
-mod hooks;
+mod deliver;
 pub mod naming;
-pub mod notifier;
-pub mod observer;
-mod pills;
-mod placing;
+pub mod observe;
+pub mod outputs;
 pub mod presence;
-mod publish;
 pub mod reach;
 mod requests;
 mod run;
-pub mod store;
-mod surveyor;
-pub mod trace;
+pub mod state_file;
 mod worker;
 
 use std::collections::VecDeque;
@@ -27,24 +18,24 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use self::control::Server;
-use self::dispatch::Dispatch;
-use self::hooks::Hooks;
-use self::notifier::Notifier;
-use self::observer::{Depth, Observer};
-use self::pills::Pills;
-use self::publish::Publisher;
-pub use self::publish::{Publication, Subscriber, document, read_status};
-pub use self::run::{Input, Mailbox, mailbox};
-use self::store::Store;
-use self::surveyor::Surveyor;
-use self::trace::Recorder;
+use self::observe::policy_inputs::PolicyReader;
+use self::outputs::hooks::Hooks;
+use self::outputs::notifier::Notifier;
+use self::outputs::pills::Pills;
+use self::outputs::publish::Publisher;
+pub use self::outputs::publish::{Publication, Subscriber, document, read_status};
+use self::outputs::trace::Recorder;
+pub use self::run::{EngineHandle, Input, handle};
+use self::state_file::StateFile;
+use crate::engine::deliver::Dispatch;
+use crate::engine::observe::{Depth, Observer};
 use crate::model::event::{Event, EventKind, EventLevel};
 use crate::model::observed::{Notification, Observed};
 use crate::model::status::{MAX_EVENTS, Pending, PolicyStatus, Problem, ProblemKind, Status};
 use crate::model::time::Timestamp;
-use crate::rules::mail::{self, Due};
-use crate::rules::sending;
-use crate::rules::{self, Action, Moment, Presence};
+use crate::rules::delivery::outbox::{self, Due};
+use crate::rules::delivery::receipt;
+use crate::rules::{self, Effect, Presence, RuleContext};
 use crate::settings::reload::{LiveSettings, Reload};
 use crate::system::files::MIB;
 use crate::system::follow::Budget;
@@ -60,7 +51,7 @@ pub enum Mode {
     /// One complete look, and whatever that sets going.
     Once,
     /// One request, with no alerts. Holds the id of the pending message that the request is about.
-    Errand(Option<String>),
+    SingleRequest(Option<String>),
 }
 
 impl Mode {
@@ -70,7 +61,7 @@ impl Mode {
     }
 
     fn follow(&mut self, id: &str) {
-        if let Self::Errand(followed) = self {
+        if let Self::SingleRequest(followed) = self {
             *followed = Some(id.to_owned());
         }
     }
@@ -92,20 +83,20 @@ pub struct Engine {
     due: Vec<Due>,
     presence: Presence,
     inbox: Receiver<Input>,
-    mailbox: Mailbox,
-    store: Store,
+    handle: EngineHandle,
+    state_file: StateFile,
     observer: Observer,
     watcher: Option<FolderWatcher>,
     notifier: Notifier,
     hooks: Hooks,
-    surveyor: Surveyor,
+    policy_reader: PolicyReader,
     policies: Vec<PolicyStatus>,
     pills: Pills,
     publisher: Publisher,
     sessions: Vec<Observed>,
     events: VecDeque<Event>,
     /// What has been decided since the last publication.
-    unpublished: Vec<Action>,
+    unpublished: Vec<Effect>,
     started_at: Timestamp,
     last_full_scan: Option<Instant>,
 }
@@ -113,12 +104,12 @@ pub struct Engine {
 impl Engine {
     pub fn new(
         settings: LiveSettings,
-        mut store: Store,
-        (mailbox, inbox): (Mailbox, Receiver<Input>),
+        mut store: StateFile,
+        (handle, inbox): (EngineHandle, Receiver<Input>),
         options: Options,
     ) -> Self {
-        sending::commit_all(&mut store.state);
-        let waker = (!options.mode.is_brief()).then(|| mailbox.waker());
+        receipt::commit_all(&mut store.state);
+        let waker = (!options.mode.is_brief()).then(|| handle.waker());
         let mut engine = Self {
             observer: Observer::new(
                 &settings.origin.host,
@@ -131,11 +122,11 @@ impl Engine {
             publisher: Publisher::new(
                 options.write_status,
                 options.subscriber,
-                Recorder::new(trace::folder(&settings.current.state_file)),
+                Recorder::new(outputs::trace::folder(&settings.current.state_file)),
                 options.mode.is_brief(),
             ),
-            hooks: Hooks::new(&settings.origin.host, mailbox.waker()),
-            surveyor: Surveyor::default(),
+            hooks: Hooks::new(&settings.origin.host, handle.waker()),
+            policy_reader: PolicyReader::default(),
             policies: Vec::new(),
             mode: options.mode,
             stopping: false,
@@ -150,10 +141,10 @@ impl Engine {
             last_full_scan: None,
             settings,
             inbox,
-            mailbox,
-            store,
+            handle,
+            state_file: store,
         };
-        if !matches!(engine.mode, Mode::Errand(_)) {
+        if !matches!(engine.mode, Mode::SingleRequest(_)) {
             engine.announce_config_error("config file ignored, running on flags and defaults");
         }
         engine
@@ -179,7 +170,7 @@ impl Engine {
         self.start_due();
         self.answer_listeners();
         self.publish(heartbeat, None);
-        if heartbeat && !matches!(self.mode, Mode::Errand(_)) {
+        if heartbeat && !matches!(self.mode, Mode::SingleRequest(_)) {
             self.publisher
                 .recorder
                 .prune(self.settings.current.settings.keep_traces.0, Timestamp::now());
@@ -203,40 +194,43 @@ impl Engine {
     fn decide(&mut self, heartbeat: bool) {
         let settings = &self.settings.current.settings;
         self.presence = presence::read(&self.settings.current.state_file);
-        let moment = Moment {
+        let context = RuleContext {
             settings,
             now: Timestamp::now(),
             started_at: self.started_at,
             presence: self.presence,
         };
         let decision = match &self.mode {
-            Mode::Errand(id) => {
-                rules::decide_one(id.as_deref(), &self.sessions, &mut self.store.state, moment)
-            }
+            Mode::SingleRequest(id) => rules::decide_one(
+                id.as_deref(),
+                &self.sessions,
+                &mut self.state_file.state,
+                context,
+            ),
             Mode::Watch | Mode::Once => {
-                let (sessions, state) = (&self.sessions, &self.store.state);
-                self.surveyor.refresh(&settings.policies, |policy| {
-                    rules::policy::needs_fresh_survey(policy, sessions, state)
+                let (sessions, state) = (&self.sessions, &self.state_file.state);
+                self.policy_reader.refresh(&settings.policies, |policy| {
+                    rules::policy::needs_fresh_inputs(policy, sessions, state)
                 });
                 rules::decide(
                     &mut self.sessions,
-                    &self.surveyor.surveys,
-                    &mut self.store.state,
-                    moment,
+                    &self.policy_reader.policy_inputs,
+                    &mut self.state_file.state,
+                    context,
                 )
             }
         };
         (self.due, self.policies) = (decision.due, decision.policies);
         self.show_pills(heartbeat);
         // Saved first: after a crash, an alert is better lost than repeated.
-        self.store.save();
-        for action in decision.actions.into_iter().chain(self.hooks.take_failures()) {
-            self.act(action);
+        self.state_file.save();
+        for effect in decision.effects.into_iter().chain(self.hooks.take_failures()) {
+            self.act(effect);
         }
     }
 
-    fn moment(&self) -> Moment<'_> {
-        Moment {
+    fn context(&self) -> RuleContext<'_> {
+        RuleContext {
             settings: &self.settings.current.settings,
             now: Timestamp::now(),
             started_at: self.started_at,
@@ -245,12 +239,15 @@ impl Engine {
     }
 
     fn pending(&self) -> Vec<Pending> {
-        let with_mail = self.sessions.iter().filter_map(|observed| {
-            Some((observed, &self.store.state.sessions.get(&observed.session.session_id)?.mail))
+        let with_outbox = self.sessions.iter().filter_map(|observed| {
+            Some((
+                observed,
+                &self.state_file.state.sessions.get(&observed.session.session_id)?.outbox,
+            ))
         });
-        with_mail
-            .flat_map(|(observed, mail)| {
-                mail::pending(observed, mail, &self.settings.current.settings)
+        with_outbox
+            .flat_map(|(observed, outbox)| {
+                outbox::pending(observed, outbox, &self.settings.current.settings)
             })
             .collect()
     }
@@ -287,7 +284,7 @@ impl Engine {
             urgent: false,
             place: None,
         });
-        self.act(Action { notification, ..Action::of(event) });
+        self.act(Effect { notification, ..Effect::of(event) });
     }
 
     /// Returns whether any transcript is still unread.
@@ -303,9 +300,9 @@ impl Engine {
         }
         self.sessions = self
             .observer
-            .look(&self.settings.current.settings, Depth { budget, totals: true, thorough });
+            .scan(&self.settings.current.settings, Depth { budget, totals: true, thorough });
         if let Some(watcher) = &mut self.watcher {
-            let mut folders = std::mem::take(&mut self.observer.findings.folders);
+            let mut folders = std::mem::take(&mut self.observer.report.folders);
             folders.extend(
                 self.settings
                     .origin
@@ -328,25 +325,25 @@ impl Engine {
         if !self.mode.is_brief() {
             let shown =
                 if settings.sidebar && !settings.dry_run { &self.sessions[..] } else { &[] };
-            self.store.state.pills = self.pills.show(shown, &self.observer, again);
+            self.state_file.state.pills = self.pills.show(shown, &self.observer, again);
         }
     }
 
-    fn act(&mut self, mut action: Action) {
+    fn act(&mut self, mut effect: Effect) {
         let dry_run = self.settings.current.settings.dry_run;
-        action.event.dry_run = dry_run;
-        let session = action.event.session_id.as_ref().and_then(|id| self.session(id));
+        effect.event.dry_run = dry_run;
+        let session = effect.event.session_id.as_ref().and_then(|id| self.session(id));
         let hooked = self.hooks.fire(
-            &action,
+            &effect,
             session.map(|observed| &observed.session),
             &self.settings.current.settings,
         );
-        if action.entered.is_some() {
-            return tracing::debug!("{}", action.event.message);
+        if effect.entered.is_some() {
+            return tracing::debug!("{}", effect.event.message);
         }
-        let Event { kind, message, level, .. } = &action.event;
+        let Event { kind, message, level, .. } = &effect.event;
         let simulated =
-            if dry_run && action.notification.is_some() { "dry-run notify " } else { "" };
+            if dry_run && effect.notification.is_some() { "dry-run notify " } else { "" };
         match level {
             EventLevel::Info => tracing::info!("{simulated}{kind}: {message}"),
             EventLevel::Warn | EventLevel::Critical => {
@@ -354,20 +351,20 @@ impl Engine {
             }
             EventLevel::Error => tracing::error!("{simulated}{kind}: {message}"),
         }
-        if let Some(note) = action.notification.clone().filter(|_| !dry_run) {
+        if let Some(note) = effect.notification.clone().filter(|_| !dry_run) {
             self.notifier.send(note, self.observer.terminals.clone(), hooked);
         }
         if self.events.len() == MAX_EVENTS {
             self.events.pop_front();
         }
-        self.events.push_back(action.event.clone());
-        self.unpublished.push(action);
+        self.events.push_back(effect.event.clone());
+        self.unpublished.push(effect);
     }
 
     fn publish(&mut self, heartbeat: bool, stopped_at: Option<Timestamp>) {
-        let mut problems = self.observer.findings.problems.clone();
+        let mut problems = self.observer.report.problems.clone();
         problems.extend(
-            self.store
+            self.state_file
                 .problems()
                 .chain(self.notifier.problem())
                 .chain(self.watcher.as_ref().and_then(watcher_problem)),
@@ -379,7 +376,7 @@ impl Engine {
                 .cloned()
                 .flatten()
                 .into_iter()
-                .chain(self.surveyor.problems()),
+                .chain(self.policy_reader.problems()),
         );
         let status = Status {
             daemon_pid: Some(std::process::id()),
@@ -393,7 +390,7 @@ impl Engine {
         let publication = Publication {
             status,
             sessions: &self.sessions,
-            actions: &std::mem::take(&mut self.unpublished),
+            effects: &std::mem::take(&mut self.unpublished),
         };
         self.publisher.publish(publication, &self.settings.current.status_file, heartbeat);
     }

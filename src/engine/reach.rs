@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::observer::Observer;
 use crate::agents;
+use crate::engine::observe::Observer;
 use crate::model::observed::{Observed, Place};
 use crate::model::request::Entry;
 use crate::model::text;
@@ -34,7 +34,7 @@ pub fn activity(Observed { session, facts }: &Observed, subagent: Option<&str>) 
     };
     let transcript = subagent.map_or(facts.transcript.as_ref(), of_subagent);
     transcript
-        .map(|path| agents::activity::recent(agents::of(session.provider), path))
+        .map(|path| agents::timeline::recent(agents::of(session.provider), path))
         .unwrap_or_default()
 }
 

@@ -1,17 +1,20 @@
 //! Answering what people ask of the engine.
 
 use super::Engine;
-use super::control::Responder;
-use super::courier;
-use super::dispatch::{Attempt, Origin};
+use super::deliver::send;
+use crate::engine::control::Responder;
+use crate::engine::deliver::{Attempt, Origin};
 use crate::model::event::EventKind;
 use crate::model::observed::Observed;
-use crate::model::request::{Check, Deed, Errand, Order, Preview, Reply, Request};
+use crate::model::request::{Check, Control, ControlRequest, Payload, Preview, Reply, Request};
 use crate::model::state::{Cause, Consent};
 use crate::model::status::PolicyState;
 use crate::model::time::Timestamp;
-use crate::rules::orders::{self, Plan};
-use crate::rules::{Action, gate, mail, wording};
+use crate::rules::Effect;
+use crate::rules::delivery::gate;
+use crate::rules::delivery::outbox;
+use crate::rules::delivery::plan::{self, Plan};
+use crate::rules::delivery::text as wording;
 
 const MAX_QUEUED: usize = 20;
 
@@ -43,16 +46,16 @@ impl Engine {
                 Err(why) => responder.answer(Err(why)),
             },
             Request::Perform(order) => match self.plan(&order).and_then(|(target, plan)| {
-                plan.errand.text().map_or(Ok(()), wording::check_length).map(|()| (target, plan))
+                plan.payload.text().map_or(Ok(()), wording::check_length).map(|()| (target, plan))
             }) {
                 Ok((target, plan)) if plan.waits => {
                     responder.answer(self.queue(&target, &order, &plan));
                 }
-                Ok((_, Plan { errand, kind, delivery, .. })) => {
+                Ok((_, Plan { payload, kind, delivery, .. })) => {
                     self.start(
                         &order.session_id,
                         Attempt {
-                            errand,
+                            payload,
                             kind,
                             delivery,
                             origin: Origin::Person(responder, order.message_agents),
@@ -66,44 +69,45 @@ impl Engine {
         }
     }
 
-    fn plan(&self, order: &Order) -> Result<(Observed, Plan), String> {
+    fn plan(&self, order: &ControlRequest) -> Result<(Observed, Plan), String> {
         let target = self.session(&order.session_id).ok_or(
             "the engine does not watch that session; \
              see its session, cwd, provider and folder settings",
         )?;
-        let mail = self
-            .store
+        let outbox = self
+            .state_file
             .state
             .sessions
             .get(&order.session_id)
-            .map(|memory| memory.mail.clone())
+            .map(|memory| memory.outbox.clone())
             .unwrap_or_default();
-        Ok((target.clone(), orders::plan(order, target, &mail, self.moment())?))
+        Ok((target.clone(), plan::plan(order, target, &outbox, self.context())?))
     }
 
     fn preview(&self, target: &Observed, plan: Plan, responder: Responder) {
-        let memory = self.store.state.sessions.get(&target.session.session_id);
-        let queued = memory
-            .is_some_and(|memory| memory.mail.owed.iter().any(|owed| owed.cause == Cause::Person));
+        let memory = self.state_file.state.sessions.get(&target.session.session_id);
+        let queued = memory.is_some_and(|memory| {
+            memory.outbox.queued.iter().any(|queued| queued.cause == Cause::Person)
+        });
         let caution =
-            (queued && plan.errand == Errand::Interrupt { subagent: None }).then(|| Check {
+            (queued && plan.payload == Payload::Interrupt { subagent: None }).then(|| Check {
                 passed: false,
                 finding: "a queued message will then start a new turn; `pending` can drop it"
                     .into(),
             });
-        let mut courier = self.courier(target, plan.errand, plan.delivery);
+        let mut job = self.send_job(target, plan.payload, plan.delivery);
         let dry_run = self.settings.current.settings.dry_run.then(|| gate::DRY_RUN.to_owned());
         self.dispatch.worker.run(move || {
-            let reply = courier.examine().map(|seen| {
+            let reply = job.examine().map(|seen| {
                 let session = &seen.target.session;
-                let route = seen.verdict.route.map(|route| courier::describe(route, &seen.target));
+                let route = seen.verdict.route.map(|route| send::describe(route, &seen.target));
                 Reply::Preview(Preview {
                     target: session.label(),
                     state: session.lifecycle.with_detail(session.lifecycle_detail.as_deref()),
                     refusal: dry_run.or(route.clone().err().filter(|_| !plan.waits)),
                     route: route.ok(),
                     checks: seen.verdict.checks.into_iter().chain(caution).collect(),
-                    text: courier.errand.text().map(str::to_owned),
+                    text: job.payload.text().map(str::to_owned),
                 })
             });
             responder.reply(reply.unwrap_or_else(|reason| Reply::Refused { reason }));
@@ -111,33 +115,41 @@ impl Engine {
     }
 
     /// Gives a pending message its yes, or adds a person's own to those that wait.
-    fn queue(&mut self, target: &Observed, order: &Order, plan: &Plan) -> Result<String, String> {
+    fn queue(
+        &mut self,
+        target: &Observed,
+        order: &ControlRequest,
+        plan: &Plan,
+    ) -> Result<String, String> {
         // A yes is saved, and would be acted on by the next engine.
         gate::switched_off(&self.settings.current.settings, order.message_agents)
             .map_or(Ok(()), Err)?;
-        let mail = self.mail(&order.session_id);
-        let (id, outcome) = match &order.deed {
-            Deed::Confirm { id } => (id.clone(), "confirmed; it goes as soon as its checks pass"),
-            _ if mail.owed.len() >= MAX_QUEUED => {
+        let outbox = self.outbox(&order.session_id);
+        let (id, outcome) = match &order.control {
+            Control::Confirm { id } => {
+                (id.clone(), "confirmed; it goes as soon as its checks pass")
+            }
+            _ if outbox.queued.len() >= MAX_QUEUED => {
                 return Err(format!(
                     "{MAX_QUEUED} messages already wait for this session; reject some first"
                 ));
             }
             _ => {
-                let owed = mail::owed(target, Cause::Person, plan.kind, Timestamp::now());
-                let id = owed.id.clone();
-                mail.owed.push(owed);
+                let queued = outbox::queued(target, Cause::Person, plan.kind, Timestamp::now());
+                let id = queued.id.clone();
+                outbox.queued.push(queued);
                 (id, "queued until the turn ends")
             }
         };
-        for owed in mail.owed.iter_mut().filter(|owed| owed.id == id) {
-            (owed.consent, owed.text) = (Consent::Given, plan.errand.text().map(str::to_owned));
-            owed.since = Timestamp::now();
-            (owed.allowed_by_flag, owed.delivery) =
+        for queued in outbox.queued.iter_mut().filter(|queued| queued.id == id) {
+            (queued.consent, queued.text) =
+                (Consent::Given, plan.payload.text().map(str::to_owned));
+            queued.since = Timestamp::now();
+            (queued.allowed_by_flag, queued.delivery) =
                 (order.message_agents == Some(true), order.delivery);
         }
         self.mode.follow(&id);
-        self.store.save();
+        self.state_file.save();
         Ok(format!("{}: {} {id} {outcome}", target.session.label(), plan.kind.noun()))
     }
 
@@ -156,43 +168,44 @@ impl Engine {
                 if names.is_empty() { "none".into() } else { names.join(", ") }
             ));
         }
-        let memory = self.store.state.policies.entry(name.to_owned()).or_default();
+        let memory = self.state_file.state.policies.entry(name.to_owned()).or_default();
         (memory.state, memory.nudges) =
             (if paused { PolicyState::Paused } else { PolicyState::Active }, 0);
         let done = format!("policy {name} is {}", memory.state);
-        self.store.save();
+        self.state_file.save();
         Ok(done)
     }
 
     fn reject(&mut self, id: &str) -> Result<String, String> {
-        let mut mails = self
-            .store
+        let mut outboxes = self
+            .state_file
             .state
             .sessions
             .iter_mut()
-            .map(|(session_id, memory)| (session_id, &mut memory.mail));
-        let (session_id, mail) = mails
-            .find(|(_, mail)| mail.owed.iter().any(|owed| owed.id == id))
-            .ok_or_else(|| orders::no_longer_pending(id))?;
-        if mail.sending.as_ref().is_some_and(|sending| sending.owed_id.as_deref() == Some(id)) {
+            .map(|(session_id, memory)| (session_id, &mut memory.outbox));
+        let (session_id, outbox) = outboxes
+            .find(|(_, outbox)| outbox.queued.iter().any(|queued| queued.id == id))
+            .ok_or_else(|| plan::no_longer_pending(id))?;
+        if outbox.sending.as_ref().is_some_and(|sending| sending.message_id.as_deref() == Some(id))
+        {
             return Err("too late: it is being sent".into());
         }
-        let (session_id, owed) = (
+        let (session_id, queued) = (
             session_id.clone(),
-            mail::reject(mail, id).ok_or_else(|| orders::no_longer_pending(id))?,
+            outbox::reject(outbox, id).ok_or_else(|| plan::no_longer_pending(id))?,
         );
         self.due.retain(|due| due.id != id);
-        self.store.save();
+        self.state_file.save();
         let target =
             self.session(&session_id).cloned().unwrap_or_else(|| Observed::gone(&session_id));
-        let action = Action::record(
+        let effect = Effect::record(
             &target,
             EventKind::MessageSkipped,
-            &format!("the {} was rejected", owed.kind.noun()),
+            &format!("the {} was rejected", queued.kind.noun()),
             Timestamp::now(),
         );
-        let message = action.event.message.clone();
-        self.act(action);
+        let message = effect.event.message.clone();
+        self.act(effect);
         Ok(message)
     }
 }

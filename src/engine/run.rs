@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::control::{Responder, Server};
-use super::dispatch::Report;
 use super::{Engine, Mode};
+use crate::engine::control::{Responder, Server};
+use crate::engine::deliver::Report;
 use crate::model::request::Request;
 use crate::model::state::{Cause, Receipt};
 use crate::model::status::{Problem, ProblemKind};
 use crate::model::time::Timestamp;
-use crate::rules::sending;
+use crate::rules::delivery::receipt;
 use crate::system::probe::Waker;
 
 /// The longest that a change goes unnoticed when no file event tells of it.
@@ -33,39 +33,39 @@ pub enum Input {
     Wake,
     Stop,
     Request(Request, Responder),
-    /// From the courier to the session with this id.
+    /// From the send job to the session with this id.
     Report(String, Report),
 }
 
 #[derive(Clone)]
-pub struct Mailbox {
+pub struct EngineHandle {
     sender: Sender<Input>,
     /// A wake is already in the queue, so a storm of file events takes no memory.
     woken: Arc<AtomicBool>,
 }
 
-pub fn mailbox() -> (Mailbox, Receiver<Input>) {
+pub fn handle() -> (EngineHandle, Receiver<Input>) {
     let (sender, inbox) = mpsc::channel();
-    (Mailbox { sender, woken: Arc::default() }, inbox)
+    (EngineHandle { sender, woken: Arc::default() }, inbox)
 }
 
-impl Mailbox {
+impl EngineHandle {
     pub fn send(&self, input: Input) {
         // Nobody is listening once the engine has stopped.
         let _ = self.sender.send(input);
     }
 
     pub fn waker(&self) -> Waker {
-        let mailbox = self.clone();
+        let handle = self.clone();
         Arc::new(move || {
-            if !mailbox.woken.swap(true, Ordering::SeqCst) {
-                mailbox.send(Input::Wake);
+            if !handle.woken.swap(true, Ordering::SeqCst) {
+                handle.send(Input::Wake);
             }
         })
     }
 }
 
-/// How the message that an errand run stayed for has fared.
+/// How the message that a payload run stayed for has fared.
 pub type Fate = Option<Result<String, String>>;
 
 impl Engine {
@@ -78,14 +78,14 @@ impl Engine {
         loop {
             self.keep_files()?;
             let stepped_at = Instant::now();
-            self.mailbox.woken.store(false, Ordering::SeqCst);
+            self.handle.woken.store(false, Ordering::SeqCst);
             if inputs.iter().any(|input| matches!(input, Input::Stop)) {
                 self.stopping = true;
                 stop_by.get_or_insert(stepped_at + FAREWELL);
             }
             let due_in = self.step(inputs);
             let over = match stop_by {
-                // A courier is given time to finish, so that no text is left in a box.
+                // A send job is given time to finish, so that no text is left in a box.
                 Some(deadline) => !self.dispatch.is_busy() || Instant::now() > deadline,
                 None => self.mode.is_brief() && !self.has_unfinished_business(),
             };
@@ -99,12 +99,12 @@ impl Engine {
 
     /// Makes the lock and the socket anew if someone has deleted them.
     fn keep_files(&mut self) -> Result<()> {
-        if let Some(holder) = self.store.keep_lock() {
+        if let Some(holder) = self.state_file.keep_lock() {
             bail!("the lock file was deleted, and now {holder}");
         }
         if !self.mode.is_brief() && !self.server.as_ref().is_ok_and(Server::is_intact) {
             self.server = Err(None);
-            self.server = Server::start(&self.settings.current.state_file, self.mailbox.clone())
+            self.server = Server::start(&self.settings.current.state_file, self.handle.clone())
                 .map_err(|error| {
                     let message = format!(
                         "the control socket cannot be opened, so `send` and an attached TUI \
@@ -134,50 +134,51 @@ impl Engine {
 
     fn has_unfinished_business(&self) -> bool {
         let recent = |at: Timestamp| {
-            at >= self.started_at && Timestamp::now().since(at) <= sending::RECEIPT_WAIT + TICK
+            at >= self.started_at && Timestamp::now().since(at) <= receipt::RECEIPT_WAIT + TICK
         };
-        let followed = |id: &String| self.mode == Mode::Errand(Some(id.clone()));
-        let mut mails = self
+        let followed = |id: &String| self.mode == Mode::SingleRequest(Some(id.clone()));
+        let mut outboxes = self
             .sessions
             .iter()
-            .filter_map(|observed| self.store.state.sessions.get(&observed.session.session_id))
-            .map(|memory| &memory.mail);
+            .filter_map(|observed| self.state_file.state.sessions.get(&observed.session.session_id))
+            .map(|memory| &memory.outbox);
         self.dispatch.is_busy()
             || self.hooks.is_busy()
-            || mails.any(|mail| {
-                let unseen = mail.sent.as_ref().is_some_and(|sent| {
-                    sent.owed_id.is_some() && sent.receipt == Receipt::Awaited && recent(sent.at)
+            || outboxes.any(|outbox| {
+                let unseen = outbox.sent.as_ref().is_some_and(|sent| {
+                    sent.message_id.is_some() && sent.receipt == Receipt::Awaited && recent(sent.at)
                 });
                 unseen
-                    || mail
-                        .owed
+                    || outbox
+                        .queued
                         .iter()
-                        .any(|owed| owed.cause == Cause::Person && followed(&owed.id))
+                        .any(|queued| queued.cause == Cause::Person && followed(&queued.id))
             })
     }
 
     /// What became of the message that this run was for. A person's own is withdrawn if it has not gone.
     fn fate(&mut self) -> Fate {
-        let Mode::Errand(Some(id)) = &self.mode else { return None };
-        let fate = self.store.state.sessions.values_mut().find_map(|memory| {
-            let mail = &mut memory.mail;
-            // A courier that was still at work when we were stopped may have sent it.
-            sending::commit(mail);
-            if let Some(sent) = mail.sent.as_ref().filter(|sent| sent.owed_id.as_ref() == Some(id))
+        let Mode::SingleRequest(Some(id)) = &self.mode else { return None };
+        let fate = self.state_file.state.sessions.values_mut().find_map(|memory| {
+            let outbox = &mut memory.outbox;
+            // A send job that was still at work when we were stopped may have sent it.
+            receipt::commit(outbox);
+            if let Some(sent) =
+                outbox.sent.as_ref().filter(|sent| sent.message_id.as_ref() == Some(id))
             {
                 return Some(match sent.receipt {
-                    Receipt::Seen => Ok(sending::delivered(sent)),
-                    _ => Err(format!("it went {} but {}", sent.via, sending::UNSEEN)),
+                    Receipt::Seen => Ok(receipt::delivered(sent)),
+                    _ => Err(format!("it went {} but {}", sent.via, receipt::UNSEEN)),
                 });
             }
-            let owed = mail.owed.iter().find(|owed| owed.id == *id)?.clone();
-            mail.owed.retain(|other| other.id != *id || other.cause != Cause::Person);
-            let next = if owed.cause == Cause::Person {
+            let queued = outbox.queued.iter().find(|queued| queued.id == *id)?.clone();
+            outbox.queued.retain(|other| other.id != *id || other.cause != Cause::Person);
+            let next = if queued.cause == Cause::Person {
                 "it is withdrawn"
             } else {
                 "it stays confirmed for the next engine"
             };
-            Some(Err(format!("it has not gone ({}); {next}", owed.waiting_for)))
+            Some(Err(format!("it has not gone ({}); {next}", queued.waiting_for)))
         });
         Some(fate.unwrap_or_else(|| Err("it lapsed before it could go".into())))
     }
@@ -187,7 +188,7 @@ impl Engine {
             Instant::now() + if self.mode.is_brief() { BRIEF_FAREWELL } else { FAREWELL };
         if !self.mode.is_brief() {
             self.pills.show(&[], &self.observer, false);
-            self.store.state.pills = self.pills.finish(deadline);
+            self.state_file.state.pills = self.pills.finish(deadline);
         }
         self.notifier.finish(deadline);
         self.hooks.worker.finish(deadline);
@@ -195,7 +196,7 @@ impl Engine {
             self.dispatch.worker.finish(deadline);
         }
         let fate = self.fate();
-        self.store.save();
+        self.state_file.save();
         self.publish(true, Some(Timestamp::now()));
         self.server = Err(None);
         tracing::info!("stopped");

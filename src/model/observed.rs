@@ -20,10 +20,10 @@ pub struct Facts {
     /// By subagent id.
     pub subagent_transcripts: Arc<[(String, PathBuf)]>,
     /// Its transcript has been read from the start and its terminal asked, so rules may act on it.
-    pub settled: bool,
+    pub ready: bool,
     pub process: Option<Process>,
     /// Why `process` may not be this session's one and only. Nothing is sent while this is set.
-    pub doubt: Option<String>,
+    pub identity_doubt: Option<String>,
     pub place: Option<Place>,
     /// A tmux pane on the tty that `place` claims. cmux takes a surface's tty on its shell's word,
     /// and a shell inside tmux gives the pane's.
@@ -151,6 +151,16 @@ pub struct Place {
 }
 
 impl Place {
+    /// cmux spells one id in either case.
+    pub fn in_cmux(surface: &str, workspace: Option<&str>) -> Self {
+        Self {
+            terminal: TerminalKind::Cmux,
+            server: None,
+            surface: surface.to_uppercase(),
+            workspace: workspace.map(str::to_uppercase),
+        }
+    }
+
     /// `tmux pane %3`
     pub fn label(&self) -> String {
         let noun = if self.terminal == TerminalKind::Cmux { "surface" } else { "pane" };

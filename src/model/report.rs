@@ -11,9 +11,9 @@ use super::time::{Timestamp, brief, relative};
 const RATE_SPAN: Duration = Duration::from_mins(15);
 
 /// Labels with their values, the most telling first. What is not known is left out.
-pub type Facts = Vec<(&'static str, String)>;
+pub type Details = Vec<(&'static str, String)>;
 
-pub fn session(session: &Session, now: Timestamp) -> Facts {
+pub fn session(session: &Session, now: Timestamp) -> Details {
     let place = session
         .terminal
         .zip(session.surface_id.as_ref())
@@ -29,7 +29,7 @@ pub fn session(session: &Session, now: Timestamp) -> Facts {
     ])
 }
 
-pub fn subagent(subagent: &Subagent) -> Facts {
+pub fn subagent(subagent: &Subagent) -> Details {
     let beside_request = |effective: &Option<String>, requested: &Option<String>| {
         listed([
             effective.clone(),
@@ -47,7 +47,7 @@ pub fn subagent(subagent: &Subagent) -> Facts {
     ])
 }
 
-pub fn policy(policy: &PolicyStatus, sessions: &[Session], now: Timestamp) -> Facts {
+pub fn policy(policy: &PolicyStatus, sessions: &[Session], now: Timestamp) -> Details {
     let owner =
         sessions.iter().find(|session| Some(&session.session_id) == policy.session_id.as_ref());
     let next = policy
@@ -155,6 +155,6 @@ fn listed(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
         .filter(|words| !words.is_empty())
 }
 
-fn known(facts: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Facts {
+fn known(facts: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Details {
     facts.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
 }

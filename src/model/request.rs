@@ -17,9 +17,9 @@ pub enum Request {
     /// The latest prompts, replies and tool calls of a session or of one of its subagents.
     Activity { session_id: String, subagent: Option<String> },
     /// Say what an order would do, and whether it could. Nothing is sent.
-    Preview(Order),
+    Preview(ControlRequest),
     /// Carry out an order that a person has confirmed.
-    Perform(Order),
+    Perform(ControlRequest),
     /// Pause a policy, or set it going again from any state.
     Pause { policy: String, paused: bool },
     /// Say no to a pending message.
@@ -29,9 +29,9 @@ pub enum Request {
 /// Something that a person wants done to a session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Order {
+pub struct ControlRequest {
     pub session_id: String,
-    pub deed: Deed,
+    pub control: Control,
     /// The text to send in place of the deed's own.
     pub text: Option<String>,
     /// Wait for the running turn to end.
@@ -44,7 +44,7 @@ pub struct Order {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
-pub enum Deed {
+pub enum Control {
     Handoff,
     Stop,
     Message,
@@ -110,18 +110,18 @@ impl Entry {
 
 /// What goes to an agent once every check has passed.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Errand {
+pub enum Payload {
     Say { text: String, model: Option<String>, effort: Option<String> },
     Interrupt { subagent: Option<String> },
 }
 
 named_enum!(Route { Terminal = "terminal", Channel = "channel" });
 
-impl Order {
-    pub fn new(session_id: &str, deed: Deed) -> Self {
+impl ControlRequest {
+    pub fn new(session_id: &str, control: Control) -> Self {
         Self {
             session_id: session_id.to_owned(),
-            deed,
+            control,
             text: None,
             after_turn: false,
             message_agents: None,
@@ -130,7 +130,7 @@ impl Order {
     }
 }
 
-impl Deed {
+impl Control {
     /// What a person must see before a yes, besides the text.
     pub fn particulars(&self) -> Option<String> {
         let parts = match self {
@@ -146,7 +146,7 @@ impl Deed {
     }
 }
 
-impl Errand {
+impl Payload {
     pub fn say(text: String) -> Self {
         Self::Say { text, model: None, effort: None }
     }

@@ -58,15 +58,18 @@ pub struct Memory {
     pub handoff_path: Option<String>,
     pub lifecycle: Option<(Lifecycle, Timestamp)>,
     pub transitions: Vec<Transition>,
-    pub mail: Mail,
+    #[serde(rename = "mail")]
+    pub outbox: Outbox,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Mail {
-    pub owed: Vec<Owed>,
+pub struct Outbox {
+    #[serde(rename = "owed")]
+    pub queued: Vec<Queued>,
     /// Causes that have had their message, or a no, since they last armed.
-    pub settled: BTreeSet<Cause>,
+    #[serde(rename = "settled")]
+    pub handled: BTreeSet<Cause>,
     /// Written before a send. If an engine finds it at its start, the send is taken to have happened.
     pub sending: Option<Sent>,
     pub sent: Option<Sent>,
@@ -85,7 +88,7 @@ pub enum Cause {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Owed {
+pub struct Queued {
     pub id: String,
     pub cause: Cause,
     pub kind: MessageKind,
@@ -116,7 +119,8 @@ pub struct Sent {
     pub at: Timestamp,
     pub kind: MessageKind,
     pub cause: Cause,
-    pub owed_id: Option<String>,
+    #[serde(rename = "owedId")]
+    pub message_id: Option<String>,
     pub via: String,
     pub human_at: Option<Timestamp>,
     pub marked_at: Option<Timestamp>,

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use super::{Action, Moment, warnings};
+use super::{Effect, RuleContext, warnings};
 use crate::model::event::EventKind;
 use crate::model::observed::Observed;
 use crate::model::session::{Lifecycle, Session, WarningKind, WindowSource};
@@ -18,17 +18,17 @@ const HYSTERESIS: f64 = 5.0;
 struct Alerts<'a> {
     observed: &'a Observed,
     memory: &'a mut Memory,
-    moment: Moment<'a>,
-    actions: &'a mut Vec<Action>,
+    context: RuleContext<'a>,
+    effects: &'a mut Vec<Effect>,
 }
 
 pub fn raise(
     observed: &Observed,
     memory: &mut Memory,
-    moment: Moment<'_>,
-    actions: &mut Vec<Action>,
+    context: RuleContext<'_>,
+    effects: &mut Vec<Effect>,
 ) {
-    let mut alerts = Alerts { observed, memory, moment, actions };
+    let mut alerts = Alerts { observed, memory, context, effects };
     alerts.handoff();
     if !observed.session.is_ended() {
         alerts.context();
@@ -51,14 +51,14 @@ pub fn cache_at_risk(session: &Session, settings: &Settings, now: Timestamp) -> 
 }
 
 /// As [`cache_at_risk`], unless the agent will refresh the cache by itself.
-pub fn cache_needs_help(observed: &Observed, moment: Moment<'_>) -> Option<Duration> {
-    cache_at_risk(&observed.session, moment.settings, moment.now)
+pub fn cache_needs_help(observed: &Observed, context: RuleContext<'_>) -> Option<Duration> {
+    cache_at_risk(&observed.session, context.settings, context.now)
         .filter(|_| !observed.facts.warms_own_cache)
 }
 
 impl Alerts<'_> {
     fn context(&mut self) {
-        let (session, settings) = (&self.observed.session, self.moment.settings);
+        let (session, settings) = (&self.observed.session, self.context.settings);
         let pct = session.context_pct;
         let mut crossed = None;
         for (kind, threshold) in [
@@ -67,13 +67,13 @@ impl Alerts<'_> {
         ] {
             let dropped =
                 pct.map_or(session.context_estimated, |pct| pct <= threshold - HYSTERESIS);
-            // A compaction re-arms it even if the context has grown back since the last look.
+            // A compaction re-arms it even if the context has grown back since the last scan.
             let compacted =
                 self.observed.facts.turns.compacted_at > self.memory.occasions.get(&kind).copied();
             if dropped || compacted {
                 self.memory.fired.remove(&kind);
                 if kind == EventKind::Critical {
-                    self.memory.mail.settled.remove(&Cause::Critical);
+                    self.memory.outbox.handled.remove(&Cause::Critical);
                 }
             }
             if pct.is_some_and(|pct| pct >= threshold) && self.memory.fired.insert(kind) {
@@ -97,7 +97,7 @@ impl Alerts<'_> {
     }
 
     fn cache(&mut self) {
-        let Moment { settings, now, .. } = self.moment;
+        let RuleContext { settings, now, .. } = self.context;
         let (session, kind) = (&self.observed.session, EventKind::CacheExpiry);
         // By the expiry itself and not by the clock, which can step back.
         let refreshed = session.cache_expires_at > self.memory.occasions.get(&kind).copied();
@@ -105,9 +105,9 @@ impl Alerts<'_> {
             session.context_pct.is_some_and(|pct| pct <= settings.cache_min_context.0 - HYSTERESIS);
         if refreshed || shrunk {
             self.memory.fired.remove(&kind);
-            self.memory.mail.settled.remove(&Cause::Cache);
+            self.memory.outbox.handled.remove(&Cause::Cache);
         }
-        if let Some(left) = cache_needs_help(self.observed, self.moment)
+        if let Some(left) = cache_needs_help(self.observed, self.context)
             && self.memory.fired.insert(kind)
         {
             self.memory.occasions.insert(kind, now + left);
@@ -131,7 +131,7 @@ impl Alerts<'_> {
     fn lifecycle(&mut self) {
         let Observed { session, facts } = self.observed;
         let since = session.lifecycle_since.unwrap_or_default();
-        let waited = self.moment.now.since(since);
+        let waited = self.context.now.since(since);
         let detail = session.lifecycle_detail.as_deref();
         // A turn that was over before we first looked is no news.
         self.memory
@@ -140,7 +140,7 @@ impl Alerts<'_> {
             .or_insert(facts.turns.finished_at.unwrap_or_default());
         match session.lifecycle {
             Lifecycle::NeedsInput
-                if waited >= self.moment.settings.blocked_after.0
+                if waited >= self.context.settings.blocked_after.0
                     && !facts.in_user_menu
                     && self.is_new_occasion(EventKind::Blocked, since) =>
             {
@@ -201,7 +201,7 @@ impl Alerts<'_> {
 
     fn cost(&mut self) {
         let spent = self.observed.session.usage.as_ref().and_then(|usage| usage.cost_usd);
-        if let Some(limit) = self.moment.settings.cost_limit.filter(|limit| spent >= Some(limit.0))
+        if let Some(limit) = self.context.settings.cost_limit.filter(|limit| spent >= Some(limit.0))
             && self.memory.fired.insert(EventKind::Cost)
         {
             let what = format!(
@@ -220,11 +220,11 @@ impl Alerts<'_> {
             && let Some(handoff) = handoff
         {
             let what = format!("handoff written to {}", handoff.path);
-            self.actions.push(Action::record(
+            self.effects.push(Effect::record(
                 self.observed,
                 EventKind::Handoff,
                 &what,
-                self.moment.now,
+                self.context.now,
             ));
         }
     }
@@ -234,23 +234,23 @@ impl Alerts<'_> {
     }
 
     fn wanted(&self, alert: NotifyOn) -> bool {
-        self.moment.settings.notify_on.contains(&alert)
+        self.context.settings.notify_on.contains(&alert)
     }
 
     /// An alert that nobody is told of is still an event if a hook listens for it, or a message may follow.
     fn alert(&mut self, kind: EventKind, headline: &str, what: &str, notify: bool) {
-        let action = Action::record(self.observed, kind, what, self.moment.now);
+        let effect = Effect::record(self.observed, kind, what, self.context.now);
         if notify {
-            self.actions.push(action.announced(self.observed, headline));
+            self.effects.push(effect.announced(self.observed, headline));
         } else if matches!(kind, EventKind::Critical | EventKind::CacheExpiry)
             || self
-                .moment
+                .context
                 .settings
                 .hooks
                 .iter()
                 .any(|hook| hook.listens(HookTrigger::Event(kind), Some(&self.observed.session)))
         {
-            self.actions.push(action);
+            self.effects.push(effect);
         }
     }
 }

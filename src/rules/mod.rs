@@ -2,20 +2,17 @@
 //! They do no I/O.
 
 mod alerts;
-pub mod gate;
-pub mod mail;
-pub mod orders;
+pub mod delivery;
 pub mod policy;
-pub mod sending;
 mod transitions;
 pub mod warnings;
-pub mod wording;
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 pub use self::alerts::cache_at_risk;
 
+use self::delivery::{outbox, receipt};
 use crate::model::event::{Event, EventKind};
 use crate::model::observed::{Notification, Observed};
 use crate::model::session::{Level, Transition};
@@ -26,12 +23,12 @@ use crate::model::text;
 use crate::model::time::Timestamp;
 
 const FORGET_AFTER: Duration = Duration::from_hours(24);
-/// `seen_at` moves in steps, so that a quiet engine does not rewrite its state at every look.
+/// `seen_at` moves in steps, so that a quiet engine does not rewrite its state at every scan.
 const SEEN_STEP: Duration = Duration::from_hours(1);
 
 /// An event, and the notification that goes with it, if one does.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Action {
+pub struct Effect {
     pub event: Event,
     pub notification: Option<Notification>,
     /// The message that this event says has arrived.
@@ -41,7 +38,7 @@ pub struct Action {
 }
 
 #[derive(Clone, Copy)]
-pub struct Moment<'a> {
+pub struct RuleContext<'a> {
     pub settings: &'a Settings,
     pub now: Timestamp,
     /// When this engine began to watch.
@@ -58,8 +55,8 @@ pub struct Presence {
 }
 
 pub struct Decision {
-    pub actions: Vec<Action>,
-    pub due: Vec<mail::Due>,
+    pub effects: Vec<Effect>,
+    pub due: Vec<outbox::Due>,
     pub policies: Vec<PolicyStatus>,
 }
 
@@ -73,44 +70,44 @@ pub fn level(pct: Option<f64>, settings: &Settings) -> Level {
 
 pub fn decide(
     sessions: &mut [Observed],
-    surveys: &HashMap<String, policy::Survey>,
+    policy_inputs: &HashMap<String, policy::PolicyInputs>,
     state: &mut SavedState,
-    moment: Moment<'_>,
+    context: RuleContext<'_>,
 ) -> Decision {
-    let mut actions = Vec::new();
+    let mut effects = Vec::new();
     for observed in sessions.iter_mut() {
-        let memory = state.memory(&observed.session.session_id, moment.now);
-        if moment.now.since(memory.seen_at) >= SEEN_STEP || memory.seen_at > moment.now {
-            memory.seen_at = moment.now;
+        let memory = state.memory(&observed.session.session_id, context.now);
+        if context.now.since(memory.seen_at) >= SEEN_STEP || memory.seen_at > context.now {
+            memory.seen_at = context.now;
         }
-        if let Some(change) = transitions::track(&mut observed.session, memory, moment.now) {
+        if let Some(change) = transitions::track(&mut observed.session, memory, context.now) {
             let state = change.to.with_detail(change.detail.as_deref());
-            let action = Action::record(
+            let effect = Effect::record(
                 observed,
                 EventKind::Transition,
                 &format!("now {state}"),
-                moment.now,
+                context.now,
             );
-            actions.push(Action { entered: Some(change), ..action });
+            effects.push(Effect { entered: Some(change), ..effect });
         }
-        if observed.facts.settled {
-            alerts::raise(observed, memory, moment, &mut actions);
+        if observed.facts.ready {
+            alerts::raise(observed, memory, context, &mut effects);
         }
     }
-    let policies = policy::review(sessions, surveys, state, moment, &mut actions);
+    let policies = policy::review(sessions, policy_inputs, state, context, &mut effects);
     let mut due = Vec::new();
-    for observed in sessions.iter().filter(|observed| observed.facts.settled) {
-        due.extend(mail::review(
+    for observed in sessions.iter().filter(|observed| observed.facts.ready) {
+        due.extend(outbox::review(
             observed,
-            &mut state.memory(&observed.session.session_id, moment.now).mail,
-            moment,
-            &mut actions,
+            &mut state.memory(&observed.session.session_id, context.now).outbox,
+            context,
+            &mut effects,
         ));
     }
-    // A quick agent's answer is seen in the same look as the message that caused it.
-    actions.sort_by_key(|action| action.event.kind != EventKind::MessageSent);
-    state.sessions.retain(|_, memory| moment.now.since(memory.seen_at) < FORGET_AFTER);
-    Decision { actions, due, policies }
+    // A quick agent's answer is seen in the same scan as the message that caused it.
+    effects.sort_by_key(|effect| effect.event.kind != EventKind::MessageSent);
+    state.sessions.retain(|_, memory| context.now.since(memory.seen_at) < FORGET_AFTER);
+    Decision { effects, due, policies }
 }
 
 /// Moves one pending message along and leaves all else alone, for a command that stands in for an
@@ -119,39 +116,40 @@ pub fn decide_one(
     id: Option<&str>,
     sessions: &[Observed],
     state: &mut SavedState,
-    moment: Moment<'_>,
+    context: RuleContext<'_>,
 ) -> Decision {
-    let (mut actions, mut due) = (Vec::new(), Vec::new());
+    let (mut effects, mut due) = (Vec::new(), Vec::new());
     for observed in sessions {
         let Some(memory) = state.sessions.get_mut(&observed.session.session_id) else { continue };
-        let mail = &mut memory.mail;
-        actions.extend(sending::receipt(observed, mail, moment.now));
-        let Some(at) = mail.owed.iter().position(|owed| Some(owed.id.as_str()) == id) else {
+        let outbox = &mut memory.outbox;
+        effects.extend(receipt::receipt(observed, outbox, context.now));
+        let Some(at) = outbox.queued.iter().position(|queued| Some(queued.id.as_str()) == id)
+        else {
             continue;
         };
-        let switched_on = moment.settings.message_agents || mail.owed[at].allowed_by_flag;
-        match mail::holds(&mail.owed[at].cause, observed, mail, moment)
+        let switched_on = context.settings.message_agents || outbox.queued[at].allowed_by_flag;
+        match outbox::holds(&outbox.queued[at].cause, observed, outbox, context)
             .and(switched_on.then_some(()).ok_or("messaging was turned off"))
         {
             // Only an engine that runs the policy can tell whether its nudge still has a reason.
-            Ok(()) if matches!(mail.owed[at].cause, Cause::Policy(_)) => {
-                mail.owed[at].waiting_for = "an engine to weigh it again".into();
+            Ok(()) if matches!(outbox.queued[at].cause, Cause::Policy(_)) => {
+                outbox.queued[at].waiting_for = "an engine to weigh it again".into();
             }
-            Ok(()) => due.extend(mail::advance(observed, mail, at, moment, &mut actions)),
-            Err(why) => mail::lapse(
+            Ok(()) => due.extend(outbox::advance(observed, outbox, at, context, &mut effects)),
+            Err(why) => outbox::lapse(
                 observed,
-                mail,
-                |owed| Some(owed.id.as_str()) == id,
+                outbox,
+                |queued| Some(queued.id.as_str()) == id,
                 why,
-                moment.now,
-                &mut actions,
+                context.now,
+                &mut effects,
             ),
         }
     }
-    Decision { actions, due, policies: Vec::new() }
+    Decision { effects, due, policies: Vec::new() }
 }
 
-impl Action {
+impl Effect {
     /// An event about a session, which reads `shop (claude 415754c5): <what>`.
     pub fn record(observed: &Observed, kind: EventKind, what: &str, now: Timestamp) -> Self {
         let session = &observed.session;
@@ -178,9 +176,6 @@ impl Action {
         self
     }
 }
-
-#[cfg(test)]
-mod delivery_tests;
 
 #[cfg(test)]
 mod tests;

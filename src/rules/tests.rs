@@ -15,7 +15,7 @@ pub struct World {
     pub observed: Observed,
     pub state: SavedState,
     pub settings: Settings,
-    pub surveys: HashMap<String, policy::Survey>,
+    pub policy_inputs: HashMap<String, policy::PolicyInputs>,
 }
 
 impl World {
@@ -29,25 +29,25 @@ impl World {
             ..Session::default()
         };
         Self {
-            observed: Observed { session, facts: Facts { settled: true, ..Facts::default() } },
+            observed: Observed { session, facts: Facts { ready: true, ..Facts::default() } },
             state: SavedState::default(),
             settings: Settings::default(),
-            surveys: HashMap::new(),
+            policy_inputs: HashMap::new(),
         }
     }
 
     pub fn look(&mut self, minute: i64) -> Vec<EventKind> {
-        let moment = Moment {
+        let context = RuleContext {
             settings: &self.settings,
             started_at: at(0),
             now: at(minute),
             presence: Presence::default(),
         };
-        decide(&mut [self.observed.clone()], &self.surveys, &mut self.state, moment)
-            .actions
+        decide(&mut [self.observed.clone()], &self.policy_inputs, &mut self.state, context)
+            .effects
             .iter()
-            .filter(|action| action.entered.is_none())
-            .map(|action| action.event.kind)
+            .filter(|effect| effect.entered.is_none())
+            .map(|effect| effect.event.kind)
             .collect()
     }
 }
@@ -105,9 +105,9 @@ fn a_session_unseen_for_a_day_is_forgotten() {
     for (hours, remembered) in [(23, 1), (25, 0)] {
         decide(
             &mut [],
-            &world.surveys,
+            &world.policy_inputs,
             &mut world.state,
-            Moment {
+            RuleContext {
                 settings: &world.settings,
                 started_at: at(0),
                 now: at(hours * 60),

@@ -6,7 +6,7 @@ use crate::model::time::Timestamp;
 
 const KEPT: usize = 8;
 
-/// Returns the change, if this look shows one. A live session's first state counts as one from
+/// Returns the change, if this scan shows one. A live session's first state counts as one from
 /// `unknown`, but is not kept.
 pub fn track(session: &mut Session, memory: &mut Memory, now: Timestamp) -> Option<Transition> {
     let began = session.lifecycle_since.map(|since| since.min(now));

@@ -6,13 +6,13 @@ use clap::{Arg, ArgAction, ArgMatches, ValueHint};
 use serde_json::Value;
 
 use super::{Layer, SettingsError, check, shown, values};
-use crate::model::settings::{Control, SPECS, Settings, Spec};
+use crate::model::settings::{SPECS, Settings, Spec, ValueKind};
 use crate::system::host::Host;
 
 pub fn arguments() -> Vec<Arg> {
     let defaults = values(&Settings::default());
     let mut arguments = Vec::new();
-    for spec in SPECS.iter().filter(|spec| spec.control != Control::Document) {
+    for spec in SPECS.iter().filter(|spec| spec.kind != ValueKind::Document) {
         let default = &defaults[spec.key];
         let flag = |name: String| {
             let heading = format!("{} settings", spec.group);
@@ -22,7 +22,7 @@ pub fn arguments() -> Vec<Arg> {
                 .hide_short_help(true)
                 .help_heading(heading)
         };
-        let Some(unit) = value_name(spec.control) else {
+        let Some(unit) = value_name(spec.kind) else {
             // Both spellings exist so that a flag can undo the file; help shows the one that undoes the default.
             let (on, off) = (spec.key.to_owned(), format!("no-{}", spec.key));
             let switch = |name: &String, opposite: &String| {
@@ -37,13 +37,12 @@ pub fn arguments() -> Vec<Arg> {
             continue;
         };
         let default = Some(shown(default)).filter(|text| (1..60).contains(&text.len()));
-        let choices =
-            spec.control.choices().map(|names| format!(" [values: {}]", names.join(", ")));
+        let choices = spec.kind.choices().map(|names| format!(" [values: {}]", names.join(", ")));
         let default = default.map(|text| format!(" [default: {text}]"));
         let help =
             [spec.help().to_owned(), choices.unwrap_or_default(), default.unwrap_or_default()]
                 .concat();
-        let hint = if matches!(spec.control, Control::Path | Control::Paths) {
+        let hint = if matches!(spec.kind, ValueKind::Path | ValueKind::Paths) {
             ValueHint::AnyPath
         } else {
             ValueHint::Other
@@ -56,23 +55,23 @@ pub fn arguments() -> Vec<Arg> {
 }
 
 /// `None` for a toggle, which takes no value.
-pub fn value_name(control: Control) -> Option<&'static str> {
-    match control {
-        Control::Toggle => None,
-        Control::Number(unit) | Control::List(unit) => Some(unit),
-        Control::Duration => Some("DURATION"),
-        Control::Message => Some("TEXT"),
-        Control::Document => Some("JSON"),
-        Control::OneOf(_) => Some("CHOICE"),
-        Control::Path | Control::Paths => Some("PATH"),
-        Control::AnyOf(_) => Some("LIST"),
+pub fn value_name(kind: ValueKind) -> Option<&'static str> {
+    match kind {
+        ValueKind::Toggle => None,
+        ValueKind::Number(unit) | ValueKind::List(unit) => Some(unit),
+        ValueKind::Duration => Some("DURATION"),
+        ValueKind::Message => Some("TEXT"),
+        ValueKind::Document => Some("JSON"),
+        ValueKind::OneOf(_) => Some("CHOICE"),
+        ValueKind::Path | ValueKind::Paths => Some("PATH"),
+        ValueKind::AnyOf(_) => Some("LIST"),
     }
 }
 
 pub fn layer(matches: &ArgMatches, host: &Host) -> Result<Layer, SettingsError> {
     let mut layer = Layer::new();
     for spec in SPECS {
-        let value = if spec.control == Control::Toggle {
+        let value = if spec.kind == ValueKind::Toggle {
             let given = |name: &str| matches!(matches.try_get_one(name), Ok(Some(true)));
             let (on, off) = (given(spec.key), given(&format!("no-{}", spec.key)));
             (on || off).then_some(Value::Bool(on))
@@ -99,20 +98,16 @@ pub fn parse(spec: &Spec, words: &[&str], host: &Host) -> Result<Value, Settings
         _ => host.absolute(Path::new(word), None).to_string_lossy().into_owned(),
     };
     let json = serde_json::from_str::<Value>(last).ok();
-    let value = match spec.control {
-        _ if spec.control.is_list()
-            && words.len() == 1
-            && last.starts_with('[')
-            && json.is_some() =>
-        {
+    let value = match spec.kind {
+        _ if spec.kind.is_list() && words.len() == 1 && last.starts_with('[') && json.is_some() => {
             json.into()
         }
-        Control::Toggle => match last.trim().to_lowercase().as_str() {
+        ValueKind::Toggle => match last.trim().to_lowercase().as_str() {
             "true" | "on" | "yes" => true.into(),
             "false" | "off" | "no" => false.into(),
             _ => last.into(),
         },
-        Control::Number(unit) => {
+        ValueKind::Number(unit) => {
             let digits = match unit {
                 "PCT" => last.trim().trim_end_matches('%'),
                 "USD" => last.trim().trim_start_matches('$'),
@@ -120,22 +115,22 @@ pub fn parse(spec: &Spec, words: &[&str], host: &Host) -> Result<Value, Settings
             };
             digits.parse().map_or_else(|_| last.into(), Value::Number)
         }
-        Control::Duration | Control::Message | Control::OneOf(_) => last.trim().into(),
-        Control::Document => serde_json::from_str(last).map_err(|error| {
+        ValueKind::Duration | ValueKind::Message | ValueKind::OneOf(_) => last.trim().into(),
+        ValueKind::Document => serde_json::from_str(last).map_err(|error| {
             SettingsError::about(
                 &[spec.key],
                 format!("{}: it is not valid JSON: {error}", spec.key),
             )
         })?,
-        Control::Path => path(last).into(),
-        Control::AnyOf(_) => words
+        ValueKind::Path => path(last).into(),
+        ValueKind::AnyOf(_) => words
             .iter()
             .flat_map(|word| word.split(','))
             .map(str::trim)
             .filter(|name| !name.is_empty())
             .collect(),
-        Control::List(_) => words.iter().map(|word| word.trim()).collect(),
-        Control::Paths => words.iter().map(|word| path(word)).collect(),
+        ValueKind::List(_) => words.iter().map(|word| word.trim()).collect(),
+        ValueKind::Paths => words.iter().map(|word| path(word)).collect(),
     };
     check::value(spec, &value)?;
     Ok(value)

@@ -31,12 +31,13 @@ pub enum Failure {
     /// It ran to its end and said no.
     Refused(String),
     /// It was killed, so it may have done part of its work.
-    Cut(String),
+    OutcomeUnknown(String),
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::NotStarted(message) | Self::Refused(message) | Self::Cut(message)) = self;
+        let (Self::NotStarted(message) | Self::Refused(message) | Self::OutcomeUnknown(message)) =
+            self;
         f.write_str(message)
     }
 }
@@ -139,7 +140,7 @@ impl Command {
                 return Ok(Err(if status.code().is_some() {
                     Failure::Refused(message)
                 } else {
-                    Failure::Cut(message)
+                    Failure::OutcomeUnknown(message)
                 }));
             }
             Ok(Err(error)) => error.to_string(),
@@ -149,7 +150,7 @@ impl Command {
             let _ = kill_process_group(group, Signal::KILL);
         }
         let _ = tokio::time::timeout(Duration::from_secs(1), child.wait()).await;
-        Ok(Err(Failure::Cut(format!("{} {why}", self.name))))
+        Ok(Err(Failure::OutcomeUnknown(format!("{} {why}", self.name))))
     }
 }
 
@@ -187,8 +188,11 @@ mod tests {
     #[test]
     fn a_command_that_hangs_or_floods_is_cut_off() {
         let hung = script("sleep 600").timeout(Duration::from_millis(50)).run();
-        assert_eq!(hung, Err(Failure::Cut("sh did not finish in 50ms".into())));
-        assert_eq!(script("yes").run(), Err(Failure::Cut("sh printed more than 2 MiB".into())));
+        assert_eq!(hung, Err(Failure::OutcomeUnknown("sh did not finish in 50ms".into())));
+        assert_eq!(
+            script("yes").run(),
+            Err(Failure::OutcomeUnknown("sh printed more than 2 MiB".into()))
+        );
     }
 
     #[test]

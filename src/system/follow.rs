@@ -22,16 +22,16 @@ pub trait Fold: Default {
     fn feed(&mut self, line: &[u8], far_back: bool, context: Self::Context<'_>) -> Option<()>;
 
     /// No earlier line could change the tokens, model, cache or state.
-    fn is_settled(&self) -> bool;
+    fn has_enough(&self) -> bool;
 }
 
-/// How much of the files' past one look may read.
+/// How much of the files' past one scan may read.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Budget {
     bytes: u64,
     /// How far back a tail may go.
     tail: u64,
-    /// Something is still unread, so another look is due.
+    /// Something is still unread, so another scan is due.
     pub exhausted: bool,
 }
 
@@ -213,7 +213,7 @@ fn read_tail<F: Fold>(
         let start = len.saturating_sub(length);
         let mut reading = Reading::<F> { cursor: Cursor::near(start), ..Reading::default() };
         reading.advance(file, len, 0, context)?;
-        if start == 0 || length >= longest || reading.fold.is_settled() {
+        if start == 0 || length >= longest || reading.fold.has_enough() {
             return Ok((reading, start));
         }
         length *= 4;

@@ -11,14 +11,14 @@ pub struct Lock {
     path: PathBuf,
 }
 
-pub enum Attempt {
+pub enum Locking {
     Taken(Lock),
     /// Says who holds it.
     Held(String),
 }
 
 impl Lock {
-    pub fn try_take(guarded: &Path) -> io::Result<Attempt> {
+    pub fn try_take(guarded: &Path) -> io::Result<Locking> {
         let path = guarded.with_added_extension("lock");
         // A lock file that is already there can be locked even on a read-only disk.
         let writable =
@@ -28,11 +28,11 @@ impl Lock {
             Ok(()) => {
                 // The pid only serves error messages, so a full disk need not stop the engine.
                 let _ = file.set_len(0).and_then(|()| write!(file, "{}", std::process::id()));
-                Ok(Attempt::Taken(Self { file, path }))
+                Ok(Locking::Taken(Self { file, path }))
             }
             Err(TryLockError::WouldBlock) => {
                 let pid = holder(&path).map(|pid| format!(" (pid {pid})")).unwrap_or_default();
-                Ok(Attempt::Held(format!("another engine{pid} holds {}", path.display())))
+                Ok(Locking::Held(format!("another engine{pid} holds {}", path.display())))
             }
             Err(TryLockError::Error(error)) => Err(error),
         }

@@ -1,4 +1,4 @@
-//! File events. They only bring a look forward; the timer finds every change without them.
+//! File events. They only bring a scan forward; the timer finds every change without them.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

@@ -1,7 +1,6 @@
 //! The terminals that agents run in. Each is one file behind [`Terminal`].
 
 mod cmux;
-mod cmux_store;
 mod new_pane;
 mod tmux;
 
@@ -27,7 +26,7 @@ pub trait Terminal: Send + Sync {
     fn list(&self) -> Listing;
 
     /// The sessions that its own hooks have recorded, if it has hooks.
-    fn store(&self) -> Option<Box<dyn Store>> {
+    fn store(&self) -> Option<Box<dyn HookRecords>> {
         None
     }
 
@@ -72,7 +71,7 @@ pub enum Key {
     Escape,
 }
 
-pub trait Store: Send {
+pub trait HookRecords: Send {
     fn records(&mut self, provider: Provider) -> (&[HookRecord], Option<Problem>);
 
     fn folder(&self) -> &PathBuf;

@@ -7,7 +7,7 @@ use ratatui::layout::Rect;
 
 use super::message::{Daemon, Outcome, StatusFile};
 use super::overlay::Overlay;
-use crate::engine::trace::Player;
+use crate::engine::outputs::trace::Player;
 use crate::model::event::{Event, EventLevel};
 use crate::model::settings::Settings;
 use crate::model::status::{Health, Status};
@@ -15,7 +15,7 @@ use crate::model::time::Timestamp;
 use crate::settings::Layer;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Mode {
+pub enum Connection {
     #[default]
     Attached,
     Embedded,
@@ -24,7 +24,7 @@ pub enum Mode {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Pane {
+pub enum Tab {
     #[default]
     Sessions,
     Events,
@@ -32,7 +32,7 @@ pub enum Pane {
     Config,
 }
 
-impl Pane {
+impl Tab {
     pub const ALL: [Self; 4] = [Self::Sessions, Self::Events, Self::Handoffs, Self::Config];
 }
 
@@ -64,7 +64,7 @@ pub struct Selection {
 /// What the last frame drew where, for the mouse.
 #[derive(Default)]
 pub struct Layout {
-    pub tabs: Vec<(Rect, Pane)>,
+    pub tabs: Vec<(Rect, Tab)>,
     pub rows: Vec<(Rect, usize)>,
     pub document: Rect,
 }
@@ -80,7 +80,7 @@ pub struct Replay {
 #[derive(Default)]
 pub struct App {
     pub status: Status,
-    pub mode: Mode,
+    pub connection: Connection,
     pub daemon: Daemon,
     /// Whether any status or its absence has been heard of yet.
     pub loaded: bool,
@@ -89,7 +89,7 @@ pub struct App {
     pub now: Timestamp,
     pub color: bool,
 
-    pub pane: Pane,
+    pub tab: Tab,
     pub selections: [Selection; 4],
     pub layout: RefCell<Layout>,
     pub overlay: Option<Overlay>,
@@ -138,17 +138,17 @@ impl App {
     }
 
     pub fn selection(&self) -> &Selection {
-        &self.selections[self.pane as usize]
+        &self.selections[self.tab as usize]
     }
 
     /// `None` when there is no readable document to judge by.
     pub fn health(&self) -> Option<Health> {
-        match (self.mode, &self.daemon.file) {
-            (Mode::Attached, StatusFile::Read) => match self.status.health(self.now) {
+        match (self.connection, &self.daemon.file) {
+            (Connection::Attached, StatusFile::Read) => match self.status.health(self.now) {
                 Health::Running | Health::NotResponding if self.daemon.killed => None,
                 health => Some(health),
             },
-            (Mode::Attached, _) => None,
+            (Connection::Attached, _) => None,
             _ => Some(Health::Running),
         }
     }
@@ -159,12 +159,12 @@ impl App {
 
     /// Why the engine cannot be asked for anything.
     pub fn engine_obstacle(&self) -> Option<&'static str> {
-        match self.mode {
-            Mode::Replay => Some("this is a replay, so every control is off"),
-            Mode::Attached if self.is_stale() => {
+        match self.connection {
+            Connection::Replay => Some("this is a replay, so every control is off"),
+            Connection::Attached if self.is_stale() => {
                 Some("no engine is running; press T to run one here")
             }
-            Mode::Attached if !self.daemon.has_socket => {
+            Connection::Attached if !self.daemon.has_socket => {
                 Some("the daemon has no control socket; restart it")
             }
             _ => None,

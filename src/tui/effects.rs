@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, anyhow};
 
-use super::app::Mode;
+use super::app::Connection;
 use super::job::Job;
 use super::link::{Link, Source};
 use super::message::{Message, Outcome, Task};
+use crate::engine::outputs::trace;
 use crate::engine::presence::Sign;
-use crate::engine::store::Store;
-use crate::engine::trace;
+use crate::engine::state_file::StateFile;
 use crate::model::observed::Observed;
 use crate::model::request::Request;
 use crate::model::status::Status;
@@ -50,8 +50,8 @@ impl Effects {
                 return Ok(effects);
             }
             Source::Attached(path) => effects.attach(path)?,
-            Source::Embedded(store) => effects.embed(*store, Mode::Embedded)?,
-            Source::Demo(store) => effects.embed(*store, Mode::Demo)?,
+            Source::Embedded(store) => effects.embed(*store, Connection::Embedded)?,
+            Source::Demo(store) => effects.embed(*store, Connection::Demo)?,
         }
         let (sender, traces) = (effects.sender.clone(), trace::folder(&effects.state_file));
         std::thread::Builder::new().spawn(move || {
@@ -78,16 +78,16 @@ impl Effects {
 
     fn attach(&mut self, path: PathBuf) -> Result<()> {
         self.show_presence(self.state_file.clone());
-        self.send(Message::Mode(Mode::Attached));
+        self.send(Message::Connection(Connection::Attached));
         let old = std::mem::replace(&mut self.link, Link::attach(path, self.sender.clone())?);
         std::thread::Builder::new().spawn(move || old.close())?;
         Ok(())
     }
 
-    fn embed(&mut self, store: Store, mode: Mode) -> Result<()> {
+    fn embed(&mut self, store: StateFile, mode: Connection) -> Result<()> {
         // Before its first look, or it would send what should wait for a yes.
         self.show_presence(self.settings.current.state_file.clone());
-        self.send(Message::Mode(mode));
+        self.send(Message::Connection(mode));
         self.link = Link::embed(self.settings.clone(), store, self.sender.clone())?;
         Ok(())
     }
@@ -117,7 +117,7 @@ impl Effects {
                 if self.settings.origin.flags.get("dry-run") == Some(&true.into())
                     || status.config.settings.dry_run =>
             {
-                Err(anyhow!("{}, so nothing was done", crate::rules::gate::DRY_RUN))
+                Err(anyhow!("{}, so nothing was done", crate::rules::delivery::gate::DRY_RUN))
             }
             Task::Away(away) => away
                 .then(|| Sign::Away.show(&self.state_file))
@@ -149,8 +149,8 @@ impl Effects {
 
     fn take_over(&mut self) -> Result<()> {
         self.settings = LiveSettings::load(self.settings.origin.clone(), true)?;
-        let store = Store::open(&self.settings.current.state_file)?
+        let store = StateFile::open(&self.settings.current.state_file)?
             .map_err(|holder| anyhow!("{holder}; stop it first"))?;
-        self.embed(store, Mode::Embedded)
+        self.embed(store, Connection::Embedded)
     }
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::link::Line;
 use super::message::{Message, Page, Task};
 use super::view::pages;
-use crate::engine::observer::{Depth, Observer};
+use crate::engine::observe::{Depth, Observer};
 use crate::engine::reach;
 use crate::model::observed::{Observed, Place};
 use crate::model::request::{Reply, Request};
@@ -117,7 +117,7 @@ impl Job {
         let settings = &self.status.config.settings;
         let mut observer = Observer::new(&self.host, settings, None);
         let seen = observer
-            .look(settings, Depth::GLANCE)
+            .scan(settings, Depth::GLANCE)
             .into_iter()
             .find(|observed| observed.session.session_id == id);
         let published = self
@@ -130,7 +130,7 @@ impl Job {
             let named: Vec<&Place> = observer
                 .panes
                 .iter()
-                .map(|pane| &pane.place)
+                .map(|tab| &tab.place)
                 .filter(|place| Some(&place.surface) == published.surface_id.as_ref())
                 .collect();
             let mut observed = Observed { session: published.clone(), ..Observed::default() };

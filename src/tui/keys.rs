@@ -2,7 +2,7 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::app::Pane;
+use super::app::Tab;
 use crate::system::service::Verb;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,8 +27,8 @@ pub enum Scope {
 pub enum Action {
     Move(isize),
     Page(isize),
-    Show(Pane),
-    CyclePane(usize),
+    Show(Tab),
+    CycleTab(usize),
     Quit,
     Suspend,
     Help,
@@ -144,12 +144,12 @@ bindings! {
         "-" Speed(false), "slower", "Play slower";
     }
     Global {
-        "1" Show(Pane::Sessions), "", "Sessions";
-        "2" Show(Pane::Events), "", "Events";
-        "3" Show(Pane::Handoffs), "", "Handoffs";
-        "4" Show(Pane::Config), "", "Config";
-        "Tab" CyclePane(1), "", "The next pane";
-        "Shift-Tab" CyclePane(3), "", "The pane before";
+        "1" Show(Tab::Sessions), "", "Sessions";
+        "2" Show(Tab::Events), "", "Events";
+        "3" Show(Tab::Handoffs), "", "Handoffs";
+        "4" Show(Tab::Config), "", "Config";
+        "Tab" CycleTab(1), "", "The next pane";
+        "Shift-Tab" CycleTab(3), "", "The pane before";
         "c" Answer, "", "Open a pending message, to confirm or reject it";
         "a" Away, "away", "Say yes in advance to automatic handoffs, until the next key";
         "P" Policies, "", "Show the policies and their last decisions";

@@ -11,9 +11,9 @@ use anyhow::{Result, anyhow};
 
 use super::message::{Daemon, Message, StatusFile};
 use crate::engine::control::{self, Responder};
-use crate::engine::store::Store;
-use crate::engine::trace::Player;
-use crate::engine::{self, Engine, Input, Mailbox, Mode, Options, Publication};
+use crate::engine::outputs::trace::Player;
+use crate::engine::state_file::StateFile;
+use crate::engine::{self, Engine, EngineHandle, Input, Mode, Options, Publication};
 use crate::model::request::{Reply, Request};
 use crate::model::status::Status;
 use crate::settings::reload::LiveSettings;
@@ -23,8 +23,8 @@ use crate::system::watcher::FolderWatcher;
 
 pub enum Source {
     Attached(PathBuf),
-    Embedded(Box<Store>),
-    Demo(Box<Store>),
+    Embedded(Box<StateFile>),
+    Demo(Box<StateFile>),
     Replay(Box<Player>),
 }
 
@@ -33,7 +33,7 @@ pub enum Link {
     Attached {
         _tail: StopFlag,
     },
-    Embedded(Mailbox, JoinHandle<()>),
+    Embedded(EngineHandle, JoinHandle<()>),
     None,
 }
 
@@ -50,7 +50,7 @@ impl Drop for StopFlag {
 pub enum Line {
     /// The state file, beside which the socket is.
     Socket(PathBuf),
-    Mailbox(Mailbox),
+    EngineHandle(EngineHandle),
 }
 
 impl Link {
@@ -61,35 +61,39 @@ impl Link {
         Ok(Self::Attached { _tail: flag })
     }
 
-    pub fn embed(settings: LiveSettings, store: Store, sender: Sender<Message>) -> Result<Self> {
-        let (mailbox, inbox) = engine::mailbox();
-        let (own_mailbox, publisher) = (mailbox.clone(), sender.clone());
+    pub fn embed(
+        settings: LiveSettings,
+        store: StateFile,
+        sender: Sender<Message>,
+    ) -> Result<Self> {
+        let (handle, inbox) = engine::handle();
+        let (own_handle, publisher) = (handle.clone(), sender.clone());
         let subscriber = Box::new(move |publication: &Publication<'_>| {
             _ = publisher.send(Message::Status(Box::new(publication.whole())));
         });
         let options =
             Options { mode: Mode::Watch, write_status: true, subscriber: Some(subscriber) };
         let thread = std::thread::Builder::new().spawn(move || {
-            if let Err(error) = Engine::new(settings, store, (own_mailbox, inbox), options).run() {
+            if let Err(error) = Engine::new(settings, store, (own_handle, inbox), options).run() {
                 for message in [Message::Outcome(Err(format!("{error:#}"))), Message::HandOver] {
                     let _ = sender.send(message);
                 }
             }
         })?;
-        Ok(Self::Embedded(mailbox, thread))
+        Ok(Self::Embedded(handle, thread))
     }
 
     pub fn line(&self, state_file: &Path) -> Line {
         match self {
-            Self::Embedded(mailbox, _) => Line::Mailbox(mailbox.clone()),
+            Self::Embedded(handle, _) => Line::EngineHandle(handle.clone()),
             _ => Line::Socket(state_file.to_owned()),
         }
     }
 
     /// Returns once an engine has made its last write and given up the lock.
     pub fn close(self) {
-        if let Self::Embedded(mailbox, thread) = self {
-            mailbox.send(Input::Stop);
+        if let Self::Embedded(handle, thread) = self {
+            handle.send(Input::Stop);
             let _ = thread.join();
         }
     }
@@ -100,9 +104,9 @@ impl Line {
         match self {
             Self::Socket(state_file) => control::ask(state_file, &request)
                 .map_err(|error| anyhow!("the daemon's control socket does not answer: {error}")),
-            Self::Mailbox(mailbox) => {
+            Self::EngineHandle(handle) => {
                 let (responder, reply) = Responder::new();
-                mailbox.send(Input::Request(request, responder));
+                handle.send(Input::Request(request, responder));
                 reply.blocking_recv().map_err(|_| anyhow!("the engine is stopping or too busy"))
             }
         }

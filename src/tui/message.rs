@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use ratatui::text::Text;
 use serde_json::Value;
 
-use super::app::Mode;
-use crate::engine::trace::Player;
+use super::app::Connection;
+use crate::engine::outputs::trace::Player;
 use crate::model::event::Event;
-use crate::model::request::{Order, Preview, Request};
+use crate::model::request::{ControlRequest, Preview, Request};
 use crate::model::status::Status;
 use crate::settings::Layer;
 use crate::system::service::Verb;
@@ -21,7 +21,7 @@ pub enum Message {
     Tick,
     Quit,
     Suspend,
-    Mode(Mode),
+    Connection(Connection),
     Status(Box<Status>),
     /// What is known of the daemon besides its document.
     Daemon(Daemon),
@@ -67,7 +67,7 @@ pub enum Effect {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Task {
     Request(Request),
-    Preview(u64, Order),
+    Preview(u64, ControlRequest),
     Focus(String),
     Resume(String),
     Load(Page),

@@ -9,7 +9,7 @@ mod link;
 mod message;
 mod overlay;
 mod rows;
-mod screen;
+mod tty;
 mod update;
 mod view;
 
@@ -22,7 +22,7 @@ use self::app::App;
 use self::effects::Effects;
 pub use self::link::Source;
 use self::message::{Effect, Message};
-use self::screen::Screen;
+use self::tty::Tty;
 use crate::model::time::Timestamp;
 use crate::settings::reload::LiveSettings;
 
@@ -34,8 +34,8 @@ pub fn run(settings: LiveSettings, source: Source, color: bool) -> Result<()> {
     let (sender, messages) = mpsc::channel();
     let mut app = App::new(crate::engine::document(&settings, [].into()), color);
     let mut effects = Effects::start(settings, source, sender.clone())?;
-    let outcome = Screen::open(sender)
-        .and_then(|mut screen| event_loop(&mut app, &mut effects, &mut screen, &messages));
+    let outcome = Tty::open(sender)
+        .and_then(|mut tty| event_loop(&mut app, &mut effects, &mut tty, &messages));
     effects.stop();
     outcome
 }
@@ -43,7 +43,7 @@ pub fn run(settings: LiveSettings, source: Source, color: bool) -> Result<()> {
 fn event_loop(
     app: &mut App,
     effects: &mut Effects,
-    screen: &mut Screen,
+    tty: &mut Tty,
     messages: &Receiver<Message>,
 ) -> Result<()> {
     let mut next_tick = Instant::now();
@@ -52,24 +52,24 @@ fn event_loop(
         let mut batch: Vec<Message> = first.into_iter().chain(messages.try_iter()).collect();
         if Instant::now() >= next_tick {
             next_tick = Instant::now() + if app.replay.is_some() { REPLAY_TICK } else { TICK };
-            batch.push(if screen::is_gone() { Message::Quit } else { Message::Tick });
+            batch.push(if tty::is_gone() { Message::Quit } else { Message::Tick });
         }
         for message in batch {
             let from_terminal = matches!(message, Message::Input(_));
             for effect in update::update(app, message, Timestamp::now()) {
                 match effect {
                     Effect::Quit => return Ok(()),
-                    Effect::Suspend => screen.suspend()?,
-                    Effect::Edit(path) => effects.report(screen.edit(effects.host(), &path)?),
-                    Effect::Copy(text) => screen::copy(&text)?,
+                    Effect::Suspend => tty.suspend()?,
+                    Effect::Edit(path) => effects.report(tty.edit(effects.host(), &path)?),
+                    Effect::Copy(text) => tty::copy(&text)?,
                     Effect::Background(task) => effects.run(task, &app.status),
                 }
             }
             if from_terminal {
-                screen.read_next();
+                tty.read_next();
             }
         }
-        screen.draw(app)?;
+        tty.draw(app)?;
     }
 }
 

@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::keys::Scope;
 use super::message::{Page, Task};
-use crate::model::request::{Order, Preview};
-use crate::model::settings::{Control, Spec};
+use crate::model::request::{ControlRequest, Preview};
+use crate::model::settings::{Spec, ValueKind};
 
 pub enum Overlay {
     Confirm(Box<Confirm>),
@@ -34,7 +34,7 @@ pub enum Overlay {
 }
 
 pub struct Confirm {
-    pub order: Order,
+    pub order: ControlRequest,
     /// Tells this dialog's previews from those of one that has closed.
     pub number: u64,
     pub preview: Option<Result<Preview, String>>,
@@ -79,8 +79,8 @@ impl Overlay {
             }
             Self::Setting(editor)
                 if matches!(
-                    editor.spec.control,
-                    Control::List(_) | Control::Paths | Control::Document
+                    editor.spec.kind,
+                    ValueKind::List(_) | ValueKind::Paths | ValueKind::Document
                 ) =>
             {
                 Scope::Lines

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::app::{App, Pane, Sort};
+use super::app::{App, Sort, Tab};
 use crate::model::event::Event;
 use crate::model::session::{Level, Lifecycle, Session, Subagent};
 use crate::model::settings::{SPECS, Spec};
@@ -143,40 +143,40 @@ impl App {
         sessions
     }
 
-    pub fn row_keys(&self, pane: Pane) -> Vec<String> {
-        match pane {
-            Pane::Sessions => self.session_rows().iter().map(SessionRow::key).collect(),
-            Pane::Events => self
+    pub fn row_keys(&self, tab: Tab) -> Vec<String> {
+        match tab {
+            Tab::Sessions => self.session_rows().iter().map(SessionRow::key).collect(),
+            Tab::Events => self
                 .event_rows()
                 .iter()
                 .map(|event| format!("{}{}", event.at.millis(), event.message))
                 .collect(),
-            Pane::Handoffs => {
+            Tab::Handoffs => {
                 self.handoff_rows().iter().map(|session| session.session_id.clone()).collect()
             }
-            Pane::Config => SPECS.iter().map(|spec| spec.key.to_owned()).collect(),
+            Tab::Config => SPECS.iter().map(|spec| spec.key.to_owned()).collect(),
         }
     }
 
     pub fn selected_row(&self) -> Option<SessionRow<'_>> {
-        self.session_rows().into_iter().nth(self.selections[Pane::Sessions as usize].index)
+        self.session_rows().into_iter().nth(self.selections[Tab::Sessions as usize].index)
     }
 
     pub fn selected_event(&self) -> Option<&Event> {
-        self.event_rows().get(self.selections[Pane::Events as usize].index).copied()
+        self.event_rows().get(self.selections[Tab::Events as usize].index).copied()
     }
 
     pub fn selected_setting(&self) -> &'static Spec {
-        &SPECS[self.selections[Pane::Config as usize].index.min(SPECS.len() - 1)]
+        &SPECS[self.selections[Tab::Config as usize].index.min(SPECS.len() - 1)]
     }
 
     /// The session that the present pane's selection is about.
     pub fn selected_session(&self) -> Option<&Session> {
-        match self.pane {
-            Pane::Sessions => self.selected_row().map(|row| row.session),
-            Pane::Events => self.session(self.selected_event()?.session_id.as_deref()?),
-            Pane::Handoffs => self.handoff_rows().get(self.selection().index).copied(),
-            Pane::Config => None,
+        match self.tab {
+            Tab::Sessions => self.selected_row().map(|row| row.session),
+            Tab::Events => self.session(self.selected_event()?.session_id.as_deref()?),
+            Tab::Handoffs => self.handoff_rows().get(self.selection().index).copied(),
+            Tab::Config => None,
         }
     }
 }

@@ -9,11 +9,11 @@ use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
 use self::driver::{Driver, SIZES, held, minutes, status};
-use super::app::Mode;
+use super::app::Connection;
 use super::keys::{self, BINDINGS};
 use super::message::{Daemon, Effect, Message, Page, StatusFile, Task};
 use super::view;
-use crate::model::request::{Deed, Entry, EntryKind, Request};
+use crate::model::request::{Control, Entry, EntryKind, Request};
 use crate::model::status::Status;
 
 fn scenes() -> Vec<(&'static str, Driver)> {
@@ -194,8 +194,8 @@ fn only_y_sends_and_only_what_was_shown() {
         panic!("{:?}", driver.tasks())
     };
     assert_eq!(
-        (&order.deed, order.text.as_deref()),
-        (&Deed::Handoff, Some("[agent-watchdog] This context is 78% full. Save a handoff."))
+        (&order.control, order.text.as_deref()),
+        (&Control::Handoff, Some("[agent-watchdog] This context is 78% full. Save a handoff."))
     );
 }
 
@@ -258,7 +258,12 @@ fn an_action_that_cannot_work_says_why() {
     }));
     assert!(driver.press("h").shows("the daemon has no control socket"));
     assert_eq!(driver.press("\n").tasks(), [&Task::Focus("cccc3333".into())]);
-    assert!(driver.send(Message::Mode(Mode::Replay)).press("\n").shows("every control is off"));
+    assert!(
+        driver
+            .send(Message::Connection(Connection::Replay))
+            .press("\n")
+            .shows("every control is off")
+    );
 }
 
 #[test]
@@ -304,7 +309,7 @@ fn a_setting_is_saved_only_when_valid_and_a_cleared_one_is_removed() {
 #[test]
 fn no_key_is_bound_twice_in_a_scope_or_hides_a_global_one() {
     for (nth, binding) in BINDINGS.iter().enumerate() {
-        let is_pane = matches!(
+        let is_tab = matches!(
             binding.scope,
             keys::Scope::Sessions
                 | keys::Scope::Events
@@ -312,7 +317,7 @@ fn no_key_is_bound_twice_in_a_scope_or_hides_a_global_one() {
                 | keys::Scope::Config
         );
         let rivals = BINDINGS[nth + 1..].iter().filter(|other| {
-            other.scope == binding.scope || (is_pane && other.scope == keys::Scope::Global)
+            other.scope == binding.scope || (is_tab && other.scope == keys::Scope::Global)
         });
         let clash = rivals
             .flat_map(|other| other.keys.split(' '))

@@ -2,8 +2,8 @@
 
 use super::record::{Message, Record, Usage};
 use super::summary::Reader;
-use crate::agents::ledger::{Charge, Ledger};
-use crate::agents::trail::digest;
+use crate::agents::shared::pricing::ledger::{Charge, Ledger};
+use crate::agents::shared::transcript::conversation::digest;
 use crate::model::time::Timestamp;
 use crate::system::json::Lazy;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::agents::ledger::Tokens;
+use crate::agents::shared::pricing::ledger::Tokens;
 use crate::model::time::Timestamp;
 
 const SHORT: Duration = Duration::from_mins(5);
@@ -57,7 +57,7 @@ impl Cache {
     }
 
     /// No earlier line could change the tier.
-    pub fn is_settled(&self) -> bool {
+    pub fn has_enough(&self) -> bool {
         self.lifetime.is_some() || !self.in_use
     }
 }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::summary::{Reader, Summary, Turn};
-use crate::agents::subagents::{Child, Family};
-use crate::agents::trail::digest;
-use crate::agents::{Look, ledger};
+use crate::agents::ScanContext;
+use crate::agents::shared::discovery::subagents::{Child, Family};
+use crate::agents::shared::pricing::ledger;
+use crate::agents::shared::transcript::conversation::digest;
 use crate::model::observed::Observed;
 use crate::model::session::{Subagent, SubagentState};
 use crate::model::text;
@@ -67,49 +68,54 @@ pub fn folder(transcript: &Path) -> PathBuf {
 }
 
 impl Children {
-    pub fn attach(&mut self, observed: &mut Observed, parent: Parent<'_>, look: &mut Look<'_>) {
+    pub fn attach(
+        &mut self,
+        observed: &mut Observed,
+        parent: Parent<'_>,
+        scan: &mut ScanContext<'_>,
+    ) {
         let folder = folder(&parent.follower.path);
         let Ok(stamp) = Stamp::of(&folder) else { return *self = Self::default() };
-        let relisted = self.listed.replace(stamp) != Some(stamp) || look.thorough;
+        let relisted = self.listed.replace(stamp) != Some(stamp) || scan.thorough;
         let awake = || self.by_id.values().filter(|child| !child.dormant);
         let nested = awake().any(|child| child.follower.path.parent() != Some(&folder));
         let lost_one = (relisted || nested) && self.list(&folder);
         // Replies replayed from the parent are told by its ledger, which must be complete first.
-        if look.totals && !parent.follower.is_whole() {
+        if scan.totals && !parent.follower.is_whole() {
             return self.family = None;
         }
         let reader = Reader {
             session_id: &observed.session.session_id,
-            parent: Some(&parent.follower.summary().trail.ledger),
+            parent: Some(&parent.follower.summary().conversation.ledger),
         };
         let stirred = relisted || parent.changed;
         let mut changed = relisted || lost_one;
         for child in self.by_id.values_mut().filter(|child| stirred || !child.dormant) {
-            changed |= child.refresh(reader, parent.alive, look);
+            changed |= child.refresh(reader, parent.alive, scan);
         }
-        if look.totals {
+        if scan.totals {
             let calls = self.own_calls.get_or_insert_with(|| {
                 Follower::new(folder.join("model-calls/calls.jsonl.record"))
             });
             if stirred || calls.stamp.is_some() {
-                look.follow(calls, reader.session_id, reader);
+                scan.follow(calls, reader.session_id, reader);
             }
             if let Some(usage) = &mut observed.session.usage {
-                usage.add(&calls.summary().trail.ledger.usage(look.settings, look.now));
+                usage.add(&calls.summary().conversation.ledger.usage(scan.settings, scan.now));
             }
         }
         let basis = Basis {
             parent_alive: parent.alive,
-            totals: look.totals,
-            minute: ledger::minute_of(look.now),
+            totals: scan.totals,
+            minute: ledger::minute_of(scan.now),
         };
         let known = self.family.take().filter(|(known, _)| *known == basis && !changed);
-        let family = known.map_or_else(|| self.describe_all(basis, look), |(_, family)| family);
+        let family = known.map_or_else(|| self.describe_all(basis, scan), |(_, family)| family);
         family.attach(observed);
         self.family = Some((basis, family));
     }
 
-    fn describe_all(&self, basis: Basis, look: &Look<'_>) -> Family {
+    fn describe_all(&self, basis: Basis, scan: &ScanContext<'_>) -> Family {
         let spawners: HashMap<u64, &String> = self
             .by_id
             .iter()
@@ -120,7 +126,7 @@ impl Children {
         let mut children: Vec<Child> = self
             .by_id
             .iter()
-            .map(|(id, child)| child.describe(id, &spawners, basis, look))
+            .map(|(id, child)| child.describe(id, &spawners, basis, scan))
             .collect();
         children.sort_by(|a, b| {
             (&a.subagent.task, &a.subagent.id).cmp(&(&b.subagent.task, &b.subagent.id))
@@ -161,7 +167,12 @@ impl Children {
 
 impl Tracked {
     /// Returns whether its row may have changed.
-    fn refresh(&mut self, reader: Reader<'_>, parent_alive: bool, look: &mut Look<'_>) -> bool {
+    fn refresh(
+        &mut self,
+        reader: Reader<'_>,
+        parent_alive: bool,
+        scan: &mut ScanContext<'_>,
+    ) -> bool {
         let mut changed = false;
         let meta = self.meta.refresh(&self.follower.path.with_extension("meta.json"), |path| {
             changed = true;
@@ -169,14 +180,14 @@ impl Tracked {
         });
         let marked_over =
             meta.is_some_and(|meta| meta.finished.or(meta.stopped_by_user) == Some(true));
-        if look.totals || !marked_over {
-            changed |= look.follow(&mut self.follower, reader.session_id, reader);
+        if scan.totals || !marked_over {
+            changed |= scan.follow(&mut self.follower, reader.session_id, reader);
         }
         self.dormant = self.state(parent_alive) != SubagentState::Running
             && self.follower.is_whole()
             && self.follower.fault().is_none();
         if !self.dormant {
-            look.watch_folder_of(&self.follower.path);
+            scan.watch_folder_of(&self.follower.path);
         }
         changed
     }
@@ -187,7 +198,7 @@ impl Tracked {
         id: &str,
         spawners: &HashMap<u64, &String>,
         basis: Basis,
-        look: &Look<'_>,
+        scan: &ScanContext<'_>,
     ) -> Child {
         let (meta, summary) = (self.meta.value.as_ref(), self.follower.summary());
         let words = |pick: fn(&Meta) -> &Option<String>| {
@@ -202,7 +213,7 @@ impl Tracked {
             task: words(|meta| &meta.description),
             state,
             current_tool: summary
-                .trail
+                .conversation
                 .current_tool()
                 .filter(|_| state == SubagentState::Running)
                 .map(str::to_owned),
@@ -213,9 +224,9 @@ impl Tracked {
             effort: reply.and_then(|reply| reply.effort.clone()),
             requested_effort: words(|meta| &meta.effort),
             context_tokens: summary.tokens(),
-            last_activity_at: summary.trail.last_activity,
+            last_activity_at: summary.conversation.last_activity,
             usage: (basis.totals && self.follower.is_whole())
-                .then(|| summary.trail.ledger.usage(look.settings, look.now)),
+                .then(|| summary.conversation.ledger.usage(scan.settings, scan.now)),
             subagents: Vec::new(),
         };
         let parent =

@@ -1,9 +1,10 @@
-//! A session's figures from its transcript, with a look at the file's head where a tail cannot tell.
+//! A session's figures from its transcript, with a scan at the file's head where a tail cannot tell.
 
 use super::preferences::Preferences;
 use super::summary::{Reader, Summary};
 use super::{cache, slug, window};
-use crate::agents::{Look, ledger};
+use crate::agents::ScanContext;
+use crate::agents::shared::pricing::ledger;
 use crate::model::session::Session;
 use crate::system::files;
 use crate::system::follow::{self, Follower};
@@ -13,7 +14,7 @@ pub fn measure(
     session: &mut Session,
     follower: &Follower<Summary>,
     preferences: &Preferences,
-    look: &Look<'_>,
+    scan: &ScanContext<'_>,
 ) {
     let summary = follower.summary();
     session.context_tokens = summary.tokens();
@@ -28,7 +29,7 @@ pub fn measure(
         peak: summary.peak,
         overhead,
     };
-    window::resolve(&evidence, look.settings).apply(session);
+    window::resolve(&evidence, scan.settings).apply(session);
     if let Some((lifetime, expires_at)) = summary.cache.countdown() {
         (session.cache_ttl_ms, session.cache_expires_at) =
             (Some(lifetime.as_millis() as u64), Some(expires_at));
@@ -36,7 +37,7 @@ pub fn measure(
             &reply.model,
             reply.tokens,
             lifetime == cache::LONG,
-            look.settings,
+            scan.settings,
         );
     }
 }

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::children::{Children, Parent};
-use super::claims::{self, Claim, Claims};
+use super::ownership::{self, Claim, Claims};
 use super::preferences::{self, Preferences};
 use super::registry::Registry;
 use super::summary::{Reader, Summary, Turn};
 use super::{figures, lifecycle, slug, tap};
-use crate::agents::carry::point_at;
-use crate::agents::scan::{self, Scan};
-use crate::agents::{Finder, Look, OPEN_TWICE, State, carry_over};
+use crate::agents::shared::discovery::cache::point_at;
+use crate::agents::shared::discovery::recent::{self, RecentFiles};
+use crate::agents::{Finder, OPEN_TWICE, ScanContext, State, carry_over};
 use crate::model::observed::{Abilities, Channel, Facts, HookRecord, Observed, Process, ProcessId};
 use crate::model::session::{Lifecycle, Provider, Session, Source};
 use crate::system::files::{self, Cached, MIB, Stamp};
@@ -22,7 +22,7 @@ use crate::system::process::{self, Launch};
 #[derive(Default)]
 pub struct ClaudeFinder {
     registry: Registry,
-    scan: Scan,
+    listing: RecentFiles,
     settings_files: preferences::Files,
     launches: HashMap<ProcessId, Launch>,
     /// By session id.
@@ -43,11 +43,11 @@ impl Finder for ClaudeFinder {
         &mut self,
         roots: &[PathBuf],
         records: &[HookRecord],
-        look: &mut Look<'_>,
+        scan: &mut ScanContext<'_>,
     ) -> Vec<Observed> {
-        let entries = self.registry.entries(roots, look);
-        let mut claims = claims::gather(&entries, records);
-        self.find_transcripts(&mut claims, roots, look);
+        let entries = self.registry.entries(roots, scan);
+        let mut claims = ownership::gather(&entries, records);
+        self.find_transcripts(&mut claims, roots, scan);
 
         let mut last = std::mem::take(&mut self.tracked);
         for (id, claim) in &mut claims {
@@ -56,7 +56,7 @@ impl Finder for ClaudeFinder {
             point_at(&mut tracked.follower, claim.transcript.as_ref());
             if let Some(follower) = &mut tracked.follower {
                 tracked.changed =
-                    look.follow(follower, id, Reader { session_id: id, parent: None });
+                    scan.follow(follower, id, Reader { session_id: id, parent: None });
             }
         }
         let followers: HashMap<&PathBuf, &Summary> = self
@@ -65,11 +65,11 @@ impl Finder for ClaudeFinder {
             .flat_map(|tracked| &tracked.follower)
             .map(|follower| (&follower.path, follower.summary()))
             .collect();
-        claims::settle(&mut claims, |claim| followers.get(claim.transcript.as_ref()?).copied());
+        ownership::settle(&mut claims, |claim| followers.get(claim.transcript.as_ref()?).copied());
 
         self.learn_launches(&claims);
-        self.settings_files.begin_look();
-        claims.iter().filter_map(|(id, claim)| self.observe(id, claim, look)).collect()
+        self.settings_files.begin_scan();
+        claims.iter().filter_map(|(id, claim)| self.observe(id, claim, scan)).collect()
     }
 }
 
@@ -79,18 +79,18 @@ impl ClaudeFinder {
         &mut self,
         claims: &mut Claims<'_>,
         roots: &[PathBuf],
-        look: &mut Look<'_>,
+        scan: &mut ScanContext<'_>,
     ) {
-        for path in self.scan.recent(roots.iter().map(|root| root.join("projects")), 1, look) {
+        for path in self.listing.recent(roots.iter().map(|root| root.join("projects")), 1, scan) {
             let id = files::name_of(&path).trim_end_matches(".jsonl");
             // Older versions keep subagents' files beside their sessions'.
             if id.is_empty()
                 || id.starts_with("agent-")
-                || !(look.settings.scan_transcripts || claims.contains_key(id))
+                || !(scan.settings.scan_transcripts || claims.contains_key(id))
             {
                 continue;
             }
-            scan::keep_newer(&mut claims.entry(id.to_owned()).or_default().transcript, path);
+            recent::keep_newer(&mut claims.entry(id.to_owned()).or_default().transcript, path);
         }
         claims.retain(|id, claim| {
             let live = !claim.processes().is_empty();
@@ -100,14 +100,14 @@ impl ClaudeFinder {
                     .tracked
                     .get(id)
                     .and_then(|tracked| Some(tracked.follower.as_ref()?.path.clone()));
-                let search = live && (look.thorough || !self.tracked.contains_key(id));
+                let search = live && (scan.thorough || !self.tracked.contains_key(id));
                 let anywhere = self
-                    .scan
+                    .listing
                     .folders()
                     .filter(|_| search)
                     .map(|folder| folder.join(format!("{id}.jsonl")));
                 let usable = |path: &PathBuf| {
-                    Stamp::of(path).is_ok_and(|stamp| live || !look.is_stale(stamp.modified))
+                    Stamp::of(path).is_ok_and(|stamp| live || !scan.is_stale(stamp.modified))
                 };
                 claim.transcript =
                     recorded.into_iter().chain(followed).chain(anywhere).find(usable);
@@ -116,12 +116,12 @@ impl ClaudeFinder {
                 // Its file will appear with the first prompt, perhaps in a folder that is yet to be made.
                 let projects = entry.root.join("projects");
                 let own = entry.cwd.as_deref().map(|cwd| projects.join(slug(cwd)));
-                look.findings
+                scan.report
                     .folders
                     .extend(own.into_iter().chain([projects]).find(|folder| folder.is_dir()));
             }
             if !live && claim.transcript.is_none() {
-                look.findings.skipped.insert(format!(
+                scan.report.skipped.insert(format!(
                     "claude {id}: no live process and no transcript newer than stale-after"
                 ));
             }
@@ -143,7 +143,12 @@ impl ClaudeFinder {
             .extend(new.into_iter().map(|id| (id, launches.remove(&id.pid).unwrap_or_default())));
     }
 
-    fn observe(&mut self, id: &str, claim: &Claim<'_>, look: &mut Look<'_>) -> Option<Observed> {
+    fn observe(
+        &mut self,
+        id: &str,
+        claim: &Claim<'_>,
+        scan: &mut ScanContext<'_>,
+    ) -> Option<Observed> {
         let tracked = self.tracked.get_mut(id)?;
         let nothing_yet = Summary::default();
         let summary = tracked.follower.as_ref().map_or(&nothing_yet, Follower::summary);
@@ -153,11 +158,11 @@ impl ClaudeFinder {
         tracked.held_by = process.map(|process| process.id).or(tracked.held_by);
         if process.is_none()
             && claim.record.is_none()
-            && summary.trail.last_activity.is_none()
+            && summary.conversation.last_activity.is_none()
             && summary.cleared_at.is_none()
             && whole
         {
-            look.findings.skipped.insert(format!(
+            scan.report.skipped.insert(format!(
                 "claude {id}: no live process, and its transcript holds no conversation"
             ));
             return None;
@@ -208,7 +213,7 @@ impl ClaudeFinder {
         let facts = Facts {
             transcript: claim.transcript.clone(),
             process,
-            doubt: doubt(claim, &processes, summary),
+            identity_doubt: doubt(claim, &processes, summary),
             recorded_place: claim.live_record().map(|record| record.place.clone()),
             root,
             scratchpad: project.map(|project| {
@@ -221,16 +226,16 @@ impl ClaudeFinder {
             ..Facts::default()
         };
         let mut observed = Observed { session, facts };
-        summary.trail.describe(&mut observed, whole, look);
-        state(claim, summary, look).apply(&mut observed.session);
+        summary.conversation.describe(&mut observed, whole, scan);
+        state(claim, summary, scan).apply(&mut observed.session);
         observed.facts.in_user_menu =
             observed.session.lifecycle_detail.as_deref() == Some(lifecycle::MENU);
         observed.facts.announced = claim.live_record().is_some_and(|record| {
             Some(record.updated_at)
-                >= summary.trail.last_activity.min(observed.session.lifecycle_since)
+                >= summary.conversation.last_activity.min(observed.session.lifecycle_since)
                 && lifecycle::open_dialog(record, summary).is_some()
         });
-        tracked.add_figures(&mut observed, &preferences, look);
+        tracked.add_figures(&mut observed, &preferences, scan);
         Some(observed)
     }
 }
@@ -240,11 +245,11 @@ impl Tracked {
         &mut self,
         observed: &mut Observed,
         preferences: &Preferences,
-        look: &mut Look<'_>,
+        scan: &mut ScanContext<'_>,
     ) {
         let Observed { session, facts } = &mut *observed;
         let Some(follower) = &self.follower else { return };
-        figures::measure(session, follower, preferences, look);
+        figures::measure(session, follower, preferences, scan);
         if let Some(path) = facts
             .root
             .as_ref()
@@ -252,21 +257,21 @@ impl Tracked {
             .map(|root| tap::reading_path(root, &session.session_id))
             && let Some(reading) = self.tap.refresh(&path, |path| files::read_json(path, MIB))
         {
-            reading.correct(session, follower.summary().trail.last_activity);
-            look.watch_folder_of(&path);
+            reading.correct(session, follower.summary().conversation.last_activity);
+            scan.watch_folder_of(&path);
         }
         let alive = !session.is_ended()
             && (facts.process.is_some() || session.lifecycle == Lifecycle::Running);
         if !session.is_ended() {
-            look.watch_folder_of(&follower.path);
+            scan.watch_folder_of(&follower.path);
         }
-        self.children.attach(observed, Parent { follower, changed: self.changed, alive }, look);
+        self.children.attach(observed, Parent { follower, changed: self.changed, alive }, scan);
     }
 }
 
 const TEMPORARY: &str = if cfg!(target_os = "macos") { "/private/tmp" } else { "/tmp" };
 
-fn state(claim: &Claim<'_>, summary: &Summary, look: &Look<'_>) -> State {
+fn state(claim: &Claim<'_>, summary: &Summary, scan: &ScanContext<'_>) -> State {
     let ended = |why: &str| State::new(Lifecycle::Ended, Some(why), None);
     match claim.processes().first() {
         Some(process) if process.suspended => State::suspended(),
@@ -279,8 +284,8 @@ fn state(claim: &Claim<'_>, summary: &Summary, look: &Look<'_>) -> State {
         }
         None => match claim.record.filter(|(record, _)| record.pid.is_none()) {
             Some((record, _)) => lifecycle::of_live(None, Some(record), summary)
-                .unvouched(summary.trail.last_activity, look.now),
-            None => lifecycle::of_unclaimed(summary, look.now),
+                .unvouched(summary.conversation.last_activity, scan.now),
+            None => lifecycle::of_unclaimed(summary, scan.now),
         },
     }
 }

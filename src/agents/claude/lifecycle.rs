@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::registry::{Activity, Entry};
+use super::registry::{Entry, Phase};
 use super::summary::{Summary, Turn};
 use crate::agents::State;
 use crate::model::observed::HookRecord;
@@ -17,13 +17,13 @@ const SLACK: Duration = Duration::from_secs(2);
 /// For a session whose process is alive.
 pub fn of_live(entry: Option<&Entry>, record: Option<&HookRecord>, summary: &Summary) -> State {
     let written = of_transcript(summary);
-    let last_line = summary.trail.last_activity;
+    let last_line = summary.conversation.last_activity;
     let from_registry =
         entry.and_then(|entry| Some((entry.activity.as_ref()?, entry.activity_since)));
     let record = record.filter(|record| Some(record.updated_at) >= last_line);
     if let Some(record) = record.filter(|record| {
         from_registry.is_none_or(|(activity, since)| {
-            !matches!(activity, Activity::Waiting(_)) && Some(record.updated_at) > since
+            !matches!(activity, Phase::Waiting(_)) && Some(record.updated_at) > since
         })
     }) && let Some(dialog) = open_dialog(record, summary)
     {
@@ -33,11 +33,11 @@ pub fn of_live(entry: Option<&Entry>, record: Option<&HookRecord>, summary: &Sum
         return without_registry(record, summary, written);
     };
     match activity {
-        Activity::Waiting(what) => State::new(Lifecycle::NeedsInput, what.as_deref(), since),
-        Activity::Other(word) => State::new(Lifecycle::Unknown, Some(word), since),
-        Activity::Busy if written.lifecycle == Lifecycle::Running => State { since, ..written },
-        Activity::Busy => State::new(Lifecycle::Running, None, since),
-        Activity::Idle | Activity::Shell => match summary.turn {
+        Phase::Waiting(what) => State::new(Lifecycle::NeedsInput, what.as_deref(), since),
+        Phase::Other(word) => State::new(Lifecycle::Unknown, Some(word), since),
+        Phase::Busy if written.lifecycle == Lifecycle::Running => State { since, ..written },
+        Phase::Busy => State::new(Lifecycle::Running, None, since),
+        Phase::Idle | Phase::Shell => match summary.turn {
             // A resumed session does not fail again for an error in its past.
             Turn::Failed(_) if summary.closed => State::new(Lifecycle::Idle, None, since),
             Turn::Failed(_) => written,
@@ -50,7 +50,7 @@ pub fn of_live(entry: Option<&Entry>, record: Option<&HookRecord>, summary: &Sum
             ),
             _ => State::new(
                 Lifecycle::Idle,
-                Some("background shell").filter(|_| *activity == Activity::Shell),
+                Some("background shell").filter(|_| *activity == Phase::Shell),
                 since.or(written.since),
             ),
         },
@@ -76,13 +76,14 @@ fn without_registry(record: Option<&HookRecord>, summary: &Summary, written: Sta
 
 /// For a session with no known process.
 pub fn of_unclaimed(summary: &Summary, now: Timestamp) -> State {
-    unsure_of_tools(of_transcript(summary), summary).unvouched(summary.trail.last_activity, now)
+    unsure_of_tools(of_transcript(summary), summary)
+        .unvouched(summary.conversation.last_activity, now)
 }
 
 fn of_transcript(summary: &Summary) -> State {
     let (lifecycle, detail) = match &summary.turn {
         Turn::None => (Lifecycle::Unknown, None),
-        Turn::Open => (Lifecycle::Running, summary.trail.current_tool()),
+        Turn::Open => (Lifecycle::Running, summary.conversation.current_tool()),
         Turn::Finished if summary.background_agents > 0 => (Lifecycle::Running, Some("subagents")),
         Turn::Finished => (Lifecycle::Idle, None),
         Turn::Interrupted => (Lifecycle::Idle, Some("interrupted")),
@@ -93,7 +94,7 @@ fn of_transcript(summary: &Summary) -> State {
 
 /// In the file, a tool that runs and one that waits for approval look the same.
 fn unsure_of_tools(state: State, summary: &Summary) -> State {
-    match summary.trail.current_tool() {
+    match summary.conversation.current_tool() {
         Some(tool) => {
             State { detail: Some(format!("unsure: {tool} is running or awaits approval")), ..state }
         }

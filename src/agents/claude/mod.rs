@@ -3,13 +3,13 @@
 mod billing;
 mod cache;
 mod children;
-mod claims;
 pub mod demo;
 mod entries;
 mod figures;
 mod finder;
 mod install;
 mod lifecycle;
+mod ownership;
 mod preferences;
 mod record;
 mod registry;
@@ -26,7 +26,7 @@ use serde_json::json;
 
 use super::{Agent, Finder, Integration};
 use crate::model::observed::Observed;
-use crate::model::request::{Entry, Errand};
+use crate::model::request::{Entry, Payload};
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
 use crate::model::settings::Settings;
@@ -107,15 +107,16 @@ impl Agent for Claude {
         "Claude Code's inbox"
     }
 
-    fn use_channel(&self, inbox: &Path, _: &str, errand: &Errand) -> Result<(), Failure> {
-        let text = errand
+    fn use_channel(&self, inbox: &Path, _: &str, payload: &Payload) -> Result<(), Failure> {
+        let text = payload
             .text()
             .ok_or_else(|| Failure::NotStarted("its inbox carries only messages".into()))?;
         let stream = socket::connect(inbox, Duration::from_secs(3))
             .map_err(|error| Failure::NotStarted(format!("its inbox cannot be opened: {error}")))?;
         let message = json!({"type": "user", "message": {"role": "user", "content": text}});
-        socket::send(&stream, &message)
-            .map_err(|error| Failure::Cut(format!("writing to its inbox failed: {error}")))
+        socket::send(&stream, &message).map_err(|error| {
+            Failure::OutcomeUnknown(format!("writing to its inbox failed: {error}"))
+        })
     }
 }
 

@@ -5,8 +5,8 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::agents::carry::SharedFiles;
-use crate::agents::catalog;
+use crate::agents::shared::discovery::cache::SharedFiles;
+use crate::agents::shared::pricing::catalog;
 use crate::system::files::{self, MIB};
 use crate::system::process::Launch;
 

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::agents::ledger::Tokens;
+use crate::agents::shared::pricing::ledger::Tokens;
 use crate::system::json::Lazy;
 
 #[derive(Default, Deserialize)]

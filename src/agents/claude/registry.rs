@@ -8,7 +8,7 @@ use std::time::Duration;
 use chrono::NaiveDateTime;
 use serde::Deserialize;
 
-use crate::agents::{Look, carry_over};
+use crate::agents::{ScanContext, carry_over};
 use crate::model::observed::Process;
 use crate::model::status::ProblemKind;
 use crate::model::text;
@@ -25,7 +25,7 @@ pub struct Entry {
     pub cwd: Option<String>,
     /// A name that the user or the model chose, as opposed to one derived from the folder.
     pub name: Option<String>,
-    pub activity: Option<Activity>,
+    pub activity: Option<Phase>,
     pub activity_since: Option<Timestamp>,
     pub updated_at: Option<Timestamp>,
     pub inbox: Option<PathBuf>,
@@ -39,7 +39,7 @@ pub struct Entry {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Activity {
+pub enum Phase {
     Idle,
     /// At the prompt, with a shell running in the background.
     Shell,
@@ -74,7 +74,7 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn entries(&mut self, roots: &[PathBuf], look: &mut Look<'_>) -> Vec<Entry> {
+    pub fn entries(&mut self, roots: &[PathBuf], scan: &mut ScanContext<'_>) -> Vec<Entry> {
         let mut last = std::mem::take(&mut self.files);
         let mut entries = Vec::new();
         for root in roots {
@@ -104,7 +104,7 @@ impl Registry {
                         "Claude Code's registry file {} cannot be read: {error}",
                         path.display()
                     );
-                    look.problem(
+                    scan.problem(
                         ProblemKind::Registry,
                         message,
                         "delete it if that Claude Code is no longer running",
@@ -112,7 +112,7 @@ impl Registry {
                 }
             }
             if folder.is_dir() {
-                look.findings.folders.insert(folder);
+                scan.report.folders.insert(folder);
             }
         }
         entries
@@ -129,11 +129,11 @@ fn read(path: &Path, root: &Path) -> std::io::Result<Entry> {
         |field: Lazy<'_>| field.get::<f64>().map(|millis| Timestamp::from_millis(millis as i64));
     let words = |field: Lazy<'_>| field.string().map(|words| text::excerpt(&words, 200));
     let activity = words(raw.status).map(|status| match status.as_str() {
-        "idle" => Activity::Idle,
-        "shell" => Activity::Shell,
-        "busy" => Activity::Busy,
-        "waiting" => Activity::Waiting(words(raw.waiting_for)),
-        _ => Activity::Other(status),
+        "idle" => Phase::Idle,
+        "shell" => Phase::Shell,
+        "busy" => Phase::Busy,
+        "waiting" => Phase::Waiting(words(raw.waiting_for)),
+        _ => Phase::Other(status),
     });
     Ok(Entry {
         root: root.to_owned(),

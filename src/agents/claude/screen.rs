@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use crate::agents::composer::{self, Ruled};
+use crate::agents::shared::input_box::{self, Ruled};
 use crate::model::screen::{InputBox, Screen};
 use crate::system::files::{self, MIB};
 
@@ -13,8 +13,8 @@ const DIALOG_SIGNS: [&str; 2] = ["esc to cancel", "do you want to proceed"];
 const OTHER_BOXES: [&str; 2] = ["\u{a0}describe a task", "\u{a0}Message @"];
 
 pub fn read(screen: &Screen) -> InputBox {
-    let Some(ruled) = composer::lowest_box(screen).filter(is_prompt) else {
-        return composer::without_box(screen, &DIALOG_SIGNS);
+    let Some(ruled) = input_box::lowest_box(screen).filter(is_prompt) else {
+        return input_box::without_box(screen, &DIALOG_SIGNS);
     };
     // Text that arrives during a permission prompt opens a box under it. The agent's own prose
     // cannot pass for this, since it is always set off from the box by a line in column 0.
@@ -60,7 +60,7 @@ pub fn keystroke_hazard(screen: &Screen, settings_files: &[&Path]) -> Option<&'s
         files::read_json::<Editor>(path, 32 * MIB)
             .is_ok_and(|file| file.editor_mode.as_deref() == Some("vim"))
     });
-    let inserting = composer::lowest_box(screen)
+    let inserting = input_box::lowest_box(screen)
         .is_some_and(|ruled| ruled.below.iter().any(|row| row.text.contains("-- INSERT --")));
     (uses_vim && !inserting).then_some("it is in vim's normal mode, where keystrokes are commands")
 }
@@ -95,7 +95,7 @@ mod tests {
             ),
             ("unrecognised", "killed shell-mode suspended transcript-view"),
         ];
-        composer::assert_samples("claude", &expected, read);
+        input_box::assert_samples("claude", &expected, read);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 
 use super::record::{Message, Record};
-use crate::agents::trail::digest;
+use crate::agents::shared::transcript::conversation::digest;
 use crate::model::PARK;
 use crate::system::json::Lazy;
 
@@ -137,7 +137,7 @@ fn object(text: &[u8]) -> Option<&[u8]> {
 mod tests {
     use super::*;
     use crate::agents::claude::summary::{Reader, Summary};
-    use crate::agents::properties::samples;
+    use crate::agents::shared::properties::samples;
     use crate::model::settings::Settings;
     use crate::model::time::Timestamp;
     use crate::system::files;
@@ -164,9 +164,9 @@ mod tests {
         for line in text.lines() {
             summary.feed(line.as_bytes(), true, Reader { session_id, parent: None }).unwrap();
         }
-        let Summary { trail, reply, peak, opening, turn, cache, .. } = summary;
-        let usage = trail.ledger.usage(&Settings::default(), Timestamp::default());
-        format!("{:?}", (usage, trail.turns, reply, peak, opening, turn, cache))
+        let Summary { conversation, reply, peak, opening, turn, cache, .. } = summary;
+        let usage = conversation.ledger.usage(&Settings::default(), Timestamp::default());
+        format!("{:?}", (usage, conversation.turns, reply, peak, opening, turn, cache))
     }
 
     #[test]

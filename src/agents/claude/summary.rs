@@ -6,9 +6,9 @@ use super::billing::{charge, reply_id};
 use super::cache::Cache;
 use super::record::{self, Attachment, Compaction, Message, Origin, Record, Usage};
 use super::skim;
-use crate::agents::ledger::{Charge, Ledger};
-pub use crate::agents::trail::Turn;
-use crate::agents::trail::{Trail, digest};
+use crate::agents::shared::pricing::ledger::{Charge, Ledger};
+pub use crate::agents::shared::transcript::conversation::Turn;
+use crate::agents::shared::transcript::conversation::{Conversation, digest};
 use crate::model::observed::Process;
 use crate::model::time::Timestamp;
 use crate::model::{MARKER, PARK, text};
@@ -25,7 +25,7 @@ pub struct Reader<'a> {
 
 #[derive(Debug, Default)]
 pub struct Summary {
-    pub trail: Trail,
+    pub conversation: Conversation,
     /// The first that was seen: a `cd` changes it in later records.
     pub cwd: Option<String>,
     pub version: Option<String>,
@@ -89,16 +89,16 @@ impl Summary {
 
     /// It was used and then closed while this process ran, which a resumed session was not.
     pub fn was_left_by(&self, process: &Process) -> bool {
-        self.closed && self.trail.last_activity > Some(process.started_at)
+        self.closed && self.conversation.last_activity > Some(process.started_at)
     }
 
     fn set_turn(&mut self, turn: Turn, at: Option<Timestamp>) {
         if turn != Turn::Open {
-            self.trail.turn_over();
+            self.conversation.turn_over();
         }
         if turn != self.turn || matches!(turn, Turn::Failed(_)) {
             if turn == Turn::Finished {
-                self.trail.turns.finished_at = at;
+                self.conversation.turns.finished_at = at;
             }
             (self.turn, self.turn_since) = (turn, at);
         }
@@ -122,22 +122,22 @@ impl Summary {
             let kind = kind
                 .map(|kind| format!(" ({})", text::excerpt(&kind.replace('_', " "), 40)))
                 .unwrap_or_default();
-            self.trail.active(at);
+            self.conversation.active(at);
             return self.set_turn(Turn::Failed(format!("API error{status}{kind}")), at);
         }
         if message.model.name() == "<synthetic>" {
             return;
         }
-        self.trail.active(at);
+        self.conversation.active(at);
         self.closed = false;
         if let Some(usage) = message.usage.as_ref().filter(|usage| usage.context() > 0) {
-            charge(&mut self.trail.ledger, record, message, usage, at, reader);
+            charge(&mut self.conversation.ledger, record, message, usage, at, reader);
             self.replied(record, message, usage, at);
         }
         let mut ends_turn = !matches!(message.stop_reason.name(), "" | "tool_use" | "pause_turn");
         let content = message.content.raw();
         if ends_turn && content.contains(PARK) {
-            self.trail.reply(at, &record::text_of(&record::blocks(message.content)));
+            self.conversation.reply(at, &record::text_of(&record::blocks(message.content)));
         }
         let spawns = |name: &str| matches!(name, "Agent" | "Task");
         if !far_back
@@ -150,7 +150,11 @@ impl Summary {
             {
                 ends_turn = false;
                 if !far_back {
-                    self.trail.call_started(call.id.name(), call.name.name(), call.input.raw());
+                    self.conversation.call_started(
+                        call.id.name(),
+                        call.name.name(),
+                        call.input.raw(),
+                    );
                 }
                 if reader.parent.is_some() && spawns(call.name.name()) {
                     self.spawn_calls.insert(digest(call.id.name()));
@@ -209,7 +213,7 @@ impl Summary {
             self.compacted = None;
         }
         self.peak = self.peak.max(context);
-        self.trail.context(at, context);
+        self.conversation.context(at, context);
     }
 
     fn user(&mut self, record: &Record<'_>, message: &Message<'_>) {
@@ -223,7 +227,7 @@ impl Summary {
         if record.is_compact_summary.is_true() || (record.is_meta.is_true() && origin.is_none()) {
             return;
         }
-        self.trail.active(at);
+        self.conversation.active(at);
         self.closed = false;
         if said.starts_with("[Request interrupted by user") {
             return self.set_turn(Turn::Interrupted, at);
@@ -231,7 +235,7 @@ impl Summary {
         let results: Vec<_> =
             blocks.iter().filter(|block| block.kind.name() == "tool_result").collect();
         for result in &results {
-            self.trail.call_ended(
+            self.conversation.call_ended(
                 at,
                 result.tool_use_id.name(),
                 result.content.raw(),
@@ -244,9 +248,9 @@ impl Summary {
                 || !record.prompt_source.is_present() && !said.trim_start().starts_with('<');
             match origin.as_deref() {
                 Some("task-notification") => {}
-                Some(kind) => self.trail.prompt(at, &said, kind == "human"),
+                Some(kind) => self.conversation.prompt(at, &said, kind == "human"),
                 None if said.starts_with("<bash-") => {}
-                None => self.trail.prompt(at, &said, typed()),
+                None => self.conversation.prompt(at, &said, typed()),
             }
             self.spoken += said.len() as u64 / 4;
             // A prompt begins a new turn even if Esc left the last one open.
@@ -285,9 +289,9 @@ impl Summary {
                     (Some(Compacted { estimate }), estimate.unwrap_or_default());
                 self.opening = None;
                 self.cache.void();
-                self.trail.compacted(at);
+                self.conversation.compacted(at);
                 if let Some(estimate) = estimate {
-                    self.trail.context(at, estimate);
+                    self.conversation.context(at, estimate);
                 }
             }
             // A recap is a request on the same cache, though it leaves no usage.
@@ -307,7 +311,7 @@ impl Summary {
                 let origin =
                     attachment.origin.get::<Origin>().map(|origin| origin.kind).unwrap_or_default();
                 if origin != "task-notification" {
-                    self.trail.prompt(
+                    self.conversation.prompt(
                         at,
                         &record::text_of(&record::blocks(attachment.prompt)),
                         origin == "human",
@@ -322,7 +326,7 @@ impl Summary {
                 if let Some((usage, model)) =
                     attachment.came.and_then(|came| came.usage).zip(self.selected_model.as_deref())
                 {
-                    self.trail.ledger.count(Charge {
+                    self.conversation.ledger.count(Charge {
                         id: None,
                         at,
                         model,
@@ -360,7 +364,7 @@ impl Fold for Summary {
                 record.message.as_ref().and_then(|message| Some((message, message.usage.as_ref()?)))
             {
                 charge(
-                    &mut self.trail.ledger,
+                    &mut self.conversation.ledger,
                     &record,
                     message,
                     usage,
@@ -393,7 +397,7 @@ impl Fold for Summary {
             ("queue-operation", _) if record.operation.name() == "enqueue" => {
                 let queued = record.content.text().unwrap_or_default();
                 if queued.contains(MARKER) && !queued.starts_with("<task-notification>") {
-                    self.trail.prompt(record.timestamp.time(), &queued, false);
+                    self.conversation.prompt(record.timestamp.time(), &queued, false);
                 }
             }
             ("ai-title", _) => self.ai_title = title(record.ai_title),
@@ -405,7 +409,7 @@ impl Fold for Summary {
     }
 
     /// The reply before the last proves that the whole of the last, and its request, were seen.
-    fn is_settled(&self) -> bool {
-        self.replies >= 2 && self.cache.is_settled()
+    fn has_enough(&self) -> bool {
+        self.replies >= 2 && self.cache.has_enough()
     }
 }

@@ -2,7 +2,8 @@
 
 use super::preferences::Preferences;
 use super::summary::Reply;
-use crate::agents::{Window, catalog};
+use crate::agents::Window;
+use crate::agents::shared::pricing::catalog;
 use crate::model::session::WindowSource;
 use crate::model::settings::Settings;
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::models::{self, Model};
 use super::rpc::{Connection, Fault};
 use super::server::{self, Page, Status};
-use crate::model::request::Errand;
+use crate::model::request::Payload;
 use crate::system::command::Failure;
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -21,14 +21,14 @@ struct Turn {
     status: String,
 }
 
-pub fn carry(socket: &Path, session_id: &str, errand: &Errand) -> Result<(), Failure> {
+pub fn carry(socket: &Path, session_id: &str, payload: &Payload) -> Result<(), Failure> {
     let mut connection = Connection::open(socket, PATIENCE).map_err(|fault| unsent(&fault))?;
-    let (method, params) = prepare(&mut connection, session_id, errand)?;
+    let (method, params) = prepare(&mut connection, session_id, payload)?;
     match connection.call::<IgnoredAny>(method, &params) {
         Ok(_) => Ok(()),
         Err(ref fault @ Fault::Refused(ref refusal)) if refusal.is_outright() => Err(unsent(fault)),
         Err(fault @ Fault::Refused(_)) => Err(Failure::Refused(fault.to_string())),
-        Err(fault) => Err(Failure::Cut(fault.to_string())),
+        Err(fault) => Err(Failure::OutcomeUnknown(fault.to_string())),
     }
 }
 
@@ -36,10 +36,10 @@ pub fn carry(socket: &Path, session_id: &str, errand: &Errand) -> Result<(), Fai
 fn prepare(
     connection: &mut Connection,
     session_id: &str,
-    errand: &Errand,
+    payload: &Payload,
 ) -> Result<(&'static str, Value), Failure> {
-    let id = match errand {
-        Errand::Interrupt { subagent: Some(child) } => child,
+    let id = match payload {
+        Payload::Interrupt { subagent: Some(child) } => child,
         _ => session_id,
     };
     let thread = server::read(connection, id).map_err(|fault| unsent(&fault))?;
@@ -49,21 +49,21 @@ fn prepare(
     if let Some(dialog) = thread.status.awaited() {
         return Err(unsent(&format!("it needs input ({dialog}); answer that first")));
     }
-    let input = json!([{"type": "text", "text": errand.text()}]);
-    match (errand, thread.status) {
+    let input = json!([{"type": "text", "text": payload.text()}]);
+    match (payload, thread.status) {
         (_, Status::NotLoaded) => Err(unsent(&"Codex's app server no longer runs this thread")),
-        (Errand::Interrupt { .. }, Status::Active { .. }) => {
+        (Payload::Interrupt { .. }, Status::Active { .. }) => {
             Ok(("turn/interrupt", json!({"threadId": id, "turnId": running_turn(connection, id)?})))
         }
-        (Errand::Interrupt { .. }, _) => Err(unsent(&"no turn is running")),
-        (Errand::Say { model: None, effort: None, .. }, Status::Active { .. }) => {
+        (Payload::Interrupt { .. }, _) => Err(unsent(&"no turn is running")),
+        (Payload::Say { model: None, effort: None, .. }, Status::Active { .. }) => {
             let turn = running_turn(connection, id)?;
             Ok(("turn/steer", json!({"threadId": id, "expectedTurnId": turn, "input": input})))
         }
-        (Errand::Say { .. }, Status::Active { .. }) => {
+        (Payload::Say { .. }, Status::Active { .. }) => {
             Err(unsent(&"a turn is running; interrupt it first"))
         }
-        (Errand::Say { model, effort, .. }, _) => {
+        (Payload::Say { model, effort, .. }, _) => {
             if model.is_some() || effort.is_some() {
                 let listed: Page<Model> = connection
                     .call("model/list", &json!({"includeHidden": true}))

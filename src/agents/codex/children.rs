@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::rollouts::{Rollout, Rollouts};
 use super::server::Thread;
+use super::server_poll::Poll;
 use super::summary::{Spawn, Turn};
-use super::survey::Survey;
-use crate::agents::Look;
-use crate::agents::subagents::{Child, Family};
+use crate::agents::ScanContext;
+use crate::agents::shared::discovery::subagents::{Child, Family};
 use crate::model::observed::Observed;
 use crate::model::session::{Subagent, SubagentState};
 use crate::model::time::Timestamp;
@@ -39,7 +39,7 @@ impl<'a> Families<'a> {
     }
 
     /// At any depth, each after its parent.
-    pub fn descendants(&self, session: &'a str, survey: &'a Survey) -> Vec<Member<'a>> {
+    pub fn descendants(&self, session: &'a str, poll: &'a Poll) -> Vec<Member<'a>> {
         let (mut members, mut seen) = (Vec::new(), BTreeSet::from([session]));
         let mut queue = vec![session];
         while let Some(parent) = queue.pop() {
@@ -49,8 +49,7 @@ impl<'a> Families<'a> {
             for id in named.chain(found).collect::<BTreeSet<_>>() {
                 if seen.insert(id) {
                     let spawn = spawns.and_then(|spawns| spawns.get(id));
-                    let (rollout, thread) =
-                        (self.rollouts.by_thread.get(id), survey.threads.get(id));
+                    let (rollout, thread) = (self.rollouts.by_thread.get(id), poll.threads.get(id));
                     members.push(Member { id, parent, spawn, rollout, thread });
                     queue.push(id);
                 }
@@ -62,18 +61,18 @@ impl<'a> Families<'a> {
 
 impl Member<'_> {
     /// `live_since` is when the process that runs the session began, if one does.
-    pub fn state(&self, live_since: Option<Timestamp>, survey: &Survey) -> SubagentState {
+    pub fn state(&self, live_since: Option<Timestamp>, poll: &Poll) -> SubagentState {
         let Some(summary) = self.rollout.map(Rollout::summary) else {
             return SubagentState::Unknown;
         };
         let active = self.thread.map(|thread| thread.status.is_active());
-        let last_activity = summary.trail.last_activity;
+        let last_activity = summary.conversation.last_activity;
         match summary.turn {
             Turn::Finished => SubagentState::Finished,
             Turn::Interrupted => SubagentState::Stopped,
             Turn::Failed(_) => SubagentState::Error,
             _ if active == Some(true) => SubagentState::Running,
-            _ if active == Some(false) && survey.taken.0 > last_activity => SubagentState::Unknown,
+            _ if active == Some(false) && poll.taken.0 > last_activity => SubagentState::Unknown,
             _ if live_since.is_some_and(|since| last_activity.is_none_or(|at| at >= since)) => {
                 SubagentState::Running
             }
@@ -86,10 +85,10 @@ impl Member<'_> {
     }
 
     pub fn last_activity(&self) -> Option<Timestamp> {
-        self.rollout?.summary().trail.last_activity
+        self.rollout?.summary().conversation.last_activity
     }
 
-    fn describe(&self, state: SubagentState, look: &Look<'_>) -> Subagent {
+    fn describe(&self, state: SubagentState, scan: &ScanContext<'_>) -> Subagent {
         let requested = self.spawn.map(|spawn| spawn.requested.clone()).unwrap_or_default();
         let known_to_parent = Subagent {
             id: self.id.to_owned(),
@@ -109,9 +108,9 @@ impl Member<'_> {
             model: summary.choice.model.clone(),
             effort: summary.choice.effort.clone(),
             context_tokens: summary.tokens(),
-            last_activity_at: summary.trail.last_activity,
-            usage: (look.totals && follower.is_whole())
-                .then(|| summary.trail.ledger.usage(look.settings, look.now)),
+            last_activity_at: summary.conversation.last_activity,
+            usage: (scan.totals && follower.is_whole())
+                .then(|| summary.conversation.ledger.usage(scan.settings, scan.now)),
             ..known_to_parent
         }
     }
@@ -121,11 +120,11 @@ pub fn attach(
     observed: &mut Observed,
     members: &[Member<'_>],
     state: impl Fn(&Member<'_>) -> SubagentState,
-    look: &Look<'_>,
+    scan: &ScanContext<'_>,
 ) {
     let child = |member: &Member<'_>| Child {
         parent: (member.parent != observed.session.session_id).then(|| member.parent.to_owned()),
-        subagent: member.describe(state(member), look),
+        subagent: member.describe(state(member), scan),
         transcript: member.rollout.map(|rollout| rollout.follower.path.clone()),
     };
     Family::new(members.iter().map(child).collect()).attach(observed);

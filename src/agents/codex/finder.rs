@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use super::children::{self, Families, Member};
 use super::lifecycle::Signs;
 use super::names::Names;
+use super::ownership::{Evidence, Owner};
 use super::rollouts::{Rollout, Rollouts};
 use super::screen::Title;
+use super::server_poll::Poller;
 use super::summary::{Summary, Turn};
-use super::survey::Surveyor;
-use super::ties::{Evidence, Tie};
 use super::{identity, locks, server, window};
-use crate::agents::{Finder, Look, State, carry_over};
+use crate::agents::{Finder, ScanContext, State, carry_over};
 use crate::model::observed::{Abilities, Channel, Facts, HookRecord, Observed, ProcessId};
 use crate::model::session::{Lifecycle, Provider, Session, Source, SubagentState};
 use crate::model::time::Timestamp;
@@ -32,15 +32,15 @@ pub struct CodexFinder {
 struct Home {
     root: PathBuf,
     rollouts: Rollouts,
-    surveyor: Surveyor,
+    poller: Poller,
     names: Follower<Names>,
     shown_by: HashMap<String, ProcessId>,
 }
 
-/// One session's part of a look.
+/// One session's part of a scan.
 struct Subject<'a> {
     id: &'a str,
-    tie: Tie,
+    owner: Owner,
     rollout: Option<&'a Rollout>,
     record: Option<&'a HookRecord>,
     members: Vec<Member<'a>>,
@@ -51,15 +51,15 @@ impl Finder for CodexFinder {
         &mut self,
         roots: &[PathBuf],
         records: &[HookRecord],
-        look: &mut Look<'_>,
+        scan: &mut ScanContext<'_>,
     ) -> Vec<Observed> {
         let records = records.iter().map(|record| (record.session_id.as_str(), record)).collect();
-        let wanted_by_others = std::mem::take(&mut look.findings.wants_panes);
+        let wanted_by_others = std::mem::take(&mut scan.report.wants_panes);
         let mut last = std::mem::take(&mut self.homes);
         let mut sessions: BTreeMap<String, Observed> = BTreeMap::new();
         for root in roots.iter().filter(|root| root.is_dir()) {
             let home = carry_over(&mut last, &mut self.homes, root, || Home::new(root));
-            for observed in home.find(&records, look) {
+            for observed in home.find(&records, scan) {
                 let rank =
                     |of: &Observed| (of.facts.process.is_some(), of.session.last_activity_at);
                 let id = &observed.session.session_id;
@@ -69,11 +69,11 @@ impl Finder for CodexFinder {
             }
         }
         let due = self.wanted_titles_at.is_none_or(|at| at.elapsed() >= TITLE_POLL);
-        look.findings.wants_panes &= due;
-        if look.findings.wants_panes {
+        scan.report.wants_panes &= due;
+        if scan.report.wants_panes {
             self.wanted_titles_at = Some(Instant::now());
         }
-        look.findings.wants_panes |= wanted_by_others;
+        scan.report.wants_panes |= wanted_by_others;
         sessions.into_values().collect()
     }
 }
@@ -83,94 +83,99 @@ impl Home {
         Self {
             root: root.to_owned(),
             rollouts: Rollouts::default(),
-            surveyor: Surveyor::default(),
+            poller: Poller::default(),
             names: Follower::new(root.join("session_index.jsonl")),
             shown_by: HashMap::new(),
         }
     }
 
-    fn find(&mut self, records: &HashMap<&str, &HookRecord>, look: &mut Look<'_>) -> Vec<Observed> {
-        self.read(records, look);
-        let Self { surveyor, rollouts, shown_by, .. } = &*self;
-        let ties = Evidence { surveyor, rollouts, records, earlier: shown_by }.ties();
-        self.shown_by.retain(|id, _| ties.contains_key(id));
-        self.shown_by
-            .extend(ties.iter().filter_map(|(id, tie)| Some((id.clone(), tie.process()?.id))));
-        if !ties.is_empty() {
+    fn find(
+        &mut self,
+        records: &HashMap<&str, &HookRecord>,
+        scan: &mut ScanContext<'_>,
+    ) -> Vec<Observed> {
+        self.read(records, scan);
+        let Self { poller, rollouts, shown_by, .. } = &*self;
+        let owners = Evidence { poller, rollouts, records, earlier: shown_by }.owners();
+        self.shown_by.retain(|id, _| owners.contains_key(id));
+        self.shown_by.extend(
+            owners.iter().filter_map(|(id, owner)| Some((id.clone(), owner.process()?.id))),
+        );
+        if !owners.is_empty() {
             self.names.refresh(&mut { Budget::EVERYTHING }, ());
         }
 
-        let (families, survey) = (Families::new(&self.rollouts), self.surveyor.latest());
-        let subjects = ties.iter().map(|(id, tie)| Subject {
+        let (families, poll) = (Families::new(&self.rollouts), self.poller.latest());
+        let subjects = owners.iter().map(|(id, owner)| Subject {
             id,
-            tie: *tie,
+            owner: *owner,
             rollout: self.rollouts.by_thread.get(id),
             record: records.get(id.as_str()).copied(),
-            members: families.descendants(id, survey),
+            members: families.descendants(id, poll),
         });
         let mut sessions = Vec::new();
         for subject in subjects {
-            if self.is_listed(&subject, look) {
-                sessions.push(self.observe(&subject, look));
+            if self.is_listed(&subject, scan) {
+                sessions.push(self.observe(&subject, scan));
             }
         }
         sessions
     }
 
-    fn read(&mut self, records: &HashMap<&str, &HookRecord>, look: &mut Look<'_>) {
+    fn read(&mut self, records: &HashMap<&str, &HookRecord>, scan: &mut ScanContext<'_>) {
         // Before the locks are listed, so that no new rollout is seen without its lock.
-        self.rollouts.scan(&self.root, look);
-        self.surveyor.refresh(&self.root, look);
-        if !self.surveyor.locks.by_thread.is_empty() {
-            look.findings.folders.insert(locks::folder(&self.root));
+        self.rollouts.scan(&self.root, scan);
+        self.poller.refresh(&self.root, scan);
+        if !self.poller.locks.by_thread.is_empty() {
+            scan.report.folders.insert(locks::folder(&self.root));
         }
-        let survey = self.surveyor.latest();
-        let served = survey.threads.values().filter_map(|thread| thread.path.clone());
-        let held = survey.clients().iter().flat_map(|client| client.threads.values().flatten());
-        let recorded = records.values().filter(|record| !look.is_stale(record.updated_at));
+        let poll = self.poller.latest();
+        let served = poll.threads.values().filter_map(|thread| thread.path.clone());
+        let held = poll.clients().iter().flat_map(|client| client.threads.values().flatten());
+        let recorded = records.values().filter(|record| !scan.is_stale(record.updated_at));
         let recorded = recorded.filter_map(|record| record.transcript.as_ref());
         let recorded = recorded.filter(|path| path.starts_with(&self.root));
         // A session whose server has gone quiet may be older than `stale-after`, and still be open.
-        let remembered = self.shown_by.keys().filter(|_| survey.trouble().is_some());
+        let remembered = self.shown_by.keys().filter(|_| poll.trouble().is_some());
         let remembered = remembered.filter_map(|id| self.rollouts.by_thread.get(id));
         let remembered = remembered.map(|rollout| &rollout.follower.path);
         let open = held.chain(remembered).cloned().chain(served).chain(recorded.cloned()).collect();
-        let is_active = |id: &str| survey.threads.get(id).is_some_and(|own| own.status.is_active());
-        if self.rollouts.follow(open, is_active, look) {
-            self.surveyor.stir();
+        let is_active = |id: &str| poll.threads.get(id).is_some_and(|own| own.status.is_active());
+        if self.rollouts.follow(open, is_active, scan) {
+            self.poller.stir();
         }
     }
 
-    fn is_listed(&self, subject: &Subject<'_>, look: &Look<'_>) -> bool {
+    fn is_listed(&self, subject: &Subject<'_>, scan: &ScanContext<'_>) -> bool {
         let recent = subject.rollout.is_some_and(|rollout| self.rollouts.is_recent(rollout));
-        match subject.tie {
-            Tie::Shown { .. } => true,
-            Tie::Served => recent,
-            Tie::Ended(_) | Tie::Unknown => {
-                recent && (look.settings.scan_transcripts || subject.record.is_some())
+        match subject.owner {
+            Owner::Shown { .. } => true,
+            Owner::Served => recent,
+            Owner::Ended(_) | Owner::Unknown => {
+                recent && (scan.settings.scan_transcripts || subject.record.is_some())
             }
         }
     }
 
-    fn observe(&self, subject: &Subject<'_>, look: &mut Look<'_>) -> Observed {
-        let Subject { id, tie, rollout, record, .. } = *subject;
-        let (survey, nothing_yet) = (self.surveyor.latest(), Summary::default());
+    fn observe(&self, subject: &Subject<'_>, scan: &mut ScanContext<'_>) -> Observed {
+        let Subject { id, owner, rollout, record, .. } = *subject;
+        let (poll, nothing_yet) = (self.poller.latest(), Summary::default());
         let summary = rollout.map_or(&nothing_yet, Rollout::summary);
-        let process = tie.process();
+        let process = owner.process();
         // Hooks that run in the shared server carry the identity of whichever pane started it.
         let record =
             record.filter(|record| process.is_none_or(|own| record.pid == Some(own.id.pid)));
         let pane = process.filter(|process| process.foreground && !process.suspended).and_then(
-            |process| look.panes.iter().find(|pane| pane.tty.is_some() && pane.tty == process.tty),
+            |process| scan.panes.iter().find(|pane| pane.tty.is_some() && pane.tty == process.tty),
         );
         let title = pane.and_then(|pane| pane.title.as_deref()).map(Title);
 
         let mut observed = Observed {
-            session: self.describe(subject, summary, look),
+            session: self.describe(subject, summary, scan),
             facts: Facts {
                 transcript: rollout.map(|rollout| rollout.follower.path.clone()),
                 process,
-                doubt: self.doubt(subject, title).map(str::to_owned),
+                identity_doubt: self.doubt(subject, title).map(str::to_owned),
                 recorded_place: process.and(record).map(|record| record.place.clone()),
                 root: Some(self.root.clone()),
                 never_prompts: summary.never_prompts,
@@ -179,25 +184,25 @@ impl Home {
         };
         self.open_channel(subject, &mut observed.facts);
         let whole = rollout.is_none_or(|rollout| rollout.follower.is_whole());
-        summary.trail.describe(&mut observed, whole, look);
-        observed.facts.settled &= self.surveyor.has_seen(id);
+        summary.conversation.describe(&mut observed, whole, scan);
+        observed.facts.ready &= self.poller.has_seen(id);
 
         let child_state = |member: &Member<'_>| {
-            let silent = |at| look.now.since(at) > State::BENEFIT_OF_DOUBT;
-            let live_since = match tie {
-                Tie::Shown { process, embedded: true, .. } => Some(process.started_at),
-                Tie::Ended(_) => None,
+            let silent = |at| scan.now.since(at) > State::BENEFIT_OF_DOUBT;
+            let live_since = match owner {
+                Owner::Shown { process, embedded: true, .. } => Some(process.started_at),
+                Owner::Ended(_) => None,
                 _ if member.last_activity().is_none_or(silent) => None,
                 _ => Some(Timestamp::default()),
             };
-            member.state(live_since, survey)
+            member.state(live_since, poll)
         };
-        children::attach(&mut observed, &subject.members, child_state, look);
+        children::attach(&mut observed, &subject.members, child_state, scan);
         let signs = Signs {
             summary,
-            tie,
-            status: survey.threads.get(id).map(|thread| &thread.status),
-            asked_at: survey.taken.0,
+            owner,
+            status: poll.threads.get(id).map(|thread| &thread.status),
+            asked_at: poll.taken.0,
             title,
             record,
             child_awaits: subject.members.iter().find_map(Member::awaited),
@@ -206,7 +211,7 @@ impl Home {
                 .iter()
                 .any(|one| child_state(one) == SubagentState::Running),
         };
-        let (state, between_turns) = signs.state(look.now);
+        let (state, between_turns) = signs.state(scan.now);
         let in_motion = summary.turn == Turn::Open
             || signs.child_runs
             || state.lifecycle == Lifecycle::NeedsInput;
@@ -215,18 +220,23 @@ impl Home {
             (between_turns, signs.is_announced());
 
         let unasked = signs.status.is_none() && in_motion;
-        look.findings.wants_panes |= title.is_some() && (unasked || self.names_another(id, title));
+        scan.report.wants_panes |= title.is_some() && (unasked || self.names_another(id, title));
         if let Some(rollout) = rollout.filter(|_| !observed.session.is_ended()) {
-            look.watch_folder_of(&rollout.follower.path);
+            scan.watch_folder_of(&rollout.follower.path);
         }
         observed
     }
 
-    fn describe(&self, subject: &Subject<'_>, summary: &Summary, look: &Look<'_>) -> Session {
-        let Subject { id, tie, rollout, record, .. } = *subject;
-        let survey = self.surveyor.latest();
-        let thread = survey.threads.get(id);
-        let client = survey.clients().iter().find(|client| client.threads.contains_key(id));
+    fn describe(
+        &self,
+        subject: &Subject<'_>,
+        summary: &Summary,
+        scan: &ScanContext<'_>,
+    ) -> Session {
+        let Subject { id, owner, rollout, record, .. } = *subject;
+        let poll = self.poller.latest();
+        let thread = poll.threads.get(id);
+        let client = poll.clients().iter().find(|client| client.threads.contains_key(id));
         let mut session = Session {
             provider: Provider::Codex,
             session_id: id.to_owned(),
@@ -238,31 +248,31 @@ impl Home {
                 .or_else(|| client?.cwd.clone()),
             model: summary.choice.model.clone().or_else(|| thread?.model.clone()),
             effort: summary.choice.effort.clone(),
-            source: match tie {
+            source: match owner {
                 _ if record.is_some() => Source::Store,
-                Tie::Shown { .. } | Tie::Served => Source::Registry,
-                Tie::Ended(_) | Tie::Unknown => Source::Scan,
+                Owner::Shown { .. } | Owner::Served => Source::Registry,
+                Owner::Ended(_) | Owner::Unknown => Source::Scan,
             },
             rate_limits: summary.limits.clone(),
             ..Session::default()
         };
-        session.rate_limits.retain(|limit| limit.resets_at.is_none_or(|at| at > look.now));
-        window::measure(&mut session, summary, look.settings);
+        session.rate_limits.retain(|limit| limit.resets_at.is_none_or(|at| at > scan.now));
+        window::measure(&mut session, summary, scan.settings);
         session
     }
 
     fn open_channel(&self, subject: &Subject<'_>, facts: &mut Facts) {
-        let survey = self.surveyor.latest();
-        let served = survey.threads.contains_key(subject.id);
+        let poll = self.poller.latest();
+        let served = poll.threads.contains_key(subject.id);
         facts.abilities = Abilities {
             channel_first: true,
             channel_controls: true,
             interrupts_subagents: true,
             keys_while_running: false,
         };
-        facts.channel = match (subject.tie, survey.trouble()) {
+        facts.channel = match (subject.owner, poll.trouble()) {
             _ if served => Channel::Open(server::socket(&self.root)),
-            (Tie::Shown { embedded: true, .. }, _) => Channel::Closed(
+            (Owner::Shown { embedded: true, .. }, _) => Channel::Closed(
                 "it runs without Codex's app server; start it without --no-daemon and -c".into(),
             ),
             (_, Some(fault)) => Channel::Closed(fault.to_string()),
@@ -275,7 +285,7 @@ impl Home {
     }
 
     fn doubt(&self, subject: &Subject<'_>, title: Option<Title<'_>>) -> Option<&'static str> {
-        let Tie::Shown { doubt, .. } = subject.tie else { return None };
+        let Owner::Shown { doubt, .. } = subject.owner else { return None };
         doubt.or(self
             .names_another(subject.id, title)
             .then_some("its pane's title names another session"))

@@ -64,14 +64,14 @@ impl Fold for Head {
         Some(())
     }
 
-    fn is_settled(&self) -> bool {
+    fn has_enough(&self) -> bool {
         self.0.is_some()
     }
 }
 
 impl Identity {
     pub fn read(rollout: &Path) -> Option<Self> {
-        follow::read_head(rollout, (), Head::is_settled).0
+        follow::read_head(rollout, (), Head::has_enough).0
     }
 
     fn from(meta: &Meta<'_>) -> Option<Self> {

@@ -1,10 +1,10 @@
 //! A session's state. The rollout knows when turns begin and end; only the server, the pane's
 //! title or cmux knows that one waits for a person.
 
+use super::ownership::Owner;
 use super::screen::Title;
 use super::server::Status;
 use super::summary::{Summary, Turn};
-use super::ties::Tie;
 use crate::agents::State;
 use crate::model::observed::HookRecord;
 use crate::model::session::Lifecycle;
@@ -12,7 +12,7 @@ use crate::model::time::Timestamp;
 
 pub struct Signs<'a> {
     pub summary: &'a Summary,
-    pub tie: Tie,
+    pub owner: Owner,
     pub status: Option<&'a Status>,
     /// When the server was asked for `status`.
     pub asked_at: Option<Timestamp>,
@@ -29,9 +29,9 @@ impl Signs<'_> {
         let in_turn = matches!(own.lifecycle, Lifecycle::Running | Lifecycle::NeedsInput);
         // The server carries a turn on when its client quits or is suspended.
         let carried_on = self.status.is_some() && (in_turn || self.child_runs);
-        let state = match (self.tie, self.child_awaits) {
-            (Tie::Ended(why), _) if !carried_on => State::new(Lifecycle::Ended, Some(why), None),
-            (Tie::Shown { process, .. }, _) if process.suspended && !carried_on => {
+        let state = match (self.owner, self.child_awaits) {
+            (Owner::Ended(why), _) if !carried_on => State::new(Lifecycle::Ended, Some(why), None),
+            (Owner::Shown { process, .. }, _) if process.suspended && !carried_on => {
                 State::suspended()
             }
             (_, Some(dialog)) => State::new(Lifecycle::NeedsInput, Some(dialog), None),
@@ -48,12 +48,12 @@ impl Signs<'_> {
         self.summary.turn == Turn::Open
             && self.record.is_some_and(|record| {
                 record.lifecycle == Lifecycle::NeedsInput
-                    && Some(record.updated_at) >= self.summary.trail.last_activity
+                    && Some(record.updated_at) >= self.summary.conversation.last_activity
             })
     }
 
     fn own(&self, now: Timestamp) -> State {
-        let (written, last_activity) = (self.written(), self.summary.trail.last_activity);
+        let (written, last_activity) = (self.written(), self.summary.conversation.last_activity);
         let open = written.lifecycle == Lifecycle::Running;
         let waiting = |dialog| State::new(Lifecycle::NeedsInput, Some(dialog), last_activity);
         let cut_off = || State::new(Lifecycle::Idle, Some("interrupted"), last_activity);
@@ -71,12 +71,12 @@ impl Signs<'_> {
                 _ => written,
             };
         }
-        match (self.title, self.tie) {
+        match (self.title, self.owner) {
             (Some(title), _) if title.needs_action() => waiting("permission prompt"),
             (Some(title), _) if title.is_working() && open => written,
             _ if self.is_announced() => waiting("permission prompt"),
             // A process that was killed left the turn open, and this one has resumed the thread.
-            (_, Tie::Shown { process, embedded: true, .. })
+            (_, Owner::Shown { process, embedded: true, .. })
                 if open && last_activity.is_some_and(|at| at < process.started_at) =>
             {
                 cut_off()
@@ -88,7 +88,7 @@ impl Signs<'_> {
     fn written(&self) -> State {
         let (lifecycle, detail) = match &self.summary.turn {
             Turn::Open => (Lifecycle::Running, None),
-            Turn::None if self.tie == Tie::Unknown => (Lifecycle::Unknown, None),
+            Turn::None if self.owner == Owner::Unknown => (Lifecycle::Unknown, None),
             Turn::None | Turn::Finished => (Lifecycle::Idle, None),
             Turn::Interrupted => (Lifecycle::Idle, Some("interrupted")),
             Turn::Failed(why) => (Lifecycle::Error, Some(why.as_str())),

@@ -10,22 +10,22 @@ mod lifecycle;
 mod locks;
 mod models;
 mod names;
+mod ownership;
 mod record;
 mod rollouts;
 mod rpc;
 mod screen;
 mod server;
+mod server_poll;
 mod spend;
 mod summary;
-mod survey;
-mod ties;
 mod window;
 
 use std::path::{Path, PathBuf};
 
 use super::{Agent, Finder};
 use crate::model::observed::Observed;
-use crate::model::request::{Entry, Errand};
+use crate::model::request::{Entry, Payload};
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
 use crate::model::settings::Settings;
@@ -76,7 +76,12 @@ impl Agent for Codex {
         "Codex's app server"
     }
 
-    fn use_channel(&self, socket: &Path, session_id: &str, errand: &Errand) -> Result<(), Failure> {
-        channel::carry(socket, session_id, errand)
+    fn use_channel(
+        &self,
+        socket: &Path,
+        session_id: &str,
+        payload: &Payload,
+    ) -> Result<(), Failure> {
+        channel::carry(socket, session_id, payload)
     }
 }

@@ -28,7 +28,7 @@ impl Fold for Names {
     }
 
     /// A thread may have been named at any time.
-    fn is_settled(&self) -> bool {
+    fn has_enough(&self) -> bool {
         false
     }
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::identity::{self, Identity};
 use super::summary::{Summary, Turn};
-use crate::agents::Look;
-use crate::agents::scan::Scan;
+use crate::agents::ScanContext;
+use crate::agents::shared::discovery::recent::RecentFiles;
 use crate::model::status::ProblemKind;
 use crate::system::files::{self, Stamp};
 use crate::system::follow::Follower;
@@ -21,7 +21,7 @@ pub struct Rollout {
 
 #[derive(Default)]
 pub struct Rollouts {
-    scan: Scan,
+    listing: RecentFiles,
     recent: Vec<PathBuf>,
     pub by_thread: BTreeMap<String, Rollout>,
     /// Files that do not say whose they are, as they were when last tried.
@@ -43,8 +43,8 @@ impl Rollout {
 }
 
 impl Rollouts {
-    pub fn scan(&mut self, root: &Path, look: &Look<'_>) {
-        self.recent = self.scan.recent([root.join("sessions")].into_iter(), DATE_FOLDERS, look);
+    pub fn scan(&mut self, root: &Path, scan: &ScanContext<'_>) {
+        self.recent = self.listing.recent([root.join("sessions")].into_iter(), DATE_FOLDERS, scan);
     }
 
     pub fn is_recent(&self, rollout: &Rollout) -> bool {
@@ -57,11 +57,11 @@ impl Rollouts {
         &mut self,
         open: Vec<PathBuf>,
         is_active: impl Fn(&str) -> bool,
-        look: &mut Look<'_>,
+        scan: &mut ScanContext<'_>,
     ) -> bool {
         let mut last = std::mem::take(&mut self.by_thread);
         for path in open.into_iter().chain(self.recent.clone()) {
-            self.admit(path, &mut last, look);
+            self.admit(path, &mut last, scan);
         }
         let mut children: HashMap<String, Vec<String>> = HashMap::new();
         // A thread, its session, and whether a thread above it has just written.
@@ -81,14 +81,14 @@ impl Rollouts {
             }
             let before = rollout.follower.stamp;
             // A finished child costs nothing until something could have woken it.
-            if stirred || look.thorough || !rollout.is_at_rest() || is_active(&id) {
-                look.follow(&mut rollout.follower, &session, &rollout.identity);
+            if stirred || scan.thorough || !rollout.is_at_rest() || is_active(&id) {
+                scan.follow(&mut rollout.follower, &session, &rollout.identity);
             }
             let grew = before != rollout.follower.stamp;
             any_grew |= grew;
             let mut own = children.remove(&id).unwrap_or_default();
             for (child, path) in self.older_children(&id) {
-                self.admit(path, &mut last, look);
+                self.admit(path, &mut last, scan);
                 own.push(child);
             }
             let stirred = grew || (stirred && id != session);
@@ -97,14 +97,19 @@ impl Rollouts {
         // Archived or compressed since it was listed.
         self.by_thread
             .retain(|id, rollout| rollout.follower.stamp.is_some() || !visited.contains(id));
-        if look.thorough {
+        if scan.thorough {
             self.nameless.retain(|path, _| self.recent.contains(path));
             self.sought.retain(|id, path| path.is_none() || self.by_thread.contains_key(id));
         }
         any_grew
     }
 
-    fn admit(&mut self, path: PathBuf, last: &mut BTreeMap<String, Rollout>, look: &mut Look<'_>) {
+    fn admit(
+        &mut self,
+        path: PathBuf,
+        last: &mut BTreeMap<String, Rollout>,
+        scan: &mut ScanContext<'_>,
+    ) {
         let Some(id) = identity::thread_of(&path).map(str::to_owned) else { return };
         if self.by_thread.contains_key(&id) {
             return;
@@ -120,13 +125,13 @@ impl Rollouts {
             return;
         }
         if let Err(error) = files::open_regular(&path) {
-            look.problem(
+            scan.problem(
                 ProblemKind::Transcript,
                 format!("the transcript of {id} cannot be read: {error}"),
                 "check the file's permissions; other sessions are not affected",
             );
         }
-        look.findings.skipped.insert(format!("codex {id}: its rollout has no session_meta"));
+        scan.report.skipped.insert(format!("codex {id}: its rollout has no session_meta"));
         self.nameless.insert(path, stamp);
     }
 
@@ -138,7 +143,7 @@ impl Rollouts {
         if missing.iter().any(|id| !self.sought.contains_key(*id)) {
             self.sought.extend(missing.iter().map(|id| ((*id).clone(), None)));
             let began = parent.follower.path.parent();
-            let since = self.scan.folders().filter(|folder| Some(folder.as_path()) >= began);
+            let since = self.listing.folders().filter(|folder| Some(folder.as_path()) >= began);
             for path in since.flat_map(|folder| files::list(folder)) {
                 if let Some(found) =
                     identity::thread_of(&path).and_then(|id| self.sought.get_mut(id))

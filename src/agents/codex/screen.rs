@@ -1,6 +1,6 @@
 //! What Codex's pane shows: its composer, and its title.
 
-use crate::agents::composer;
+use crate::agents::shared::input_box;
 use crate::model::screen::{InputBox, Screen};
 
 const DIALOG_SIGNS: [&str; 5] =
@@ -8,7 +8,7 @@ const DIALOG_SIGNS: [&str; 5] =
 const MOST_FOOTER_ROWS: usize = 3;
 
 pub fn read(screen: &Screen) -> InputBox {
-    let ready = composer::lowest_box(screen).filter(|ruled| {
+    let ready = input_box::lowest_box(screen).filter(|ruled| {
         let footer: Vec<&str> =
             ruled.below.iter().map(|row| row.text.trim()).filter(|row| !row.is_empty()).collect();
         // The composer is drawn early, and ignores Enter until the footer names model and folder.
@@ -18,7 +18,7 @@ pub fn read(screen: &Screen) -> InputBox {
     });
     match ready {
         Some(ruled) => ruled.read(2, screen.rows.len() / 3),
-        None => composer::without_box(screen, &DIALOG_SIGNS),
+        None => input_box::without_box(screen, &DIALOG_SIGNS),
     }
 }
 
@@ -59,7 +59,7 @@ mod tests {
             ("draft", "draft slash-popup"),
             ("dialog", "approval menu status agents"),
         ];
-        composer::assert_samples("codex", &expected, read);
+        input_box::assert_samples("codex", &expected, read);
     }
 
     #[test]

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, VecDeque};
 use super::identity::{self, Identity};
 use super::record::{self, Attribution, Choices, Info, Item, Limit, Limits, Payload, Record};
 use super::spend::Counts;
-use crate::agents::ledger::Charge;
-pub use crate::agents::trail::Turn;
-use crate::agents::trail::{Trail, digest};
+use crate::agents::shared::pricing::ledger::Charge;
+pub use crate::agents::shared::transcript::conversation::Turn;
+use crate::agents::shared::transcript::conversation::{Conversation, digest};
 use crate::model::session::RateLimit;
 use crate::model::text;
 use crate::model::time::Timestamp;
@@ -52,7 +52,7 @@ struct OpenCall {
 
 #[derive(Debug, Default)]
 pub struct Summary {
-    pub trail: Trail,
+    pub conversation: Conversation,
     pub turn: Turn,
     pub turn_at: Option<Timestamp>,
     pub choice: Choice,
@@ -98,7 +98,7 @@ impl Fold for Summary {
             }
             ("compacted", _) => {
                 self.context = Some(Context::Unknown);
-                self.trail.compacted(at);
+                self.conversation.compacted(at);
             }
             ("event_msg", "thread_settings_applied") => {
                 let settings: Choices<'_> = payload.thread_settings.get().unwrap_or_default();
@@ -113,7 +113,7 @@ impl Fold for Summary {
         Some(())
     }
 
-    fn is_settled(&self) -> bool {
+    fn has_enough(&self) -> bool {
         self.turn != Turn::None
             && self.context.is_some()
             && self.window.is_some()
@@ -178,31 +178,31 @@ impl Summary {
             }
             "task_complete" => {
                 self.turn_to(Turn::Finished, at);
-                self.trail.turns.finished_at = at;
+                self.conversation.turns.finished_at = at;
             }
             "turn_aborted" => self.turn_to(Turn::Interrupted, at),
             "user_message" => self.prompt(at, &record::text_of(payload.message)),
-            "agent_message" => self.trail.reply(at, &record::text_of(payload.message)),
+            "agent_message" => self.conversation.reply(at, &record::text_of(payload.message)),
             "item_completed" => self.item(at, &payload.item.get().unwrap_or_default()),
             _ => return,
         }
-        self.trail.active(at);
+        self.conversation.active(at);
     }
 
     fn turn_to(&mut self, turn: Turn, at: Option<Timestamp>) {
         (self.turn, self.turn_at) = (turn, at);
         self.open_calls.clear();
-        self.trail.turn_over();
+        self.conversation.turn_over();
     }
 
     fn prompt(&mut self, at: Option<Timestamp>, text: &str) {
-        self.trail.prompt(at, text, !std::mem::take(&mut self.injected));
+        self.conversation.prompt(at, text, !std::mem::take(&mut self.injected));
     }
 
     fn item(&mut self, at: Option<Timestamp>, item: &Item<'_>) {
         let (tool, input, result) = match item.kind.name() {
             "UserMessage" => return self.prompt(at, &record::text_of(item.content)),
-            "AgentMessage" => return self.trail.reply(at, &record::text_of(item.content)),
+            "AgentMessage" => return self.conversation.reply(at, &record::text_of(item.content)),
             "SubAgentActivity" if item.stage.name() == "started" => return self.spawned(item),
             "CommandExecution" if item.source.name() != "user_shell" => {
                 ("shell", item.command, item.aggregated_output)
@@ -211,8 +211,13 @@ impl Summary {
             "McpToolCall" => (item.tool.name(), item.arguments, item.result),
             _ => return,
         };
-        self.trail.call_started(item.id.name(), tool, input.raw());
-        self.trail.call_ended(at, item.id.name(), result.raw(), item.status.name() != "completed");
+        self.conversation.call_started(item.id.name(), tool, input.raw());
+        self.conversation.call_ended(
+            at,
+            item.id.name(),
+            result.raw(),
+            item.status.name() != "completed",
+        );
     }
 
     fn spawned(&mut self, item: &Item<'_>) {
@@ -241,17 +246,17 @@ impl Summary {
                 });
                 if !REPORTED_AS_ITEMS.contains(&tool) && !WAITS.contains(&tool) {
                     let input = [payload.arguments.raw(), payload.input.raw()].concat();
-                    self.trail.call_started(id, tool, &input);
+                    self.conversation.call_started(id, tool, &input);
                 }
             }
             "function_call_output" | "custom_tool_call_output" => {
                 self.open_calls.retain(|call| call.id != digest(id));
-                self.trail.call_ended(at, id, payload.output.raw(), false);
+                self.conversation.call_ended(at, id, payload.output.raw(), false);
             }
             "reasoning" => {}
             _ => return,
         }
-        self.trail.active(at);
+        self.conversation.active(at);
     }
 
     fn count(&mut self, at: Option<Timestamp>, payload: &Payload<'_>, identity: &Identity) {
@@ -261,7 +266,7 @@ impl Summary {
         let Some(last) = Counts::read(info.last_token_usage) else { return };
         let context = if last.input == 0 { Context::Estimated } else { Context::Measured };
         self.context = Some(context(last.total));
-        self.trail.context(at, last.total);
+        self.conversation.context(at, last.total);
 
         if !self.itemised
             && let Some(total) = Counts::read(info.total_token_usage)
@@ -288,7 +293,7 @@ impl Summary {
         let Some(tokens) = counts.map(Counts::tokens) else { return };
         let named = Some(model).filter(|model| !model.is_empty());
         let model = named.or(self.choice.model.as_deref()).unwrap_or("an unnamed model");
-        self.trail.ledger.count(Charge { id, at, model, fast: self.fast, tokens });
+        self.conversation.ledger.count(Charge { id, at, model, fast: self.fast, tokens });
     }
 
     fn limit(&mut self, limits: &Limits<'_>) {

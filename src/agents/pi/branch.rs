@@ -79,7 +79,7 @@ impl Branch {
     }
 
     /// The reply before the last proves that any switch of model during the last was seen.
-    pub fn is_settled(&self) -> bool {
+    pub fn has_enough(&self) -> bool {
         self.rooted || (self.replies >= 2 && self.long_tier.is_some())
     }
 

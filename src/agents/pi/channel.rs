@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::request::Errand;
+use crate::model::request::Payload;
 use crate::model::text;
 use crate::model::time::Timestamp;
 use crate::system::command::Failure;
 use crate::system::socket;
 
 const PING_PATIENCE: Duration = Duration::from_secs(2);
-const ERRAND_PATIENCE: Duration = Duration::from_secs(5);
+const SEND_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -46,15 +46,15 @@ enum Answer {
     },
 }
 
-pub fn carry(socket: &Path, session_id: &str, errand: &Errand) -> Result<(), Failure> {
-    let action = match errand {
-        Errand::Say { text, model, effort } => {
+pub fn carry(socket: &Path, session_id: &str, payload: &Payload) -> Result<(), Failure> {
+    let action = match payload {
+        Payload::Say { text, model, effort } => {
             Action::Say { text, model: model.as_deref(), effort: effort.as_deref() }
         }
-        Errand::Interrupt { subagent: None } => Action::Interrupt,
-        Errand::Interrupt { .. } => return Err(Failure::NotStarted("Pi has no subagents".into())),
+        Payload::Interrupt { subagent: None } => Action::Interrupt,
+        Payload::Interrupt { .. } => return Err(Failure::NotStarted("Pi has no subagents".into())),
     };
-    ask(socket, session_id, action, ERRAND_PATIENCE)
+    ask(socket, session_id, action, SEND_PATIENCE)
 }
 
 /// What is wrong with the socket, in words that stay the same while it is.
@@ -76,9 +76,9 @@ fn ask(
         Ok(Answer::Refused { reason }) => Err(Failure::NotStarted(text::excerpt(&reason, 200))),
         Ok(Answer::Failed { reason }) => Err(Failure::Refused(text::excerpt(&reason, 200))),
         Err(error) if error.kind() == ErrorKind::InvalidData => {
-            Err(Failure::Cut("the extension answers in a way that is not known".into()))
+            Err(Failure::OutcomeUnknown("the extension answers in a way that is not known".into()))
         }
-        Err(_) => Err(Failure::Cut("the extension does not answer".into())),
+        Err(_) => Err(Failure::OutcomeUnknown("the extension does not answer".into())),
     }
 }
 
@@ -98,7 +98,7 @@ mod tests {
             socket::receive::<serde_json::Value>(&stream).unwrap();
             stream.write_all(answer.as_bytes()).unwrap();
         });
-        let result = carry(&path, "id", &Errand::say("hello".into()));
+        let result = carry(&path, "id", &Payload::say("hello".into()));
         server.join().unwrap();
         result
     }
@@ -115,10 +115,10 @@ mod tests {
             Err(Failure::Refused("half".into()))
         );
         for odd in ["", "[1]\n", "{\"outcome\":\"later\"}\n"] {
-            assert!(matches!(answered_with(odd), Err(Failure::Cut(_))), "{odd}");
+            assert!(matches!(answered_with(odd), Err(Failure::OutcomeUnknown(_))), "{odd}");
         }
         let dir = tempfile::tempdir().unwrap();
-        let absent = carry(&dir.path().join("sock"), "id", &Errand::say("hello".into()));
+        let absent = carry(&dir.path().join("sock"), "id", &Payload::say("hello".into()));
         assert!(matches!(absent, Err(Failure::NotStarted(_))));
     }
 }

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-use super::beacon::Beacon;
 use super::branch::{Branch, Cache, ModelName, Size};
+use super::extension_state::ExtensionState;
 use super::models::{Lifetimes, Spec};
 use super::preferences::Preferences;
-use crate::agents::{Look, Window, catalog, ledger};
+use crate::agents::ScanContext;
+use crate::agents::Window;
+use crate::agents::shared::pricing::catalog;
+use crate::agents::shared::pricing::ledger;
 use crate::model::observed::Observed;
 use crate::model::session::WindowSource;
 use crate::model::settings::Settings;
@@ -21,21 +24,21 @@ const LEAST_SAVING: f64 = 0.05;
 
 pub struct Evidence<'a> {
     pub branch: &'a Branch,
-    pub beacon: Option<&'a Beacon>,
+    pub extension: Option<&'a ExtensionState>,
     pub model: &'a ModelName,
     pub listed: Option<(Spec, WindowSource)>,
     pub preferences: Preferences,
 }
 
-pub fn measure(evidence: &Evidence<'_>, observed: &mut Observed, look: &Look<'_>) {
-    let Evidence { branch, beacon, model, .. } = *evidence;
+pub fn measure(evidence: &Evidence<'_>, observed: &mut Observed, scan: &ScanContext<'_>) {
+    let Evidence { branch, extension, model, .. } = *evidence;
     let session = &mut observed.session;
-    session.context_tokens = match beacon {
-        Some(beacon) => beacon.context_tokens.map(u64::from),
+    session.context_tokens = match extension {
+        Some(extension) => extension.context_tokens.map(u64::from),
         None => branch.size.tokens(),
     };
     session.context_estimated = matches!(branch.size, Size::Estimated(_));
-    window(evidence, session.context_tokens, look.settings).apply(session);
+    window(evidence, session.context_tokens, scan.settings).apply(session);
 
     let same_model = branch.model.as_deref() == Some(model);
     let Some(cache) = branch.cache.filter(|_| same_model) else { return };
@@ -43,10 +46,10 @@ pub fn measure(evidence: &Evidence<'_>, observed: &mut Observed, look: &Look<'_>
     let Some(lifetime) = lifetime(spec, model, cache) else { return };
     session.cache_ttl_ms = Some(lifetime.as_millis() as u64);
     session.cache_expires_at = Some(cache.touched_at + lifetime);
-    let repriced = look.settings.model_price.iter().any(|price| price.model == model.id);
+    let repriced = scan.settings.model_price.iter().any(|price| price.model == model.id);
     session.cold_cache_cost_usd =
         spec.filter(|_| !repriced).and_then(|spec| rewrite_cost(spec, cache)).or_else(|| {
-            ledger::cold_cache_cost(&model.id, cache.tokens, cache.long_tier, look.settings)
+            ledger::cold_cache_cost(&model.id, cache.tokens, cache.long_tier, scan.settings)
         });
 
     // Only the process that made a request can replay it.
@@ -63,13 +66,14 @@ pub fn measure(evidence: &Evidence<'_>, observed: &mut Observed, look: &Look<'_>
         && can_replay
         && (has_warmed || would_warm)
         && next_warming <= cache.asked_at + WARMING_SPAN
-        && look.now <= cache.touched_at + lifetime.mul_f64(0.95);
+        && scan.now <= cache.touched_at + lifetime.mul_f64(0.95);
 }
 
 fn window(evidence: &Evidence<'_>, tokens: Option<u64>, settings: &Settings) -> Window {
     let ModelName { provider, id } = evidence.model;
-    let told =
-        evidence.beacon.and_then(|beacon| Some((beacon.context_window?, WindowSource::Agent)));
+    let told = evidence
+        .extension
+        .and_then(|extension| Some((extension.context_window?, WindowSource::Agent)));
     let listed = || {
         evidence.listed.as_ref().and_then(|(spec, source)| Some((spec.context_window?, *source)))
     };

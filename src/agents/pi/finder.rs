@@ -3,19 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::beacon::{Activity, Beacons};
-use super::claims::{self, Claim, Claims};
+use super::extension_state::{ExtensionStates, Phase};
 use super::figures::{self, Evidence};
 use super::header::Header;
 use super::inference::{self, Life};
 use super::lifecycle::{self, Holder};
 use super::models::Catalogues;
+use super::ownership::{self, Claim, Claims};
 use super::processes::Processes;
 use super::summary::Summary;
 use super::{Pi, SESSIONS_VARIABLE, preferences};
-use crate::agents::carry::point_at;
-use crate::agents::scan::{self, Scan};
-use crate::agents::{Agent, Finder, Look, carry_over};
+use crate::agents::shared::discovery::cache::point_at;
+use crate::agents::shared::discovery::recent::{self, RecentFiles};
+use crate::agents::{Agent, Finder, ScanContext, carry_over};
 use crate::model::observed::{Abilities, Facts, HookRecord, Observed, Process, ProcessId};
 use crate::model::session::{Provider, Session, Source};
 use crate::model::text;
@@ -25,8 +25,8 @@ use crate::system::process;
 
 #[derive(Default)]
 pub struct PiFinder {
-    scan: Scan,
-    beacons: Beacons,
+    listing: RecentFiles,
+    extensions: ExtensionStates,
     processes: Processes,
     catalogues: Catalogues,
     settings_files: preferences::Files,
@@ -39,14 +39,14 @@ pub struct PiFinder {
 struct Tracked {
     follower: Option<Follower<Summary>>,
     holder: Option<Holder>,
-    held_at_last_look: bool,
-    /// Processes have been listed for its sake since the last thorough look.
+    held_at_last_scan: bool,
+    /// Processes have been listed for its sake since the last thorough scan.
     sought: bool,
 }
 
 impl Tracked {
     fn seems_held(&self) -> bool {
-        self.held_at_last_look
+        self.held_at_last_scan
             && self.holder.is_some_and(|holder| process::alive(holder.id).is_some())
     }
 }
@@ -56,34 +56,34 @@ impl Finder for PiFinder {
         &mut self,
         roots: &[PathBuf],
         records: &[HookRecord],
-        look: &mut Look<'_>,
+        scan: &mut ScanContext<'_>,
     ) -> Vec<Observed> {
-        let flat_folder = look.host.path_var(SESSIONS_VARIABLE);
+        let flat_folder = scan.host.path_var(SESSIONS_VARIABLE);
         if records.is_empty() && !roots.iter().chain(&flat_folder).any(|folder| folder.is_dir()) {
             *self = Self::default();
             return Vec::new();
         }
-        self.settings_files.begin_look();
-        if look.thorough {
-            self.list_processes(roots, look);
+        self.settings_files.begin_scan();
+        if scan.thorough {
+            self.list_processes(roots, scan);
         }
-        let sightings = self.beacons.sightings(roots, &mut self.processes, look);
-        let mut claims = claims::gather(&sightings, records);
-        let recent = self.recent_files(roots, flat_folder, look);
-        self.find_transcripts(&mut claims, recent, look);
-        let news = self.follow(&claims, look);
-        if news && !look.thorough {
-            self.list_processes(roots, look);
+        let sightings = self.extensions.sightings(roots, &mut self.processes, scan);
+        let mut claims = ownership::gather(&sightings, records);
+        let recent = self.recent_files(roots, flat_folder, scan);
+        self.find_transcripts(&mut claims, recent, scan);
+        let news = self.follow(&claims, scan);
+        if news && !scan.thorough {
+            self.list_processes(roots, scan);
         }
         self.infer(&mut claims);
-        claims.iter().filter_map(|(id, claim)| self.observe(id, claim, roots, look)).collect()
+        claims.iter().filter_map(|(id, claim)| self.observe(id, claim, roots, scan)).collect()
     }
 }
 
 impl PiFinder {
-    fn list_processes(&mut self, roots: &[PathBuf], look: &Look<'_>) {
-        self.processes.list(roots, look.host);
-        let own = std::iter::once_with(|| look.host.find_program(Pi.program())).flatten();
+    fn list_processes(&mut self, roots: &[PathBuf], scan: &ScanContext<'_>) {
+        self.processes.list(roots, scan.host);
+        let own = std::iter::once_with(|| scan.host.find_program(Pi.program())).flatten();
         self.catalogues.locate(self.processes.programs().chain(own));
     }
 
@@ -91,19 +91,19 @@ impl PiFinder {
         &mut self,
         roots: &[PathBuf],
         flat_folder: Option<PathBuf>,
-        look: &Look<'_>,
+        scan: &ScanContext<'_>,
     ) -> Vec<PathBuf> {
         let mut tops: BTreeSet<PathBuf> =
-            self.processes.session_folders(look.host).into_iter().chain(flat_folder).collect();
+            self.processes.session_folders(scan.host).into_iter().chain(flat_folder).collect();
         for root in roots {
             tops.insert(root.join("sessions"));
             let Some(chosen) = self.settings_files.read(root).session_dir else { continue };
             // A relative one is under each working folder, which only a process can name.
             let running = self.processes.running();
             let bases = running.iter().map(|(_, cwd)| *cwd).chain([root.as_path()]);
-            tops.extend(bases.map(|base| look.host.absolute(&chosen, Some(base))));
+            tops.extend(bases.map(|base| scan.host.absolute(&chosen, Some(base))));
         }
-        self.scan.recent(tops.into_iter(), 1, look)
+        self.listing.recent(tops.into_iter(), 1, scan)
     }
 
     /// Gives each claim its file, adds the files that nothing claims, and drops the long dead.
@@ -111,19 +111,21 @@ impl PiFinder {
         &mut self,
         claims: &mut Claims<'_>,
         mut paths: Vec<PathBuf>,
-        look: &mut Look<'_>,
+        scan: &mut ScanContext<'_>,
     ) {
         for (id, claim) in claims.iter() {
             let live = claim.process().is_some();
-            let named =
-                claim.sightings.first().and_then(|sighting| sighting.beacon.session_file.clone());
+            let named = claim
+                .sightings
+                .first()
+                .and_then(|sighting| sighting.extension.session_file.clone());
             if live && let Some(named) = &named {
-                look.watch_folder_of(named);
+                scan.watch_folder_of(named);
             }
             let known =
-                named.or_else(|| live.then(|| self.resting_file(id, &paths, look)).flatten());
+                named.or_else(|| live.then(|| self.resting_file(id, &paths, scan)).flatten());
             paths.extend(known.filter(|path| {
-                Stamp::of(path).is_ok_and(|stamp| live || !look.is_stale(stamp.modified))
+                Stamp::of(path).is_ok_and(|stamp| live || !scan.is_stale(stamp.modified))
             }));
         }
         let held = self.tracked.values().filter(|tracked| tracked.seems_held());
@@ -134,17 +136,17 @@ impl PiFinder {
         let mut last = std::mem::take(&mut self.headers);
         for path in paths {
             let header = carry_over(&mut last, &mut self.headers, &path, Cached::default);
-            if header.value.is_none() || look.thorough {
+            if header.value.is_none() || scan.thorough {
                 header.refresh(&path, Header::read);
             }
             let Some(header) = &header.value else {
-                look.findings
+                scan.report
                     .skipped
                     .insert(format!("pi {}: no session header", files::name_of(&path)));
                 continue;
             };
-            if look.settings.scan_transcripts || claims.contains_key(&header.id) {
-                scan::keep_newer(
+            if scan.settings.scan_transcripts || claims.contains_key(&header.id) {
+                recent::keep_newer(
                     &mut claims.entry(header.id.clone()).or_default().transcript,
                     path,
                 );
@@ -154,13 +156,18 @@ impl PiFinder {
     }
 
     /// cmux names a session but not its file, which may be too old for the scan.
-    fn resting_file(&self, id: &str, recent: &[PathBuf], look: &Look<'_>) -> Option<PathBuf> {
+    fn resting_file(
+        &self,
+        id: &str,
+        recent: &[PathBuf],
+        scan: &ScanContext<'_>,
+    ) -> Option<PathBuf> {
         let tracked = self.tracked.get(id);
         if let Some(follower) = tracked.and_then(|tracked| tracked.follower.as_ref()) {
             return Some(follower.path.clone());
         }
         let ending = format!("_{id}.jsonl");
-        let folders = self.scan.folders().filter(|_| look.thorough || tracked.is_none());
+        let folders = self.listing.folders().filter(|_| scan.thorough || tracked.is_none());
         let everything = folders.flat_map(|folder| files::list(folder));
         recent
             .iter()
@@ -170,7 +177,7 @@ impl PiFinder {
     }
 
     /// Returns whether a file was written by a process that is not known.
-    fn follow(&mut self, claims: &Claims<'_>, look: &mut Look<'_>) -> bool {
+    fn follow(&mut self, claims: &Claims<'_>, scan: &mut ScanContext<'_>) -> bool {
         let mut last = std::mem::take(&mut self.tracked);
         let mut news = false;
         for (id, claim) in claims {
@@ -179,9 +186,9 @@ impl PiFinder {
             let held = claim.process().is_some() || tracked.seems_held();
             let Some(follower) = &mut tracked.follower else { continue };
             let before = follower.stamp;
-            look.follow(follower, id, ());
+            scan.follow(follower, id, ());
             let seek = follower.stamp != before && !held && !tracked.sought;
-            tracked.sought = (tracked.sought || seek) && !held && !look.thorough;
+            tracked.sought = (tracked.sought || seek) && !held && !scan.thorough;
             news |= seek;
         }
         news
@@ -237,14 +244,14 @@ impl PiFinder {
         id: &str,
         claim: &Claim<'_>,
         roots: &[PathBuf],
-        look: &mut Look<'_>,
+        scan: &mut ScanContext<'_>,
     ) -> Option<Observed> {
-        let (process, beacon, sighting) =
-            (claim.process(), claim.beacon(), claim.sightings.first());
+        let (process, extension, sighting) =
+            (claim.process(), claim.extension(), claim.sightings.first());
         let cwd = self
             .header(claim)
             .and_then(|header| header.cwd.clone())
-            .or_else(|| Some(sighting?.beacon.cwd.clone()))
+            .or_else(|| Some(sighting?.extension.cwd.clone()))
             .or_else(|| claim.record?.cwd.clone());
         let holds_file =
             |root: &&PathBuf| claim.transcript.as_ref().is_some_and(|path| path.starts_with(root));
@@ -253,26 +260,27 @@ impl PiFinder {
             .or(roots.iter().find(holds_file))
             .or(roots.first())?;
         let tracked = self.tracked.get_mut(id)?;
-        tracked.held_at_last_look = process.is_some();
+        tracked.held_at_last_scan = process.is_some();
         if let Some(process) = process {
-            tracked.holder = Some(Holder { id: process.id, seen_at: look.now, moved_on: false });
+            tracked.holder = Some(Holder { id: process.id, seen_at: scan.now, moved_on: false });
         }
         let nothing_yet = Summary::default();
         let summary = tracked.follower.as_ref().map_or(&nothing_yet, Follower::summary);
         let branch = &summary.branch;
-        let model = beacon.and_then(|beacon| beacon.model.as_ref()).or(branch.model.as_deref());
+        let model =
+            extension.and_then(|extension| extension.model.as_ref()).or(branch.model.as_deref());
 
         let session = Session {
             provider: Provider::Pi,
             session_id: id.to_owned(),
             short_id: short_id(id),
-            title: beacon
-                .and_then(|beacon| Some(text::excerpt(beacon.name.as_ref()?, 200)))
+            title: extension
+                .and_then(|extension| Some(text::excerpt(extension.name.as_ref()?, 200)))
                 .or_else(|| summary.title.clone()),
             cwd,
             model: model.map(|model| text::excerpt(&model.id, 200)),
-            effort: beacon
-                .and_then(|beacon| beacon.effort.as_deref())
+            effort: extension
+                .and_then(|extension| extension.effort.as_deref())
                 .or(branch.effort.as_deref())
                 .map(|effort| text::excerpt(effort, 20)),
             source: match (claim.record, sighting) {
@@ -285,7 +293,7 @@ impl PiFinder {
         let facts = Facts {
             transcript: claim.transcript.clone(),
             process,
-            doubt: claim.doubt(),
+            identity_doubt: claim.doubt(),
             recorded_place: claim.live_record().map(|record| record.place.clone()),
             root: Some(root.clone()),
             channel: claim.channel(),
@@ -294,25 +302,26 @@ impl PiFinder {
                 channel_controls: true,
                 ..Abilities::default()
             },
-            between_turns: beacon.is_some_and(|beacon| beacon.activity == Activity::Compacting),
+            between_turns: extension
+                .is_some_and(|extension| extension.activity == Phase::Compacting),
             ..Facts::default()
         };
         let mut observed = Observed { session, facts };
         let whole = tracked.follower.as_ref().is_none_or(Follower::is_whole);
-        summary.trail.describe(&mut observed, whole, look);
-        lifecycle::state(claim, summary, tracked.holder, look.now).apply(&mut observed.session);
+        summary.conversation.describe(&mut observed, whole, scan);
+        lifecycle::state(claim, summary, tracked.holder, scan.now).apply(&mut observed.session);
         if let Some(model) = model {
-            let listed = self.catalogues.find(root, model, look);
+            let listed = self.catalogues.find(root, model, scan);
             let preferences =
                 self.settings_files.preferences(root, observed.session.cwd.as_deref(), model);
             figures::measure(
-                &Evidence { branch, beacon, model, listed, preferences },
+                &Evidence { branch, extension, model, listed, preferences },
                 &mut observed,
-                look,
+                scan,
             );
         }
         if let Some(path) = claim.transcript.as_ref().filter(|_| !observed.session.is_ended()) {
-            look.watch_folder_of(path);
+            scan.watch_folder_of(path);
         }
         Some(observed)
     }

@@ -16,7 +16,7 @@ pub struct Header {
 
 impl Header {
     pub fn read(path: &Path) -> io::Result<Self> {
-        let first: FirstLine = follow::read_head(path, (), FirstLine::is_settled);
+        let first: FirstLine = follow::read_head(path, (), FirstLine::has_enough);
         first.header.ok_or_else(|| io::Error::other("it does not begin with a session header"))
     }
 }
@@ -39,7 +39,7 @@ impl Fold for FirstLine {
         Some(())
     }
 
-    fn is_settled(&self) -> bool {
+    fn has_enough(&self) -> bool {
         self.seen
     }
 }

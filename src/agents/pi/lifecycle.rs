@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::beacon::{Activity, Beacon};
 use super::branch::Turn;
-use super::claims::Claim;
+use super::extension_state::{ExtensionState, Phase};
+use super::ownership::Claim;
 use super::summary::Summary;
 use crate::agents::{State, recorded_process};
 use crate::model::observed::ProcessId;
@@ -17,7 +17,7 @@ const LAST_WORDS: Duration = Duration::from_secs(2);
 const GONE: &str = "its process is gone";
 const REPLACED: &str = "replaced by another session";
 
-/// The process that had a session at an earlier look.
+/// The process that had a session at an earlier scan.
 #[derive(Clone, Copy)]
 pub struct Holder {
     pub id: ProcessId,
@@ -32,7 +32,7 @@ pub fn state(
     holder: Option<Holder>,
     now: Timestamp,
 ) -> State {
-    let last_activity = summary.trail.last_activity;
+    let last_activity = summary.conversation.last_activity;
     let Some(process) = claim.process() else {
         return match ending(claim, holder, summary) {
             Some(why) => State::new(Lifecycle::Ended, Some(why), None),
@@ -46,8 +46,8 @@ pub fn state(
     let resumed = last_activity.is_some_and(|at| at < process.started_at)
         && summary.branch.turn != Turn::Over;
     let written = if resumed { State::new(Lifecycle::Idle, None, None) } else { of_file(summary) };
-    match (claim.beacon(), claim.live_record()) {
-        (Some(beacon), _) => of_beacon(beacon, written, last_activity),
+    match (claim.extension(), claim.live_record()) {
+        (Some(extension), _) => of_extension(extension, written, last_activity),
         // For Pi, cmux's `needsInput` means only that a turn did not end cleanly.
         (None, Some(record))
             if written.lifecycle == Lifecycle::Unknown
@@ -66,8 +66,8 @@ pub fn ending(
     summary: &Summary,
 ) -> Option<&'static str> {
     let sighted = claim.sightings.first().map(|sighting| {
-        let closed = sighting.beacon.activity == Activity::Closed;
-        (sighting.beacon.updated_at, if closed { "closed" } else { GONE })
+        let closed = sighting.extension.activity == Phase::Closed;
+        (sighting.extension.updated_at, if closed { "closed" } else { GONE })
     });
     let recorded = claim.record.filter(|record| record.pid.is_some()).map(|record| {
         (record.updated_at, if recorded_process(record).is_some() { REPLACED } else { GONE })
@@ -79,18 +79,22 @@ pub fn ending(
     let (at, why) =
         [sighted, recorded, remembered].into_iter().flatten().max_by_key(|(at, _)| *at)?;
     // Anything said since then shows that it was opened again.
-    (summary.trail.last_activity <= Some(at + LAST_WORDS)).then_some(why)
+    (summary.conversation.last_activity <= Some(at + LAST_WORDS)).then_some(why)
 }
 
-fn of_beacon(beacon: &Beacon, written: State, last_activity: Option<Timestamp>) -> State {
-    let since = Some(beacon.since);
-    match (beacon.activity, written.lifecycle) {
-        (Activity::Dialog, _) => State::new(Lifecycle::NeedsInput, Some("dialog"), since),
-        (Activity::Compacting, _) => State::new(Lifecycle::Running, Some("compacting"), since),
-        (Activity::Running, Lifecycle::Running) => State { since, ..written },
-        (Activity::Running, _) => State::new(Lifecycle::Running, None, since),
+fn of_extension(
+    extension: &ExtensionState,
+    written: State,
+    last_activity: Option<Timestamp>,
+) -> State {
+    let since = Some(extension.since);
+    match (extension.activity, written.lifecycle) {
+        (Phase::Dialog, _) => State::new(Lifecycle::NeedsInput, Some("dialog"), since),
+        (Phase::Compacting, _) => State::new(Lifecycle::Running, Some("compacting"), since),
+        (Phase::Running, Lifecycle::Running) => State { since, ..written },
+        (Phase::Running, _) => State::new(Lifecycle::Running, None, since),
         // The extension writes a moment after Pi does.
-        (_, Lifecycle::Running) if last_activity > Some(beacon.updated_at) => written,
+        (_, Lifecycle::Running) if last_activity > Some(extension.updated_at) => written,
         (_, Lifecycle::Error) => written,
         (_, Lifecycle::Idle) => State { since: written.since.or(since), ..written },
         _ => State::new(Lifecycle::Idle, None, since),
@@ -101,7 +105,7 @@ fn of_file(summary: &Summary) -> State {
     let since = summary.branch.turn_since;
     match summary.branch.turn {
         Turn::Unknown => State::default(),
-        Turn::Open => State::new(Lifecycle::Running, summary.trail.current_tool(), since),
+        Turn::Open => State::new(Lifecycle::Running, summary.conversation.current_tool(), since),
         Turn::Retrying => State::new(Lifecycle::Running, Some("retrying"), since),
         Turn::Over => State::new(Lifecycle::Idle, None, since),
         Turn::Interrupted => State::new(Lifecycle::Idle, Some("interrupted"), since),

@@ -1,22 +1,22 @@
 //! Pi.
 
-mod beacon;
 mod branch;
 mod channel;
-mod claims;
 mod entries;
+mod extension_state;
 mod figures;
 mod finder;
 mod header;
 mod inference;
 mod install;
+mod jsonc;
 mod lifecycle;
 mod models;
+mod ownership;
 mod preferences;
 mod processes;
 mod record;
 mod screen;
-mod secretive;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -25,7 +25,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Agent, Finder, Integration};
 use crate::model::observed::Observed;
-use crate::model::request::{Entry, Errand};
+use crate::model::request::{Entry, Payload};
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
 use crate::model::settings::Settings;
@@ -87,8 +87,13 @@ impl Agent for Pi {
         "our Pi extension"
     }
 
-    fn use_channel(&self, socket: &Path, session_id: &str, errand: &Errand) -> Result<(), Failure> {
-        channel::carry(socket, session_id, errand)
+    fn use_channel(
+        &self,
+        socket: &Path,
+        session_id: &str,
+        payload: &Payload,
+    ) -> Result<(), Failure> {
+        channel::carry(socket, session_id, payload)
     }
 }
 

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::branch::ModelName;
-use super::secretive;
-use crate::agents::Look;
+use super::jsonc;
+use crate::agents::ScanContext;
 use crate::model::session::WindowSource;
 use crate::model::status::ProblemKind;
 use crate::system::files::Cached;
@@ -117,12 +117,12 @@ impl Catalogues {
         &mut self,
         root: &Path,
         model: &ModelName,
-        look: &mut Look<'_>,
+        scan: &mut ScanContext<'_>,
     ) -> Option<(Spec, WindowSource)> {
         let listed =
             |entry: &ProviderEntry| entry.models.iter().find(|spec| spec.id == model.id).cloned();
         let user =
-            read(self.user.entry(root.to_owned()).or_default(), &root.join("models.json"), look)
+            read(self.user.entry(root.to_owned()).or_default(), &root.join("models.json"), scan)
                 .and_then(|file| file.providers.get(&model.provider));
         let changes = user.and_then(|entry| entry.model_overrides.get(&model.id)).cloned();
         let custom = user.and_then(listed).map(|spec| Spec {
@@ -133,7 +133,7 @@ impl Catalogues {
         let base = custom
             .or_else(|| {
                 let file = self.downloaded.entry(root.to_owned()).or_default();
-                listed(read(file, &root.join("models-store.json"), look)?.get(&model.provider)?)
+                listed(read(file, &root.join("models-store.json"), scan)?.get(&model.provider)?)
             })
             .or_else(|| self.packaged(model));
         let spec = match (changes, base) {
@@ -146,8 +146,7 @@ impl Catalogues {
     fn packaged(&mut self, model: &ModelName) -> Option<Spec> {
         let folder = self.package.as_ref().filter(|_| !model.provider.contains('/'))?;
         let file = self.packaged.entry(model.provider.clone()).or_default();
-        let apis =
-            file.refresh(&folder.join(format!("{}.json", model.provider)), secretive::read)?;
+        let apis = file.refresh(&folder.join(format!("{}.json", model.provider)), jsonc::read)?;
         let key = format!("chat:{}", model.id);
         apis.values().find_map(|models| models.get(&key)).cloned()
     }
@@ -156,12 +155,12 @@ impl Catalogues {
 fn read<'c, T: serde::de::DeserializeOwned>(
     file: &'c mut Cached<T>,
     path: &Path,
-    look: &mut Look<'_>,
+    scan: &mut ScanContext<'_>,
 ) -> Option<&'c T> {
-    file.refresh(path, secretive::read);
+    file.refresh(path, jsonc::read);
     if let Some(error) = &file.error {
         let message = format!("Pi's {} cannot be read: {error}", path.display());
-        look.problem(ProblemKind::Agent, message, "mend the file, or set model-window");
+        scan.problem(ProblemKind::Agent, message, "mend the file, or set model-window");
     }
     file.value.as_ref()
 }

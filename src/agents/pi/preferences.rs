@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::branch::ModelName;
-use super::secretive;
-use crate::agents::carry::SharedFiles;
+use super::jsonc;
+use crate::agents::shared::discovery::cache::SharedFiles;
 
 const DEFAULT_RESERVE: u64 = 16_384;
 
@@ -40,7 +40,7 @@ impl Files {
     /// The `settings.json` in a folder.
     pub fn read(&mut self, folder: &Path) -> SettingsFile {
         let path = folder.join("settings.json");
-        self.check(&path, secretive::read);
+        self.check(&path, jsonc::read);
         self.get(&path).cloned().unwrap_or_default()
     }
 

@@ -1,13 +1,13 @@
 //! Reading Pi's screen. Its editor has no prompt sign, and pickers and dialogs take its place.
 
-use crate::agents::composer;
+use crate::agents::shared::input_box;
 use crate::model::screen::{InputBox, Row, Screen};
 
 const DIALOG_SIGNS: [&str; 3] = ["ctrl+c cancel", "ctrl+c to cancel", "esc to cancel"];
 
 pub fn read(screen: &Screen) -> InputBox {
-    let Some(ruled) = composer::lowest_box(screen) else {
-        return composer::without_box(screen, &DIALOG_SIGNS);
+    let Some(ruled) = input_box::lowest_box(screen) else {
+        return input_box::without_box(screen, &DIALOG_SIGNS);
     };
     let is_blank = |row: &Row| row.text.trim().is_empty();
     let is_hint =
@@ -44,7 +44,7 @@ mod tests {
             ("draft", "draft draft-multiline menu-slash"),
             ("dialog", "dialog menu menu-tree"),
         ];
-        composer::assert_samples("pi", &expected, read);
+        input_box::assert_samples("pi", &expected, read);
     }
 
     #[test]

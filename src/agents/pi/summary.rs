@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use super::branch::{Branch, Size, Turn};
 use super::record::{self, Message, Record, Usage};
-use crate::agents::ledger::Charge;
-use crate::agents::trail::{Trail, digest};
+use crate::agents::shared::pricing::ledger::Charge;
+use crate::agents::shared::transcript::conversation::{Conversation, digest};
 use crate::model::time::Timestamp;
 use crate::model::{PARK, text};
 use crate::system::follow::Fold;
@@ -16,7 +16,7 @@ pub const REMEMBERED_ENTRIES: usize = 2_048;
 
 #[derive(Debug, Default)]
 pub struct Summary {
-    pub trail: Trail,
+    pub conversation: Conversation,
     pub title: Option<String>,
     /// The active one.
     pub branch: Branch,
@@ -33,7 +33,7 @@ impl Summary {
             if self.entries.back().is_none_or(|(last, _)| *last != parent) {
                 let known = self.entries.iter().rfind(|(id, _)| *id == parent);
                 self.branch = known.map(|(_, branch)| branch.clone()).unwrap_or_default();
-                self.trail.turn_over();
+                self.conversation.turn_over();
             }
         } else if record.id.is_present() {
             self.branch = Branch::root();
@@ -48,9 +48,9 @@ impl Summary {
     fn message(&mut self, message: &Message<'_>, at: Option<Timestamp>, far_back: bool) {
         self.charge(message.usage, message.model, at);
         match message.role.name() {
-            "user" => self.trail.prompt(at, &record::text_of(message.content), true),
+            "user" => self.conversation.prompt(at, &record::text_of(message.content), true),
             "assistant" => self.reply(message, at, far_back),
-            "toolResult" if !far_back => self.trail.call_ended(
+            "toolResult" if !far_back => self.conversation.call_ended(
                 at,
                 message.tool_call_id.name(),
                 message.content.raw(),
@@ -59,25 +59,29 @@ impl Summary {
             "system" => return,
             _ => {}
         }
-        self.trail.active(at);
+        self.conversation.active(at);
     }
 
     fn reply(&mut self, message: &Message<'_>, at: Option<Timestamp>, far_back: bool) {
         if let (Size::Reported(tokens), Turn::Open | Turn::Over) =
             (self.branch.size, self.branch.turn)
         {
-            self.trail.context(at, tokens);
+            self.conversation.context(at, tokens);
         }
-        self.trail.turn_over();
+        self.conversation.turn_over();
         if self.branch.turn == Turn::Over {
-            self.trail.turns.finished_at = at;
+            self.conversation.turns.finished_at = at;
             if message.content.raw().contains(PARK) {
-                self.trail.reply(at, &record::text_of(message.content));
+                self.conversation.reply(at, &record::text_of(message.content));
             }
         } else if self.branch.turn == Turn::Open && !far_back {
             let blocks = record::blocks(message.content);
             for call in blocks.iter().filter(|block| block.kind.name() == "toolCall") {
-                self.trail.call_started(call.id.name(), call.name.name(), call.arguments.raw());
+                self.conversation.call_started(
+                    call.id.name(),
+                    call.name.name(),
+                    call.arguments.raw(),
+                );
             }
         }
     }
@@ -91,7 +95,7 @@ impl Summary {
         };
         let selected = self.branch.model.as_ref().map_or("unknown", |model| &model.id);
         let model = if model.name().is_empty() { selected } else { model.name() };
-        self.trail.ledger.count(Charge {
+        self.conversation.ledger.count(Charge {
             id: None,
             at,
             model,
@@ -116,11 +120,13 @@ impl Fold for Summary {
         self.charge(record.usage, record.model, at);
         match (record.kind.name(), &record.message) {
             ("message", Some(message)) => self.message(message, at, far_back),
-            ("custom_message" | "branch_summary", _) => self.trail.active(at),
-            ("context_edit", _) if self.branch.turn == Turn::Retrying => self.trail.active(at),
+            ("custom_message" | "branch_summary", _) => self.conversation.active(at),
+            ("context_edit", _) if self.branch.turn == Turn::Retrying => {
+                self.conversation.active(at)
+            }
             ("compaction", _) => {
-                self.trail.active(at);
-                self.trail.compacted(at);
+                self.conversation.active(at);
+                self.conversation.compacted(at);
             }
             ("session_info", _) => {
                 self.title = record.name.string().map(|name| text::excerpt(&name, 200));
@@ -130,7 +136,7 @@ impl Fold for Summary {
         Some(())
     }
 
-    fn is_settled(&self) -> bool {
-        self.branch.is_settled()
+    fn has_enough(&self) -> bool {
+        self.branch.has_enough()
     }
 }

@@ -96,7 +96,7 @@ proptest! {
         let whole = figures(&fold(file.lines()));
         for skipped in (0..file.lines().count()).step_by(3) {
             let tail = fold(file.lines().skip(skipped));
-            prop_assert!(!tail.is_settled() || figures(&tail) == whole, "from line {skipped}");
+            prop_assert!(!tail.has_enough() || figures(&tail) == whole, "from line {skipped}");
         }
     }
 
@@ -149,10 +149,10 @@ fn the_trail_and_the_inspector_follow_a_recorded_session() {
         &std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/pi/tools"),
     );
     let file = std::fs::read_to_string(&sample[0]).unwrap();
-    assert_eq!(fold(file.lines().take(6)).trail.current_tool(), Some("bash"));
-    let before = fold(file.lines().take(25)).trail.turns;
+    assert_eq!(fold(file.lines().take(6)).conversation.current_tool(), Some("bash"));
+    let before = fold(file.lines().take(25)).conversation.turns;
     assert!(before.human_at.is_some() && before.marked_at.is_none());
-    let after = fold(file.lines()).trail.turns;
+    let after = fold(file.lines()).conversation.turns;
     assert!(after.marked_last && after.human_at == before.human_at);
     assert!(after.finished_at > after.marked_at);
 

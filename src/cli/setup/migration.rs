@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::model::settings::{Control, Spec};
+use crate::model::settings::{Spec, ValueKind};
 use crate::settings::file::Change;
 use crate::settings::{self, Origin, flags};
 use crate::system::service::Kind;
@@ -79,12 +79,12 @@ fn replaced(flag: &Flag<'_>, holder: &str, key: &str, given: &Value, file: &Path
 
 impl Flag<'_> {
     fn setting(&self, origin: &Origin) -> Result<(&'static str, Value), String> {
-        let toggle = |name| Spec::find(name).filter(|spec| spec.control == Control::Toggle);
+        let toggle = |name| Spec::find(name).filter(|spec| spec.kind == ValueKind::Toggle);
         if let Some(spec) = self.name.strip_prefix("no-").and_then(toggle) {
             return Ok((spec.key, false.into()));
         }
         let spec = Spec::find(self.name).ok_or("this release has no such setting")?;
-        if spec.control == Control::Toggle && self.values.is_empty() {
+        if spec.kind == ValueKind::Toggle && self.values.is_empty() {
             return Ok((spec.key, true.into()));
         }
         let value = flags::parse(spec, &self.values, &origin.host);

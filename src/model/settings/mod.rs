@@ -45,7 +45,7 @@ named_enum!(Delivery { Auto = "auto", Terminal = "terminal", Channel = "channel"
 
 /// How a value is typed on the command line and edited in the form.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Control {
+pub enum ValueKind {
     Toggle,
     /// With the name of its unit.
     Number(&'static str),
@@ -62,7 +62,7 @@ pub enum Control {
     Document,
 }
 
-impl Control {
+impl ValueKind {
     pub fn is_list(self) -> bool {
         matches!(self, Self::AnyOf(_) | Self::List(_) | Self::Paths)
     }
@@ -79,7 +79,7 @@ impl Control {
 pub struct Spec {
     pub key: &'static str,
     pub group: Group,
-    pub control: Control,
+    pub kind: ValueKind,
     doc: &'static str,
 }
 
@@ -94,7 +94,7 @@ impl Spec {
 }
 
 macro_rules! settings {
-    ($($group:ident { $($(#[doc = $doc:literal])+ $key:literal $field:ident: $type:ty = $default:expr, $control:expr;)+ })+) => {
+    ($($group:ident { $($(#[doc = $doc:literal])+ $key:literal $field:ident: $type:ty = $default:expr, $kind:expr;)+ })+) => {
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(default)]
         pub struct Settings {
@@ -108,8 +108,8 @@ macro_rules! settings {
         }
 
         pub const SPECS: &[Spec] = {
-            use Control::*;
-            &[$($(Spec { key: $key, group: Group::$group, control: $control, doc: concat!($($doc),+) },)+)+]
+            use ValueKind::*;
+            &[$($(Spec { key: $key, group: Group::$group, kind: $kind, doc: concat!($($doc),+) },)+)+]
         };
     };
 }

@@ -1,6 +1,6 @@
 //! Choosing the level from the evidence, and saying why. Most of the time it is no-op.
 
-use super::Survey;
+use super::PolicyInputs;
 use crate::model::observed::Observed;
 use crate::model::session::{Lifecycle, WarningKind};
 use crate::model::settings::{NudgeLevel, Policy, Trigger};
@@ -14,7 +14,7 @@ const NAMED: usize = 3;
 pub struct Case<'a> {
     pub policy: &'a Policy,
     pub owner: &'a Observed,
-    pub survey: &'a Survey,
+    pub inputs: &'a PolicyInputs,
     pub memory: &'a PolicyMemory,
     /// How things stood at the last nudge.
     pub baseline: &'a Baseline,
@@ -24,7 +24,7 @@ pub struct Case<'a> {
 }
 
 pub fn classify(case: &Case<'_>) -> (Nudge, String) {
-    let Case { policy, owner, survey, memory, baseline, now, .. } = *case;
+    let Case { policy, owner, inputs, memory, baseline, now, .. } = *case;
     let looping = owner.session.warnings.iter().find(|warning| warning.kind == WarningKind::Loop);
     let rested =
         now.since(owner.session.lifecycle_since.max(owner.session.last_activity_at).unwrap_or(now));
@@ -32,7 +32,7 @@ pub fn classify(case: &Case<'_>) -> (Nudge, String) {
         return (Nudge::NoOp, why);
     }
     let (level, cause) = match looping {
-        _ if survey.workstream != baseline.workstream => {
+        _ if inputs.workstream != baseline.workstream => {
             (Nudge::Checkpoint, Some("the workstream has changed".to_owned()))
         }
         _ if owner.facts.turns.compacted_at != baseline.compacted_at => {
@@ -54,12 +54,12 @@ pub fn classify(case: &Case<'_>) -> (Nudge, String) {
         .then(|| format!("idle for {}", brief(rested)));
     (
         level,
-        [cause, idle, work(policy, survey)].into_iter().flatten().collect::<Vec<_>>().join("; "),
+        [cause, idle, work(policy, inputs)].into_iter().flatten().collect::<Vec<_>>().join("; "),
     )
 }
 
 fn reason_to_leave_alone(case: &Case<'_>, looping: bool, rested_enough: bool) -> Option<String> {
-    let Case { policy, owner, survey, memory, now, .. } = *case;
+    let Case { policy, owner, inputs, memory, now, .. } = *case;
     let why = match (memory.state, owner.session.lifecycle) {
         (PolicyState::Paused, _) => "it is paused",
         (PolicyState::Parked, _) => {
@@ -69,7 +69,7 @@ fn reason_to_leave_alone(case: &Case<'_>, looping: bool, rested_enough: bool) ->
             "its nudges brought no progress; it starts again when you speak to the agent or there is new work"
         }
         _ if matches!(policy.when, Trigger::PoolReady | Trigger::EdgeMissing)
-            && survey.waiting.is_empty() =>
+            && inputs.waiting.is_empty() =>
         {
             "no work is waiting"
         }
@@ -94,10 +94,10 @@ fn reason_to_leave_alone(case: &Case<'_>, looping: bool, rested_enough: bool) ->
     Some(why.to_owned())
 }
 
-fn work(policy: &Policy, survey: &Survey) -> Option<String> {
+fn work(policy: &Policy, inputs: &PolicyInputs) -> Option<String> {
     let names: Vec<String> =
-        survey.waiting.iter().take(NAMED).map(|name| text::excerpt(name, 60)).collect();
-    let more = survey
+        inputs.waiting.iter().take(NAMED).map(|name| text::excerpt(name, 60)).collect();
+    let more = inputs
         .waiting
         .len()
         .checked_sub(NAMED)

@@ -6,7 +6,8 @@ mod nudge;
 use std::collections::HashMap;
 
 use self::classify::{Case, classify};
-use super::{Action, Moment, mail};
+use super::Effect;
+use super::RuleContext;
 use crate::model::event::{EventKind, EventLevel};
 use crate::model::observed::Observed;
 use crate::model::settings::Policy;
@@ -14,13 +15,14 @@ use crate::model::state::{Baseline, Cause, Consent, PolicyMemory, SavedState};
 use crate::model::status::{MessageKind, Nudge, PolicyState, PolicyStatus};
 use crate::model::text::counted;
 use crate::model::time::Timestamp;
+use crate::rules::delivery::outbox;
 
 /// How many waiting artifacts are remembered by name.
 const REMEMBERED: usize = 200;
 
 /// What a policy's folders and workstream file held when last read.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Survey {
+pub struct PolicyInputs {
     /// The names of the artifacts that wait for the owner, sorted.
     pub waiting: Vec<String>,
     /// Changes when the workstream does.
@@ -29,15 +31,15 @@ pub struct Survey {
 
 pub fn review(
     sessions: &[Observed],
-    surveys: &HashMap<String, Survey>,
+    policy_inputs: &HashMap<String, PolicyInputs>,
     state: &mut SavedState,
-    moment: Moment<'_>,
-    actions: &mut Vec<Action>,
+    context: RuleContext<'_>,
+    effects: &mut Vec<Effect>,
 ) -> Vec<PolicyStatus> {
     let mut statuses = Vec::new();
     let mut wanted = Vec::new();
-    for policy in &moment.settings.policies {
-        let survey = surveys.get(&policy.name).cloned().unwrap_or_default();
+    for policy in &context.settings.policies {
+        let inputs = policy_inputs.get(&policy.name).cloned().unwrap_or_default();
         let mut memory = state.policies.remove(&policy.name).unwrap_or_default();
         let owner = owner(policy, sessions);
         let (decision, reason) = match &owner {
@@ -45,11 +47,11 @@ pub fn review(
                 let mut turn = Turn {
                     policy,
                     owner,
-                    survey: &survey,
+                    inputs: &inputs,
                     memory: &mut memory,
                     state,
-                    moment,
-                    actions,
+                    context,
+                    effects,
                 };
                 let (decision, reason) = turn.take();
                 wanted.extend(
@@ -77,43 +79,44 @@ pub fn review(
     for (id, memory) in &mut state.sessions {
         let unsettled = sessions
             .iter()
-            .any(|observed| observed.session.session_id == *id && !observed.facts.settled);
+            .any(|observed| observed.session.session_id == *id && !observed.facts.ready);
         let is_wanted = |cause: &Cause| {
             !matches!(cause, Cause::Policy(_))
                 || unsettled
                 || wanted.iter().any(|(owner, wanted)| *owner == id && wanted == cause)
         };
-        memory.mail.owed.retain(|owed| is_wanted(&owed.cause));
+        memory.outbox.queued.retain(|queued| is_wanted(&queued.cause));
     }
     // Kept for a while after it leaves the file, so that a broken edit does not reset its window.
     let recent = |memory: &PolicyMemory| {
         memory.state == PolicyState::Paused
-            || memory.nudged_at.is_some_and(|at| moment.now.since(at) < super::FORGET_AFTER)
+            || memory.nudged_at.is_some_and(|at| context.now.since(at) < super::FORGET_AFTER)
     };
     state.policies.retain(|name, memory| {
-        recent(memory) || moment.settings.policies.iter().any(|policy| policy.name == *name)
+        recent(memory) || context.settings.policies.iter().any(|policy| policy.name == *name)
     });
     statuses
 }
 
 /// A waiting nudge must not go on old evidence, and what an agent did before it parked is not news after.
-pub fn needs_fresh_survey(policy: &Policy, sessions: &[Observed], state: &SavedState) -> bool {
+pub fn needs_fresh_inputs(policy: &Policy, sessions: &[Observed], state: &SavedState) -> bool {
     let Ok(owner) = owner(policy, sessions) else { return false };
-    let owed = state.sessions.get(&owner.session.session_id).is_some_and(|memory| {
+    let queued = state.sessions.get(&owner.session.session_id).is_some_and(|memory| {
         memory
-            .mail
-            .owed
+            .outbox
+            .queued
             .iter()
-            .any(|owed| matches!(&owed.cause, Cause::Policy(name) if *name == policy.name))
+            .any(|queued| matches!(&queued.cause, Cause::Policy(name) if *name == policy.name))
     });
     let known =
         state.policies.get(&policy.name).and_then(|memory| memory.baseline.as_ref()?.parked_at);
-    owed || owner
-        .facts
-        .turns
-        .parked
-        .as_ref()
-        .is_some_and(|(at, name)| name.eq_ignore_ascii_case(&policy.name) && Some(*at) != known)
+    queued
+        || owner
+            .facts
+            .turns
+            .parked
+            .as_ref()
+            .is_some_and(|(at, name)| name.eq_ignore_ascii_case(&policy.name) && Some(*at) != known)
 }
 
 fn owner<'a>(policy: &Policy, sessions: &'a [Observed]) -> Result<&'a Observed, String> {
@@ -141,31 +144,31 @@ fn owner<'a>(policy: &Policy, sessions: &'a [Observed]) -> Result<&'a Observed, 
     }
 }
 
-/// One policy's part in one look.
+/// One policy's part in one scan.
 struct Turn<'a> {
     policy: &'a Policy,
     owner: &'a Observed,
-    survey: &'a Survey,
+    inputs: &'a PolicyInputs,
     memory: &'a mut PolicyMemory,
     state: &'a mut SavedState,
-    moment: Moment<'a>,
-    actions: &'a mut Vec<Action>,
+    context: RuleContext<'a>,
+    effects: &'a mut Vec<Effect>,
 }
 
 impl Turn<'_> {
     fn take(&mut self) -> (Nudge, String) {
-        if !self.owner.facts.settled {
+        if !self.owner.facts.ready {
             return (Nudge::NoOp, "its owner's transcript is still being read".into());
         }
-        let (now, cause) = (self.moment.now, Cause::Policy(self.policy.name.clone()));
+        let (now, cause) = (self.context.now, Cause::Policy(self.policy.name.clone()));
         self.note_delivery(&cause);
         let baseline = self.note_changes();
-        let mail = &self.state.memory(&self.owner.session.session_id, now).mail;
-        let told_to_wait = mail::is_guarded(self.owner, mail, &cause);
+        let outbox = &self.state.memory(&self.owner.session.session_id, now).outbox;
+        let told_to_wait = outbox::is_guarded(self.owner, outbox, &cause);
         let case = Case {
             policy: self.policy,
             owner: self.owner,
-            survey: self.survey,
+            inputs: self.inputs,
             memory: self.memory,
             baseline: &baseline,
             told_to_wait,
@@ -182,61 +185,62 @@ impl Turn<'_> {
                 "policy {name} has stopped after {} without progress ({reason})",
                 counted(self.memory.nudges as usize, "nudge")
             );
-            let mut stop = Action::record(self.owner, EventKind::Policy, &what, now);
+            let mut stop = Effect::record(self.owner, EventKind::Policy, &what, now);
             stop.event.level = EventLevel::Warn;
-            self.actions.push(stop.announced(self.owner, "Policy stopped"));
+            self.effects.push(stop.announced(self.owner, "Policy stopped"));
             return (Nudge::NoOp, what);
         }
-        if !self.moment.settings.message_agents {
+        if !self.context.settings.message_agents {
             let what =
                 format!("policy {name} would send a {decision} ({reason}), but messaging is off");
-            self.actions.push(
-                Action::record(self.owner, EventKind::Policy, &what, now)
+            self.effects.push(
+                Effect::record(self.owner, EventKind::Policy, &what, now)
                     .announced(self.owner, "Needs a nudge"),
             );
             self.count_nudge(now);
             return (decision, reason);
         }
         let text = Some(nudge::text(self.policy, decision, &reason));
-        let owed = &mut self.state.memory(&self.owner.session.session_id, now).mail.owed;
-        if !owed.iter().any(|owed| owed.cause == cause) {
-            owed.push(mail::owed(self.owner, cause.clone(), MessageKind::Policy, now));
+        let queued = &mut self.state.memory(&self.owner.session.session_id, now).outbox.queued;
+        if !queued.iter().any(|queued| queued.cause == cause) {
+            queued.push(outbox::queued(self.owner, cause.clone(), MessageKind::Policy, now));
         }
-        owed.iter_mut()
-            .filter(|owed| owed.cause == cause && owed.consent != Consent::Given)
-            .for_each(|owed| owed.text.clone_from(&text));
+        queued
+            .iter_mut()
+            .filter(|queued| queued.cause == cause && queued.consent != Consent::Given)
+            .for_each(|queued| queued.text.clone_from(&text));
         self.memory.proposed = Some(decision);
         (decision, reason)
     }
 
     /// Only a nudge that went, or a person's no, uses up the wake window.
     fn note_delivery(&mut self, cause: &Cause) {
-        let now = self.moment.now;
-        let mail = &mut self.state.memory(&self.owner.session.session_id, now).mail;
-        if mail.settled.remove(cause) {
+        let now = self.context.now;
+        let outbox = &mut self.state.memory(&self.owner.session.session_id, now).outbox;
+        if outbox.handled.remove(cause) {
             self.memory.nudged_at = Some(now);
         }
         // After the clock steps back, the window runs from now and not from the future.
         self.memory.nudged_at = self.memory.nudged_at.map(|at| at.min(now));
-        let Some(sent) = mail
+        let Some(sent) = outbox
             .sent
             .clone()
-            .filter(|sent| sent.cause == *cause && sent.owed_id != self.memory.counted)
+            .filter(|sent| sent.cause == *cause && sent.message_id != self.memory.counted)
         else {
             return;
         };
-        self.memory.counted = sent.owed_id;
+        self.memory.counted = sent.message_id;
         let what = format!(
             "policy {} sent a {}",
             self.policy.name,
             self.memory.proposed.unwrap_or(Nudge::Wake)
         );
-        self.actions.push(Action::record(self.owner, EventKind::Policy, &what, now));
+        self.effects.push(Effect::record(self.owner, EventKind::Policy, &what, now));
         self.count_nudge(sent.at);
     }
 
     fn count_nudge(&mut self, at: Timestamp) {
-        // Work that was done between the send and this look is progress, and must not be taken as the start.
+        // Work that was done between the send and this scan is progress, and must not be taken as the start.
         let earlier = self.memory.baseline.take().and_then(|baseline| baseline.worked_at);
         let present = self.present();
         let worked_at = if present.worked_at > Some(at) { earlier } else { present.worked_at };
@@ -252,8 +256,8 @@ impl Turn<'_> {
             human_at: turns.human_at,
             compacted_at: turns.compacted_at,
             parked_at: turns.parked.as_ref().map(|(at, _)| *at),
-            workstream: self.survey.workstream,
-            waiting: self.survey.waiting.iter().take(REMEMBERED).cloned().collect(),
+            workstream: self.inputs.workstream,
+            waiting: self.inputs.waiting.iter().take(REMEMBERED).cloned().collect(),
         }
     }
 
@@ -265,7 +269,7 @@ impl Turn<'_> {
         let mut baseline = known.filter(|_| !new_owner).unwrap_or_else(|| present.clone());
         // An empty pool may only be flickering, so it proves nothing until something else is in it.
         let consumed = !present.waiting.is_empty()
-            && baseline.waiting.iter().any(|name| !self.survey.waiting.contains(name));
+            && baseline.waiting.iter().any(|name| !self.inputs.waiting.contains(name));
         let arrived = present.waiting.iter().any(|name| !baseline.waiting.contains(name));
         let person = new_owner || present.human_at != baseline.human_at;
         let progress = person || consumed || present.worked_at != baseline.worked_at;
@@ -293,8 +297,8 @@ impl Turn<'_> {
             (self.memory.state, baseline) = (PolicyState::Parked, present);
             let what =
                 format!("it has parked policy {}: the work is done or blocked", self.policy.name);
-            self.actions.push(
-                Action::record(self.owner, EventKind::Policy, &what, self.moment.now)
+            self.effects.push(
+                Effect::record(self.owner, EventKind::Policy, &what, self.context.now)
                     .announced(self.owner, "Policy parked"),
             );
         }

@@ -4,7 +4,7 @@ use crate::model::PARK;
 use crate::model::settings::{Policy, Workstream};
 use crate::model::status::Nudge;
 use crate::model::text::excerpt;
-use crate::rules::wording;
+use crate::rules::delivery::text as wording;
 
 pub fn text(policy: &Policy, level: Nudge, evidence: &str) -> String {
     let workstream = match &policy.workstream {

@@ -1,12 +1,12 @@
 use serde_json::json;
 
-use super::Survey;
+use super::PolicyInputs;
 use crate::model::event::EventKind;
 use crate::model::session::{Lifecycle, Warning, WarningKind};
 use crate::model::settings::NudgeLevel;
 use crate::model::status::{PolicyState, PolicyStatus};
 use crate::rules::tests::{World, at};
-use crate::rules::{Moment, Presence, decide};
+use crate::rules::{Presence, RuleContext, decide};
 
 /// An owner that has rested since minute 0, with one artifact waiting.
 fn world() -> World {
@@ -20,7 +20,7 @@ fn world() -> World {
 }
 
 fn pool(world: &mut World, names: &[&str]) {
-    world.surveys.entry("reviews".into()).or_default().waiting =
+    world.policy_inputs.entry("reviews".into()).or_default().waiting =
         names.iter().map(|name| (*name).to_owned()).collect();
 }
 
@@ -61,7 +61,7 @@ fn the_cadence_is_bounded_and_answering_is_not_progress() {
         nudges(&mut world, 0..32),
         [(2, "wake".into()), (12, "refocus".into()), (22, "refocus".into())]
     );
-    let stop = world.decide(32, Presence::default()).actions.remove(0);
+    let stop = world.decide(32, Presence::default()).effects.remove(0);
     assert_eq!(
         (stop.event.kind, stop.notification.unwrap().title.as_str()),
         (EventKind::Policy, "Policy stopped: ")
@@ -94,7 +94,7 @@ fn an_owner_that_works_or_waits_for_a_person_is_left_alone_in_silence() {
         let mut world = world();
         (world.observed.session.lifecycle, world.observed.facts.in_user_menu) = (lifecycle, true);
         assert!(
-            (0..30).all(|minute| world.look(minute).is_empty()) && world.mail().owed.is_empty()
+            (0..30).all(|minute| world.look(minute).is_empty()) && world.outbox().queued.is_empty()
         );
         assert_eq!(status(&mut world, 30).reason, reason);
     }
@@ -108,13 +108,13 @@ fn an_absent_or_ambiguous_owner_wakes_nobody() {
     for (mut sessions, reason) in
         [(vec![], "absent"), (vec![world.observed.clone(), twin], "ambiguous")]
     {
-        let moment = Moment {
+        let context = RuleContext {
             settings: &world.settings,
             started_at: at(0),
             now: at(10),
             presence: Presence::default(),
         };
-        let decision = decide(&mut sessions, &world.surveys, &mut world.state, moment);
+        let decision = decide(&mut sessions, &world.policy_inputs, &mut world.state, context);
         assert!(
             decision.due.is_empty()
                 && decision.policies[0].session_id.is_none()
@@ -138,9 +138,9 @@ fn the_evidence_picks_the_level_unless_one_is_pinned() {
         (|world| world.observed.facts.turns.compacted_at = Some(at(1)), "checkpoint"),
         (
             |world| {
-                _ = world.surveys.insert(
+                _ = world.policy_inputs.insert(
                     "reviews".into(),
-                    Survey { waiting: vec!["task-1.md".into()], workstream: 9 },
+                    PolicyInputs { waiting: vec!["task-1.md".into()], workstream: 9 },
                 );
             },
             "checkpoint",
@@ -223,12 +223,12 @@ fn with_messaging_off_it_only_notifies_at_the_same_cadence() {
         .filter(|minute| {
             world
                 .decide(*minute, Presence::default())
-                .actions
+                .effects
                 .iter()
-                .any(|action| action.notification.is_some())
+                .any(|effect| effect.notification.is_some())
         })
         .collect();
-    assert_eq!((notified, world.mail().owed.len()), (vec![2, 12], 0));
+    assert_eq!((notified, world.outbox().queued.len()), (vec![2, 12], 0));
 }
 
 #[test]

@@ -21,7 +21,7 @@ impl Fold for Sum {
         Some(())
     }
 
-    fn is_settled(&self) -> bool {
+    fn has_enough(&self) -> bool {
         self.last.is_some()
     }
 }

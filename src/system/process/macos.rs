@@ -1,4 +1,4 @@
-//! One process's state, from one system call. Running `ps` on every look would cost far more.
+//! One process's state, from one system call. Running `ps` on every scan would cost far more.
 
 use std::mem::MaybeUninit;
 

@@ -1,4 +1,4 @@
-//! Processes: the cheap facts that are checked on every look, and the dearer ones that never change.
+//! Processes: the cheap facts that are checked on every scan, and the dearer ones that never change.
 
 pub mod descriptors;
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
@@ -19,7 +19,7 @@ pub fn alive(id: ProcessId) -> Option<Process> {
     probe(id.pid).filter(|process| process.id == id)
 }
 
-/// The user's processes with this name. It lists every process, so it is not for every look.
+/// The user's processes with this name. It lists every process, so it is not for every scan.
 pub fn named(name: &str) -> Vec<Process> {
     let Ok(mut system) = System::new() else { return Vec::new() };
     let wanted = ProcessRefreshKind::nothing().without_tasks();

@@ -5,10 +5,10 @@ use ratatui_textarea::TextArea;
 
 use super::{Update, obstacles};
 use crate::model::event::EventLevel;
-use crate::model::request::{Deed, Order, Request};
+use crate::model::request::{Control, ControlRequest, Request};
 use crate::model::status::PolicyState;
 use crate::system::service::Verb;
-use crate::tui::app::{Pane, Sort};
+use crate::tui::app::{Sort, Tab};
 use crate::tui::keys::Action;
 use crate::tui::message::{Effect, Page, Task};
 use crate::tui::overlay::{Field, Overlay, text_field};
@@ -30,9 +30,9 @@ impl Update<'_> {
                 let page = self.app.layout.borrow().document.height.saturating_sub(3).max(1);
                 self.scroll_document(by * page as isize);
             }
-            Action::Show(pane) => self.show(pane),
-            Action::CyclePane(by) => {
-                self.show(Pane::ALL[(self.app.pane as usize + by) % Pane::ALL.len()]);
+            Action::Show(tab) => self.show(tab),
+            Action::CycleTab(by) => {
+                self.show(Tab::ALL[(self.app.tab as usize + by) % Tab::ALL.len()]);
             }
             Action::Quit => self.effects.push(Effect::Quit),
             Action::Suspend => self.effects.push(Effect::Suspend),
@@ -64,7 +64,7 @@ impl Update<'_> {
             }
             Action::ClearFilter => {
                 self.filter().clear();
-                if self.app.pane == Pane::Events {
+                if self.app.tab == Tab::Events {
                     (self.app.lowest_level, self.app.event_session) = (None, None);
                 }
             }
@@ -100,7 +100,7 @@ impl Update<'_> {
                     .selected_event()
                     .map(|event| Overlay::pager("Event", pages::event(event), None));
             }
-            Action::OpenInEditor if self.app.pane == Pane::Config => self.effects.extend(
+            Action::OpenInEditor if self.app.tab == Tab::Config => self.effects.extend(
                 self.app.status.config_file.as_ref().map(|file| Effect::Edit((&file.path).into())),
             ),
             Action::EditSetting => self.edit_setting(),
@@ -125,12 +125,12 @@ impl Update<'_> {
             .and_then(|row| row.subagent)
             .map(|subagent| subagent.id.clone());
         match action {
-            Action::Focus if self.app.pane == Pane::Events => {
+            Action::Focus if self.app.tab == Tab::Events => {
                 self.app.show_ended |= session.is_ended();
-                (self.app.pane, self.app.session_filter) = (Pane::Sessions, String::new());
+                (self.app.tab, self.app.session_filter) = (Tab::Sessions, String::new());
                 self.select(
                     self.app
-                        .row_keys(Pane::Sessions)
+                        .row_keys(Tab::Sessions)
                         .iter()
                         .position(|key| *key == id)
                         .unwrap_or_default(),
@@ -138,19 +138,27 @@ impl Update<'_> {
                 self.act(Action::Focus);
             }
             Action::Focus => self.run(Task::Focus(id)),
-            Action::Handoff => self.confirm(Order::new(&id, Deed::Handoff), false),
-            Action::Stop => self.confirm(Order::new(&id, Deed::Stop), false),
+            Action::Handoff => self.confirm(ControlRequest::new(&id, Control::Handoff), false),
+            Action::Stop => self.confirm(ControlRequest::new(&id, Control::Stop), false),
             Action::Message | Action::FollowUp => self.confirm(
-                Order { after_turn: action == Action::FollowUp, ..Order::new(&id, Deed::Message) },
+                ControlRequest {
+                    after_turn: action == Action::FollowUp,
+                    ..ControlRequest::new(&id, Control::Message)
+                },
                 false,
             ),
-            Action::Interrupt => self.confirm(Order::new(&id, Deed::Interrupt { subagent }), false),
+            Action::Interrupt => {
+                self.confirm(ControlRequest::new(&id, Control::Interrupt { subagent }), false)
+            }
             Action::Retry if switches_model => {
                 self.app.overlay =
                     Some(Overlay::Retry { session_id: id, input: text_field("").into() });
             }
             Action::Retry => {
-                self.confirm(Order::new(&id, Deed::Retry { model: None, effort: None }), false);
+                self.confirm(
+                    ControlRequest::new(&id, Control::Retry { model: None, effort: None }),
+                    false,
+                );
             }
             Action::Inspect => {
                 let title = subagent
@@ -209,9 +217,12 @@ impl Update<'_> {
                 let line = input.lines().concat();
                 let mut words =
                     line.split_whitespace().map(|word| (word != "-").then(|| word.to_owned()));
-                let order = Order::new(
+                let order = ControlRequest::new(
                     session_id,
-                    Deed::Retry { model: words.next().flatten(), effort: words.next().flatten() },
+                    Control::Retry {
+                        model: words.next().flatten(),
+                        effort: words.next().flatten(),
+                    },
                 );
                 self.confirm(order, false);
             }
@@ -232,7 +243,7 @@ impl Update<'_> {
             }
             (Some(Overlay::Setting(_)), Action::Submit) => self.save_setting(),
             (Some(Overlay::Setting(editor)), _) => {
-                let several = editor.spec.control.is_list();
+                let several = editor.spec.kind.is_list();
                 if let Field::Choices { chosen, index, .. } = &mut editor.field {
                     *index = if let Action::Move(by) = action {
                         moved(*index, by, chosen.len())
@@ -253,9 +264,9 @@ impl Update<'_> {
         }
     }
 
-    fn show(&mut self, pane: Pane) {
-        self.app.pane = pane;
-        if pane == Pane::Config && self.app.replay.is_none() {
+    fn show(&mut self, tab: Tab) {
+        self.app.tab = tab;
+        if tab == Tab::Config && self.app.replay.is_none() {
             self.run(Task::ReadSettings);
         }
     }
@@ -280,7 +291,7 @@ impl Update<'_> {
             (false, _) if self.app.unfolded.remove(&key) => {}
             (false, _) => {
                 self.app.unfolded.remove(&session_key);
-                self.app.selections[Pane::Sessions as usize].key = Some(session_key);
+                self.app.selections[Tab::Sessions as usize].key = Some(session_key);
             }
         }
     }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::Update;
 use crate::model::MARKER;
-use crate::model::request::{Deed, Order, Preview, Request};
-use crate::rules::wording;
+use crate::model::request::{Control, ControlRequest, Preview, Request};
+use crate::rules::delivery::text as wording;
 use crate::tui::keys::Action;
 use crate::tui::message::Task;
 use crate::tui::overlay::{Confirm, Overlay, text_field};
@@ -21,11 +21,11 @@ impl Update<'_> {
         }
     }
 
-    pub(super) fn confirm(&mut self, order: Order, by_itself: bool) {
-        if let Deed::Confirm { id } = &order.deed {
+    pub(super) fn confirm(&mut self, order: ControlRequest, by_itself: bool) {
+        if let Control::Confirm { id } = &order.control {
             self.app.asked.insert(id.clone());
         }
-        let editor = (order.deed == Deed::Message).then(|| text_field(""));
+        let editor = (order.control == Control::Message).then(|| text_field(""));
         self.app.deaf_until = by_itself.then(|| self.clock + STILLNESS);
         self.app.overlay = Some(Overlay::Confirm(Box::new(Confirm {
             order,
@@ -77,7 +77,7 @@ impl Update<'_> {
 
     pub(super) fn act_in_confirm(&mut self, action: Action) {
         let Some(confirm) = self.dialog() else { return };
-        match (action, &confirm.order.deed) {
+        match (action, &confirm.order.control) {
             (Action::Move(by), _) => {
                 confirm.scroll.update(|scroll| scroll.saturating_add_signed(by));
             }
@@ -118,7 +118,7 @@ impl Update<'_> {
                     self.toast(Ok("Sending…".into()));
                 }
             },
-            (Action::No, Deed::Confirm { id }) => {
+            (Action::No, Control::Confirm { id }) => {
                 let id = id.clone();
                 self.close_with(Request::Reject { id });
             }
@@ -140,7 +140,10 @@ impl Update<'_> {
         });
         if let Some(pending) = pending {
             self.confirm(
-                Order::new(&pending.session_id, Deed::Confirm { id: pending.id.clone() }),
+                ControlRequest::new(
+                    &pending.session_id,
+                    Control::Confirm { id: pending.id.clone() },
+                ),
                 false,
             );
         }
@@ -151,7 +154,7 @@ impl Update<'_> {
         let app = &*self.app;
         match &app.overlay {
             Some(Overlay::Confirm(confirm)) => {
-                if matches!(&confirm.order.deed, Deed::Confirm { id } if !app.status.pending.iter().any(|pending| pending.id == *id))
+                if matches!(&confirm.order.control, Control::Confirm { id } if !app.status.pending.iter().any(|pending| pending.id == *id))
                 {
                     // Someone may be in the middle of editing it, and their next letters are no commands.
                     (self.app.overlay, self.app.deaf_until) = (None, Some(self.clock + STILLNESS));
@@ -165,7 +168,10 @@ impl Update<'_> {
                     })
                 {
                     self.confirm(
-                        Order::new(&new.session_id, Deed::Confirm { id: new.id.clone() }),
+                        ControlRequest::new(
+                            &new.session_id,
+                            Control::Confirm { id: new.id.clone() },
+                        ),
                         true,
                     );
                 }

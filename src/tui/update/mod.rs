@@ -11,7 +11,7 @@ use crossterm::event::{Event, KeyEvent, KeyEventKind, MouseButton, MouseEvent, M
 use ratatui::layout::Position;
 use ratatui::text::Text;
 
-use super::app::{App, Mode, Pane, Replay};
+use super::app::{App, Connection, Replay, Tab};
 use super::keys::{self, Action, Scope};
 use super::message::{Effect, Message, Outcome, Task};
 use super::overlay::Overlay;
@@ -44,8 +44,8 @@ pub fn update(app: &mut App, message: Message, clock: Timestamp) -> Vec<Effect> 
 impl App {
     /// The key tables in force, strongest first.
     pub fn scopes(&self) -> Vec<Scope> {
-        let pane =
-            [Scope::Sessions, Scope::Events, Scope::Handoffs, Scope::Config][self.pane as usize];
+        let tab =
+            [Scope::Sessions, Scope::Events, Scope::Handoffs, Scope::Config][self.tab as usize];
         match self.overlay.as_ref().map(Overlay::scope) {
             Some(typing @ (Scope::Line | Scope::Lines)) => vec![typing],
             Some(overlay) => vec![overlay, Scope::Moving],
@@ -53,7 +53,7 @@ impl App {
                 .replay
                 .iter()
                 .map(|_| Scope::Replay)
-                .chain([pane, Scope::Global, Scope::Moving])
+                .chain([tab, Scope::Global, Scope::Moving])
                 .collect(),
         }
     }
@@ -69,13 +69,13 @@ impl Update<'_> {
             Message::Tick => self.tick(),
             Message::Quit => self.effects.push(Effect::Quit),
             Message::Suspend => self.effects.push(Effect::Suspend),
-            Message::Mode(mode) => self.app.mode = mode,
+            Message::Connection(mode) => self.app.connection = mode,
             Message::Status(status) => self.status(*status),
             Message::Daemon(daemon) => (self.app.daemon, self.app.loaded) = (daemon, true),
             Message::Replay(player) => {
                 self.app.replay =
                     Some(Replay { player: *player, playing: true, speed: 1, moved_at: self.clock });
-                (self.app.mode, self.app.loaded) = (Mode::Replay, true);
+                (self.app.connection, self.app.loaded) = (Connection::Replay, true);
                 self.show_frame();
             }
             Message::History(events) => self.add_events(&events),
@@ -154,7 +154,7 @@ impl Update<'_> {
     }
 
     fn filter(&mut self) -> &mut String {
-        if self.app.pane == Pane::Events {
+        if self.app.tab == Tab::Events {
             &mut self.app.event_filter
         } else {
             &mut self.app.session_filter
@@ -164,7 +164,7 @@ impl Update<'_> {
     fn mouse(&mut self, mouse: MouseEvent) {
         let at = Position::new(mouse.column, mouse.row);
         let layout = self.app.layout.borrow();
-        let tab = layout.tabs.iter().find(|(area, _)| area.contains(at)).map(|(_, pane)| *pane);
+        let tab = layout.tabs.iter().find(|(area, _)| area.contains(at)).map(|(_, tab)| *tab);
         let row = layout.rows.iter().find(|(area, _)| area.contains(at)).map(|(_, index)| *index);
         let over_document = layout.document.contains(at) && self.app.overlay.is_none();
         drop(layout);
@@ -177,8 +177,8 @@ impl Update<'_> {
                 self.act(Action::Move(wheel));
             }
             _ if self.app.overlay.is_some() => {}
-            (MouseEventKind::Down(MouseButton::Left), Some(pane), _) => {
-                self.act(Action::Show(pane));
+            (MouseEventKind::Down(MouseButton::Left), Some(tab), _) => {
+                self.act(Action::Show(tab));
             }
             (MouseEventKind::Down(MouseButton::Left), _, Some(index)) => self.select(index),
             _ => {}
@@ -186,8 +186,8 @@ impl Update<'_> {
     }
 
     fn select(&mut self, index: usize) {
-        let keys = self.app.row_keys(self.app.pane);
-        let selection = &mut self.app.selections[self.app.pane as usize];
+        let keys = self.app.row_keys(self.app.tab);
+        let selection = &mut self.app.selections[self.app.tab as usize];
         selection.index = index.min(keys.len().saturating_sub(1));
         selection.key = keys.into_iter().nth(selection.index);
     }
@@ -208,7 +208,7 @@ impl Update<'_> {
             return;
         }
         self.run(Task::Upkeep);
-        if self.app.pane == Pane::Config {
+        if self.app.tab == Tab::Config {
             self.run(Task::ReadSettings);
         }
         if let Some(Overlay::Pager(pager)) = &mut self.app.overlay
@@ -248,16 +248,16 @@ impl Update<'_> {
 
     /// Brings everything that is derived into line with the state.
     fn settle(&mut self) {
-        let pane = self.app.pane;
-        let keys = self.app.row_keys(pane);
-        let selection = &mut self.app.selections[pane as usize];
+        let tab = self.app.tab;
+        let keys = self.app.row_keys(tab);
+        let selection = &mut self.app.selections[tab as usize];
         // At the top of the events, stay with the newest.
-        let follows = pane != Pane::Events || selection.index > 0;
+        let follows = tab != Tab::Events || selection.index > 0;
         let followed = keys.iter().position(|key| follows && Some(key) == selection.key.as_ref());
         selection.index = followed.unwrap_or(selection.index.min(keys.len().saturating_sub(1)));
         selection.key = keys.into_iter().nth(selection.index);
 
-        if pane == Pane::Handoffs {
+        if tab == Tab::Handoffs {
             let version = self
                 .app
                 .selected_session()

@@ -2,7 +2,7 @@
 
 use crate::model::session::{Availability, Controls};
 use crate::model::status::SettingSource;
-use crate::tui::app::{App, Mode, Pane};
+use crate::tui::app::{App, Connection, Tab};
 use crate::tui::keys::Action;
 
 const MESSAGING_OFF: &str = "messaging is off; turn on message-agents in the Config pane (4)";
@@ -14,9 +14,15 @@ pub fn obstacle(app: &App, action: Action) -> Option<String> {
 fn check(app: &App, action: Action) -> Result<(), String> {
     let unless = |blocked: bool, why: &str| if blocked { Err(why.to_owned()) } else { Ok(()) };
     let session = || app.selected_session().ok_or("no session is selected");
-    let live = || unless(app.mode == Mode::Replay, "this is a replay, so every control is off");
-    let real =
-        || live().and(unless(app.mode == Mode::Demo, "this is a demo, which touches nothing real"));
+    let live = || {
+        unless(app.connection == Connection::Replay, "this is a replay, so every control is off")
+    };
+    let real = || {
+        live().and(unless(
+            app.connection == Connection::Demo,
+            "this is a demo, which touches nothing real",
+        ))
+    };
     let engine = || app.engine_obstacle().map_or(Ok(()), Err);
     let messaging = || {
         engine().map_err(str::to_owned).and(unless(!app.settings().message_agents, MESSAGING_OFF))
@@ -26,9 +32,9 @@ fn check(app: &App, action: Action) -> Result<(), String> {
         pick(&session()?.controls).reason.clone().map_or(Ok(()), Err)
     };
     let on_subagent =
-        app.pane == Pane::Sessions && app.selected_row().is_some_and(|row| row.subagent.is_some());
+        app.tab == Tab::Sessions && app.selected_row().is_some_and(|row| row.subagent.is_some());
     match action {
-        Action::Focus if app.pane == Pane::Events => {
+        Action::Focus if app.tab == Tab::Events => {
             session().map(drop).map_err(|_| "this event's session is no longer listed".into())
         }
         Action::Focus | Action::ViewPane => real().and(unless(
@@ -66,7 +72,7 @@ fn check(app: &App, action: Action) -> Result<(), String> {
                 && app.selected_event().is_none_or(|event| event.session_id.is_none()),
             "this event is about no session",
         ),
-        Action::OpenInEditor if app.pane == Pane::Config => {
+        Action::OpenInEditor if app.tab == Tab::Config => {
             live().and(unless(app.status.config_file.is_none(), "the engine runs with --no-config"))
         }
         Action::OpenInEditor | Action::CopyPath | Action::Page(_) => {
@@ -95,7 +101,7 @@ fn check(app: &App, action: Action) -> Result<(), String> {
         }
         Action::TakeOver => {
             real()?;
-            unless(app.mode == Mode::Embedded, "the engine runs here already")
+            unless(app.connection == Connection::Embedded, "the engine runs here already")
                 .and(unless(!app.is_stale(), "the daemon is running"))
         }
         Action::Service(_) => real(),

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::Update;
-use crate::model::settings::{Control, Spec};
+use crate::model::settings::{Spec, ValueKind};
 use crate::settings::{self, check, flags};
 use crate::system::host::Host;
 use crate::tui::message::{Outcome, Task};
@@ -24,15 +24,15 @@ impl Update<'_> {
             || vec![settings::shown(&value)],
             |items| items.iter().map(settings::shown).collect(),
         );
-        let field = match spec.control {
-            Control::Toggle => {
+        let field = match spec.kind {
+            ValueKind::Toggle => {
                 return self.run(Task::Save {
                     key: spec.key,
                     was,
                     value: Some((value != true).into()),
                 });
             }
-            Control::OneOf(names) | Control::AnyOf(names) => {
+            ValueKind::OneOf(names) | ValueKind::AnyOf(names) => {
                 let chosen: Vec<bool> =
                     names.iter().map(|name| items.iter().any(|item| item == name)).collect();
                 Field::Choices {
@@ -41,7 +41,7 @@ impl Update<'_> {
                     chosen,
                 }
             }
-            Control::Document => Field::Text(text_field(&format!("{value:#}")).into()),
+            ValueKind::Document => Field::Text(text_field(&format!("{value:#}")).into()),
             _ => Field::Text(text_field(&items.join("\n")).into()),
         };
         self.app.overlay =
@@ -61,7 +61,7 @@ impl Update<'_> {
                 names.iter().zip(chosen).filter(|(_, tick)| **tick).map(|(name, _)| *name).collect()
             }
             Field::Text(input)
-                if matches!(editor.spec.control, Control::List(_) | Control::Paths) =>
+                if matches!(editor.spec.kind, ValueKind::List(_) | ValueKind::Paths) =>
             {
                 input.lines().iter().map(|line| line.trim()).collect()
             }

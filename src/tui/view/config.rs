@@ -7,7 +7,7 @@ use ratatui::widgets::Widget;
 use serde_json::Value;
 
 use super::kit::{self, ACCENT, BOLD, DIM, GOOD, PLAIN, SELECTED, WARN, cell, span};
-use crate::model::settings::{Control, SPECS, Spec};
+use crate::model::settings::{SPECS, Spec, ValueKind};
 use crate::model::status::SettingSource;
 use crate::settings::{self, Layer, flags};
 use crate::tui::app::App;
@@ -119,12 +119,12 @@ fn about(app: &App, spec: &Spec, values: &Layer, width: u16) -> Vec<Line<'static
 }
 
 fn format_hint(spec: &Spec) -> Option<&'static str> {
-    match spec.control {
-        Control::Duration => Some("such as 90s, 10m or 2h30m"),
-        Control::Paths => Some("one folder a line"),
-        Control::Message => Some("[agent-watchdog] is always put first"),
-        Control::OneOf(_) | Control::AnyOf(_) => None,
-        control => flags::value_name(control),
+    match spec.kind {
+        ValueKind::Duration => Some("such as 90s, 10m or 2h30m"),
+        ValueKind::Paths => Some("one folder a line"),
+        ValueKind::Message => Some("[agent-watchdog] is always put first"),
+        ValueKind::OneOf(_) | ValueKind::AnyOf(_) => None,
+        kind => flags::value_name(kind),
     }
 }
 
@@ -143,8 +143,7 @@ fn draw_editor(editor: &SettingEditor, area: Rect, buffer: &mut Buffer) {
         Field::Text(input) if !field_area.is_empty() => input.as_ref().render(field_area, buffer),
         Field::Text(_) => {}
         Field::Choices { names, chosen, index } => {
-            let marks =
-                if editor.spec.control.is_list() { ["[ ]", "[x]"] } else { ["( )", "(•)"] };
+            let marks = if editor.spec.kind.is_list() { ["[ ]", "[x]"] } else { ["( )", "(•)"] };
             let choice = |(at, name): (usize, &&str)| {
                 Line::from(vec![
                     kit::pointer(at == *index),

@@ -8,7 +8,7 @@ use ratatui_textarea::TextArea;
 
 use super::kit::{self, BOLD, DIM, GOOD, PLAIN, SELECTED, WARN, span};
 use crate::model::report;
-use crate::model::request::{Deed, Preview};
+use crate::model::request::{Control, Preview};
 use crate::model::status::PolicyState;
 use crate::tui::app::App;
 use crate::tui::message::Page;
@@ -76,14 +76,14 @@ fn ask(
 
 fn confirm(app: &App, dialog: &Confirm, area: Rect, buffer: &mut Buffer) {
     let (width, order) = (text_width(area), &dialog.order);
-    let title = match &order.deed {
-        Deed::Handoff => "Ask for a handoff?",
-        Deed::Stop => "Ask it to stop?",
-        Deed::Message if order.after_turn => "Send this when the turn ends?",
-        Deed::Message => "Send this message?",
-        Deed::Confirm { .. } => "Send this pending message?",
-        Deed::Interrupt { .. } => "Interrupt?",
-        Deed::Retry { .. } => "Retry?",
+    let title = match &order.control {
+        Control::Handoff => "Ask for a handoff?",
+        Control::Stop => "Ask it to stop?",
+        Control::Message if order.after_turn => "Send this when the turn ends?",
+        Control::Message => "Send this message?",
+        Control::Confirm { .. } => "Send this pending message?",
+        Control::Interrupt { .. } => "Interrupt?",
+        Control::Retry { .. } => "Retry?",
     };
     let target = app
         .session(&order.session_id)
@@ -102,7 +102,7 @@ fn confirm(app: &App, dialog: &Confirm, area: Rect, buffer: &mut Buffer) {
     match &dialog.preview {
         None => lines.push(span("Checking…", DIM).into()),
         Some(Err(why)) => lines.extend(kit::wrapped(&format!("✗ {why}"), width, WARN)),
-        Some(Ok(preview)) => lines.extend(findings(preview, &order.deed, width)),
+        Some(Ok(preview)) => lines.extend(findings(preview, &order.control, width)),
     }
     let too_long = lines.len() + 2 > usize::from(area.height);
     let deaf = app.deaf_until.is_some_and(|until| app.now < until);
@@ -117,7 +117,7 @@ fn confirm(app: &App, dialog: &Confirm, area: Rect, buffer: &mut Buffer) {
     kit::scrolled_within(lines.into(), &dialog.scroll, inner, buffer);
 }
 
-fn findings(preview: &Preview, deed: &Deed, width: u16) -> Vec<Line<'static>> {
+fn findings(preview: &Preview, control: &Control, width: u16) -> Vec<Line<'static>> {
     let field = |label: &str, value: &str, style| kit::field(label, LABEL, value, width, style);
     let mut lines = field("State", &preview.state, PLAIN);
     lines.extend(match (&preview.route, &preview.refusal) {
@@ -126,7 +126,7 @@ fn findings(preview: &Preview, deed: &Deed, width: u16) -> Vec<Line<'static>> {
         (None, Some(_)) => field("Route", "none, so it cannot be sent", WARN),
     });
     lines.extend(
-        deed.particulars().into_iter().flat_map(|particulars| field("With", &particulars, BOLD)),
+        control.particulars().into_iter().flat_map(|particulars| field("With", &particulars, BOLD)),
     );
     for (nth, check) in preview.checks.iter().enumerate() {
         let (mark, style) = if check.passed { ("✓", GOOD) } else { ("✗", WARN) };

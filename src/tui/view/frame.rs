@@ -9,12 +9,12 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use super::kit::{self, ACCENT, BOLD, DIM, GOOD, NEEDS_YOU, PLAIN, SELECTED, WARN, span};
-use crate::model::request::Deed;
+use crate::model::request::Control;
 use crate::model::session::total_cost;
 use crate::model::status::Health;
 use crate::model::text;
 use crate::model::time::brief;
-use crate::tui::app::{App, Mode, Pane};
+use crate::tui::app::{App, Connection, Tab};
 use crate::tui::keys::{self, Action};
 use crate::tui::message::StatusFile;
 use crate::tui::overlay::Overlay;
@@ -43,14 +43,14 @@ pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
     beside(left, extras, top, buffer);
 
     let mut tabs = Line::from(" ");
-    for pane in Pane::ALL {
+    for tab in Tab::ALL {
         let label = span(
-            format!(" {} {pane:?} ", pane as usize + 1),
-            if pane == app.pane { SELECTED } else { PLAIN },
+            format!(" {} {tab:?} ", tab as usize + 1),
+            if tab == app.tab { SELECTED } else { PLAIN },
         );
         let place =
             Rect { x: second.x + tabs.width() as u16, width: label.width() as u16, ..second };
-        app.layout.borrow_mut().tabs.push((place, pane));
+        app.layout.borrow_mut().tabs.push((place, tab));
         tabs.push_span(label);
     }
     let hourly: f64 = live().filter_map(|session| session.usage.as_ref()?.cost_per_hour_usd).sum();
@@ -106,14 +106,14 @@ fn mode_and_state(app: &App, narrow: bool) -> (Span<'static>, Span<'static>) {
         return (span(" REPLAY ", SELECTED.patch(ACCENT)), span(state, PLAIN));
     }
     let daemon = if narrow { "" } else { "daemon " };
-    let (state, style) = match (app.mode, app.health(), &app.daemon.file) {
-        (Mode::Demo, ..) => {
+    let (state, style) = match (app.connection, app.health(), &app.daemon.file) {
+        (Connection::Demo, ..) => {
             return (
                 span(" DEMO ", SELECTED.patch(ACCENT)),
                 span(if narrow { "" } else { "made-up sessions" }, DIM),
             );
         }
-        (Mode::Embedded, ..) => {
+        (Connection::Embedded, ..) => {
             return (
                 span("embedded", ACCENT),
                 span(if narrow { "" } else { "engine running" }, GOOD),
@@ -162,7 +162,7 @@ pub fn notices(app: &App) -> Vec<(String, Style)> {
             ACCENT,
         ));
     }
-    if app.mode == Mode::Attached && app.loaded {
+    if app.connection == Connection::Attached && app.loaded {
         if let StatusFile::Unreadable(error) = &app.daemon.file {
             notices.push((format!("The status file is unreadable: {error}"), WARN));
         }
@@ -252,7 +252,7 @@ pub fn footer(app: &App, width: u16) -> Vec<Line<'static>> {
     };
     let scopes = app.scopes();
     let mut taken = Vec::new();
-    let wordless = matches!(&app.overlay, Some(Overlay::Confirm(confirm)) if matches!(confirm.order.deed, Deed::Interrupt { .. }));
+    let wordless = matches!(&app.overlay, Some(Overlay::Confirm(confirm)) if matches!(confirm.order.control, Control::Interrupt { .. }));
     let applies = |binding: &&keys::Binding| {
         !(binding.label.is_empty() || (wordless && binding.action == Action::EditText))
     };

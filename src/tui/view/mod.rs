@@ -15,7 +15,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Color;
 
-use super::app::{self, App, Pane};
+use super::app::{self, App, Tab};
 
 pub fn render(app: &App, area: Rect) -> Buffer {
     let mut buffer = Buffer::empty(area);
@@ -30,11 +30,11 @@ pub fn render(app: &App, area: Rect) -> Buffer {
     let [header_area, banner_area, body, footer_area] = Layout::vertical(heights).areas(area);
     frame::header(app, header_area, &mut buffer);
     kit::lines(banners, banner_area, &mut buffer);
-    match app.pane {
-        Pane::Sessions => sessions::draw(app, body, &mut buffer),
-        Pane::Events => events::draw(app, body, &mut buffer),
-        Pane::Handoffs => handoffs::draw(app, body, &mut buffer),
-        Pane::Config => config::draw(app, body, &mut buffer),
+    match app.tab {
+        Tab::Sessions => sessions::draw(app, body, &mut buffer),
+        Tab::Events => events::draw(app, body, &mut buffer),
+        Tab::Handoffs => handoffs::draw(app, body, &mut buffer),
+        Tab::Config => config::draw(app, body, &mut buffer),
     }
     dialogs::draw(app, body, &mut buffer);
     kit::lines(footer, footer_area, &mut buffer);

@@ -45,7 +45,7 @@ fn a_command_that_fails_alike_repeats_although_its_wrapper_never_does() {
         let mut observed = crate::model::observed::Observed::default();
         let (host, settings) =
             (crate::system::host::Host::isolated(Path::new("/none")), Settings::default());
-        let look = crate::agents::Look {
+        let scan = crate::agents::ScanContext {
             host: &host,
             settings: &settings,
             now: Timestamp::default(),
@@ -54,9 +54,9 @@ fn a_command_that_fails_alike_repeats_although_its_wrapper_never_does() {
             budget: Budget::TAILS,
             waker: None,
             panes: &[],
-            findings: crate::agents::Findings::default(),
+            report: crate::agents::ScanReport::default(),
         };
-        fold(&whole[..end]).trail.describe(&mut observed, true, &look);
+        fold(&whole[..end]).conversation.describe(&mut observed, true, &scan);
         observed.facts.turns.repeated.map(|call| (call.times, call.tool))
     });
     assert_eq!(repeats.max(), Some((3, "shell".into())));
@@ -70,7 +70,7 @@ fn only_a_typed_message_is_a_human_turn() {
             r#"{{{at},"payload":{{"type":"task_started","turn_attribution":{{"turn_trigger":{trigger}}}}}}}
                {{{at},"payload":{{"type":"item_completed","item":{{"type":"UserMessage","content":[{{"text":"{text}"}}]}}}}}}"#
         ))
-        .trail
+        .conversation
         .turns;
         (turns.human_at.is_some(), turns.marked_at.is_some())
     };
@@ -130,8 +130,8 @@ proptest! {
         }
         let whole = read(&path, &identity, Budget::EVERYTHING);
         let (pieces, whole) = (pieces.summary(), whole.summary());
-        let usage = |of: &Summary| of.trail.ledger.usage(&Settings::default(), Timestamp::default());
+        let usage = |of: &Summary| of.conversation.ledger.usage(&Settings::default(), Timestamp::default());
         prop_assert_eq!(present(pieces), present(whole));
-        prop_assert_eq!((usage(pieces), &pieces.trail.turns), (usage(whole), &whole.trail.turns));
+        prop_assert_eq!((usage(pieces), &pieces.conversation.turns), (usage(whole), &whole.conversation.turns));
     }
 }

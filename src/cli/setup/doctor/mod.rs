@@ -12,7 +12,7 @@ use rustix::fs::Access;
 
 use self::findings::{Area, Findings};
 use crate::cli::Context;
-use crate::engine::observer::{Depth, Observer};
+use crate::engine::observe::{Depth, Observer};
 use crate::settings::reload::LiveSettings;
 use crate::settings::{Origin, Resolved};
 
@@ -31,12 +31,12 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
 
     let settings = &live.current.settings;
     let mut observer = Observer::new(host, settings, None);
-    let sessions = observer.look(settings, Depth::GLANCE);
+    let sessions = observer.scan(settings, Depth::GLANCE);
     sessions::check_agents(host, settings, &mut findings);
-    sessions::check_sessions(&sessions, &observer.findings.skipped, settings, &mut findings);
+    sessions::check_sessions(&sessions, &observer.report.skipped, settings, &mut findings);
 
     let published = daemon::check(&live, &mut findings);
-    reach::check_problems(&observer.findings.problems, published.as_ref(), &mut findings);
+    reach::check_problems(&observer.report.problems, published.as_ref(), &mut findings);
     reach::check_terminals(&observer, published.as_ref(), &mut findings);
     reach::check_notifications(
         host,

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::findings::{Area, Findings};
-use crate::engine::notifier::{self, Route};
-use crate::engine::observer::Observer;
+use crate::engine::observe::Observer;
+use crate::engine::outputs::notifier::{self, Route};
 use crate::model::Named;
 use crate::model::observed::Notification;
 use crate::model::settings::Settings;
@@ -55,7 +55,7 @@ pub fn check_terminals(observer: &Observer, daemon: Option<&Status>, findings: &
         let kind = terminal.kind();
         let Some(program) = terminal.program() else { continue };
         let is_about_it = |problem: &Problem| problem.kind.name() == kind.name();
-        if observer.findings.problems.iter().any(is_about_it) {
+        if observer.report.problems.iter().any(is_about_it) {
             continue;
         }
         let panes = observer.panes.iter().filter(|pane| pane.place.terminal == kind).count();

@@ -8,7 +8,7 @@ use crate::model::observed::{Observed, Place};
 use crate::model::request::Route;
 use crate::model::settings::Settings;
 use crate::model::text;
-use crate::rules::gate;
+use crate::rules::delivery::gate;
 use crate::system::files;
 use crate::system::host::Host;
 
@@ -116,7 +116,7 @@ fn check_route(observed: &Observed, settings: &Settings, findings: &mut Findings
         }
         Err(why) => {
             // A doubt that can be mended ends in its own fix.
-            let (why, fix) = match (&facts.doubt, why.split_once("; ")) {
+            let (why, fix) = match (&facts.identity_doubt, why.split_once("; ")) {
                 (Some(_), Some(cause_and_fix)) => cause_and_fix,
                 (Some(_), None) => (&*why, "if that lasts, restart the agent on this session"),
                 (None, _) => (&*why, FOREGROUND),

@@ -1,0 +1,151 @@
+//! Which process holds which session. A process holds one at a time, and `/clear` changes which.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::registry::Entry;
+use super::summary::Summary;
+use crate::agents::recorded_process;
+use crate::model::observed::{HookRecord, Process, ProcessId};
+
+/// Everything that names one session id.
+#[derive(Default)]
+pub struct Claim<'a> {
+    pub entries: Vec<(&'a Entry, Option<Process>)>,
+    pub record: Option<(&'a HookRecord, Option<Process>)>,
+    pub transcript: Option<PathBuf>,
+    /// The process that held it at an earlier scan.
+    pub held_by: Option<ProcessId>,
+    /// A process whose registry entry names the session that it had before `/clear`.
+    pub inherited: Option<Process>,
+    /// Its process has gone on to another session.
+    pub superseded: bool,
+}
+
+pub type Claims<'a> = BTreeMap<String, Claim<'a>>;
+
+impl<'a> Claim<'a> {
+    pub fn processes(&self) -> Vec<Process> {
+        let recorded = self.record.and_then(|(_, process)| process);
+        let mut processes: Vec<Process> = self
+            .entries
+            .iter()
+            .filter_map(|(_, process)| *process)
+            .chain(recorded)
+            .chain(self.inherited)
+            .collect();
+        let mut seen = Vec::new();
+        processes.retain(|process| {
+            !seen.contains(&process.id) && {
+                seen.push(process.id);
+                true
+            }
+        });
+        processes
+    }
+
+    pub fn live_entry(&self) -> Option<&'a Entry> {
+        self.entries.iter().find(|(_, process)| process.is_some()).map(|(entry, _)| *entry)
+    }
+
+    pub fn live_record(&self) -> Option<&'a HookRecord> {
+        self.record.filter(|(_, process)| process.is_some()).map(|(record, _)| record)
+    }
+
+    /// Something named a process for it, and that process is gone.
+    pub fn is_orphaned(&self) -> bool {
+        let registered = self.entries.iter().any(|(entry, _)| !entry.is_foreign());
+        let recorded = self.record.is_some_and(|(record, _)| record.pid.is_some());
+        self.processes().is_empty() && (registered || recorded || self.held_by.is_some())
+    }
+
+    fn release(&mut self, id: ProcessId) {
+        let held = self
+            .entries
+            .iter_mut()
+            .map(|(_, process)| process)
+            .chain(self.record.as_mut().map(|(_, process)| process));
+        for process in held.filter(|process| process.is_some_and(|process| process.id == id)) {
+            (*process, self.superseded) = (None, true);
+        }
+    }
+}
+
+pub fn gather<'a>(entries: &'a [Entry], records: &'a [HookRecord]) -> Claims<'a> {
+    let mut claims = Claims::new();
+    for entry in entries {
+        claims.entry(entry.session_id.clone()).or_default().entries.push((entry, entry.process()));
+    }
+    for record in records {
+        claims.entry(record.session_id.to_lowercase()).or_default().record =
+            Some((record, recorded_process(record)));
+    }
+    for claim in claims.values_mut() {
+        // Of two processes on one id, the one that acted last speaks for it.
+        claim.entries.sort_by_key(|(entry, _)| std::cmp::Reverse(entry.updated_at));
+    }
+    claims
+}
+
+/// Leaves each process with the one session that it holds now.
+pub fn settle<'s>(claims: &mut Claims<'_>, summary_of: impl Fn(&Claim<'_>) -> Option<&'s Summary>) {
+    let is_closed = |claim: &Claim<'_>| summary_of(claim).is_some_and(|summary| summary.closed);
+    let mut holders: BTreeMap<(u32, u64), (Process, Vec<String>)> = BTreeMap::new();
+    for (id, claim) in claims.iter() {
+        for process in claim.processes() {
+            holders
+                .entry((process.id.pid, process.id.start))
+                .or_insert((process, Vec::new()))
+                .1
+                .push(id.clone());
+        }
+    }
+    for (process, ids) in holders.into_values() {
+        // Of those that it has not left, the registry knows best, and after it the newest record.
+        let rank = |id: &&String| {
+            let claim = &claims[*id];
+            let left = summary_of(claim).is_some_and(|summary| summary.was_left_by(&process));
+            let registered = claim
+                .entries
+                .iter()
+                .any(|(_, held)| held.is_some_and(|held| held.id == process.id));
+            (
+                !left,
+                registered,
+                claim.record.map(|(record, _)| (!record.displaced, record.updated_at)),
+            )
+        };
+        let Some(mut current) = ids.iter().max_by_key(rank).cloned() else { continue };
+        if is_closed(&claims[&current])
+            && let Some(heir) = heir(claims, &claims[&current], process, &summary_of)
+        {
+            claims.entry(heir.clone()).or_default().inherited = Some(process);
+            current = heir;
+        }
+        for id in ids.iter().filter(|id| **id != current) {
+            claims.entry(id.clone()).or_default().release(process.id);
+        }
+    }
+}
+
+/// Some versions leave the old id in the registry at `/clear`. The new session is then the one open
+/// transcript beside the old that a `/clear` began during this process's life, and that nothing claims.
+fn heir<'s>(
+    claims: &Claims<'_>,
+    old: &Claim<'_>,
+    process: Process,
+    summary_of: impl Fn(&Claim<'_>) -> Option<&'s Summary>,
+) -> Option<String> {
+    let folder = old.transcript.as_deref()?.parent();
+    let not_before = summary_of(old)?.conversation.last_activity.max(Some(process.started_at));
+    let mut heirs = claims.iter().filter(|(_, claim)| {
+        let unclaimed =
+            claim.entries.is_empty() && claim.record.is_none() && claim.inherited.is_none();
+        let beside = claim.transcript.as_deref().is_some_and(|path| path.parent() == folder);
+        unclaimed
+            && beside
+            && summary_of(claim)
+                .is_some_and(|summary| !summary.closed && summary.cleared_at >= not_before)
+    });
+    heirs.next().filter(|_| heirs.next().is_none()).map(|(id, _)| id.clone())
+}

@@ -1,0 +1,73 @@
+//! What a finder is given for one scan, and what it reports besides sessions.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use crate::model::observed::Pane;
+use crate::model::settings::Settings;
+use crate::model::status::{Problem, ProblemKind};
+use crate::model::time::Timestamp;
+use crate::system::follow::{Budget, Fold, Follower};
+use crate::system::host::Host;
+use crate::system::probe::Waker;
+
+pub struct ScanContext<'a> {
+    pub host: &'a Host,
+    pub settings: &'a Settings,
+    pub now: Timestamp,
+    /// Check every file, not only those that are likely to have changed.
+    pub thorough: bool,
+    /// Report token totals and cost.
+    pub totals: bool,
+    pub budget: Budget,
+    /// With a waker, slow questions are asked in the background.
+    pub waker: Option<&'a Waker>,
+    pub panes: &'a [Pane],
+    pub report: ScanReport,
+}
+
+#[derive(Default)]
+pub struct ScanReport {
+    pub problems: BTreeSet<Problem>,
+    /// Files that were passed over, each with the reason.
+    pub skipped: BTreeSet<String>,
+    /// Where a file event would mean news.
+    pub folders: BTreeSet<PathBuf>,
+    /// A session's state is being read from its pane's title, so the panes must be listed again.
+    pub wants_panes: bool,
+}
+
+impl ScanContext<'_> {
+    pub fn problem(&mut self, kind: ProblemKind, message: impl AsRef<str>, fix: &str) {
+        self.report.problems.insert(Problem::new(kind, message, fix));
+    }
+
+    /// Brings a transcript up to date and reports its faults. Returns whether it may have changed.
+    pub(in crate::agents) fn follow<F: Fold>(
+        &mut self,
+        follower: &mut Follower<F>,
+        id: &str,
+        context: F::Context<'_>,
+    ) -> bool {
+        let wanted = &self.settings.session;
+        let excluded = !wanted.is_empty()
+            && !wanted.iter().any(|part| id.to_lowercase().contains(&part.to_lowercase()));
+        let mut tail_only = Budget::slice(0);
+        let changed =
+            follower.refresh(if excluded { &mut tail_only } else { &mut self.budget }, context);
+        if let Some(fault) = follower.fault() {
+            let fix = "check the file's content and permissions; other sessions are not affected";
+            // Named by id, since the status document holds no transcript paths.
+            self.problem(ProblemKind::Transcript, format!("the transcript of {id} {fault}"), fix);
+        }
+        changed
+    }
+
+    pub(in crate::agents) fn watch_folder_of(&mut self, file: &Path) {
+        self.report.folders.extend(file.parent().map(Path::to_owned));
+    }
+
+    pub(in crate::agents) fn is_stale(&self, touched_at: Timestamp) -> bool {
+        self.now.since(touched_at) > self.settings.stale_after.0
+    }
+}

@@ -1,0 +1,7 @@
+//! Finding sessions, and keeping what was found from one scan to the next.
+
+pub mod cache;
+pub mod context;
+pub mod recent;
+pub mod state;
+pub mod subagents;

@@ -1,0 +1,74 @@
+//! Finding the recently written files in a tree that may hold thousands of old ones.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::agents::ScanContext;
+use crate::system::files::Stamp;
+
+#[derive(Default)]
+pub struct RecentFiles {
+    folders: HashMap<PathBuf, Folder>,
+}
+
+struct Folder {
+    stamp: Stamp,
+    children: Vec<PathBuf>,
+    recent: Vec<PathBuf>,
+}
+
+impl RecentFiles {
+    /// The `.jsonl` files up to `depth` folders below `tops` that are not stale. Between thorough
+    /// looks, a folder that has not changed costs one `stat`.
+    pub fn recent(
+        &mut self,
+        tops: impl Iterator<Item = PathBuf>,
+        depth: usize,
+        scan: &ScanContext<'_>,
+    ) -> Vec<PathBuf> {
+        let mut last = std::mem::take(&mut self.folders);
+        let mut queue: Vec<(PathBuf, usize)> = tops.map(|top| (top, depth)).collect();
+        let mut found = Vec::new();
+        while let Some((path, depth)) = queue.pop() {
+            let Ok(stamp) = Stamp::of(&path) else { continue };
+            let known = last.remove(&path).filter(|folder| folder.stamp == stamp && !scan.thorough);
+            let folder = known.unwrap_or_else(|| list(&path, stamp, depth > 0, scan));
+            queue.extend(folder.children.iter().map(|child| (child.clone(), depth - 1)));
+            found.extend_from_slice(&folder.recent);
+            self.folders.insert(path, folder);
+        }
+        found.sort();
+        found
+    }
+
+    pub fn folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.folders.keys()
+    }
+}
+
+fn list(path: &Path, stamp: Stamp, descend: bool, scan: &ScanContext<'_>) -> Folder {
+    let mut folder = Folder { stamp, children: Vec::new(), recent: Vec::new() };
+    for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().ends_with(b".jsonl") {
+            let own = entry.metadata();
+            let meta = own.map(|own| {
+                if own.is_symlink() { fs::metadata(entry.path()).unwrap_or(own) } else { own }
+            });
+            if meta.is_ok_and(|meta| !scan.is_stale(Stamp::from(&meta).modified)) {
+                folder.recent.push(entry.path());
+            }
+        } else if descend && entry.file_type().is_ok_and(|kind| !kind.is_file()) {
+            folder.children.push(entry.path());
+        }
+    }
+    folder
+}
+
+/// Of two files for one session, the one written last is its transcript.
+pub fn keep_newer(known: &mut Option<PathBuf>, path: PathBuf) {
+    let written = |path: &Path| Stamp::of(path).ok().map(|stamp| stamp.modified);
+    if known.as_ref().is_none_or(|other| written(other) < written(&path)) {
+        *known = Some(path);
+    }
+}

@@ -1,0 +1,9 @@
+//! What every agent is built from.
+
+pub mod discovery;
+pub mod input_box;
+pub mod pricing;
+#[cfg(test)]
+pub mod properties;
+pub mod transcript;
+pub mod window;

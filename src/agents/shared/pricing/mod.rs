@@ -1,0 +1,4 @@
+//! From tokens to dollars.
+
+pub mod catalog;
+pub mod ledger;

@@ -1,0 +1,216 @@
+//! Seeded properties of every agent's readers, on the recorded samples. `PROPTEST_CASES` runs more.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use serde_json::Value;
+
+use crate::agents::{ALL, Agent, Finder, ScanContext, ScanReport};
+use crate::model::session::{Provider, Session};
+use crate::model::settings::Settings;
+use crate::model::time::Timestamp;
+use crate::system::follow::Budget;
+use crate::system::host::Host;
+use crate::system::{ansi, files};
+
+/// Values that a reader may trip over, put in place of whatever was there.
+const ODD: [&str; 12] = [
+    "null",
+    "-1",
+    "1e308",
+    "18446744073709551615",
+    "4294967295",
+    "\"\"",
+    "[]",
+    "{}",
+    "true",
+    "\"9999-12-31T23:59:59.999Z\"",
+    "\"\\u001b[2J漢\"",
+    "[[[{}]]]",
+];
+
+fn config() -> ProptestConfig {
+    let cases =
+        std::env::var("PROPTEST_CASES").ok().and_then(|cases| cases.parse().ok()).unwrap_or(48);
+    ProptestConfig {
+        cases,
+        rng_seed: prop::test_runner::RngSeed::Fixed(1),
+        ..ProptestConfig::default()
+    }
+}
+
+pub fn samples(agent: &dyn Agent, ending: &str) -> Vec<PathBuf> {
+    let mut queue = vec![
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/samples/{}", agent.provider())),
+    ];
+    let mut found = Vec::new();
+    while let Some(path) = queue.pop() {
+        queue.extend(files::list(&path));
+        found.extend(
+            (files::name_of(&path).ends_with(ending)
+                && !files::name_of(&path).starts_with("agent-"))
+            .then_some(path),
+        );
+    }
+    found
+}
+
+/// One transcript under a scratch root, and a finder that keeps what it has read of it.
+struct Reader {
+    root: tempfile::TempDir,
+    path: PathBuf,
+    finder: Box<dyn Finder>,
+}
+
+impl Reader {
+    fn new(agent: &dyn Agent, sample: &Path) -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join(if agent.provider() == Provider::Claude {
+            "projects/p"
+        } else {
+            "sessions/p"
+        });
+        fs::create_dir_all(&folder).unwrap();
+        Self {
+            path: folder.join(files::name_of(sample).replace("cut-", "rollout-")),
+            root,
+            finder: agent.finder(),
+        }
+    }
+
+    fn feed(&mut self, bytes: &[u8], budget: Budget) -> Vec<Session> {
+        fs::File::options()
+            .create(true)
+            .append(true)
+            .open(&self.path)
+            .unwrap()
+            .write_all(bytes)
+            .unwrap();
+        let (host, settings, now) =
+            (Host::isolated(self.root.path()), Settings::default(), Timestamp::from_millis(0));
+        let mut scan = ScanContext {
+            host: &host,
+            settings: &settings,
+            now,
+            thorough: true,
+            totals: true,
+            budget,
+            waker: None,
+            panes: &[],
+            report: ScanReport::default(),
+        };
+        self.finder
+            .find(&[self.root.path().to_owned()], &[], &mut scan)
+            .into_iter()
+            .map(|observed| observed.session)
+            .collect()
+    }
+}
+
+fn mutate(value: &mut Value, path: &[Index], odd: &str) {
+    let inner: Vec<&mut Value> = match value {
+        Value::Object(fields) => fields.values_mut().collect(),
+        Value::Array(items) => items.iter_mut().collect(),
+        _ => Vec::new(),
+    };
+    match (path.split_first(), inner.len()) {
+        (Some((step, rest)), count @ 1..) => {
+            mutate(inner.into_iter().nth(step.index(count)).unwrap(), rest, odd);
+        }
+        _ => *value = serde_json::from_str(odd).unwrap(),
+    }
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn any_split_reads_like_the_whole(agent: Index, sample: Index, cuts in prop::collection::vec(any::<Index>(), 1..12)) {
+        let agent = *agent.get(ALL);
+        let sample = sample.get(&samples(agent, ".jsonl")).clone();
+        let bytes = fs::read(&sample).unwrap();
+        let mut cuts: Vec<usize> = cuts.iter().map(|cut| cut.index(bytes.len())).chain([0, bytes.len()]).collect();
+        cuts.sort_unstable();
+        let mut in_pieces = Reader::new(agent, &sample);
+        let last = cuts.windows(2).map(|piece| in_pieces.feed(&bytes[piece[0]..piece[1]], Budget::EVERYTHING)).last().unwrap();
+        prop_assert_eq!(last, Reader::new(agent, &sample).feed(&bytes, Budget::EVERYTHING));
+    }
+
+    /// Several recorded sessions end to end, cut anywhere, make a history far longer than a tail.
+    #[test]
+    fn a_tail_agrees_with_the_whole_on_claude_code(parts in prop::collection::vec(any::<Index>(), 8..30), cut in 0..40_000_usize) {
+        let agent = crate::agents::of(Provider::Claude);
+        let samples = samples(agent, ".jsonl");
+        let part = |(nth, part): (usize, &Index)| {
+            let text = fs::read_to_string(part.get(&samples)).unwrap();
+            text.replace("msg_", &format!("msg_{nth}_")).replace("2026-12-25T", &format!("{}-12-25T", 2030 + nth))
+        };
+        let bytes = parts.iter().enumerate().map(part).collect::<String>().into_bytes();
+        let read = |budget| {
+            let session = Reader::new(agent, &samples[0]).feed(&bytes[..bytes.len().saturating_sub(cut)], budget).pop().unwrap_or_default();
+            (session.context_tokens, session.model, session.cache_ttl_ms, session.cache_expires_at, session.lifecycle)
+        };
+        prop_assert_eq!(read(Budget::TAILS), read(Budget::EVERYTHING));
+    }
+
+    #[test]
+    fn a_damaged_transcript_still_gives_a_row_that_can_be_published(
+        agent: Index,
+        sample: Index,
+        damage in prop::collection::vec((any::<Index>(), prop::collection::vec(any::<Index>(), 1..6), any::<Index>()), 1..80),
+    ) {
+        let agent = *agent.get(ALL);
+        let sample = sample.get(&samples(agent, ".jsonl")).clone();
+        let mut lines: Vec<Value> = fs::read_to_string(&sample).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        for (line, path, odd) in damage {
+            mutate(line.get_mut(&mut lines), &path, odd.get::<&str>(&ODD));
+        }
+        let lines: Vec<String> = lines.iter().map(|line| line.to_string() + "\n").collect();
+        let sessions = Reader::new(agent, &sample).feed(lines.concat().as_bytes(), Budget::EVERYTHING);
+        prop_assert_eq!(serde_json::from_str::<Vec<Session>>(&serde_json::to_string(&sessions).unwrap()).unwrap().len(), sessions.len());
+        prop_assert!(sessions.iter().all(|session| session.context_pct.is_none_or(f64::is_finite)));
+        prop_assert!(lines.iter().flat_map(|line| agent.entries(line.as_bytes())).all(|entry| !entry.text.contains(char::is_control)));
+    }
+
+    #[test]
+    fn a_damaged_screen_is_read_without_a_panic_and_a_typed_letter_is_never_an_empty_box(
+        agent: Index,
+        sample: Index,
+        damage in prop::collection::vec((any::<Index>(), "[─❯›\u{a0}↑漢\n\x1b\\[0-9;m a-c]{0,6}", 0..200_usize), 0..8),
+    ) {
+        let agent = *agent.get(ALL);
+        let mut capture: Vec<char> = fs::read_to_string(sample.get(&samples(agent, ".ansi"))).unwrap().chars().collect();
+        for (at, inserted, removed) in damage {
+            let at = at.index(capture.len() + 1);
+            capture.splice(at..(at + removed).min(capture.len()), inserted.chars());
+        }
+        let mut screen = ansi::screen(&capture.into_iter().collect::<String>());
+        agent.read_box(&screen);
+        if let Some(bottom @ 1..) = screen.rows.iter().rposition(|row| row.text.starts_with("──")) {
+            screen.rows[bottom - 1].text.push_str("  y");
+            screen.rows[bottom - 1].inks.extend([crate::model::screen::Ink::Plain; 3]);
+            let empty = matches!(agent.read_box(&screen), crate::model::screen::InputBox::Empty { .. });
+            prop_assert!(!empty);
+        }
+    }
+
+    #[test]
+    fn a_damaged_store_loses_no_other_record(damage in prop::collection::vec((prop::collection::vec(any::<Index>(), 0..3), any::<Index>()), 1..6)) {
+        let good = serde_json::json!({"surfaceId": "s", "workspaceId": "w", "pid": 7, "pidStartSeconds": 1, "updatedAt": 2.5, "agentLifecycle": "idle", "lastBody": "b", "cwd": "/", "launchCommand": {"arguments": ["claude"]}});
+        let mut bad = good.clone();
+        for (path, odd) in damage {
+            mutate(&mut bad, &path, odd.get::<&str>(&ODD));
+        }
+        let home = tempfile::tempdir().unwrap();
+        let store = serde_json::json!({"sessions": {"bad": bad, "good": good}, "activeSessionsBySurface": {"other": bad}});
+        files::write_atomic(&home.path().join(".cmuxterm/claude-hook-sessions.json"), store.to_string().as_bytes(), files::Durability::Cached).unwrap();
+        let terminals = crate::terminals::Terminals::new(&Host::isolated(home.path()), &Settings::default());
+        let mut store = terminals.iter().find_map(|terminal| terminal.store()).unwrap();
+        let (records, problem) = store.records(Provider::Claude);
+        prop_assert!(problem.is_none() && records.iter().any(|record| record.session_id == "good"));
+        prop_assert!(records.iter().all(|record| crate::agents::recorded_process(record).is_none_or(|process| Some(process.id.pid) == record.pid)));
+    }
+}

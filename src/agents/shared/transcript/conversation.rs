@@ -1,0 +1,176 @@
+//! What every agent's transcript tells in the same terms: who spoke, what ran, how the context grew.
+
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, Hash};
+
+use crate::agents::ScanContext;
+use crate::agents::shared::pricing::ledger::Ledger;
+use crate::model::observed::{Observed, RepeatedCall, Turns};
+use crate::model::session::ContextPoint;
+use crate::model::text;
+use crate::model::time::Timestamp;
+use crate::model::{MARKER, PARK};
+
+const MAX_POINTS: usize = 48;
+const MAX_OPEN_CALLS: usize = 32;
+/// A loop may go round several different calls, such as an edit and a test.
+const LOOP_MEMORY: usize = 4;
+
+#[derive(Debug, Default)]
+pub struct Conversation {
+    pub last_activity: Option<Timestamp>,
+    pub turns: Turns,
+    pub ledger: Ledger,
+    history: Vec<ContextPoint>,
+    compaction_unplotted: bool,
+    open_calls: VecDeque<Call>,
+    /// The latest distinct calls with their results, newest last.
+    outcomes: VecDeque<(u64, RepeatedCall)>,
+}
+
+/// How the latest turn stands.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Turn {
+    #[default]
+    None,
+    Open,
+    Finished,
+    Interrupted,
+    Failed(String),
+}
+
+#[derive(Debug)]
+struct Call {
+    id: u64,
+    tool: String,
+    input: u64,
+}
+
+pub fn digest(value: impl Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(value)
+}
+
+impl Conversation {
+    pub fn active(&mut self, at: Option<Timestamp>) {
+        self.last_activity = self.last_activity.max(at);
+    }
+
+    /// Text that reached the agent. Ours is typed like a person's, so only the marker tells them apart.
+    pub fn prompt(&mut self, at: Option<Timestamp>, text: &str, from_keyboard: bool) {
+        if text.contains(MARKER) {
+            (self.turns.marked_at, self.turns.marked_last) = (at, true);
+        } else if from_keyboard {
+            (self.turns.human_at, self.turns.marked_last) = (at, false);
+            self.outcomes.clear();
+        }
+    }
+
+    /// What the agent said to the user. Only its very end can park a policy, so that a mention does not.
+    pub fn reply(&mut self, at: Option<Timestamp>, text: &str) {
+        let ending = text.trim_end_matches(|c: char| c.is_whitespace() || "`*_.".contains(c));
+        let name = ending
+            .strip_suffix(']')
+            .and_then(|start| start.rsplit_once(PARK))
+            .map(|(_, name)| text::excerpt(name, 100));
+        self.turns.parked = at.zip(name).or(self.turns.parked.take());
+    }
+
+    pub fn call_started(&mut self, id: &str, tool: &str, input: &str) {
+        if self.open_calls.len() == MAX_OPEN_CALLS {
+            self.open_calls.pop_front();
+        }
+        self.open_calls.push_back(Call {
+            id: digest(id),
+            tool: text::excerpt(tool, 60),
+            input: digest(input),
+        });
+    }
+
+    pub fn call_ended(&mut self, at: Option<Timestamp>, id: &str, result: &str, failed: bool) {
+        let id = digest(id);
+        let Some(call) = self
+            .open_calls
+            .iter()
+            .position(|call| call.id == id)
+            .and_then(|at| self.open_calls.remove(at))
+        else {
+            return;
+        };
+        let outcome = digest((&call.tool, call.input, result));
+        let earlier = self
+            .outcomes
+            .iter()
+            .position(|(known, _)| *known == outcome)
+            .and_then(|at| self.outcomes.remove(at));
+        let repeated = if let Some((_, earlier)) = earlier {
+            RepeatedCall { times: earlier.times + 1, ..earlier }
+        } else {
+            // Something new has happened, so whatever was repeating starts its count again.
+            for (_, other) in &mut self.outcomes {
+                other.times = 0;
+                other.first_at = at.unwrap_or_default();
+            }
+            self.turns.worked_at = if failed { self.turns.worked_at } else { at };
+            RepeatedCall { tool: call.tool, times: 1, first_at: at.unwrap_or_default() }
+        };
+        if self.outcomes.len() == LOOP_MEMORY {
+            self.outcomes.pop_front();
+        }
+        self.outcomes.push_back((outcome, repeated));
+    }
+
+    pub fn turn_over(&mut self) {
+        self.open_calls.clear();
+    }
+
+    pub fn current_tool(&self) -> Option<&str> {
+        self.open_calls.back().map(|call| call.tool.as_str())
+    }
+
+    pub fn compacted(&mut self, at: Option<Timestamp>) {
+        (self.turns.compacted_at, self.compaction_unplotted) = (at, true);
+    }
+
+    pub fn context(&mut self, at: Option<Timestamp>, tokens: u64) {
+        let Some(at) = at else { return };
+        let compacted = std::mem::take(&mut self.compaction_unplotted);
+        if !compacted && self.history.last().is_some_and(|last| last.tokens == tokens) {
+            return;
+        }
+        self.history.push(ContextPoint { at, tokens, compacted });
+        if self.history.len() > MAX_POINTS {
+            self.history.remove(self.least_telling_point());
+        }
+    }
+
+    /// The point whose neighbours are closest in time, sparing both sides of a compaction and the
+    /// latest few, which give the current rate. With many compactions the oldest point goes.
+    fn least_telling_point(&self) -> usize {
+        let older = &self.history[..MAX_POINTS - 8];
+        let droppable = older
+            .windows(3)
+            .enumerate()
+            .filter(|(_, three)| !three[1].compacted && !three[2].compacted);
+        let too_many_compactions = older.iter().filter(|point| point.compacted).count() > 4;
+        let closest =
+            droppable.min_by_key(|(_, three)| three[2].at.millis() - three[0].at.millis());
+        closest.filter(|_| !too_many_compactions).map_or(0, |(before, _)| before + 1)
+    }
+
+    /// Fills in what does not depend on the agent. `whole` says that the transcript was read from its start.
+    pub fn describe(&self, observed: &mut Observed, whole: bool, scan: &ScanContext<'_>) {
+        let repeated = self
+            .outcomes
+            .iter()
+            .map(|(_, call)| call)
+            .max_by_key(|call| call.times)
+            .filter(|call| call.times > 1);
+        observed.facts.turns = Turns { repeated: repeated.cloned(), ..self.turns.clone() };
+        observed.facts.ready = whole;
+        observed.session.last_activity_at = self.last_activity;
+        if whole && scan.totals {
+            observed.session.usage = Some(self.ledger.usage(scan.settings, scan.now));
+            observed.session.history.clone_from(&self.history);
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! Reading a transcript in terms that hold for every agent.
+
+pub mod conversation;
+pub mod timeline;

@@ -1,0 +1,220 @@
+//! One scan at the machine: every agent's sessions, each tied to its terminal. It changes nothing.
+
+mod front_matter;
+mod handoffs;
+mod panes;
+pub mod policy_inputs;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use self::handoffs::HandoffFinder;
+use crate::agents::{self, Agent, Finder, ScanContext, ScanReport};
+use crate::model::observed::{Facts, Observed, Pane, ProcessId};
+use crate::model::session::Session;
+use crate::model::settings::Settings;
+use crate::model::time::Timestamp;
+use crate::rules;
+use crate::system::follow::Budget;
+use crate::system::host::Host;
+use crate::system::probe::{Probe, Waker};
+use crate::terminals::{HookRecords, Listing, Terminals};
+
+/// How long rules wait to learn a new process's pane from a terminal that is slow to answer.
+const LOCATING: Duration = Duration::from_millis(1500);
+
+/// An engine looks every few seconds. A longer gap means that the machine slept or its clock stepped.
+const SLEEP: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Copy)]
+pub struct Depth {
+    pub budget: Budget,
+    pub totals: bool,
+    pub thorough: bool,
+}
+
+impl Depth {
+    /// The present state, from the ends of the transcripts.
+    pub const GLANCE: Self = Self { budget: Budget::TAILS, totals: false, thorough: true };
+    pub const WHOLE: Self = Self { budget: Budget::EVERYTHING, totals: true, thorough: true };
+}
+
+/// An agent, its finder and its roots.
+type Watched = (&'static dyn Agent, Box<dyn Finder>, Vec<PathBuf>);
+
+/// How far the search for a live process's pane has got.
+#[derive(Clone, Copy, PartialEq)]
+enum Arrival {
+    Seen(Instant),
+    Asked(Instant),
+    Located,
+}
+
+pub struct Observer {
+    host: Host,
+    waker: Option<Waker>,
+    finders: Vec<Watched>,
+    stores: Vec<Box<dyn HookRecords>>,
+    /// One for each terminal, so that one that hangs does not hide the other's panes.
+    listings: Vec<Probe<Listing>>,
+    arrivals: HashMap<ProcessId, Arrival>,
+    handoffs: HandoffFinder,
+    scanned_at: Option<Timestamp>,
+    awake_since: Timestamp,
+    pub terminals: Terminals,
+    pub panes: Vec<Pane>,
+    pub report: ScanReport,
+    pub has_unread: bool,
+}
+
+impl Observer {
+    /// With a waker it never waits for another program; it wakes the caller when one has answered.
+    pub fn new(host: &Host, settings: &Settings, waker: Option<Waker>) -> Self {
+        let terminals = Terminals::new(host, settings);
+        Self {
+            host: host.clone(),
+            waker,
+            finders: agents::ALL.iter().map(|agent| (*agent, agent.finder(), Vec::new())).collect(),
+            stores: terminals.iter().filter_map(|terminal| terminal.store()).collect(),
+            listings: terminals.iter().map(|_| Probe::default()).collect(),
+            arrivals: HashMap::new(),
+            handoffs: HandoffFinder::default(),
+            scanned_at: None,
+            awake_since: Timestamp::default(),
+            terminals,
+            panes: Vec::new(),
+            report: ScanReport::default(),
+            has_unread: false,
+        }
+    }
+
+    /// The sessions that the settings select, fullest first.
+    pub fn scan(&mut self, settings: &Settings, depth: Depth) -> Vec<Observed> {
+        let now = Timestamp::now();
+        if self.scanned_at.replace(now).is_some_and(|last| now < last || now.since(last) > SLEEP) {
+            self.awake_since = now;
+        }
+        if depth.thorough {
+            (self.terminals, self.handoffs) =
+                (Terminals::new(&self.host, settings), HandoffFinder::default());
+        }
+        if self.waker.is_none() {
+            self.ask_terminals();
+        }
+        self.listings.iter_mut().for_each(|listing| listing.collect(Duration::ZERO));
+        self.panes =
+            self.listings.iter().flat_map(|listing| listing.latest.panes.iter().cloned()).collect();
+
+        let mut sessions = self.find(settings, depth);
+        self.note_arrivals(&sessions, depth.thorough);
+        sessions.retain(|observed| settings.watches(&observed.session));
+        let silent: Vec<_> = self
+            .terminals
+            .iter()
+            .zip(&self.listings)
+            .filter(|(_, listing)| !listing.latest.answered)
+            .map(|(terminal, _)| terminal.kind())
+            .collect();
+        for observed in &mut sessions {
+            panes::place(observed, &self.panes, &silent);
+            observed.facts.ready &= !self.is_locating(&observed.facts);
+            observed.session.handoff = self.handoffs.find(observed);
+            observed.session.warnings =
+                rules::warnings::of(observed, settings, now, self.awake_since);
+            observed.session.controls = rules::delivery::gate::controls(observed, settings);
+            observed.session.level = rules::level(observed.session.context_pct, settings);
+        }
+        sessions.sort_by(|a, b| Session::fullest_first(&a.session, &b.session));
+        sessions
+    }
+
+    fn find(
+        &mut self,
+        settings: &Settings,
+        Depth { budget, totals, thorough }: Depth,
+    ) -> Vec<Observed> {
+        let (host, waker, panes) = (&self.host, self.waker.as_ref(), &self.panes);
+        let mut scan = ScanContext {
+            host,
+            settings,
+            now: Timestamp::now(),
+            thorough,
+            totals,
+            budget,
+            waker,
+            panes,
+            report: ScanReport::default(),
+        };
+        let mut sessions = Vec::new();
+        for (agent, finder, roots) in self
+            .finders
+            .iter_mut()
+            .filter(|(agent, ..)| settings.watches_provider(agent.provider()))
+        {
+            if thorough {
+                *roots = agents::roots(*agent, host, settings);
+            }
+            let mut records = Vec::new();
+            for store in &mut self.stores {
+                let (recorded, problem) = store.records(agent.provider());
+                records.extend_from_slice(recorded);
+                scan.report.problems.extend(problem);
+                scan.report.folders.extend((!records.is_empty()).then(|| store.folder().clone()));
+            }
+            sessions.extend(finder.find(roots, &records, &mut scan));
+        }
+        scan.report
+            .problems
+            .extend(self.listings.iter().filter_map(|listing| listing.latest.problem.clone()));
+        for reason in scan.report.skipped.difference(&self.report.skipped) {
+            tracing::debug!("skipped {reason}");
+        }
+        (self.has_unread, self.report) = (scan.budget.exhausted, scan.report);
+        sessions
+    }
+
+    fn ask_terminals(&mut self) {
+        for (listing, terminal) in
+            self.listings.iter_mut().zip(self.terminals.iter().map(Arc::clone))
+        {
+            listing.ask(self.waker.as_ref(), move || terminal.list());
+        }
+    }
+
+    /// Panes are listed at each full scan, and in between only when a new process needs placing.
+    fn note_arrivals(&mut self, sessions: &[Observed], thorough: bool) {
+        if self.waker.is_none() {
+            return;
+        }
+        let live =
+            sessions.iter().filter_map(|observed| observed.facts.process).map(|process| process.id);
+        let asking = self.listings.iter().any(Probe::is_asking);
+        let step = |known: Option<&Arrival>| match known
+            .copied()
+            .unwrap_or_else(|| Arrival::Seen(Instant::now()))
+        {
+            // An answer that is already on its way may be from before it arrived.
+            Arrival::Seen(at) if !asking || at.elapsed() > LOCATING => Arrival::Asked(at),
+            Arrival::Asked(at) if !asking || at.elapsed() > LOCATING => Arrival::Located,
+            waiting => waiting,
+        };
+        let arrivals: HashMap<ProcessId, Arrival> =
+            live.map(|id| (id, step(self.arrivals.get(&id)))).collect();
+        let newly_asked = arrivals.iter().any(|(id, now)| {
+            matches!(now, Arrival::Asked(_)) && self.arrivals.get(id) != Some(now)
+        });
+        self.arrivals = arrivals;
+        if thorough || newly_asked || self.report.wants_panes {
+            self.ask_terminals();
+        }
+    }
+
+    pub fn is_locating(&self, facts: &Facts) -> bool {
+        facts
+            .process
+            .and_then(|process| self.arrivals.get(&process.id))
+            .is_some_and(|arrival| *arrival != Arrival::Located)
+    }
+}

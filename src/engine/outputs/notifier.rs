@@ -1,0 +1,113 @@
+//! Getting a notification in front of the user by the first route that works.
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use crate::engine::worker::{Worker, locked};
+use crate::model::observed::Notification;
+use crate::model::status::{Problem, ProblemKind};
+use crate::system::command::Failure;
+use crate::system::desktop;
+use crate::system::host::Host;
+use crate::terminals::{Terminal, Terminals};
+
+pub const FIX: &str =
+    "run cmux, install notify-send (libnotify), attach a tmux client, or add a hook for each alert";
+
+pub struct Notifier {
+    host: Host,
+    worker: Worker,
+    /// Why the last notification reached nobody.
+    failure: Arc<Mutex<Option<String>>>,
+}
+
+pub enum Route<'a> {
+    Terminal(&'a dyn Terminal),
+    Desktop(desktop::Notifier, std::path::PathBuf),
+}
+
+impl Notifier {
+    pub fn new(host: &Host) -> Self {
+        Self { host: host.clone(), worker: Worker::new(1, 200), failure: Arc::default() }
+    }
+
+    /// If a hook has taken the alert too, it is no problem that no notifier does.
+    pub fn send(&self, note: Notification, terminals: Terminals, hooked: bool) {
+        if self.host.is_isolated() {
+            return;
+        }
+        let (host, failure) = (self.host.clone(), Arc::clone(&self.failure));
+        let queued = self.worker.run(move || {
+            let outcome = notify(&host, &terminals, &note);
+            *locked(&failure) = outcome
+                .map(|route| tracing::debug!("notified through {route}: {}", note.title))
+                .err()
+                .filter(|_| !hooked);
+        });
+        if !queued {
+            *locked(&self.failure) =
+                Some("too many are waiting for a notifier that does not answer".into());
+        }
+    }
+
+    pub fn problem(&self) -> Option<Problem> {
+        let failure = locked(&self.failure);
+        Some(Problem::new(
+            ProblemKind::Notifications,
+            format!("a notification reached nobody: {}", failure.as_ref()?),
+            FIX,
+        ))
+    }
+
+    pub fn finish(&self, deadline: Instant) {
+        self.worker.finish(deadline);
+    }
+}
+
+/// The installed routes, in the order in which they are tried.
+pub fn routes<'a>(host: &Host, terminals: &'a Terminals) -> Vec<Route<'a>> {
+    let terminals = |like_an_app: bool| {
+        let installed = terminals.iter().filter(move |terminal| {
+            terminal.program().is_some() && terminal.notifies_like_an_app() == like_an_app
+        });
+        installed.map(|terminal| Route::Terminal(terminal.as_ref()))
+    };
+    let desktop = desktop::Notifier::ALL.into_iter().filter_map(|notifier| {
+        Some(Route::Desktop(notifier, host.find_program(notifier.program())?))
+    });
+    terminals(true).chain(desktop).chain(terminals(false)).collect()
+}
+
+/// Returns the name of the route that took it, or why each did not.
+pub fn notify(host: &Host, terminals: &Terminals, note: &Notification) -> Result<String, String> {
+    let mut failures = Vec::new();
+    for route in routes(host, terminals) {
+        match route.notify(host, note) {
+            Ok(()) => return Ok(route.name()),
+            Err(failure) => {
+                tracing::debug!(
+                    "notifying through {} failed, falling back: {failure}",
+                    route.name()
+                );
+                failures.push(failure.to_string());
+            }
+        }
+    }
+    Err(if failures.is_empty() { "no notifier is installed".into() } else { failures.join("; ") })
+}
+
+impl Route<'_> {
+    pub fn name(&self) -> String {
+        match self {
+            Self::Terminal(terminal) => terminal.kind().to_string(),
+            Self::Desktop(notifier, _) => notifier.program().into(),
+        }
+    }
+
+    fn notify(&self, host: &Host, note: &Notification) -> Result<(), Failure> {
+        match self {
+            Self::Terminal(terminal) => terminal.notify(note),
+            Self::Desktop(notifier, program) => notifier.notify(host, program, note),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Keeping each terminal's `ctx NN%` pill true, and taking it away when its sessions end.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::engine::observe::Observer;
+use crate::engine::worker::{Worker, locked};
+use crate::model::observed::{Observed, Pane, Place};
+use crate::model::text::percent;
+use crate::system::command::Failure;
+use crate::terminals::{Pill, Terminals};
+
+/// Each update runs a program, so figures that merely creep are gathered for this long.
+const CREEP: Duration = Duration::from_secs(5);
+
+pub struct Pills {
+    worker: Worker,
+    board: Arc<Mutex<Board>>,
+    updated_at: Option<Instant>,
+}
+
+#[derive(Default)]
+struct Board {
+    wanted: BTreeMap<Place, Pill>,
+    /// Slots that may hold a pill of ours, with the pill if it is known.
+    shown: BTreeMap<Place, Option<Pill>>,
+    /// Those set since the last check, which a listing of the panes may not show yet.
+    fresh: BTreeSet<Place>,
+}
+
+impl Pills {
+    pub fn new(left_by_last_engine: BTreeSet<Place>) -> Self {
+        let shown = left_by_last_engine.into_iter().map(|slot| (slot, None)).collect();
+        Self {
+            worker: Worker::new(1, 1),
+            board: Arc::new(Mutex::new(Board { shown, ..Board::default() })),
+            updated_at: None,
+        }
+    }
+
+    /// `again` repeats the pills that someone may have cleared. Returns every slot that may hold one.
+    pub fn show(
+        &mut self,
+        sessions: &[Observed],
+        observer: &Observer,
+        again: bool,
+    ) -> BTreeSet<Place> {
+        let mut board = locked(&self.board);
+        let wanted = wanted(sessions, observer);
+        let waits = self.updated_at.is_some_and(|at| at.elapsed() < CREEP)
+            && only_creep(&board.wanted, &wanted);
+        let mut work = !waits && wanted != board.wanted;
+        if work {
+            (board.wanted, self.updated_at) = (wanted, Some(Instant::now()));
+        }
+        if again {
+            work |= board.forget_cleared(&observer.panes);
+        }
+        let slots = board.slots();
+        drop(board);
+        if work {
+            let (board, terminals) = (Arc::clone(&self.board), observer.terminals.clone());
+            self.worker.run(move || apply(&board, &terminals));
+        }
+        slots
+    }
+
+    pub fn finish(&self, deadline: Instant) -> BTreeSet<Place> {
+        self.worker.finish(deadline);
+        locked(&self.board).slots()
+    }
+}
+
+impl Board {
+    /// Takes each pill that no pane is seen to show for unknown. Returns whether any is.
+    fn forget_cleared(&mut self, panes: &[Pane]) -> bool {
+        let fresh = std::mem::take(&mut self.fresh);
+        for (slot, shown) in &mut self.shown {
+            let listed =
+                panes.iter().find(|pane| pane.place == *slot).and_then(|pane| pane.pill.as_ref());
+            shown.take_if(|pill| {
+                listed.is_none_or(|text| *text != pill.text && !fresh.contains(slot))
+            });
+        }
+        self.shown.values().any(Option::is_none)
+    }
+
+    fn slots(&self) -> BTreeSet<Place> {
+        self.wanted.keys().chain(self.shown.keys()).cloned().collect()
+    }
+}
+
+/// Sessions come fullest first, so a shared pill leads with the worst and takes its colour.
+fn wanted(sessions: &[Observed], observer: &Observer) -> BTreeMap<Place, Pill> {
+    let mut pills: BTreeMap<Place, Pill> = BTreeMap::new();
+    for Observed { session, facts } in
+        sessions.iter().filter(|observed| !observed.session.is_ended())
+    {
+        let Some(pct) = session.context_pct.map(percent) else { continue };
+        let Some(place) = facts.place.as_ref().filter(|_| !observer.is_locating(facts)) else {
+            continue;
+        };
+        // An agent in tmux inside cmux has a pill in both.
+        let outer = facts.recorded_place.as_ref().filter(|outer| outer.terminal != place.terminal);
+        for slot in outer
+            .into_iter()
+            .chain([place])
+            .filter_map(|place| observer.terminals.of(place).pill_slot(place))
+        {
+            let add = |pill: &mut Pill| pill.text = format!("{} · {pct}", pill.text);
+            pills
+                .entry(slot)
+                .and_modify(add)
+                .or_insert_with(|| Pill { text: format!("ctx {pct}"), level: session.level });
+        }
+    }
+    pills
+}
+
+/// The same slots with the same sessions at the same levels.
+fn only_creep(before: &BTreeMap<Place, Pill>, after: &BTreeMap<Place, Pill>) -> bool {
+    let shape = |pill: &Pill| (pill.level, pill.text.matches('%').count());
+    before.keys().eq(after.keys()) && before.values().map(shape).eq(after.values().map(shape))
+}
+
+fn apply(board: &Mutex<Board>, terminals: &Terminals) {
+    for terminal in terminals.iter() {
+        let mut held = locked(board);
+        let own = held.slots().into_iter().filter(|slot| slot.terminal == terminal.kind());
+        let changes: Vec<(Place, Option<Pill>)> = own
+            .map(|slot| (slot.clone(), held.wanted.get(&slot).cloned()))
+            .filter(|(slot, wanted)| wanted.is_none() || held.shown.get(slot) != Some(wanted))
+            .collect();
+        held.shown.extend(changes.iter().map(|(slot, _)| (slot.clone(), None)));
+        drop(held);
+        let outcomes = terminal.set_pills(&changes);
+        let mut held = locked(board);
+        for (outcome, (slot, wanted)) in outcomes.into_iter().zip(changes) {
+            match (outcome, wanted) {
+                (Ok(()), Some(pill)) => {
+                    held.fresh.insert(slot.clone());
+                    held.shown.insert(slot, Some(pill));
+                }
+                // A terminal that refuses to clear a pill has lost the pane, and the pill with it.
+                (Ok(()) | Err(Failure::Refused(_) | Failure::NotStarted(_)), None) => {
+                    held.shown.remove(&slot);
+                }
+                (Err(failure), _) => tracing::debug!("the pill was not updated: {failure}"),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::session::{Level, TerminalKind};
+
+    fn slot() -> Place {
+        Place { terminal: TerminalKind::Tmux, server: None, surface: "%1".into(), workspace: None }
+    }
+
+    fn pill(text: &str, level: Level) -> Pill {
+        Pill { text: text.into(), level }
+    }
+
+    #[test]
+    fn only_a_figure_that_keeps_its_level_may_wait() {
+        let of = |text: &str, level: Level| BTreeMap::from([(slot(), pill(text, level))]);
+        let before = of("ctx 10%", Level::Ok);
+        assert!(only_creep(&before, &of("ctx 11%", Level::Ok)));
+        assert!(!only_creep(&before, &of("ctx 61%", Level::Warn)));
+        assert!(!only_creep(&before, &of("ctx 10% · 2%", Level::Ok)));
+        assert!(!only_creep(&before, &BTreeMap::new()));
+    }
+
+    #[test]
+    fn a_listing_from_before_a_pill_was_set_does_not_have_it_set_again() {
+        let shown = [(slot(), Some(pill("ctx 10%", Level::Ok)))].into();
+        let mut board = Board { shown, fresh: [slot()].into(), ..Board::default() };
+        let listed = |text: &str| {
+            [Pane {
+                place: slot(),
+                tty: None,
+                title: None,
+                obstacle: None,
+                pill: Some(text.into()),
+            }]
+        };
+        assert!(!board.forget_cleared(&listed("")));
+        assert!(!board.forget_cleared(&listed("ctx 10%")));
+        assert!(board.forget_cleared(&listed("")));
+    }
+}

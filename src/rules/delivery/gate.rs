@@ -1,0 +1,307 @@
+//! The one gate: whether something may go to an agent now, and by which route. In doubt, it may not.
+
+use unicode_width::UnicodeWidthStr;
+
+use crate::model::observed::{Channel, Observed};
+use crate::model::request::{Check, Payload, Route};
+use crate::model::screen::InputBox;
+use crate::model::session::{Availability, Controls, Lifecycle, SubagentState};
+use crate::model::settings::{Delivery, Settings};
+
+pub const MESSAGING_OFF: &str = "messaging is off; turn it on with `agent-watchdog config set message-agents true`, or pass --message-agents";
+pub const DRY_RUN: &str = "this is a dry-run";
+/// Claude Code folds a longer text into a placeholder, and the box could no longer be checked.
+const MAX_TYPED: usize = 800;
+
+/// What only a close look at the process and its pane can tell.
+#[derive(Clone, Debug)]
+pub struct Inspection {
+    /// The process is the one that was decided on, and still runs the agent's program.
+    pub same_program: bool,
+    /// Or why the screen could not be read.
+    pub input: Result<InputBox, String>,
+    /// Text arrives as one bracketed paste, not as keystrokes.
+    pub pastes: bool,
+    /// Why keystrokes would not be taken as text.
+    pub keystroke_hazard: Option<&'static str>,
+}
+
+#[derive(Debug)]
+pub struct Verdict {
+    pub checks: Vec<Check>,
+    pub route: Result<Route, String>,
+}
+
+#[derive(Default)]
+struct Checks(Vec<Check>);
+
+impl Checks {
+    fn require(&mut self, finding: &str, fault: Option<impl Into<String>>) {
+        self.0.push(Check {
+            passed: fault.is_none(),
+            finding: fault.map_or_else(|| finding.to_owned(), Into::into),
+        });
+    }
+
+    /// For what is worth a line only when it fails.
+    fn forbid(&mut self, failed: bool, fault: impl Into<String>) {
+        self.0.extend(failed.then(|| Check { passed: false, finding: fault.into() }));
+    }
+
+    fn fault(&self) -> Option<String> {
+        self.0.iter().find(|check| !check.passed).map(|check| check.finding.clone())
+    }
+}
+
+/// Without an inspection, the answer is only whether one is worth making.
+pub fn check(
+    target: &Observed,
+    payload: &Payload,
+    delivery: Delivery,
+    inspection: Option<&Inspection>,
+) -> Verdict {
+    let mut checks = standing(target, inspection);
+    fits_the_moment(target, payload, &mut checks);
+    if let Some(fault) = checks.fault() {
+        return Verdict { checks: checks.0, route: Err(fault) };
+    }
+    let routes: &[Route] = match delivery {
+        Delivery::Terminal => &[Route::Terminal],
+        Delivery::Channel => &[Route::Channel],
+        Delivery::Auto if target.facts.abilities.channel_first => {
+            &[Route::Channel, Route::Terminal]
+        }
+        Delivery::Auto => &[Route::Terminal, Route::Channel],
+    };
+    let mut faults = Vec::new();
+    for &route in routes {
+        let own = match route {
+            Route::Terminal => typing(target, payload, inspection),
+            Route::Channel => channel(target, payload),
+        };
+        let Some(fault) = own.fault() else {
+            checks.0.extend(own.0);
+            return Verdict { checks: checks.0, route: Ok(route) };
+        };
+        let fault = format!(
+            "{}: {fault}",
+            if route == Route::Terminal { "no typing" } else { "no channel" }
+        );
+        checks.forbid(true, &fault);
+        faults.push(fault);
+    }
+    Verdict { checks: checks.0, route: Err(faults.join("; ")) }
+}
+
+/// Whether Enter may follow the text that was just typed.
+pub fn may_submit(target: &Observed, text: &str, inspection: &Inspection) -> Result<(), String> {
+    let mut checks = standing(target, Some(inspection));
+    keys_arrive(target, &mut checks);
+    let fault = match &inspection.input {
+        Ok(input) if holds_exactly(input, text) => None,
+        Ok(InputBox::Holds(_) | InputBox::Empty { .. }) => {
+            Some("the input box does not hold exactly our text".into())
+        }
+        other => box_fault(other),
+    };
+    checks.fault().or(fault).map_or(Ok(()), Err)
+}
+
+/// Wrapping aside, which can drop a space or break a word.
+pub fn holds_exactly(input: &InputBox, text: &str) -> bool {
+    let ink = |text: &str| text.chars().filter(|c| !c.is_whitespace()).collect::<String>();
+    matches!(input, InputBox::Holds(held) if ink(held) == ink(text))
+}
+
+/// What every route needs.
+fn standing(Observed { session, facts }: &Observed, inspection: Option<&Inspection>) -> Checks {
+    let mut checks = Checks::default();
+    let process_fault = match facts.process {
+        _ if session.is_ended() => Some("the session has ended"),
+        None => Some("no live process is known to hold this session"),
+        Some(_) if inspection.is_some_and(|seen| !seen.same_program) => {
+            Some("its process is no longer the agent that it was")
+        }
+        Some(process) if process.suspended => {
+            Some("its process is suspended; bring it back with `fg`")
+        }
+        Some(_) => None,
+    };
+    checks.require("the same live process, not suspended", process_fault);
+    checks.require(
+        "this is that process's current session, and no other's",
+        facts.identity_doubt.as_ref(),
+    );
+    let state_fault = match session.lifecycle {
+        Lifecycle::NeedsInput => Some(format!(
+            "it needs input ({}); answer that first",
+            session.lifecycle_detail.as_deref().unwrap_or("a dialog")
+        )),
+        Lifecycle::Unknown => Some("its state is unknown".into()),
+        _ if inspection.is_some_and(|seen| seen.input == Ok(InputBox::Dialog)) => {
+            Some("a dialog is open; close it first".into())
+        }
+        _ => None,
+    };
+    checks.require("it is not waiting for an answer", state_fault);
+    checks
+}
+
+fn fits_the_moment(Observed { session, facts }: &Observed, payload: &Payload, checks: &mut Checks) {
+    let running = session.lifecycle == Lifecycle::Running;
+    match payload {
+        Payload::Interrupt { subagent: None } => {
+            // A prompt has failed its own check already, and its turn is not over.
+            let prompting = session.lifecycle == Lifecycle::NeedsInput;
+            checks.forbid(!prompting && (!running || facts.between_turns), "no turn is running");
+        }
+        Payload::Interrupt { subagent: Some(id) } => {
+            checks.forbid(
+                !facts.abilities.interrupts_subagents,
+                "this agent gives no way to interrupt one subagent from outside",
+            );
+            let live = session
+                .descendants()
+                .iter()
+                .any(|subagent| subagent.id == *id && subagent.state == SubagentState::Running);
+            checks.forbid(!live, "no such subagent is running");
+        }
+        Payload::Say { model, effort, .. } if model.is_some() || effort.is_some() => {
+            checks.forbid(
+                !facts.abilities.channel_controls,
+                "this agent cannot safely be given another model or effort from outside; \
+                 switch in its own terminal",
+            );
+        }
+        Payload::Say { .. } => {}
+    }
+}
+
+fn channel(Observed { facts, .. }: &Observed, payload: &Payload) -> Checks {
+    let mut checks = Checks::default();
+    checks.forbid(
+        payload.text().is_none() && !facts.abilities.channel_controls,
+        "its channel carries only messages",
+    );
+    let fault = match &facts.channel {
+        Channel::Open(_) => None,
+        Channel::Closed(why) => Some(why),
+    };
+    checks.require("its channel is open, so no key is pressed", fault);
+    checks
+}
+
+fn keys_arrive(Observed { facts, .. }: &Observed, checks: &mut Checks) {
+    let behind = facts
+        .process
+        .is_none_or(|process| !process.foreground)
+        .then_some("it is not in the foreground of its terminal");
+    checks.require(
+        "it is in the foreground of its own pane, which takes keys",
+        facts.key_obstacle.as_deref().or(behind),
+    );
+}
+
+fn typing(target: &Observed, payload: &Payload, inspection: Option<&Inspection>) -> Checks {
+    let Observed { session, facts } = target;
+    let running = session.lifecycle == Lifecycle::Running;
+    let mut checks = Checks::default();
+    let only_by_channel = matches!(
+        payload,
+        Payload::Interrupt { subagent: Some(_) }
+            | Payload::Say { model: Some(_), .. }
+            | Payload::Say { effort: Some(_), .. }
+    );
+    checks.forbid(only_by_channel, "keys cannot do that");
+    keys_arrive(target, &mut checks);
+    checks.forbid(
+        running && !facts.abilities.keys_while_running,
+        "this agent takes keys from us only while it is idle",
+    );
+    let text = payload.text().unwrap_or_default();
+    checks.forbid(
+        text.encode_utf16().count() > MAX_TYPED,
+        format!("the message is over {MAX_TYPED} characters"),
+    );
+    let Some(seen) = inspection else { return checks };
+
+    checks.require("its input box is empty", box_fault(&seen.input));
+    if let Ok(InputBox::Empty { room }) = seen.input {
+        checks.forbid(text.width() > room, "its pane is too small to show the whole message");
+    }
+    if payload.text().is_some() && !seen.pastes {
+        checks.forbid(
+            running && !facts.never_prompts,
+            "its terminal cannot paste, and a keystroke could answer a prompt that opens mid-turn",
+        );
+        checks.forbid(seen.keystroke_hazard.is_some(), seen.keystroke_hazard.unwrap_or_default());
+    }
+    checks
+}
+
+fn box_fault(input: &Result<InputBox, String>) -> Option<String> {
+    match input {
+        Ok(InputBox::Empty { .. }) => None,
+        Ok(InputBox::Holds(_)) => Some(
+            "its input box holds a draft (or, where the terminal shows no styles, a suggestion)"
+                .into(),
+        ),
+        Ok(InputBox::Dialog) => Some("a dialog is open".into()),
+        Ok(InputBox::Unrecognised) => Some("its input box is not on the screen".into()),
+        Err(error) => Some(format!("its screen cannot be read: {error}")),
+    }
+}
+
+/// Why nothing may go at all, whatever the session.
+pub fn switched_off(settings: &Settings, message_agents: Option<bool>) -> Option<&'static str> {
+    if !message_agents.unwrap_or(settings.message_agents) {
+        return Some(MESSAGING_OFF);
+    }
+    settings.dry_run.then_some(DRY_RUN)
+}
+
+pub fn may_retry(target: &Observed) -> Result<(), String> {
+    let running = target.session.lifecycle == Lifecycle::Running;
+    if running { Err("a turn is running; interrupt it first".into()) } else { Ok(()) }
+}
+
+/// What could be done now, as far as can be told without reading the screen.
+pub fn controls(target: &Observed, settings: &Settings) -> Controls {
+    let off = switched_off(settings, None);
+    let availability = |payload: Payload, precondition: Result<(), String>| {
+        let possible =
+            || precondition.and_then(|()| check(target, &payload, settings.delivery, None).route);
+        let reason = off.map(str::to_owned).or_else(|| possible().err());
+        Availability { available: reason.is_none(), reason }
+    };
+    let say = |model: Option<String>| Payload::Say { text: String::new(), model, effort: None };
+    let running_child = target
+        .session
+        .descendants()
+        .into_iter()
+        .find(|subagent| subagent.state == SubagentState::Running);
+    let queueable = off.map(str::to_owned).or_else(|| may_queue(target, settings.delivery).err());
+    Controls {
+        send: availability(say(None), Ok(())),
+        after_turn: Availability { available: queueable.is_none(), reason: queueable },
+        interrupt: availability(Payload::Interrupt { subagent: None }, Ok(())),
+        interrupt_subagent: availability(
+            Payload::Interrupt {
+                subagent: Some(running_child.map(|child| child.id.clone()).unwrap_or_default()),
+            },
+            Ok(()),
+        ),
+        retry: availability(say(None), may_retry(target)),
+        retry_with_model: availability(say(Some(String::new())), may_retry(target)),
+    }
+}
+
+/// Whether a message would have a route once the session is at rest.
+pub fn may_queue(target: &Observed, delivery: Delivery) -> Result<Route, String> {
+    let lifecycle = if target.session.is_ended() { Lifecycle::Ended } else { Lifecycle::Idle };
+    let at_rest = Observed {
+        session: crate::model::session::Session { lifecycle, ..Default::default() },
+        facts: target.facts.clone(),
+    };
+    check(&at_rest, &Payload::say(String::new()), delivery, None).route
+}

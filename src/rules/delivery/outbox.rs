@@ -1,0 +1,402 @@
+//! The messages that a session is owed: when one arises, waits, lapses or is due.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
+use super::gate;
+use super::receipt;
+use super::text as wording;
+use crate::model::event::EventKind;
+use crate::model::observed::Observed;
+use crate::model::request::Payload;
+use crate::model::session::{Level, Lifecycle, WindowSource};
+use crate::model::settings::{
+    self, CacheAction, Confirm, CriticalAction, Delivery, Settings, Template,
+};
+use crate::model::state::{Cause, Consent, Outbox, Queued, Receipt};
+use crate::model::status::{MessageKind, Pending};
+use crate::model::time::Timestamp;
+use crate::rules::Effect;
+use crate::rules::RuleContext;
+use crate::rules::alerts;
+
+const LONG_REST: Duration = Duration::from_mins(10);
+const CONFIRMATION: &str = "your confirmation";
+const TURN_END: &str = "the turn to end";
+const GUARD: &str = "deferred until the next genuine user turn (wake-loop guard)";
+const GUESS: &str = "its context window is a guess; set model-window to confirm it";
+
+/// A message that nothing known holds back, to be checked against fresh facts and sent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Due {
+    pub session_id: String,
+    pub id: String,
+    pub kind: MessageKind,
+    pub text: String,
+    pub delivery: Delivery,
+}
+
+/// Brings the session's mail up to date, and returns the first message that is due.
+pub fn review(
+    observed: &Observed,
+    outbox: &mut Outbox,
+    context: RuleContext<'_>,
+    effects: &mut Vec<Effect>,
+) -> Option<Due> {
+    effects.extend(receipt::receipt(observed, outbox, context.now));
+    for cause in [Cause::Critical, Cause::Cache, Cause::Reminder] {
+        let wanted = wanted(&cause, observed, outbox, context);
+        match (outbox.queued.iter_mut().find(|queued| queued.cause == cause), wanted) {
+            (Some(queued), Ok(kind)) if queued.kind == kind => {}
+            (None, Ok(kind)) if !outbox.handled.contains(&cause) => {
+                outbox.queued.push(queued(observed, cause, kind, context.now));
+            }
+            (None, _) => {}
+            (Some(_), why) => lapse(
+                observed,
+                outbox,
+                |queued| queued.cause == cause,
+                why.err().unwrap_or("another action was chosen"),
+                context.now,
+                effects,
+            ),
+        }
+    }
+    if observed.session.is_ended() {
+        lapse(observed, outbox, |_| true, "the session has ended", context.now, effects);
+    } else if !context.settings.message_agents {
+        lapse(
+            observed,
+            outbox,
+            |queued| !queued.allowed_by_flag,
+            "messaging was turned off",
+            context.now,
+            effects,
+        );
+    }
+    let mut due = None;
+    for at in 0..outbox.queued.len() {
+        let ready = advance(observed, outbox, at, context, effects);
+        due = due.or(ready);
+    }
+    due
+}
+
+/// The message that a rule wants sent, or why it wants none.
+pub fn wanted(
+    cause: &Cause,
+    observed: &Observed,
+    outbox: &Outbox,
+    context: RuleContext<'_>,
+) -> Result<MessageKind, &'static str> {
+    let kind = match cause {
+        Cause::Reminder => outbox
+            .request
+            .as_ref()
+            .and_then(|request| chosen(&request.cause, context.settings))
+            .filter(|kind| kind.asks_for_handoff())
+            .map(|_| MessageKind::Reminder),
+        cause => chosen(cause, context.settings),
+    };
+    let kind = kind.ok_or("its action was turned off")?;
+    holds(cause, observed, outbox, context).map(|()| kind)
+}
+
+fn chosen(cause: &Cause, settings: &Settings) -> Option<MessageKind> {
+    match cause {
+        _ if !settings.message_agents => None,
+        Cause::Critical if settings.on_critical.contains(&CriticalAction::Handoff) => {
+            Some(MessageKind::Handoff)
+        }
+        Cause::Critical if settings.on_critical.contains(&CriticalAction::Stop) => {
+            Some(MessageKind::Stop)
+        }
+        Cause::Cache if settings.on_cache_expiry.contains(&CacheAction::Handoff) => {
+            Some(MessageKind::CacheHandoff)
+        }
+        _ => None,
+    }
+}
+
+/// Whether the reason for a message still stands.
+pub fn holds(
+    cause: &Cause,
+    observed: &Observed,
+    outbox: &Outbox,
+    context: RuleContext<'_>,
+) -> Result<(), &'static str> {
+    let Observed { session, facts } = observed;
+    let unless = |broken: bool, why: &'static str| if broken { Err(why) } else { Ok(()) };
+    unless(session.is_ended(), "the session has ended")?;
+    match cause {
+        Cause::Critical => {
+            unless(session.level != Level::Critical, "the context is no longer critical")
+        }
+        Cause::Cache => {
+            unless(
+                outbox.queued.iter().any(|queued| queued.kind == MessageKind::Handoff),
+                "a handoff is already owed",
+            )?;
+            unless(
+                alerts::cache_needs_help(observed, context).is_none(),
+                "the cache is no longer about to expire",
+            )
+        }
+        Cause::Reminder => {
+            let request = outbox.request.as_ref().ok_or("no handoff is awaited")?;
+            unless(
+                session
+                    .handoff
+                    .as_ref()
+                    .is_some_and(|handoff| Some(handoff.written_at) != request.handoff_then),
+                "the handoff was written",
+            )?;
+            unless(facts.turns.human_at != request.human_at, "the user has spoken since")?;
+            unless(facts.turns.compacted_at > Some(request.last_at), "the context was compacted")?;
+            // A reminder would now pay for the cold cache that the request was meant to spare.
+            unless(
+                request.cause == Cause::Cache && session.cache_expires_at < Some(context.now),
+                "the cache has expired",
+            )?;
+            unless(
+                request.reminders >= context.settings.handoff_reminders.0,
+                "no reminder is left",
+            )?;
+            unless(
+                outbox.sent.as_ref().is_none_or(|sent| sent.receipt != Receipt::Seen),
+                "the request was never seen to arrive",
+            )?;
+            unless(
+                context.now.since(request.last_at) < context.settings.remind_after.0,
+                "it is too soon",
+            )?;
+            unless(session.lifecycle != Lifecycle::Idle, "the session is no longer idle")
+        }
+        Cause::Person | Cause::Policy(_) => Ok(()),
+    }
+}
+
+pub fn queued(observed: &Observed, cause: Cause, kind: MessageKind, now: Timestamp) -> Queued {
+    let mut hasher = DefaultHasher::new();
+    (&observed.session.session_id, &cause, now).hash(&mut hasher);
+    let id = format!("{:06x}", hasher.finish() & 0xff_ffff);
+    Queued {
+        id,
+        cause,
+        kind,
+        since: now,
+        text: None,
+        consent: Consent::NotAsked,
+        waiting_for: "its checks".into(),
+        told: Vec::new(),
+        allowed_by_flag: false,
+        delivery: None,
+    }
+}
+
+pub fn lapse(
+    observed: &Observed,
+    outbox: &mut Outbox,
+    which: impl Fn(&Queued) -> bool,
+    why: &str,
+    now: Timestamp,
+    effects: &mut Vec<Effect>,
+) {
+    // One that is on its way is not ours to take back; its outcome settles it.
+    let under_way = outbox.sending.as_ref().and_then(|sending| sending.message_id.clone());
+    for queued in outbox
+        .queued
+        .extract_if(.., |queued| which(queued) && Some(&queued.id) != under_way.as_ref())
+    {
+        effects.push(Effect::record(
+            observed,
+            EventKind::MessageSkipped,
+            &format!("the {} lapsed: {why}", queued.kind.noun()),
+            now,
+        ));
+    }
+}
+
+/// Takes one owed message through the guard, the confirm step and the checks that need no screen.
+pub fn advance(
+    observed: &Observed,
+    outbox: &mut Outbox,
+    at: usize,
+    context: RuleContext<'_>,
+    effects: &mut Vec<Effect>,
+) -> Option<Due> {
+    let RuleContext { settings, now, presence, .. } = context;
+    let barred = bar(observed, outbox, &outbox.queued[at].cause);
+    let busy = outbox.sending.is_some()
+        || outbox.sent.as_ref().is_some_and(|sent| sent.receipt == Receipt::Awaited);
+    let queued = &mut outbox.queued[at];
+    if let Some(why) = barred {
+        effects.extend(defer(observed, queued, why, now));
+        return None;
+    }
+    let yes_in_advance = presence.away && queued.kind.asks_for_handoff();
+    let must_ask = settings.confirm == Confirm::Always
+        || (settings.confirm == Confirm::WhenAttached && presence.attached);
+    let asks = match queued.consent {
+        Consent::NotAsked => must_ask,
+        Consent::Asked => false,
+        Consent::Given => missed_its_moment(queued, observed, context),
+    };
+    if asks && !yes_in_advance {
+        queued.consent = Consent::Asked;
+        let what = format!(
+            "a {} waits for your yes: in the TUI, or `agent-watchdog pending confirm {}`",
+            queued.kind.noun(),
+            queued.id
+        );
+        effects.push(
+            Effect::record(observed, EventKind::MessageHeld, &what, now)
+                .announced(observed, "Message to confirm"),
+        );
+    }
+    if queued.consent == Consent::Asked && !yes_in_advance {
+        queued.waiting_for = CONFIRMATION.into();
+        return None;
+    }
+    if queued.cause == Cause::Person
+        && !matches!(observed.session.lifecycle, Lifecycle::Idle | Lifecycle::Error)
+    {
+        queued.waiting_for = TURN_END.into();
+        return None;
+    }
+    let (text, delivery) =
+        (text_of(queued, observed, settings, now), queued.delivery.unwrap_or(settings.delivery));
+    let off =
+        gate::switched_off(settings, queued.allowed_by_flag.then_some(true)).map(str::to_owned);
+    let possible = wording::check_length(&text)
+        .and_then(|()| gate::check(observed, &Payload::say(text.clone()), delivery, None).route);
+    if let Some(why) = possible.err().or(off) {
+        effects.extend(defer(observed, queued, &why, now));
+        return None;
+    }
+    if [CONFIRMATION, TURN_END, GUARD, GUESS].contains(&queued.waiting_for.as_str()) {
+        queued.waiting_for = "its checks".into();
+    }
+    (!busy).then(|| Due {
+        session_id: observed.session.session_id.clone(),
+        id: queued.id.clone(),
+        kind: queued.kind,
+        text,
+        delivery,
+    })
+}
+
+/// A follow-up that an earlier engine left behind, in a conversation that has since moved on or long rested.
+fn missed_its_moment(
+    queued: &Queued,
+    Observed { session, facts }: &Observed,
+    context: RuleContext<'_>,
+) -> bool {
+    let rested = session.lifecycle != Lifecycle::Running
+        && session.lifecycle_since.is_some_and(|since| context.now.since(since) > LONG_REST);
+    queued.cause == Cause::Person
+        && queued.since < context.started_at
+        && (facts.turns.human_at > Some(queued.since) || rested)
+}
+
+/// What holds an automatic message back whether or not anyone says yes.
+pub fn bar(observed: &Observed, outbox: &Outbox, cause: &Cause) -> Option<&'static str> {
+    let guessed = matches!(cause, Cause::Critical | Cause::Cache)
+        && observed.session.window_source.is_some_and(WindowSource::is_guess);
+    guessed.then_some(GUESS).or_else(|| is_guarded(observed, outbox, cause).then_some(GUARD))
+}
+
+/// Notes why a message waits. Each reason is an event once.
+pub fn defer(
+    observed: &Observed,
+    queued: &mut Queued,
+    why: &str,
+    now: Timestamp,
+) -> Option<Effect> {
+    why.clone_into(&mut queued.waiting_for);
+    // A policy's quiet decisions are seen on demand.
+    if matches!(queued.cause, Cause::Policy(_))
+        || queued.told.len() >= 16
+        || queued.told.contains(&queued.waiting_for)
+    {
+        return None;
+    }
+    queued.told.push(why.to_owned());
+    Some(Effect::record(
+        observed,
+        EventKind::MessageSkipped,
+        &format!("skipped {}: {why}", queued.kind.noun()),
+        now,
+    ))
+}
+
+/// The wake-loop guard: after one of our messages, no more until a person has spoken. The
+/// transcript is asked too, so that losing the state file does not open it.
+pub fn is_guarded(observed: &Observed, outbox: &Outbox, cause: &Cause) -> bool {
+    let turns = &observed.facts.turns;
+    let unanswered =
+        outbox.sent.as_ref().filter(|sent| sent.human_at == turns.human_at || turns.marked_last);
+    match cause {
+        Cause::Person | Cause::Reminder => false,
+        // A policy keeps its own cadence, but does not wake an agent that was told to wait.
+        Cause::Policy(_) => unanswered.is_some_and(|sent| sent.kind.asks_to_wait()),
+        // Or a run that a policy keeps going would never get its handoff. This cannot loop: it goes
+        // once a crossing, and the policy then waits.
+        Cause::Critical if unanswered.is_some_and(|sent| sent.kind == MessageKind::Policy) => false,
+        Cause::Critical | Cause::Cache => turns.marked_last || unanswered.is_some(),
+    }
+}
+
+pub fn text_of(
+    queued: &Queued,
+    observed: &Observed,
+    settings: &Settings,
+    now: Timestamp,
+) -> String {
+    queued
+        .text
+        .as_deref()
+        .map_or_else(|| standard_text(queued.kind, observed, settings, now), wording::sendable)
+}
+
+pub fn standard_text(
+    kind: MessageKind,
+    observed: &Observed,
+    settings: &Settings,
+    now: Timestamp,
+) -> String {
+    let template = match kind {
+        MessageKind::Stop => &settings.stop_message,
+        MessageKind::Handoff => &settings.handoff_message,
+        MessageKind::CacheHandoff => &settings.cache_handoff_message,
+        MessageKind::Reminder => &Template(settings::REMINDER.into()),
+        MessageKind::Policy | MessageKind::Message => &Template(String::new()),
+    };
+    wording::filled(template, &observed.session, now)
+}
+
+pub fn pending(
+    observed: &Observed,
+    outbox: &Outbox,
+    settings: &Settings,
+) -> impl Iterator<Item = Pending> {
+    outbox.queued.iter().map(move |queued| Pending {
+        id: queued.id.clone(),
+        session_id: observed.session.session_id.clone(),
+        kind: queued.kind,
+        text: text_of(queued, observed, settings, queued.since),
+        waiting_for: queued.waiting_for.clone(),
+        needs_confirmation: queued.waiting_for == CONFIRMATION,
+    })
+}
+
+/// A no stands until the rule re-arms.
+pub fn reject(outbox: &mut Outbox, id: &str) -> Option<Queued> {
+    let queued = outbox.queued.extract_if(.., |queued| queued.id == id).next()?;
+    match queued.cause {
+        Cause::Reminder => outbox.request = None,
+        Cause::Person => {}
+        _ => _ = outbox.handled.insert(queued.cause.clone()),
+    }
+    Some(queued)
+}

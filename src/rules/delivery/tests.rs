@@ -1,0 +1,352 @@
+//! The gate, and a message's way through it.
+
+use proptest::prelude::*;
+
+use super::gate::{self, Inspection};
+use crate::model::observed::{Channel, Process};
+use crate::model::request::{Payload, Route};
+use crate::model::screen::InputBox;
+use crate::model::session::{Handoff, HandoffLocation, Lifecycle, WindowSource};
+use crate::model::settings::{CacheAction, Confirm, Count, CriticalAction, Delivery};
+use crate::model::state::{Consent, Outbox, Queued};
+use crate::rules::tests::{World, at};
+use crate::rules::*;
+
+impl World {
+    /// Reachable by both routes, with handoffs turned on.
+    pub fn reachable() -> Self {
+        let mut world = Self::new();
+        let facts = &mut world.observed.facts;
+        (facts.process, facts.channel) = (
+            Some(Process { foreground: true, ..Process::default() }),
+            Channel::Open("inbox".into()),
+        );
+        facts.abilities.keys_while_running = true;
+        world.settings.message_agents = true;
+        (world.settings.on_critical, world.settings.on_cache_expiry) =
+            (vec![CriticalAction::Stop, CriticalAction::Handoff], vec![CacheAction::Handoff]);
+        world
+    }
+
+    fn critical() -> Self {
+        let mut world = Self::reachable();
+        world.fill(80.0);
+        world
+    }
+
+    fn fill(&mut self, pct: f64) {
+        (self.observed.session.context_pct, self.observed.session.level) =
+            (Some(pct), level(Some(pct), &self.settings));
+    }
+
+    pub fn outbox(&mut self) -> &mut Outbox {
+        &mut self.state.memory("a", at(0)).outbox
+    }
+
+    pub fn decide(&mut self, minute: i64, presence: Presence) -> Decision {
+        decide(
+            &mut [self.observed.clone()],
+            &self.policy_inputs,
+            &mut self.state,
+            RuleContext { settings: &self.settings, now: at(minute), started_at: at(0), presence },
+        )
+    }
+
+    fn record(&mut self, due: &outbox::Due, minute: i64) {
+        let queued = self.outbox().queued.iter().find(|queued| queued.id == due.id).cloned();
+        self.outbox().sending = Some(receipt::about_to_send(
+            &self.observed,
+            due.kind,
+            queued.as_ref(),
+            "somehow".into(),
+            at(minute),
+        ));
+    }
+
+    /// Looks, and delivers what is due.
+    pub fn deliver(&mut self, minute: i64) -> Option<outbox::Due> {
+        let due = self.decide(minute, Presence::default()).due.pop()?;
+        self.record(&due, minute);
+        receipt::commit(self.outbox());
+        (self.observed.facts.turns.marked_at, self.observed.facts.turns.marked_last) =
+            (Some(at(minute)), true);
+        Some(due)
+    }
+
+    fn sends(&mut self, minute: i64) -> Option<MessageKind> {
+        self.deliver(minute).map(|due| due.kind)
+    }
+
+    pub fn person_speaks(&mut self, minute: i64) {
+        (self.observed.facts.turns.human_at, self.observed.facts.turns.marked_last) =
+            (Some(at(minute)), false);
+    }
+
+    pub fn restart(&mut self) {
+        self.state = serde_json::from_str(&serde_json::to_string(&self.state).unwrap()).unwrap();
+        receipt::commit(self.outbox());
+    }
+}
+
+fn clear() -> Inspection {
+    Inspection {
+        same_program: true,
+        input: Ok(InputBox::Empty { room: 2_000 }),
+        pastes: true,
+        keystroke_hazard: None,
+    }
+}
+
+#[test]
+fn a_follow_up_left_by_an_earlier_engine_asks_again_once_its_moment_is_gone() {
+    let goes = |queued, spoke, idle_since| {
+        let mut world = World::reachable();
+        world.person_speaks(spoke);
+        world.observed.session.lifecycle_since = Some(at(idle_since));
+        let queued =
+            outbox::queued(&world.observed, Cause::Person, MessageKind::Message, at(queued));
+        world.outbox().queued.push(Queued {
+            consent: Consent::Given,
+            text: Some("next".into()),
+            ..queued
+        });
+        let sent = world.sends(20).is_some();
+        assert!(sent || world.outbox().queued[0].consent == Consent::Asked);
+        sent
+    };
+    assert!(goes(-5, -9, 19), "a restart alone changes nothing");
+    assert!(goes(5, 9, 19), "nor does a prompt while this engine watched");
+    assert!(!goes(-5, -2, 19));
+    assert!(!goes(-5, -9, -1));
+}
+
+#[test]
+fn each_hazard_closes_the_routes_that_it_should() {
+    type Change = fn(&mut Observed, &mut Inspection);
+    let (typed, inbox, none) = (Some(Route::Terminal), Some(Route::Channel), None);
+    let cases: [(Change, Option<Route>); 17] = [
+        (|_, _| {}, typed),
+        (|target, _| target.session.lifecycle = Lifecycle::Running, typed),
+        (|target, _| target.facts.abilities.channel_first = true, inbox),
+        (|_, seen| seen.input = Ok(InputBox::Holds("a draft".into())), inbox),
+        (|_, seen| seen.input = Ok(InputBox::Unrecognised), inbox),
+        (|_, seen| seen.input = Ok(InputBox::Empty { room: 3 }), inbox),
+        (|target, _| target.facts.key_obstacle = Some("copy mode".into()), inbox),
+        (|target, _| target.facts.process = Some(Process::default()), inbox),
+        (
+            |target, seen| (target.session.lifecycle, seen.pastes) = (Lifecycle::Running, false),
+            inbox,
+        ),
+        (
+            |target, seen| {
+                (target.session.lifecycle, target.facts.never_prompts, seen.pastes) =
+                    (Lifecycle::Running, true, false);
+            },
+            typed,
+        ),
+        (|_, seen| (seen.pastes, seen.keystroke_hazard) = (false, Some("vim")), inbox),
+        (|_, seen| seen.input = Ok(InputBox::Dialog), none),
+        (|_, seen| seen.same_program = false, none),
+        (|target, _| target.session.lifecycle = Lifecycle::NeedsInput, none),
+        (|target, _| target.session.lifecycle = Lifecycle::Unknown, none),
+        (|target, _| target.facts.identity_doubt = Some("two processes".into()), none),
+        (
+            |target, _| {
+                target.facts.process = Some(Process { suspended: true, ..Process::default() });
+            },
+            none,
+        ),
+    ];
+    for (nth, (change, route)) in cases.into_iter().enumerate() {
+        let (mut target, mut seen) = (World::reachable().observed, clear());
+        change(&mut target, &mut seen);
+        assert_eq!(
+            gate::check(&target, &Payload::say("hello".into()), Delivery::Auto, Some(&seen))
+                .route
+                .ok(),
+            route,
+            "case {nth}"
+        );
+    }
+    let long = |length| {
+        gate::check(
+            &World::reachable().observed,
+            &Payload::say("x".repeat(length)),
+            Delivery::Auto,
+            Some(&clear()),
+        )
+        .route
+        .ok()
+    };
+    assert_eq!([long(800), long(801)], [typed, inbox]);
+}
+
+#[test]
+fn enter_follows_only_our_exact_text_with_no_dialog() {
+    let mut target = World::reachable().observed;
+    let holding = |text: &str| Inspection { input: Ok(InputBox::Holds(text.into())), ..clear() };
+    assert!(gate::may_submit(&target, "one two three", &holding("one\ntwo thr\nee")).is_ok());
+    assert!(gate::may_submit(&target, "one two", &holding("one two and a key")).is_err());
+    assert!(gate::may_submit(&target, "one two", &clear()).is_err());
+    target.session.lifecycle = Lifecycle::NeedsInput;
+    assert!(gate::may_submit(&target, "one two", &holding("one two")).is_err());
+}
+
+#[test]
+fn a_handoff_goes_once_and_is_reminded_a_counted_number_of_times() {
+    let mut world = World::critical();
+    world.settings.handoff_reminders = Count(2);
+    let sent: Vec<_> = (0..30).filter_map(|minute| Some((minute, world.sends(minute)?))).collect();
+    assert_eq!(
+        sent,
+        [(0, MessageKind::Handoff), (5, MessageKind::Reminder), (10, MessageKind::Reminder)]
+    );
+}
+
+#[test]
+fn no_reminder_follows_a_handoff_a_person_work_or_a_change_of_mind() {
+    let changes: [fn(&mut World); 4] = [
+        |world| {
+            world.observed.session.handoff = Some(Handoff {
+                prompted_since: false,
+                path: "h".into(),
+                written_at: at(1),
+                location: HandoffLocation::Repo,
+            });
+        },
+        |world| world.person_speaks(1),
+        |world| world.observed.session.lifecycle = Lifecycle::Running,
+        |world| world.settings.on_critical = vec![CriticalAction::Notify],
+    ];
+    for change in changes {
+        let mut world = World::critical();
+        world.sends(0);
+        change(&mut world);
+        assert_eq!(world.sends(6), None);
+    }
+}
+
+#[test]
+fn the_guard_holds_the_next_message_until_a_person_speaks_even_without_the_state_file() {
+    let mut world = World::reachable();
+    assert_eq!(world.sends(51), Some(MessageKind::CacheHandoff));
+    world.fill(80.0);
+    assert_eq!(world.sends(52), None);
+    world.state = SavedState::default();
+    assert_eq!(world.sends(53), None);
+    world.person_speaks(54);
+    assert_eq!(world.sends(54), Some(MessageKind::Handoff));
+}
+
+#[test]
+fn a_deferred_message_says_why_once_and_lapses_with_its_cause() {
+    let changes: [fn(&mut World); 4] = [
+        |world| world.fill(5.0),
+        |world| world.settings.message_agents = false,
+        |world| world.settings.on_critical.clear(),
+        |world| world.observed.session.lifecycle = Lifecycle::Ended,
+    ];
+    for change in changes {
+        let mut world = World::critical();
+        (world.observed.session.lifecycle, world.observed.facts.in_user_menu) =
+            (Lifecycle::NeedsInput, true);
+        assert_eq!(
+            [world.look(0), world.look(1)].concat(),
+            [EventKind::Critical, EventKind::MessageSkipped]
+        );
+        change(&mut world);
+        assert_eq!(
+            (world.look(2), world.outbox().queued.len()),
+            (vec![EventKind::MessageSkipped], 0)
+        );
+    }
+}
+
+#[test]
+fn no_automatic_message_rests_on_a_guess() {
+    let mut world = World::critical();
+    world.observed.session.window_source = Some(WindowSource::Guess);
+    assert_eq!(world.sends(0), None);
+    assert!(world.outbox().queued[0].waiting_for.contains("model-window"));
+}
+
+#[test]
+fn a_held_message_goes_only_on_a_yes_and_a_no_stands_until_it_rearms() {
+    let (attached, away) =
+        (Presence { attached: true, away: false }, Presence { attached: true, away: true });
+    let mut world = World::critical();
+    assert!(
+        world
+            .decide(0, attached)
+            .effects
+            .iter()
+            .any(|effect| effect.event.kind == EventKind::MessageHeld
+                && effect.notification.is_some())
+    );
+    assert_eq!(world.sends(1), None, "closing the TUI is no yes");
+    assert_eq!((world.decide(2, away).due.len(), world.decide(2, attached).due.len()), (1, 0));
+    let id = world.outbox().queued[0].id.clone();
+    outbox::reject(world.outbox(), &id);
+    assert!(world.sends(3).is_none() && world.outbox().queued.is_empty());
+    world.fill(60.0);
+    world.look(4);
+    world.fill(80.0);
+    world.settings.confirm = Confirm::Always;
+    assert_eq!(world.sends(5), None);
+    world.outbox().queued[0].consent = Consent::Given;
+    assert_eq!(world.sends(6), Some(MessageKind::Handoff));
+}
+
+#[test]
+fn a_message_that_never_shows_up_is_told_of_and_not_sent_again() {
+    let mut world = World::critical();
+    let due = world.decide(0, Presence::default()).due.remove(0);
+    world.record(&due, 0);
+    world.restart();
+    assert_eq!([world.look(1), world.look(20)].concat(), [EventKind::MessageUnconfirmed]);
+    assert!(world.outbox().queued.is_empty());
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(7), ..ProptestConfig::default() })]
+
+    #[test]
+    fn over_any_history_nothing_goes_twice_or_to_an_unsafe_target(history in prop::collection::vec((0..14_u8, -30..40_i64), 1..150)) {
+        let mut world = World::critical();
+        let (mut minute, mut requests_since_person, mut reminders, mut asked_this_crossing) = (0, 0, 0, false);
+        for (nth, (happening, step)) in history.into_iter().enumerate() {
+            minute += step;
+            let Observed { session, facts } = &mut world.observed;
+            match happening {
+                0 => { world.fill(10.0); asked_this_crossing = false; }
+                1 => world.fill(72.0),
+                2 | 3 => world.fill(90.0),
+                4 => session.lifecycle = [Lifecycle::NeedsInput, Lifecycle::Unknown, Lifecycle::Running][nth % 3],
+                5 | 6 => (session.lifecycle, facts.identity_doubt, facts.process) = (Lifecycle::Idle, None, Some(Process::default())),
+                7 => facts.identity_doubt = Some("two processes".into()),
+                8 => facts.process = (nth % 2 == 0).then(|| Process { suspended: true, ..Process::default() }),
+                9 => session.cache_expires_at = Some(at(minute + 5)),
+                10 => { world.person_speaks(100_000 + nth as i64); requests_since_person = 0; }
+                11 => world.settings.message_agents ^= true,
+                _ => world.restart(),
+            }
+            let Some(due) = world.decide(minute, Presence::default()).due.pop() else { continue };
+            let Observed { session, facts } = &world.observed;
+            prop_assert!(world.settings.message_agents && facts.identity_doubt.is_none() && facts.process.is_some_and(|process| !process.suspended));
+            prop_assert!(matches!(session.lifecycle, Lifecycle::Idle | Lifecycle::Running));
+            if due.kind == MessageKind::Reminder {
+                reminders += 1;
+            } else {
+                prop_assert!(due.kind != MessageKind::Handoff || !std::mem::replace(&mut asked_this_crossing, true));
+                (requests_since_person, reminders) = (requests_since_person + 1, 0);
+            }
+            prop_assert!(requests_since_person <= 1 && reminders <= 1);
+            // The engine dies straight after the record, and the message may or may not have arrived.
+            world.record(&due, minute);
+            world.restart();
+            if nth % 2 == 0 {
+                (world.observed.facts.turns.marked_at, world.observed.facts.turns.marked_last) = (Some(at(200_000 + nth as i64)), true);
+            }
+        }
+    }
+}

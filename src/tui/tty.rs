@@ -1,0 +1,171 @@
+//! The terminal itself: taking it over, and giving it back on every way out.
+
+use std::io::{self, Stdout};
+use std::path::Path;
+use std::sync::mpsc::{self, Sender};
+
+use anyhow::{Context, Result};
+use crossterm::clipboard::CopyToClipboard;
+use crossterm::event::{self, DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste};
+use crossterm::style::Print;
+use crossterm::terminal::{self, Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
+use crossterm::{cursor, execute};
+use ratatui::backend::CrosstermBackend;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::{Terminal, TerminalOptions, Viewport};
+use rustix::process::{Signal, getpid, kill_process};
+use tokio::signal::unix::SignalKind;
+
+use super::app::App;
+use super::message::{Message, Outcome};
+use super::view;
+use crate::system::host::Host;
+use crate::system::signals;
+
+/// Clicks and the wheel. crossterm's own command also asks for every movement, which would wake us for nothing.
+const REPORT_CLICKS: &str = "\x1b[?1000h\x1b[?1006h";
+
+pub struct Tty {
+    /// With the frame that it shows. `None` until the first frame, and after another program has had the screen.
+    shown: Option<(Terminal<CrosstermBackend<Stdout>>, Buffer)>,
+    read_next: Sender<()>,
+}
+
+impl Tty {
+    pub fn open(sender: Sender<Message>) -> Result<Self> {
+        let print_panic = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            restore();
+            print_panic(panic);
+            std::process::exit(101);
+        }));
+        let (stop, on_signal) = (SignalKind::from_raw(Signal::TSTP.as_raw()), sender.clone());
+        let kinds = [&signals::STOPPING[..], &[stop, SignalKind::quit()]].concat();
+        signals::on(&kinds, move |kind| {
+            _ = on_signal.send(if kind == stop { Message::Suspend } else { Message::Quit });
+        })?;
+
+        let (read_next, may_read) = mpsc::channel();
+        let screen = Self { shown: None, read_next };
+        enter().context("the terminal cannot be set up")?;
+        // It reads no further until an event has been dealt with, so it takes no key meant for an editor.
+        std::thread::Builder::new().spawn(move || {
+            while sender.send(event::read().map_or(Message::Quit, Message::Input)).is_ok()
+                && may_read.recv().is_ok()
+            {}
+        })?;
+        Ok(screen)
+    }
+
+    pub fn read_next(&self) {
+        let _ = self.read_next.send(());
+    }
+
+    /// Writes nothing unless the frame differs from the last.
+    pub fn draw(&mut self, app: &App) -> Result<()> {
+        let Ok(size) = rustix::termios::tcgetwinsize(io::stdout()) else { return Ok(()) };
+        let area = if size.ws_col == 0 {
+            Rect::new(0, 0, 80, 24)
+        } else {
+            Rect::new(0, 0, size.ws_col, size.ws_row)
+        };
+        let frame = view::render(app, area);
+        let (mut terminal, last) = match self.shown.take() {
+            Some(shown) if shown.1.area == area => shown,
+            _ => {
+                execute!(io::stdout(), Clear(ClearType::All))?;
+                let options = TerminalOptions { viewport: Viewport::Fixed(area) };
+                (
+                    Terminal::with_options(CrosstermBackend::new(io::stdout()), options)?,
+                    Buffer::default(),
+                )
+            }
+        };
+        if frame != last {
+            terminal.draw(|target| target.buffer_mut().clone_from(&frame))?;
+        }
+        self.shown = Some((terminal, frame));
+        Ok(())
+    }
+
+    pub fn suspend(&mut self) -> Result<()> {
+        self.lend(|| kill_process(getpid(), Signal::STOP))?.context("it cannot be suspended")
+    }
+
+    pub fn edit(&mut self, host: &Host, path: &Path) -> Result<Outcome> {
+        let editor = host
+            .var("VISUAL")
+            .or(host.var("EDITOR"))
+            .and_then(|editor| shlex::split(editor.to_str()?))
+            .unwrap_or_default();
+        let Some((program, arguments)) = editor.split_first() else {
+            return Ok(Err("no editor is set; set $EDITOR and start again".into()));
+        };
+        Ok(
+            match self
+                .lend(|| std::process::Command::new(program).args(arguments).arg(path).status())?
+            {
+                Ok(status) if status.success() => Ok(format!("Closed {}", path.display())),
+                Ok(status) => Err(format!("{program} failed: {status}")),
+                Err(error) => {
+                    Err(format!("{program} could not be started: {error}; check $EDITOR"))
+                }
+            },
+        )
+    }
+
+    fn lend<T>(&mut self, borrower: impl FnOnce() -> T) -> io::Result<T> {
+        self.release();
+        let outcome = borrower();
+        enter().map(|()| outcome)
+    }
+
+    fn release(&mut self) {
+        // ratatui would show the cursor as it is dropped, and panics if that cannot be printed.
+        if let Some((mut terminal, _)) = self.shown.take()
+            && terminal.show_cursor().is_err()
+        {
+            std::mem::forget(terminal);
+        }
+        restore();
+    }
+}
+
+impl Drop for Tty {
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+/// Asked from outside crossterm, whose own wait can spin for ever on a terminal that has closed.
+pub fn is_gone() -> bool {
+    rustix::termios::tcgetattr(io::stdout()).is_err()
+}
+
+/// Through the terminal (OSC 52), which also works over SSH.
+pub fn copy(text: &str) -> io::Result<()> {
+    execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text))
+}
+
+fn enter() -> io::Result<()> {
+    terminal::enable_raw_mode()?;
+    execute!(
+        io::stdout(),
+        EnterAlternateScreen,
+        Print(REPORT_CLICKS),
+        EnableBracketedPaste,
+        cursor::Hide
+    )
+}
+
+fn restore() {
+    let _ = execute!(
+        io::stdout(),
+        DisableBracketedPaste,
+        DisableMouseCapture,
+        LeaveAlternateScreen,
+        cursor::Show
+    );
+    let _ = terminal::disable_raw_mode();
+}
