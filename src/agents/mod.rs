@@ -12,10 +12,11 @@ pub use self::claude::demo;
 use self::shared::discovery::cache::carry_over;
 pub use self::shared::discovery::context::{ScanContext, ScanReport};
 use self::shared::discovery::state::State;
+use self::shared::transcript::activity::Decoded;
 pub use self::shared::transcript::timeline;
 use self::shared::window::Window;
 use crate::model::observed::{HookRecord, Observed, Process};
-use crate::model::request::{Entry, Payload};
+use crate::model::request::Payload;
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
 use crate::model::settings::Settings;
@@ -65,8 +66,9 @@ pub trait Agent: Sync {
     /// The variable that moves its folder, and the usual places under the home folder, the default first.
     fn root_variable(&self) -> (&'static str, &'static [&'static str]);
 
-    /// What one transcript line holds for the inspector.
-    fn entries(&self, line: &[u8]) -> Vec<Entry>;
+    /// What one transcript line says by itself, or `None` if it is no record. Charges may depend on
+    /// earlier lines, so only the summary's are to be counted.
+    fn decode<'a>(&self, line: &'a [u8]) -> Option<Decoded<'a>>;
 
     fn integration(&self) -> Option<&'static dyn Integration> {
         None

@@ -56,7 +56,7 @@ fn summary(sessions: &[&Session]) -> Vec<(String, Option<&'static str>)> {
 
 fn color(level: Level) -> Option<&'static str> {
     match level {
-        Level::Ok => None,
+        Level::Ok | Level::Unknown => None,
         Level::Warn => Some("yellow"),
         Level::Critical => Some("magenta"),
     }

@@ -10,10 +10,10 @@ use crate::engine::naming;
 use crate::engine::observe::{Depth, Observer};
 use crate::engine::reach;
 use crate::engine::state_file;
-use crate::model::request::Entry;
 use crate::model::session::{Session, Subagent};
 use crate::model::settings::Settings;
 use crate::model::time::{Timestamp, brief};
+use crate::model::timeline::Entry;
 use crate::model::{report, text};
 
 const RECENT: usize = 12;

@@ -9,7 +9,6 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::{Context, usage_error};
 use crate::agents::{self, Agent};
-use crate::model::Named;
 use crate::model::session::Provider;
 
 #[derive(clap::Args)]
@@ -30,10 +29,10 @@ pub struct TapArgs {
 
 fn provider() -> impl TypedValueParser<Value = Provider> {
     let value = |agent: &&dyn Agent| {
-        PossibleValue::new(agent.provider().name()).hide(agent.integration().is_none())
+        PossibleValue::new(agent.provider().to_string()).hide(agent.integration().is_none())
     };
     PossibleValuesParser::new(agents::ALL.iter().map(value))
-        .map(|name| Provider::from_name(&name).unwrap_or_default())
+        .map(|name| name.parse().unwrap_or_default())
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {

@@ -143,10 +143,8 @@ fn definition() -> clap::Command {
 }
 
 fn dispatch() -> Result<ExitCode> {
-    // Defining every setting as a flag is a tenth of what `status` costs, and most runs use none.
-    let matches = Cli::command().try_get_matches().unwrap_or_else(|_| {
-        definition().try_get_matches().unwrap_or_else(|error| help::with_tip(error).exit())
-    });
+    let matches =
+        definition().try_get_matches().unwrap_or_else(|error| help::with_tip(error).exit());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let host = Host::real()?;
     let file = (!cli.no_config)

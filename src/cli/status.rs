@@ -104,7 +104,7 @@ fn row(session: &Session, now: Timestamp) -> Vec<Cell> {
         format!("{about}{}/{}{guess}", grouped(tokens), known(session.context_window.map(grouped)))
     });
     let level_color = match session.level {
-        Level::Ok => None,
+        Level::Ok | Level::Unknown => None,
         Level::Warn => Some(Color::DarkYellow),
         Level::Critical => Some(Color::DarkMagenta),
     };

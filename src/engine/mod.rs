@@ -345,7 +345,9 @@ impl Engine {
         let simulated =
             if dry_run && effect.notification.is_some() { "dry-run notify " } else { "" };
         match level {
-            EventLevel::Info => tracing::info!("{simulated}{kind}: {message}"),
+            EventLevel::Info | EventLevel::Unknown => {
+                tracing::info!("{simulated}{kind}: {message}")
+            }
             EventLevel::Warn | EventLevel::Critical => {
                 tracing::warn!("{simulated}{kind}: {message}");
             }

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use crate::agents;
 use crate::engine::observe::Observer;
 use crate::model::observed::{Observed, Place};
-use crate::model::request::Entry;
 use crate::model::text;
+use crate::model::timeline::Entry;
 use crate::system::host::Host;
 use crate::terminals::{NewPane, Terminals};
 
@@ -34,7 +34,15 @@ pub fn activity(Observed { session, facts }: &Observed, subagent: Option<&str>) 
     };
     let transcript = subagent.map_or(facts.transcript.as_ref(), of_subagent);
     transcript
-        .map(|path| agents::timeline::recent(agents::of(session.provider), path))
+        .and_then(|path| {
+            agents::timeline::page(
+                agents::of(session.provider),
+                path,
+                crate::model::timeline::Paging::LATEST,
+            )
+            .ok()
+        })
+        .map(|page| page.entries)
         .unwrap_or_default()
 }
 

@@ -2,33 +2,77 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::VariantNames;
 
 use super::text;
 use super::time::Timestamp;
 
-named_enum!(EventLevel { Info = "info", Warn = "warn", Critical = "critical", Error = "error" });
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum EventLevel {
+    Info,
+    Warn,
+    Critical,
+    Error,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
 
-named_enum!(EventKind {
-    Warn = "warn",
-    Critical = "critical",
-    CacheExpiry = "cache-expiry",
-    Blocked = "blocked",
-    Error = "error",
-    Finished = "finished",
-    Stall = "stall",
-    Loop = "loop",
-    Cost = "cost",
-    Handoff = "handoff",
-    MessageHeld = "message-held",
-    MessageSent = "message-sent",
-    MessageSkipped = "message-skipped",
-    MessageUnconfirmed = "message-unconfirmed",
-    Control = "control",
-    Policy = "policy",
-    Transition = "transition",
-    HookFailed = "hook-failed",
-    Config = "config",
-});
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum EventKind {
+    Warn,
+    Critical,
+    CacheExpiry,
+    Blocked,
+    Error,
+    Finished,
+    Stall,
+    Loop,
+    Cost,
+    Handoff,
+    MessageHeld,
+    MessageSent,
+    MessageSkipped,
+    MessageUnconfirmed,
+    Control,
+    Policy,
+    Transition,
+    HookFailed,
+    Config,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -57,6 +101,9 @@ impl Event {
 }
 
 impl EventKind {
+    /// Every name but the last, `unknown`.
+    pub const KNOWN: &[&str] = Self::VARIANTS.split_at(Self::Unknown as usize).0;
+
     fn level(self) -> EventLevel {
         match self {
             Self::Critical => EventLevel::Critical,
@@ -75,7 +122,8 @@ impl EventKind {
             | Self::MessageSent
             | Self::Control
             | Self::Policy
-            | Self::Transition => EventLevel::Info,
+            | Self::Transition
+            | Self::Unknown => EventLevel::Info,
         }
     }
 }

@@ -126,6 +126,7 @@ fn window(session: &Session) -> Option<String> {
         WindowSource::Table => "from the table of models",
         WindowSource::Usage => "raised to fit what the session has used",
         WindowSource::Guess => "a guess for a model that is new to us; set model-window",
+        WindowSource::Unknown => return None,
         WindowSource::Default => {
             "the context-window setting, as the model is unknown; set model-window"
         }

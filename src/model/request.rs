@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::settings::Delivery;
 use super::status::Pending;
-use super::text;
-use super::time::Timestamp;
+use super::timeline::Entry;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -92,22 +91,6 @@ pub struct Check {
     pub finding: String,
 }
 
-named_enum!(EntryKind { Prompt = "prompt", Reply = "reply", Call = "call", Result = "result", Error = "error" });
-
-/// One line of the inspector. It holds conversation, so it never enters the status document.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
-    pub at: Option<Timestamp>,
-    pub kind: EntryKind,
-    pub text: String,
-}
-
-impl Entry {
-    pub fn new(at: Option<Timestamp>, kind: EntryKind, text: &str) -> Self {
-        Self { at, kind, text: text::excerpt(text, 400) }
-    }
-}
-
 /// What goes to an agent once every check has passed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Payload {
@@ -115,7 +98,12 @@ pub enum Payload {
     Interrupt { subagent: Option<String> },
 }
 
-named_enum!(Route { Terminal = "terminal", Channel = "channel" });
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Route {
+    Terminal,
+    Channel,
+}
 
 impl ControlRequest {
     pub fn new(session_id: &str, control: Control) -> Self {

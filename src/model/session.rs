@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
+use strum::VariantNames;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,67 +11,185 @@ use serde::{Deserialize, Serialize};
 use super::text;
 use super::time::{Timestamp, brief};
 
-named_enum!(#[derive(Default)] Provider { #[default] Claude = "claude", Codex = "codex", Pi = "pi" });
-
-named_enum!(
-    /// The most direct evidence that the session exists.
-    #[derive(Default)]
-    Source { Store = "store", Registry = "registry", #[default] Scan = "scan" }
-);
-
-named_enum!(#[derive(Default)] Level { #[default] Ok = "ok", Warn = "warn", Critical = "critical" });
-
-named_enum!(#[derive(Default)] Lifecycle {
-    Running = "running",
-    Idle = "idle",
-    NeedsInput = "needsInput",
-    Error = "error",
-    Ended = "ended",
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Provider {
     #[default]
-    Unknown = "unknown",
-});
+    Claude,
+    Codex,
+    Pi,
+    // Settings refuse it; only a later release's document reads as this.
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    Unknown,
+}
 
-named_enum!(WindowSource {
+/// The most direct evidence that the session exists.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Source {
+    Store,
+    Registry,
+    #[default]
+    Scan,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Level {
+    #[default]
+    Ok,
+    Warn,
+    Critical,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "camelCase")]
+pub enum Lifecycle {
+    Running,
+    Idle,
+    NeedsInput,
+    Error,
+    Ended,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum WindowSource {
     /// The `model-window` setting.
-    Override = "override",
+    Override,
     /// Reported by the agent.
-    Agent = "agent",
+    Agent,
     /// The agent's own flags, environment or settings.
-    AgentSettings = "agent-settings",
+    AgentSettings,
     /// The built-in table of models.
-    Table = "table",
+    Table,
     /// Usage has proved the window larger than the table says.
-    Usage = "usage",
+    Usage,
     /// A model that is newer than the table.
-    Guess = "guess",
+    Guess,
     /// The `context-window` setting, for a model that nothing is known of.
-    Default = "default",
-});
+    Default,
+    /// A later release's name.
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
 
-named_enum!(TerminalKind { Cmux = "cmux", Tmux = "tmux" });
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum TerminalKind {
+    Cmux,
+    Tmux,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
 
-named_enum!(HandoffLocation { Repo = "repo", Scratchpad = "scratchpad" });
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum HandoffLocation {
+    Repo,
+    Scratchpad,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
 
-named_enum!(WarningKind {
-    Stall = "stall",
-    Loop = "loop",
-    DuplicateTask = "duplicate-task",
-    ModelMismatch = "model-mismatch",
-});
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum WarningKind {
+    Stall,
+    Loop,
+    DuplicateTask,
+    ModelMismatch,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
 
-named_enum!(#[derive(Default)] SubagentState {
-    Running = "running",
-    Finished = "finished",
-    Stopped = "stopped",
-    Error = "error",
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum SubagentState {
+    Running,
+    Finished,
+    Stopped,
+    Error,
     #[default]
-    Unknown = "unknown",
-});
+    #[serde(other)]
+    Unknown,
+}
 
 /// One conversation with one agent. Whatever is not known is `null`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Session {
+    #[serde(deserialize_with = "super::later::provider")]
     pub provider: Provider,
     pub session_id: String,
     /// The part of the id that tables show. Commands accept it.
@@ -224,6 +343,11 @@ pub struct Transition {
     pub lasted_ms: u64,
 }
 
+impl Provider {
+    /// Every name but the last, `unknown`.
+    pub const KNOWN: &[&str] = Self::VARIANTS.split_at(Self::Unknown as usize).0;
+}
+
 impl Lifecycle {
     /// `running (Bash)`
     pub fn with_detail(self, detail: Option<&str>) -> String {
@@ -271,7 +395,7 @@ impl Session {
             match warning.kind {
                 WarningKind::Stall => Some("stalled"),
                 WarningKind::Loop => Some("looping"),
-                WarningKind::DuplicateTask | WarningKind::ModelMismatch => None,
+                _ => None,
             }
         })
     }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::event::Event;
-use super::session::Session;
+use super::session::{Session, TerminalKind};
 use super::settings::{Settings, Trigger};
 use super::text;
 use super::time::Timestamp;
@@ -90,10 +90,21 @@ impl<S> Status<S> {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Config {
     /// The values in force, by setting name.
+    #[serde(deserialize_with = "super::later::settings")]
     pub settings: Settings,
 }
 
-named_enum!(SettingSource { Cli = "cli", File = "file", Default = "default" });
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum SettingSource {
+    Cli,
+    File,
+    Default,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -110,21 +121,39 @@ pub struct ConfigError {
     pub at: Timestamp,
 }
 
-named_enum!(ProblemKind {
-    Transcript = "transcript",
-    Registry = "registry",
-    Store = "store",
-    State = "state",
-    StatusFile = "status-file",
-    Trace = "trace",
-    Socket = "socket",
-    FileEvents = "file-events",
-    Cmux = "cmux",
-    Tmux = "tmux",
-    Notifications = "notifications",
-    Agent = "agent",
-    Policy = "policy",
-});
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum ProblemKind {
+    Transcript,
+    Registry,
+    Store,
+    State,
+    StatusFile,
+    Trace,
+    Socket,
+    FileEvents,
+    Cmux,
+    Tmux,
+    Notifications,
+    Agent,
+    Policy,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
 
 /// A fault that the watchdog is working around.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -132,6 +161,17 @@ pub struct Problem {
     pub kind: ProblemKind,
     pub message: String,
     pub fix: String,
+}
+
+impl ProblemKind {
+    /// The terminal that it is about.
+    pub fn terminal(self) -> Option<TerminalKind> {
+        match self {
+            Self::Cmux => Some(TerminalKind::Cmux),
+            Self::Tmux => Some(TerminalKind::Tmux),
+            _ => None,
+        }
+    }
 }
 
 impl Problem {
@@ -146,14 +186,20 @@ impl std::fmt::Display for Problem {
     }
 }
 
-named_enum!(MessageKind {
-    Stop = "stop",
-    Handoff = "handoff",
-    CacheHandoff = "cache-handoff",
-    Reminder = "reminder",
-    Policy = "policy",
-    Message = "message",
-});
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum MessageKind {
+    Stop,
+    Handoff,
+    CacheHandoff,
+    Reminder,
+    Policy,
+    Message,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
 
 impl MessageKind {
     /// `handoff message`, or plain `message`.
@@ -185,23 +231,43 @@ pub struct Pending {
     pub needs_confirmation: bool,
 }
 
-named_enum!(#[derive(Default)] PolicyState {
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum PolicyState {
     #[default]
-    Active = "active",
+    Active,
     /// By a person.
-    Paused = "paused",
+    Paused,
     /// By the agent, whose work is done or blocked.
-    Parked = "parked",
+    Parked,
     /// After `max-nudges` without progress.
-    Stopped = "stopped",
-});
+    Stopped,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
 
-named_enum!(Nudge { NoOp = "no-op", Wake = "wake", Refocus = "refocus", Checkpoint = "checkpoint" });
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Nudge {
+    NoOp,
+    Wake,
+    Refocus,
+    Checkpoint,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PolicyStatus {
     pub name: String,
+    #[serde(deserialize_with = "super::later::trigger")]
     pub when: Trigger,
     pub state: PolicyState,
     /// Its owner. `null` if that is absent or ambiguous, as `reason` then says.

@@ -191,7 +191,7 @@ impl Alerts<'_> {
                     "Looping",
                     facts.turns.repeated.as_ref().map(|call| call.first_at),
                 ),
-                WarningKind::DuplicateTask | WarningKind::ModelMismatch => continue,
+                _ => continue,
             };
             if self.is_new_occasion(kind, began.unwrap_or_default()) {
                 self.alert(kind, headline, &warning.message, self.wanted(choice));

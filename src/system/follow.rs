@@ -68,10 +68,11 @@ impl<F: Fold> Reading<F> {
     ) -> io::Result<()> {
         let Self { fold, cursor, flaw } = self;
         cursor.advance(file, end, |line| match line {
-            Line::TooLong => *flaw = Some(Flaw::TooLong),
-            Line::Whole(line, line_end) => {
+            Line::TooLong(_) => *flaw = Some(Flaw::TooLong),
+            Line::Whole(line, offset) => {
+                let far_back = offset + (line.len() as u64) < recent_from;
                 let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
-                if !line.is_empty() && fold.feed(line, line_end <= recent_from, context).is_none() {
+                if !line.is_empty() && fold.feed(line, far_back, context).is_none() {
                     flaw.get_or_insert(Flaw::NotJson);
                 }
             }

@@ -88,11 +88,8 @@ impl Host {
     pub fn find_program_or(&self, name: &str, more: &[&str]) -> Option<PathBuf> {
         self.vars.as_ref()?;
         let fallbacks = HOMEBREW.iter().chain(more).map(PathBuf::from);
-        self.search_path()
-            .into_iter()
-            .chain(fallbacks)
-            .map(|dir| dir.join(name))
-            .find(|path| is_executable(path))
+        let folders = std::env::join_paths(self.search_path().into_iter().chain(fallbacks)).ok()?;
+        which::which_in_global(name, Some(folders)).ok()?.next()
     }
 
     /// This program by a path that survives an upgrade: a link to it on `PATH` if there is one, since

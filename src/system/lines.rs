@@ -8,13 +8,11 @@ use super::files::MIB;
 
 pub const MAX_LINE: u64 = 64 * MIB;
 const CHUNK: u64 = 128 * 1024;
-/// A large allocation starts 16 bytes into a page, where AMD processors copy four times slower.
-const ALIGNMENT: usize = 64;
 
+/// Each with the offset at which it begins.
 pub enum Line<'a> {
-    /// With the offset just past its newline.
     Whole(&'a [u8], u64),
-    TooLong,
+    TooLong(u64),
 }
 
 /// A position in a file that only ever moves past a newline.
@@ -42,9 +40,7 @@ impl Cursor {
         end: u64,
         mut visit: impl FnMut(Line<'_>),
     ) -> io::Result<()> {
-        let mut room = vec![0; end.saturating_sub(self.scanned).min(CHUNK) as usize + ALIGNMENT];
-        let aligned = room.as_ptr().align_offset(ALIGNMENT);
-        let buffer = &mut room[aligned..];
+        let mut buffer = vec![0; end.saturating_sub(self.scanned).min(CHUNK) as usize];
         while self.scanned < end {
             let from = self.scanned;
             let wanted = (end - from).min(CHUNK) as usize;
@@ -57,14 +53,17 @@ impl Cursor {
                 if std::mem::take(&mut self.partial) {
                     // Passed over.
                 } else if self.offset >= from {
-                    visit(Line::Whole(&buffer[(self.offset - from) as usize..newline], stop + 1));
+                    visit(Line::Whole(
+                        &buffer[(self.offset - from) as usize..newline],
+                        self.offset,
+                    ));
                 } else if stop - self.offset > MAX_LINE {
-                    visit(Line::TooLong);
+                    visit(Line::TooLong(self.offset));
                 } else {
                     // Only now that its length is known to be within the limit is a line held.
                     let mut line = vec![0; (stop - self.offset) as usize];
                     file.read_exact_at(&mut line, self.offset)?;
-                    visit(Line::Whole(&line, stop + 1));
+                    visit(Line::Whole(&line, self.offset));
                 }
                 self.offset = stop + 1;
             }

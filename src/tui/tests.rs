@@ -13,8 +13,9 @@ use super::app::Connection;
 use super::keys::{self, BINDINGS};
 use super::message::{Daemon, Effect, Message, Page, StatusFile, Task};
 use super::view;
-use crate::model::request::{Control, Entry, EntryKind, Request};
+use crate::model::request::{Control, Request};
 use crate::model::status::Status;
+use crate::model::timeline::{Entry, EntryKind};
 
 fn scenes() -> Vec<(&'static str, Driver)> {
     let then = |mut driver: Driver, act: &dyn Fn(&mut Driver) -> &mut Driver| {

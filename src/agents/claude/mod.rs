@@ -1,10 +1,9 @@
 //! Claude Code.
 
-mod billing;
 mod cache;
 mod children;
+mod decode;
 pub mod demo;
-mod entries;
 mod figures;
 mod finder;
 mod install;
@@ -24,9 +23,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Agent, Finder, Integration};
+use super::{Agent, Decoded, Finder, Integration};
 use crate::model::observed::Observed;
-use crate::model::request::{Entry, Payload};
+use crate::model::request::Payload;
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
 use crate::model::settings::Settings;
@@ -95,8 +94,8 @@ impl Agent for Claude {
         )
     }
 
-    fn entries(&self, line: &[u8]) -> Vec<Entry> {
-        entries::of(line)
+    fn decode<'a>(&self, line: &'a [u8]) -> Option<Decoded<'a>> {
+        decode::line(line)
     }
 
     fn integration(&self) -> Option<&'static dyn Integration> {

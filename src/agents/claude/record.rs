@@ -101,7 +101,6 @@ impl Usage<'_> {
 pub struct Block<'a> {
     #[serde(rename = "type")]
     pub kind: Lazy<'a>,
-    pub text: Lazy<'a>,
     pub id: Lazy<'a>,
     pub name: Lazy<'a>,
     pub input: Lazy<'a>,
@@ -110,12 +109,9 @@ pub struct Block<'a> {
     pub is_error: Lazy<'a>,
 }
 
+/// None if the content is a bare string.
 pub fn blocks(content: Lazy<'_>) -> Vec<Block<'_>> {
-    content.blocks(|text| Block { text, ..Block::default() })
-}
-
-pub fn text_of(blocks: &[Block<'_>]) -> String {
-    blocks.iter().filter_map(|block| block.text.string()).collect::<Vec<_>>().join("\n")
+    content.get().unwrap_or_default()
 }
 
 #[derive(Default, Deserialize)]

@@ -100,7 +100,7 @@ impl Member<'_> {
         };
         let Some(Rollout { identity, follower }) = self.rollout else { return known_to_parent };
         let summary = follower.summary();
-        let tool = summary.current_tool().filter(|_| state == SubagentState::Running);
+        let tool = summary.conversation.current_tool().filter(|_| state == SubagentState::Running);
         Subagent {
             name: identity.nickname.clone(),
             task: identity.task.clone().or(known_to_parent.task.clone()),

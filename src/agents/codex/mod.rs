@@ -3,7 +3,7 @@
 mod channel;
 mod children;
 mod clients;
-mod entries;
+mod decode;
 mod finder;
 mod identity;
 mod lifecycle;
@@ -23,9 +23,9 @@ mod window;
 
 use std::path::{Path, PathBuf};
 
-use super::{Agent, Finder};
+use super::{Agent, Decoded, Finder};
 use crate::model::observed::Observed;
-use crate::model::request::{Entry, Payload};
+use crate::model::request::Payload;
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
 use crate::model::settings::Settings;
@@ -68,8 +68,8 @@ impl Agent for Codex {
         Some("its terminal cannot paste, and Codex garbles text that comes as fast keystrokes")
     }
 
-    fn entries(&self, line: &[u8]) -> Vec<Entry> {
-        entries::of(line)
+    fn decode<'a>(&self, line: &'a [u8]) -> Option<Decoded<'a>> {
+        decode::line(line)
     }
 
     fn channel_name(&self) -> &'static str {

@@ -114,17 +114,8 @@ pub struct Limit<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Words<'a> {
-    text: Lazy<'a>,
     message: Lazy<'a>,
     error: Lazy<'a>,
-}
-
-/// The text of a string, or of a list of blocks.
-pub fn text_of(content: Lazy<'_>) -> String {
-    content.string().unwrap_or_else(|| {
-        let blocks: Vec<Words<'_>> = content.get().unwrap_or_default();
-        blocks.iter().filter_map(|block| block.text.string()).collect::<Vec<_>>().join("\n")
-    })
 }
 
 /// What a failed turn says. Codex quotes some providers' JSON whole, with the sentence inside it.

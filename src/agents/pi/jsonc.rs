@@ -1,47 +1,36 @@
-//! Reading a JSON file of Pi's that may hold a key.
+//! Reading a JSON file of Pi's, which may have comments and trailing commas, and may hold a key.
 
 use std::io;
 use std::path::Path;
 
+use jsonc_parser::ParseOptions;
 use serde::de::DeserializeOwned;
 
 use crate::system::files::{self, MIB};
 
-/// An error gives only the line, because serde's own words quote the value.
+/// A file that Pi would refuse must not give us figures.
+const AS_PI_READS: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_trailing_commas: true,
+    allow_loose_object_property_names: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
+
+/// An error gives only the line, because the parser's own words quote the value.
 pub fn read<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
-    serde_json::from_slice(&plain_json(&files::read_text(path, 32 * MIB)?))
-        .map_err(|error| io::Error::other(format!("line {} is not understood", error.line())))
+    parse(&files::read_text(path, 32 * MIB)?)
 }
 
-/// Without the `//` comments and trailing commas that Pi allows.
-fn plain_json(text: &str) -> Vec<u8> {
-    let mut plain = Vec::with_capacity(text.len());
-    let mut bytes = text.bytes().peekable();
-    let mut in_string = false;
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' if in_string => {
-                plain.push(byte);
-                plain.extend(bytes.next());
-                continue;
-            }
-            b'"' => in_string = !in_string,
-            b'/' if !in_string && bytes.peek() == Some(&b'/') => {
-                while bytes.next_if(|next| *next != b'\n').is_some() {}
-                continue;
-            }
-            b'}' | b']' if !in_string => {
-                if let Some(comma @ b',') =
-                    plain.iter_mut().rfind(|last| !last.is_ascii_whitespace())
-                {
-                    *comma = b' ';
-                }
-            }
-            _ => {}
-        }
-        plain.push(byte);
-    }
-    plain
+fn parse<T: DeserializeOwned>(text: &str) -> io::Result<T> {
+    jsonc_parser::parse_to_serde_value(text, &AS_PI_READS).map_err(|error| {
+        io::Error::other(format!("line {} is not understood", error.line_display()))
+    })
 }
 
 #[cfg(test)]
@@ -50,8 +39,13 @@ mod tests {
 
     #[test]
     fn comments_and_trailing_commas_go_and_strings_stay() {
-        let plain = plain_json("{\"a\": \"http://x\\\",]\", // why\n \"b\": [1,],\n}");
-        let value: serde_json::Value = serde_json::from_slice(&plain).unwrap();
+        let value: serde_json::Value =
+            parse("{\"a\": \"http://x\\\",]\", // why\n \"b\": [1,],\n}").unwrap();
         assert_eq!(value, serde_json::json!({"a": "http://x\",]", "b": [1]}));
+    }
+
+    #[test]
+    fn deep_nesting_is_an_error_and_no_crash() {
+        assert!(parse::<serde_json::Value>(&"[".repeat(100_000)).is_err());
     }
 }

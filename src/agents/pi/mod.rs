@@ -2,7 +2,7 @@
 
 mod branch;
 mod channel;
-mod entries;
+mod decode;
 mod extension_state;
 mod figures;
 mod finder;
@@ -23,9 +23,9 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
-use super::{Agent, Finder, Integration};
+use super::{Agent, Decoded, Finder, Integration};
 use crate::model::observed::Observed;
-use crate::model::request::{Entry, Payload};
+use crate::model::request::Payload;
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
 use crate::model::settings::Settings;
@@ -75,8 +75,8 @@ impl Agent for Pi {
         None
     }
 
-    fn entries(&self, line: &[u8]) -> Vec<Entry> {
-        entries::of(line)
+    fn decode<'a>(&self, line: &'a [u8]) -> Option<Decoded<'a>> {
+        decode::line(line)
     }
 
     fn integration(&self) -> Option<&'static dyn Integration> {

@@ -156,10 +156,6 @@ pub fn blocks(content: Lazy<'_>) -> Vec<Block<'_>> {
     content.blocks(|text| Block { text, ..Block::default() })
 }
 
-pub fn text_of(content: Lazy<'_>) -> String {
-    blocks(content).iter().filter_map(|block| block.text.string()).collect::<Vec<_>>().join("\n")
-}
-
 pub fn parse(line: &[u8]) -> Option<Record<'_>> {
     serde_json::from_str(str::from_utf8(line).ok().filter(|line| line.starts_with('{'))?).ok()
 }

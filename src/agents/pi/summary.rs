@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 
 use super::branch::{Branch, Size, Turn};
-use super::record::{self, Message, Record, Usage};
-use crate::agents::shared::pricing::ledger::Charge;
+use super::decode::Decoder;
+use super::record::{self, Record};
+use crate::agents::shared::transcript::activity::{Activity, Decoded};
 use crate::agents::shared::transcript::conversation::{Conversation, digest};
+use crate::model::text;
 use crate::model::time::Timestamp;
-use crate::model::{PARK, text};
 use crate::system::follow::Fold;
-use crate::system::json::Lazy;
 
 /// A branch from further back than this has an unknown size until its first reply.
 pub const REMEMBERED_ENTRIES: usize = 2_048;
@@ -22,8 +22,7 @@ pub struct Summary {
     pub branch: Branch,
     /// What held at each of the latest entries, by the digest of its id.
     entries: VecDeque<(u64, Branch)>,
-    /// Entries from before this were copied from another session, which has paid for them.
-    forked_at: Option<Timestamp>,
+    decoder: Decoder,
 }
 
 impl Summary {
@@ -45,63 +44,16 @@ impl Summary {
         self.entries.push_back((digest(record.id.raw()), self.branch.clone()));
     }
 
-    fn message(&mut self, message: &Message<'_>, at: Option<Timestamp>, far_back: bool) {
-        self.charge(message.usage, message.model, at);
-        match message.role.name() {
-            "user" => self.conversation.prompt(at, &record::text_of(message.content), true),
-            "assistant" => self.reply(message, at, far_back),
-            "toolResult" if !far_back => self.conversation.call_ended(
-                at,
-                message.tool_call_id.name(),
-                message.content.raw(),
-                message.is_error.is_true(),
-            ),
-            "system" => return,
-            _ => {}
-        }
-        self.conversation.active(at);
-    }
-
-    fn reply(&mut self, message: &Message<'_>, at: Option<Timestamp>, far_back: bool) {
+    fn replied(&mut self, at: Option<Timestamp>, last: bool) {
         if let (Size::Reported(tokens), Turn::Open | Turn::Over) =
             (self.branch.size, self.branch.turn)
         {
             self.conversation.context(at, tokens);
         }
         self.conversation.turn_over();
-        if self.branch.turn == Turn::Over {
+        if last {
             self.conversation.turns.finished_at = at;
-            if message.content.raw().contains(PARK) {
-                self.conversation.reply(at, &record::text_of(message.content));
-            }
-        } else if self.branch.turn == Turn::Open && !far_back {
-            let blocks = record::blocks(message.content);
-            for call in blocks.iter().filter(|block| block.kind.name() == "toolCall") {
-                self.conversation.call_started(
-                    call.id.name(),
-                    call.name.name(),
-                    call.arguments.raw(),
-                );
-            }
         }
-    }
-
-    /// Every branch counts, as in Pi's footer.
-    fn charge(&mut self, usage: Lazy<'_>, model: Lazy<'_>, at: Option<Timestamp>) {
-        let inherited = at.zip(self.forked_at).is_some_and(|(at, forked_at)| at < forked_at);
-        let Some(usage) = usage.get::<Usage>().filter(|usage| usage.context() > 0 && !inherited)
-        else {
-            return;
-        };
-        let selected = self.branch.model.as_ref().map_or("unknown", |model| &model.id);
-        let model = if model.name().is_empty() { selected } else { model.name() };
-        self.conversation.ledger.count(Charge {
-            id: None,
-            at,
-            model,
-            fast: false,
-            tokens: usage.tokens(),
-        });
     }
 }
 
@@ -110,23 +62,26 @@ impl Fold for Summary {
 
     fn feed(&mut self, line: &[u8], far_back: bool, (): ()) -> Option<()> {
         let record = record::parse(line)?;
-        let at = record.timestamp.time();
         if record.kind.name() == "session" {
-            self.forked_at = at.filter(|_| record.parent_session.is_present());
             self.branch = Branch::root();
-            return Some(());
+        } else {
+            self.advance(&record);
         }
-        self.advance(&record);
-        self.charge(record.usage, record.model, at);
+        let selected = self.branch.model.as_ref().map(|model| model.id.as_str());
+        let Decoded { at, activities } = self.decoder.decode(&record, far_back, selected);
+        for activity in &activities {
+            if let Activity::Reply { last, .. } = activity {
+                self.replied(at, *last);
+            }
+            self.conversation.take(at, activity);
+        }
         match (record.kind.name(), &record.message) {
-            ("message", Some(message)) => self.message(message, at, far_back),
-            ("custom_message" | "branch_summary", _) => self.conversation.active(at),
-            ("context_edit", _) if self.branch.turn == Turn::Retrying => {
+            ("message", Some(message)) if message.role.name() != "system" => {
                 self.conversation.active(at)
             }
-            ("compaction", _) => {
-                self.conversation.active(at);
-                self.conversation.compacted(at);
+            ("custom_message" | "branch_summary" | "compaction", _) => self.conversation.active(at),
+            ("context_edit", _) if self.branch.turn == Turn::Retrying => {
+                self.conversation.active(at)
             }
             ("session_info", _) => {
                 self.title = record.name.string().map(|name| text::excerpt(&name, 200));

@@ -159,7 +159,7 @@ fn the_trail_and_the_inspector_follow_a_recorded_session() {
     let kinds: Vec<String> = file
         .lines()
         .take(8)
-        .flat_map(|line| super::entries::of(line.as_bytes()))
+        .flat_map(|line| crate::agents::timeline::entries(&super::Pi, line.as_bytes(), 0))
         .map(|entry| entry.kind.to_string())
         .collect();
     assert_eq!(kinds, ["prompt", "call", "result", "reply"]);

@@ -172,7 +172,7 @@ proptest! {
         let sessions = Reader::new(agent, &sample).feed(lines.concat().as_bytes(), Budget::EVERYTHING);
         prop_assert_eq!(serde_json::from_str::<Vec<Session>>(&serde_json::to_string(&sessions).unwrap()).unwrap().len(), sessions.len());
         prop_assert!(sessions.iter().all(|session| session.context_pct.is_none_or(f64::is_finite)));
-        prop_assert!(lines.iter().flat_map(|line| agent.entries(line.as_bytes())).all(|entry| !entry.text.contains(char::is_control)));
+        prop_assert!(lines.iter().flat_map(|line| crate::agents::timeline::entries(agent, line.as_bytes(), 0)).all(|entry| !entry.text.contains(char::is_control)));
     }
 
     #[test]

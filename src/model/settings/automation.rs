@@ -1,12 +1,12 @@
 //! The two settings that only the file can hold: hooks and policies.
 
 use std::path::{Path, PathBuf};
+use strum::VariantNames;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Count, Span, selects};
-use crate::model::Named;
 use crate::model::event::EventKind;
 use crate::model::session::{Lifecycle, Session};
 
@@ -38,14 +38,13 @@ impl TryFrom<String> for HookTrigger {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        let known = EventKind::from_name(&name)
-            .map(Self::Event)
-            .or_else(|| Lifecycle::from_name(&name).map(Self::State));
-        let states = Lifecycle::NAMES.iter().filter(|state| !EventKind::NAMES.contains(state));
+        let event = name.parse().ok().filter(|kind| *kind != EventKind::Unknown);
+        let known = event.map(Self::Event).or_else(|| name.parse().ok().map(Self::State));
+        let states = Lifecycle::VARIANTS.iter().filter(|state| !EventKind::KNOWN.contains(state));
         known.ok_or_else(|| {
             format!(
                 "unknown event or state `{name}`, expected one of `{}`",
-                EventKind::NAMES.iter().chain(states).copied().collect::<Vec<_>>().join("`, `")
+                EventKind::KNOWN.iter().chain(states).copied().collect::<Vec<_>>().join("`, `")
             )
         })
     }
@@ -73,9 +72,32 @@ impl Hook {
     }
 }
 
-named_enum!(Trigger { Idle = "idle", PoolReady = "pool-ready", EdgeMissing = "edge-missing", Every = "every" });
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Trigger {
+    Idle,
+    PoolReady,
+    EdgeMissing,
+    Every,
+    // Settings refuse it; only a later release's document reads as this.
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    Unknown,
+}
 
-named_enum!(#[derive(Default)] NudgeLevel { #[default] Auto = "auto", Wake = "wake", Refocus = "refocus", Checkpoint = "checkpoint" });
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum NudgeLevel {
+    #[default]
+    Auto,
+    Wake,
+    Refocus,
+    Checkpoint,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]

@@ -6,6 +6,7 @@ mod template;
 mod values;
 
 use std::path::{Path, PathBuf};
+use strum::VariantNames;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,35 +14,120 @@ use serde::{Deserialize, Serialize};
 pub use self::automation::{Artifacts, Hook, HookTrigger, NudgeLevel, Policy, Trigger, Workstream};
 pub use self::template::{MAX_MESSAGE, Placeholder, REMINDER, Template};
 pub use self::values::{Count, Dollars, ModelPrice, ModelWindow, Percent, Span};
-use super::Named;
 use super::session::{Provider, Session};
 
-named_enum!(Group {
-    General = "General",
-    Polling = "Polling",
-    Sessions = "Sessions",
-    Thresholds = "Thresholds",
-    Messaging = "Messaging",
-    Automation = "Automation",
-    Advanced = "Advanced",
-});
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Group {
+    General,
+    Polling,
+    Sessions,
+    Thresholds,
+    Messaging,
+    Automation,
+    Advanced,
+}
 
-named_enum!(NotifyOn {
-    Blocked = "blocked",
-    Error = "error",
-    Stall = "stall",
-    Loop = "loop",
-    Cost = "cost",
-    Finished = "finished",
-});
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum NotifyOn {
+    Blocked,
+    Error,
+    Stall,
+    Loop,
+    Cost,
+    Finished,
+}
 
-named_enum!(CriticalAction { Notify = "notify", Stop = "stop", Handoff = "handoff" });
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum CriticalAction {
+    Notify,
+    Stop,
+    Handoff,
+}
 
-named_enum!(CacheAction { Notify = "notify", Handoff = "handoff" });
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum CacheAction {
+    Notify,
+    Handoff,
+}
 
-named_enum!(Confirm { WhenAttached = "when-attached", Always = "always", Never = "never" });
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Confirm {
+    WhenAttached,
+    Always,
+    Never,
+}
 
-named_enum!(Delivery { Auto = "auto", Terminal = "terminal", Channel = "channel" });
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Delivery {
+    Auto,
+    Terminal,
+    Channel,
+}
 
 /// How a value is typed on the command line and edited in the form.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -135,7 +221,7 @@ settings! {
         /// Watch only sessions in or under these folders.
         "cwd" cwd: Vec<PathBuf> = vec![], Paths;
         /// Watch only these agents.
-        "provider" provider: Vec<Provider> = vec![], AnyOf(Provider::NAMES);
+        "provider" provider: Vec<Provider> = vec![], AnyOf(Provider::KNOWN);
         /// The window to measure a model against. An exact id wins, then the longest prefix.
         "model-window" model_window: Vec<ModelWindow> = vec![], List("MODEL=TOKENS");
         /// A model's price in dollars a million tokens, for one that the built-in table lacks or has wrong.
@@ -168,20 +254,20 @@ settings! {
         /// Alert once when a session has cost this many dollars at list price.
         "cost-limit" cost_limit: Option<Dollars> = None, Number("USD");
         /// Which alerts to raise besides those for context and cache.
-        "notify-on" notify_on: Vec<NotifyOn> = vec![NotifyOn::Blocked, NotifyOn::Error, NotifyOn::Stall, NotifyOn::Loop, NotifyOn::Cost], AnyOf(NotifyOn::NAMES);
+        "notify-on" notify_on: Vec<NotifyOn> = vec![NotifyOn::Blocked, NotifyOn::Error, NotifyOn::Stall, NotifyOn::Loop, NotifyOn::Cost], AnyOf(NotifyOn::VARIANTS);
     }
     Messaging {
         /// The master switch. While it is off, nothing is sent to any agent.
         "message-agents" message_agents: bool = false, Toggle;
         /// What to do at the critical threshold. With both `stop` and `handoff`, only the handoff is sent.
-        "on-critical" on_critical: Vec<CriticalAction> = vec![CriticalAction::Notify], AnyOf(CriticalAction::NAMES);
+        "on-critical" on_critical: Vec<CriticalAction> = vec![CriticalAction::Notify], AnyOf(CriticalAction::VARIANTS);
         /// What to do when a cache is about to expire.
-        "on-cache-expiry" on_cache_expiry: Vec<CacheAction> = vec![CacheAction::Notify], AnyOf(CacheAction::NAMES);
+        "on-cache-expiry" on_cache_expiry: Vec<CacheAction> = vec![CacheAction::Notify], AnyOf(CacheAction::VARIANTS);
         /// When an automatic message waits for your yes. `when-attached` means while a TUI is open.
-        "confirm" confirm: Confirm = Confirm::WhenAttached, OneOf(Confirm::NAMES);
+        "confirm" confirm: Confirm = Confirm::WhenAttached, OneOf(Confirm::VARIANTS);
         /// Whether messages are typed into the `terminal`, go through the agent's own `channel`, or
         /// take whichever is safe.
-        "delivery" delivery: Delivery = Delivery::Auto, OneOf(Delivery::NAMES);
+        "delivery" delivery: Delivery = Delivery::Auto, OneOf(Delivery::VARIANTS);
         /// The request to stop. Takes {pct}, {minutes}, {handoffFile}, {now}, {sessionId} and {cwd}.
         "stop-message" stop_message: Template = Template(template::STOP.into()), Message;
         /// The request for a handoff, with the same placeholders.

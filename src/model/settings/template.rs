@@ -2,19 +2,20 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::model::Named;
+use strum::VariantNames;
 
 pub const MAX_MESSAGE: usize = 4_000;
 
-named_enum!(Placeholder {
-    Pct = "pct",
-    Minutes = "minutes",
-    HandoffFile = "handoffFile",
-    Now = "now",
-    SessionId = "sessionId",
-    Cwd = "cwd",
-});
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "camelCase")]
+pub enum Placeholder {
+    Pct,
+    Minutes,
+    HandoffFile,
+    Now,
+    SessionId,
+    Cwd,
+}
 
 macro_rules! handoff_structure {
     () => {
@@ -52,7 +53,7 @@ impl Template {
         pieces(&self.0)
             .map(|(text, name)| {
                 text.to_owned()
-                    + &name.and_then(Placeholder::from_name).map(&value).unwrap_or_default()
+                    + &name.and_then(|name| name.parse().ok()).map(&value).unwrap_or_default()
             })
             .collect()
     }
@@ -64,11 +65,11 @@ impl TryFrom<String> for Template {
     fn try_from(text: String) -> Result<Self, String> {
         if let Some(unknown) = pieces(&text)
             .filter_map(|(_, name)| name)
-            .find(|name| Placeholder::from_name(name).is_none())
+            .find(|name| name.parse::<Placeholder>().is_err())
         {
             return Err(format!(
                 "unknown placeholder `{{{unknown}}}`, expected one of `{{{}}}`",
-                Placeholder::NAMES.join("}`, `{")
+                Placeholder::VARIANTS.join("}`, `{")
             ));
         }
         if text.chars().count() > MAX_MESSAGE {

@@ -370,7 +370,9 @@ pub fn standard_text(
         MessageKind::Handoff => &settings.handoff_message,
         MessageKind::CacheHandoff => &settings.cache_handoff_message,
         MessageKind::Reminder => &Template(settings::REMINDER.into()),
-        MessageKind::Policy | MessageKind::Message => &Template(String::new()),
+        MessageKind::Policy | MessageKind::Message | MessageKind::Unknown => {
+            &Template(String::new())
+        }
     };
     wording::filled(template, &observed.session, now)
 }

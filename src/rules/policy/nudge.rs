@@ -17,7 +17,7 @@ pub fn text(policy: &Policy, level: Nudge, evidence: &str) -> String {
         None => "No workstream is on record; keep to what the user last asked for.".into(),
     };
     let advice = match level {
-        Nudge::Wake | Nudge::NoOp => "Carry on with it.",
+        Nudge::Wake | Nudge::NoOp | Nudge::Unknown => "Carry on with it.",
         Nudge::Refocus => {
             "Check that your next step moves it forward, and change approach if this one is stuck. Then continue, verify or hand off."
         }

@@ -105,7 +105,7 @@ impl Cmux {
             return self.run(&["clear-status", PILL_KEY, "--workspace", workspace]).map(drop);
         };
         let color = match pill.level {
-            Level::Ok => "#8e8e93",
+            Level::Ok | Level::Unknown => "#8e8e93",
             Level::Warn => "#ff9f0a",
             Level::Critical => "#ff453a",
         };

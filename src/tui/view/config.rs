@@ -80,6 +80,7 @@ fn row(app: &App, spec: &Spec, values: &Layer, selected: bool, width: usize) -> 
         SettingSource::Cli => ("flag ⊘", WARN),
         SettingSource::File => ("file", GOOD),
         SettingSource::Default => ("default", DIM),
+        SettingSource::Unknown => ("unknown", DIM),
     };
     let key_width = 21.min(width / 2);
     let value_style = if source(app, spec) == SettingSource::Default { PLAIN } else { BOLD };

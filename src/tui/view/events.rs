@@ -65,7 +65,7 @@ pub fn style(event: &Event) -> Style {
         ) => NEEDS_YOU,
         (_, EventLevel::Critical) => CRITICAL,
         (_, EventLevel::Warn | EventLevel::Error) => WARN,
-        (_, EventLevel::Info) => PLAIN,
+        (_, EventLevel::Info | EventLevel::Unknown) => PLAIN,
     }
 }
 

@@ -26,7 +26,7 @@ pub const UNKNOWN: &str = "–";
 
 pub fn level_style(level: Level) -> Style {
     match level {
-        Level::Ok => ACCENT,
+        Level::Ok | Level::Unknown => ACCENT,
         Level::Warn => WARN,
         Level::Critical => CRITICAL,
     }

@@ -7,7 +7,7 @@ use ratatui::text::{Line, Text};
 use super::kit::{ACCENT, BOLD, DIM, PLAIN, WARN, cell, span};
 use super::{events, frame};
 use crate::model::event::Event;
-use crate::model::request::{Entry, EntryKind};
+use crate::model::timeline::{Entry, EntryKind};
 use crate::tui::app::App;
 use crate::tui::keys::{self, Scope};
 use crate::tui::update::obstacles::obstacle;
@@ -73,7 +73,7 @@ pub fn activity(entries: &[Entry]) -> Text<'static> {
             EntryKind::Prompt => BOLD,
             EntryKind::Reply => PLAIN,
             EntryKind::Call => ACCENT,
-            EntryKind::Result => DIM,
+            EntryKind::Result | EntryKind::Notice => DIM,
             EntryKind::Error => WARN,
         };
         Line::from(vec![

@@ -83,7 +83,7 @@ fn only_a_typed_message_is_a_human_turn() {
 #[test]
 fn a_call_awaiting_approval_is_the_current_tool() {
     let summary = fold(&std::fs::read_to_string(sample("cut-at-approval")).unwrap());
-    assert_eq!((summary.current_tool(), &summary.turn), (Some("exec"), &Turn::Open));
+    assert_eq!((summary.conversation.current_tool(), &summary.turn), (Some("exec"), &Turn::Open));
 }
 
 proptest! {

@@ -1,5 +1,6 @@
 //! Token totals by model, and what they cost at list price.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use foldhash::HashSet;
@@ -52,12 +53,10 @@ impl Tokens {
 }
 
 /// One billed response.
-#[derive(Clone, Copy)]
 pub struct Charge<'a> {
     /// The same for every line of one response.
     pub id: Option<u64>,
-    pub at: Option<Timestamp>,
-    pub model: &'a str,
+    pub model: Cow<'a, str>,
     pub fast: bool,
     pub tokens: Tokens,
 }
@@ -86,8 +85,8 @@ impl Ledger {
         self.seen.iter().any(|generation| generation.contains(&id))
     }
 
-    pub fn count(&mut self, charge: Charge<'_>) {
-        let Some(tokens) = self.uncounted_part(&charge) else { return };
+    pub fn count(&mut self, at: Option<Timestamp>, charge: &Charge<'_>) {
+        let Some(tokens) = self.uncounted_part(charge) else { return };
         let is_long = |known: Option<&Model>| {
             known
                 .and_then(|model| model.long_prompt.as_ref())
@@ -100,7 +99,7 @@ impl Ledger {
         };
         let index = self.rates.iter().position(same).unwrap_or(self.rates.len()).min(MAX_RATES);
         if index == self.rates.len() {
-            let model = if index == MAX_RATES { "other models" } else { charge.model };
+            let model = if index == MAX_RATES { "other models" } else { &charge.model };
             let known = catalog::find(model);
             let (fast, long_prompt) = (charge.fast, is_long(known));
             self.rates.push(Rate {
@@ -114,7 +113,7 @@ impl Ledger {
         }
         let rate = &mut self.rates[index];
         rate.total.add(tokens);
-        let minute = minute_of(charge.at.unwrap_or_default());
+        let minute = minute_of(at.unwrap_or_default());
         match rate.lately.back_mut() {
             Some((last, sum)) if *last == minute => sum.add(tokens),
             _ => rate.lately.push_back((minute, tokens)),
@@ -213,13 +212,15 @@ pub fn cold_cache_cost(
 ) -> Option<f64> {
     let (short_write, long_write) = if long_tier { (0, context) } else { (context, 0) };
     let mut ledger = Ledger::default();
-    ledger.count(Charge {
-        id: None,
-        at: None,
-        model,
-        fast: false,
-        tokens: Tokens { short_write, long_write, ..Tokens::default() },
-    });
+    ledger.count(
+        None,
+        &Charge {
+            id: None,
+            model: model.into(),
+            fast: false,
+            tokens: Tokens { short_write, long_write, ..Tokens::default() },
+        },
+    );
     ledger.usage(settings, Timestamp::default()).cost_usd
 }
 

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, Hash};
 
+use super::activity::{Activity, Notice};
 use crate::agents::ScanContext;
 use crate::agents::shared::pricing::ledger::Ledger;
 use crate::model::observed::{Observed, RepeatedCall, Turns};
@@ -43,7 +44,8 @@ pub enum Turn {
 struct Call {
     id: u64,
     tool: String,
-    input: u64,
+    /// `None` for a call that cannot be a loop.
+    input: Option<u64>,
 }
 
 pub fn digest(value: impl Hash) -> u64 {
@@ -55,8 +57,46 @@ impl Conversation {
         self.last_activity = self.last_activity.max(at);
     }
 
+    pub fn take(&mut self, at: Option<Timestamp>, activity: &Activity<'_>) {
+        match activity {
+            Activity::Prompt { text, typed } => self.prompt(at, text, *typed),
+            Activity::Queued(text) => self.prompt(at, text, false),
+            Activity::Reply { text, last: true } if text.raw().contains(PARK) => {
+                self.reply(at, &text.text().unwrap_or_default());
+            }
+            Activity::ToolStart { id, tool, input, may_loop } => {
+                if self.open_calls.len() == MAX_OPEN_CALLS {
+                    self.open_calls.pop_front();
+                }
+                self.open_calls.push_back(Call {
+                    id: digest(id),
+                    tool: text::excerpt(tool, 60),
+                    input: may_loop.then(|| digest(input.raw())),
+                });
+            }
+            Activity::ToolEnd { id, output, failed } => {
+                let id = digest(id);
+                let open = self.open_calls.iter().position(|call| call.id == id);
+                if let Some(Call { tool, input: Some(input), .. }) =
+                    open.and_then(|at| self.open_calls.remove(at))
+                {
+                    self.call_ended(at, tool, digest((input, output.raw())), *failed);
+                }
+            }
+            Activity::ToolRun { tool, input, output, failed } => {
+                let exchange = digest((input.raw(), output.raw()));
+                self.call_ended(at, text::excerpt(tool, 60), exchange, *failed);
+            }
+            Activity::Notice(Notice::Compacted, _) => {
+                (self.turns.compacted_at, self.compaction_unplotted) = (at, true);
+            }
+            Activity::Charge(charge) => self.ledger.count(at, charge),
+            Activity::Reply { .. } | Activity::Notice(..) | Activity::Error(_) => {}
+        }
+    }
+
     /// Text that reached the agent. Ours is typed like a person's, so only the marker tells them apart.
-    pub fn prompt(&mut self, at: Option<Timestamp>, text: &str, from_keyboard: bool) {
+    fn prompt(&mut self, at: Option<Timestamp>, text: &str, from_keyboard: bool) {
         if text.contains(MARKER) {
             (self.turns.marked_at, self.turns.marked_last) = (at, true);
         } else if from_keyboard {
@@ -66,7 +106,7 @@ impl Conversation {
     }
 
     /// What the agent said to the user. Only its very end can park a policy, so that a mention does not.
-    pub fn reply(&mut self, at: Option<Timestamp>, text: &str) {
+    fn reply(&mut self, at: Option<Timestamp>, text: &str) {
         let ending = text.trim_end_matches(|c: char| c.is_whitespace() || "`*_.".contains(c));
         let name = ending
             .strip_suffix(']')
@@ -75,28 +115,9 @@ impl Conversation {
         self.turns.parked = at.zip(name).or(self.turns.parked.take());
     }
 
-    pub fn call_started(&mut self, id: &str, tool: &str, input: &str) {
-        if self.open_calls.len() == MAX_OPEN_CALLS {
-            self.open_calls.pop_front();
-        }
-        self.open_calls.push_back(Call {
-            id: digest(id),
-            tool: text::excerpt(tool, 60),
-            input: digest(input),
-        });
-    }
-
-    pub fn call_ended(&mut self, at: Option<Timestamp>, id: &str, result: &str, failed: bool) {
-        let id = digest(id);
-        let Some(call) = self
-            .open_calls
-            .iter()
-            .position(|call| call.id == id)
-            .and_then(|at| self.open_calls.remove(at))
-        else {
-            return;
-        };
-        let outcome = digest((&call.tool, call.input, result));
+    /// `exchange` is a digest of its input and its result.
+    fn call_ended(&mut self, at: Option<Timestamp>, tool: String, exchange: u64, failed: bool) {
+        let outcome = digest((&tool, exchange));
         let earlier = self
             .outcomes
             .iter()
@@ -111,7 +132,7 @@ impl Conversation {
                 other.first_at = at.unwrap_or_default();
             }
             self.turns.worked_at = if failed { self.turns.worked_at } else { at };
-            RepeatedCall { tool: call.tool, times: 1, first_at: at.unwrap_or_default() }
+            RepeatedCall { tool, times: 1, first_at: at.unwrap_or_default() }
         };
         if self.outcomes.len() == LOOP_MEMORY {
             self.outcomes.pop_front();
@@ -125,10 +146,6 @@ impl Conversation {
 
     pub fn current_tool(&self) -> Option<&str> {
         self.open_calls.back().map(|call| call.tool.as_str())
-    }
-
-    pub fn compacted(&mut self, at: Option<Timestamp>) {
-        (self.turns.compacted_at, self.compaction_unplotted) = (at, true);
     }
 
     pub fn context(&mut self, at: Option<Timestamp>, tokens: u64) {

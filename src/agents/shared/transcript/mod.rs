@@ -1,4 +1,5 @@
 //! Reading a transcript in terms that hold for every agent.
 
+pub mod activity;
 pub mod conversation;
 pub mod timeline;

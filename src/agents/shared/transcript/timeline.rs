@@ -1,34 +1,136 @@
-//! The latest prompts, replies and tool calls of a transcript, read on request.
+//! Paging back through a transcript of any size, reading no more than the page needs.
 
-use std::collections::VecDeque;
+use std::fs::File;
+use std::io;
 use std::path::Path;
 
+use super::activity::{Activity, Decoded};
 use crate::agents::Agent;
-use crate::model::request::Entry;
-use crate::system::follow::{Budget, Fold, Follower};
+use crate::model::time::Timestamp;
+use crate::model::timeline::{Entry, EntryKind, Paging, Timeline};
+use crate::system::files::{self, MIB};
+use crate::system::lines::{Cursor, Line};
 
-const KEPT: usize = 60;
+const WINDOW: u64 = 128 * 1024;
+const MAX_ENTRIES: usize = 500;
+/// After this much, a page ends early rather than keep its reader waiting.
+const MAX_READ: u64 = 32 * MIB;
 
-#[derive(Default)]
-struct Recent(VecDeque<Entry>);
-
-impl Fold for Recent {
-    type Context<'a> = &'a dyn Agent;
-
-    fn feed(&mut self, line: &[u8], _: bool, agent: &dyn Agent) -> Option<()> {
-        self.0.extend(agent.entries(line));
-        self.0.drain(..self.0.len().saturating_sub(KEPT));
-        Some(())
+pub fn page(agent: &dyn Agent, transcript: &Path, paging: Paging) -> io::Result<Timeline> {
+    let file = files::open_regular(transcript)?;
+    let end = file.metadata()?.len().min(paging.before.unwrap_or(u64::MAX));
+    let limit = paging.limit.clamp(1, MAX_ENTRIES);
+    let (mut newest_first, mut start) = (Vec::new(), end);
+    while start > 0 && newest_first.len() < limit && end - start < MAX_READ {
+        let lines = lines_before(agent, &file, start)?;
+        start = 0;
+        for (offset, entries) in lines.into_iter().rev() {
+            start = offset;
+            newest_first.extend(entries.into_iter().rev());
+            if newest_first.len() >= limit {
+                break;
+            }
+        }
     }
+    newest_first.reverse();
+    Ok(Timeline { entries: newest_first, before: (start > 0).then_some(start) })
+}
 
-    fn has_enough(&self) -> bool {
-        self.0.len() == KEPT
+/// The last few lines that end by `end`, each with its offset. None only at the file's start.
+fn lines_before(agent: &dyn Agent, file: &File, end: u64) -> io::Result<Vec<(u64, Vec<Entry>)>> {
+    let (mut lines, mut window) = (Vec::new(), WINDOW);
+    loop {
+        let from = end.saturating_sub(window);
+        Cursor::near(from).advance(file, end, |line| {
+            lines.push(match line {
+                Line::Whole(bytes, offset) => (offset, entries(agent, bytes, offset)),
+                Line::TooLong(offset) => (offset, Vec::new()),
+            });
+        })?;
+        if from == 0 || !lines.is_empty() {
+            return Ok(lines);
+        }
+        window *= 4;
     }
 }
 
-/// Oldest first.
-pub fn recent(agent: &dyn Agent, transcript: &Path) -> Vec<Entry> {
-    let mut follower = Follower::<Recent>::new(transcript.to_owned());
-    follower.refresh(&mut Budget::slice(0), agent);
-    follower.summary().0.iter().cloned().collect()
+pub fn entries(agent: &dyn Agent, line: &[u8], offset: u64) -> Vec<Entry> {
+    let Decoded { at, activities } = agent.decode(line).unwrap_or_default();
+    activities.into_iter().filter_map(|activity| entry(activity, at, offset)).collect()
+}
+
+fn entry(activity: Activity<'_>, at: Option<Timestamp>, offset: u64) -> Option<Entry> {
+    let (kind, text) = match activity {
+        Activity::Prompt { text, .. } => (EntryKind::Prompt, text),
+        Activity::Reply { text, .. } => (EntryKind::Reply, text.text()?),
+        Activity::ToolStart { tool, input, .. } => {
+            let input = input.0.string().unwrap_or_else(|| input.raw().to_owned());
+            (EntryKind::Call, format!("{tool} {input}"))
+        }
+        Activity::ToolEnd { output, failed, .. } | Activity::ToolRun { output, failed, .. } => {
+            (if failed { EntryKind::Error } else { EntryKind::Result }, output.text()?)
+        }
+        Activity::Notice(_, text) => (EntryKind::Notice, text),
+        Activity::Error(text) => (EntryKind::Error, text),
+        Activity::Queued(_) | Activity::Charge(_) => return None,
+    };
+    // A command that prints nothing has still ended.
+    let worth_a_line = !text.is_empty() || matches!(kind, EntryKind::Result | EntryKind::Error);
+    worth_a_line.then(|| Entry { offset, ..Entry::new(at, kind, &text) })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Seek, SeekFrom, Write};
+
+    use super::*;
+    use crate::agents::ALL;
+    use crate::agents::shared::properties::samples;
+
+    fn all_pages(agent: &dyn Agent, path: &Path, limit: usize) -> Vec<Entry> {
+        let (mut all, mut before) = (Vec::new(), None);
+        loop {
+            let page = page(agent, path, Paging { before, limit }).unwrap();
+            all.splice(..0, page.entries);
+            before = page.before;
+            if before.is_none() {
+                return all;
+            }
+        }
+    }
+
+    #[test]
+    fn pages_of_any_size_add_up_to_the_whole_and_each_offset_finds_its_line() {
+        let mut seen = 0;
+        for &agent in ALL {
+            for path in samples(agent, ".jsonl") {
+                let bytes = std::fs::read(&path).unwrap();
+                let mut offset = 0;
+                let mut whole = Vec::new();
+                for line in bytes.split_inclusive(|byte| *byte == b'\n') {
+                    whole.extend(entries(agent, line, offset));
+                    offset += line.len() as u64;
+                }
+                seen += whole.len();
+                assert_eq!(all_pages(agent, &path, 7), whole, "{}", path.display());
+                assert_eq!(all_pages(agent, &path, 500), whole, "{}", path.display());
+            }
+        }
+        assert!(seen > 300, "{seen}");
+    }
+
+    #[test]
+    fn a_line_too_long_to_read_and_a_torn_last_line_hide_nothing_else() {
+        let prompt =
+            |text: &str| format!("{{\"type\":\"user\",\"message\":{{\"content\":\"{text}\"}}}}\n");
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(prompt("first").as_bytes()).unwrap();
+        file.seek(SeekFrom::Current(65 << 20)).unwrap();
+        write!(file, "\n{}{}{{\"type\":", prompt(&"x".repeat(300_000)), prompt("last")).unwrap();
+        let texts: Vec<String> = all_pages(ALL[0], file.path(), 1)
+            .iter()
+            .map(|entry| entry.text.replace('x', ""))
+            .collect();
+        assert_eq!(texts, ["first", "…", "last"]);
+    }
 }

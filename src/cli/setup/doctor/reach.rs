@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::findings::{Area, Findings};
 use crate::engine::observe::Observer;
 use crate::engine::outputs::notifier::{self, Route};
-use crate::model::Named;
 use crate::model::observed::Notification;
 use crate::model::settings::Settings;
 use crate::model::status::{Problem, ProblemKind, Status};
@@ -54,7 +53,7 @@ pub fn check_terminals(observer: &Observer, daemon: Option<&Status>, findings: &
     for terminal in observer.terminals.iter() {
         let kind = terminal.kind();
         let Some(program) = terminal.program() else { continue };
-        let is_about_it = |problem: &Problem| problem.kind.name() == kind.name();
+        let is_about_it = |problem: &Problem| problem.kind.terminal() == Some(kind);
         if observer.report.problems.iter().any(is_about_it) {
             continue;
         }

@@ -1,0 +1,247 @@
+//! A transcript record as activity.
+
+use std::borrow::Cow;
+
+use super::record::{self, Attachment, Message, Origin, Record, Usage};
+use crate::agents::shared::pricing::ledger::{Charge, Ledger};
+use crate::agents::shared::transcript::activity::{Activity, Content, Decoded, Notice, text_of};
+use crate::agents::shared::transcript::conversation::digest;
+use crate::model::text;
+use crate::system::json::Lazy;
+
+/// Whose file is being read.
+#[derive(Clone, Copy, Default)]
+pub struct Reader<'a> {
+    pub session_id: &'a str,
+    /// For a subagent's file: what its session has already been charged for.
+    pub parent: Option<&'a Ledger>,
+}
+
+#[derive(Debug, Default)]
+pub struct Decoder {
+    /// The model that was last asked for. Only this says whether it was `<model>[1m]`.
+    pub selected_model: Option<String>,
+}
+
+pub fn line(line: &[u8]) -> Option<Decoded<'_>> {
+    let record: Record<'_> = serde_json::from_slice(line).ok()?;
+    Some(Decoder::default().decode(&record, false, Reader::default()))
+}
+
+pub fn reply_id(message: &Message<'_>) -> Option<u64> {
+    message.id.is_present().then(|| digest(message.id.raw()))
+}
+
+pub fn spawns(tool: &str) -> bool {
+    matches!(tool, "Agent" | "Task")
+}
+
+impl Decoder {
+    /// `far_back` leaves out the tool calls that no total or landmark depends on.
+    pub fn decode<'a>(
+        &mut self,
+        record: &Record<'a>,
+        far_back: bool,
+        reader: Reader<'_>,
+    ) -> Decoded<'a> {
+        let activities = match (record.kind.name(), &record.message) {
+            ("assistant", Some(message)) => assistant(record, message, far_back, reader),
+            ("user", Some(message)) => user(record, message),
+            ("system", _) => system(record).into_iter().collect(),
+            ("attachment", _) => {
+                self.attachment(record.attachment.get().unwrap_or_default()).into_iter().collect()
+            }
+            ("queue-operation", _) if record.operation.name() == "enqueue" => {
+                let queued =
+                    record.content.string().filter(|text| !text.starts_with("<task-notification>"));
+                queued.map(Activity::Queued).into_iter().collect()
+            }
+            _ => Vec::new(),
+        };
+        Decoded { at: record.timestamp.time(), activities }
+    }
+
+    fn attachment<'a>(&mut self, attachment: Attachment<'a>) -> Option<Activity<'a>> {
+        match attachment.kind.name() {
+            "model" => {
+                self.selected_model = attachment.identity.and_then(|identity| identity.model_id);
+                None
+            }
+            "queued_command" => Some(said(
+                text_of(attachment.prompt),
+                &origin(attachment.origin).unwrap_or_default(),
+            )),
+            "model_call" => {
+                let asked = attachment.sent.and_then(|sent| sent.model.string());
+                self.selected_model = asked.or(self.selected_model.take());
+                let (tokens, model) =
+                    (attachment.came?.usage?.tokens(), self.selected_model.clone()?);
+                Some(Activity::Charge(Charge {
+                    id: None,
+                    model: model.into(),
+                    fast: false,
+                    tokens,
+                }))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn assistant<'a>(
+    record: &Record<'a>,
+    message: &Message<'a>,
+    far_back: bool,
+    reader: Reader<'_>,
+) -> Vec<Activity<'a>> {
+    if record.is_api_error_message.is_true() {
+        return vec![Activity::Error(text_of(message.content))];
+    }
+    if message.model.name() == "<synthetic>" {
+        return Vec::new();
+    }
+    let content = message.content.raw();
+    let may_spawn = || {
+        reader.parent.is_some() && (content.contains("\"Agent\"") || content.contains("\"Task\""))
+    };
+    let mut calls =
+        if !far_back || may_spawn() { record::blocks(message.content) } else { Vec::new() };
+    calls.retain(|block| block.kind.name() == "tool_use");
+    let last =
+        calls.is_empty() && !matches!(message.stop_reason.name(), "" | "tool_use" | "pause_turn");
+
+    let billed = message.usage.as_ref().filter(|usage| usage.context() > 0);
+    let mut activities =
+        billed.map(|usage| charges(record, message, usage, reader)).unwrap_or_default();
+    activities.push(Activity::Reply { text: Content(message.content), last });
+    activities.extend(calls.iter().map(|call| Activity::ToolStart {
+        id: call.id.name(),
+        tool: call.name.name(),
+        input: Content(call.input),
+        may_loop: true,
+    }));
+    activities
+}
+
+fn charges<'a>(
+    record: &Record<'a>,
+    message: &Message<'a>,
+    usage: &Usage<'a>,
+    reader: Reader<'_>,
+) -> Vec<Activity<'a>> {
+    let id = reply_id(message);
+    let elsewhere = |owner: Lazy<'_>| owner.is_present() && owner.name() != reader.session_id;
+    let replayed = reader.parent.zip(id).is_some_and(|(parent, id)| parent.has_counted(id));
+    // A fork copies its history, which has been paid for once already.
+    if replayed || elsewhere(record.request_session_id) || elsewhere(record.session_id) {
+        return Vec::new();
+    }
+    let model = |name: Lazy<'a>| -> Cow<'a, str> { name.text().unwrap_or_default().into() };
+    let own = Charge {
+        id,
+        model: model(message.model),
+        fast: usage.speed.name() == "fast",
+        tokens: usage.tokens(),
+    };
+    let passes = usage.iterations.iter().flatten().enumerate();
+    let advice =
+        passes.filter(|(_, pass)| pass.kind.name() == "advisor_message").map(|(nth, pass)| {
+            Charge {
+                id: id.map(|id| digest((id, nth))),
+                model: model(pass.model),
+                fast: false,
+                tokens: pass.tokens(),
+            }
+        });
+    [own].into_iter().chain(advice).map(Activity::Charge).collect()
+}
+
+fn user<'a>(record: &Record<'a>, message: &Message<'a>) -> Vec<Activity<'a>> {
+    let (text, origin) = (text_of(message.content), origin(record.origin));
+    if let Some(command) = command(&text) {
+        return vec![command];
+    }
+    if record.is_compact_summary.is_true() || (record.is_meta.is_true() && origin.is_none()) {
+        return Vec::new();
+    }
+    if text.starts_with("[Request interrupted by user") {
+        return vec![Activity::Notice(Notice::Interrupted, "interrupted".into())];
+    }
+    let blocks = record::blocks(message.content);
+    let results = blocks.iter().filter(|block| block.kind.name() == "tool_result");
+    let results: Vec<_> = results
+        .map(|result| Activity::ToolEnd {
+            id: result.tool_use_id.name(),
+            output: Content(result.content),
+            failed: result.is_error.is_true(),
+        })
+        .collect();
+    match origin {
+        _ if !results.is_empty() => results,
+        Some(origin) => vec![said(text, &origin)],
+        None if text.starts_with("<bash-") => {
+            let typed = tagged(&text, "bash-input").map(|input| format!("!{input}"));
+            let printed = || {
+                ["bash-stdout", "bash-stderr"]
+                    .map(|tag| tagged(&text, tag).unwrap_or_default())
+                    .concat()
+            };
+            vec![Activity::Notice(Notice::Shell, typed.unwrap_or_else(printed))]
+        }
+        None => {
+            // Older versions name no origin, and wrap what the user did not type in tags.
+            let typed = !record.prompt_source.is_present() && !text.trim_start().starts_with('<');
+            vec![Activity::Prompt { text, typed }]
+        }
+    }
+}
+
+fn said(text: String, origin: &str) -> Activity<'static> {
+    if origin == "task-notification" {
+        let summary = tagged(&text, "summary").unwrap_or("a background task has ended");
+        return Activity::Notice(Notice::Task, summary.to_owned());
+    }
+    // A command that the model carries out, such as a skill, is a prompt in the same tags.
+    let command = text.starts_with("<command-message>").then(|| command_line(&text)).flatten();
+    Activity::Prompt { text: command.unwrap_or(text), typed: origin == "human" }
+}
+
+fn system(record: &Record<'_>) -> Option<Activity<'static>> {
+    match record.subtype.name() {
+        "compact_boundary" => Some(Activity::Notice(Notice::Compacted, "context compacted".into())),
+        "local_command" => command(&record.content.text()?),
+        _ => None,
+    }
+}
+
+fn command(text: &str) -> Option<Activity<'static>> {
+    if text.starts_with("<command-name>") {
+        return Some(Activity::Notice(Notice::Command, command_line(text).unwrap_or_default()));
+    }
+    let output =
+        tagged(text, "local-command-stdout").or_else(|| tagged(text, "local-command-stderr"));
+    text.starts_with("<local-command-")
+        .then(|| Activity::Notice(Notice::CommandOutput, output.unwrap_or_default().to_owned()))
+}
+
+/// `/model sonnet`
+fn command_line(text: &str) -> Option<String> {
+    let arguments = tagged(text, "command-args").unwrap_or_default();
+    Some(format!("{} {arguments}", tagged(text, "command-name")?).trim_end().to_owned())
+}
+
+fn tagged<'t>(text: &'t str, tag: &str) -> Option<&'t str> {
+    text.split_once(&format!("<{tag}>"))?.1.split(&format!("</{tag}>")).next()
+}
+
+fn origin(origin: Lazy<'_>) -> Option<String> {
+    origin.get::<Origin>().map(|origin| origin.kind)
+}
+
+/// `API error 429 (rate limit)`. The provider's own text may quote a key or the conversation.
+pub fn failure(record: &Record<'_>) -> String {
+    let status = record.api_error_status.count().map(|status| format!(" {status}"));
+    let kind = Some(record.error.name()).filter(|kind| !matches!(*kind, "" | "unknown"));
+    let kind = kind.map(|kind| format!(" ({})", text::excerpt(&kind.replace('_', " "), 40)));
+    format!("API error{}{}", status.unwrap_or_default(), kind.unwrap_or_default())
+}

@@ -1,0 +1,188 @@
+//! A rollout record as activity.
+
+use super::identity::Identity;
+use super::record::{self, Attribution, Choices, Info, Item, Payload, Record};
+use super::spend::Counts;
+use crate::agents::shared::pricing::ledger::Charge;
+use crate::agents::shared::transcript::activity::{Activity, Content, Decoded, Notice, text_of};
+use crate::agents::shared::transcript::conversation::digest;
+
+/// Their output carries timings, so it never repeats. The items that they complete are compared instead.
+const REPORTED_AS_ITEMS: [&str; 5] =
+    ["exec", "exec_command", "shell", "shell_command", "apply_patch"];
+/// Waiting again is not a loop.
+const WAITS: [&str; 4] = ["wait", "wait_agent", "write_stdin", "sleep"];
+
+#[derive(Debug, Default)]
+pub struct Decoder {
+    fast: bool,
+    /// A program began this turn, and its message has yet to show.
+    injected: bool,
+    replaying: bool,
+    /// Each response has a usage record, so the running total is not needed.
+    itemised: bool,
+    running_total: Option<Counts>,
+}
+
+pub fn line(line: &[u8]) -> Option<Decoded<'_>> {
+    Decoder::default().decode(&Record::parse(line)?, &Identity::default(), None)
+}
+
+impl Decoder {
+    /// `None` for a record that is replayed from the thread's parent. `selected` is the model to
+    /// charge where the record names none.
+    pub fn decode<'a>(
+        &mut self,
+        record: &Record<'a>,
+        identity: &Identity,
+        selected: Option<&str>,
+    ) -> Option<Decoded<'a>> {
+        let payload = &record.payload;
+        if self.is_replayed(record, identity) {
+            let total = payload.info.get::<Info<'_>>().map(|info| info.total_token_usage);
+            self.running_total = total.and_then(Counts::read).or(self.running_total);
+            return None;
+        }
+        let fast = self.fast;
+        let charge = |id: Option<u64>, counts: Counts| {
+            let model = match payload.model.name() {
+                "" => selected.unwrap_or("an unnamed model").to_owned().into(),
+                named => named.into(),
+            };
+            Activity::Charge(Charge { id, model, fast, tokens: counts.tokens() })
+        };
+        let activity = match (record.kind.name(), payload.kind.name()) {
+            ("token_usage_record", _) => {
+                self.itemised = true;
+                let id = payload.response_id.text().map(|id| digest(&*id));
+                Counts::read(payload.usage).map(|counts| charge(id, counts))
+            }
+            ("event_msg", "token_count") => {
+                self.growth(payload, identity).map(|counts| charge(None, counts))
+            }
+            ("compacted", _) => {
+                Some(Activity::Notice(Notice::Compacted, "context compacted".into()))
+            }
+            ("event_msg", event) => self.event(event, payload),
+            ("response_item", kind) => exchange(kind, payload),
+            _ => None,
+        };
+        Some(Decoded { at: record.timestamp.time(), activities: Vec::from_iter(activity) })
+    }
+
+    fn is_replayed(&mut self, record: &Record<'_>, identity: &Identity) -> bool {
+        let Record { kind, ordinal, payload, .. } = record;
+        if let Some((ordinal, own_from)) = ordinal.count().zip(identity.own_from) {
+            return ordinal < own_from;
+        }
+        if identity.inherits && kind.name() == "session_meta" {
+            self.replaying = payload.id.name() != identity.id;
+        } else if identity.inherits && payload.turn_id.is_present() {
+            self.replaying = identity.is_older_turn(payload.turn_id.name());
+        }
+        self.replaying
+    }
+
+    /// What the running total has grown by, in a rollout that has nothing better.
+    fn growth(&mut self, payload: &Payload<'_>, identity: &Identity) -> Option<Counts> {
+        let info: Info<'_> = (!self.itemised).then(|| payload.info.get()).flatten()?;
+        let (last, total) =
+            (Counts::read(info.last_token_usage)?, Counts::read(info.total_token_usage)?);
+        let before = self.running_total.replace(total);
+        // A fork by reference opens by repeating its parent's last count.
+        let is_own =
+            before.is_some() || !(identity.inherits && identity.paginated) || total == last;
+        total.added_since(before, last).filter(|_| is_own)
+    }
+
+    fn event<'a>(&mut self, event: &str, payload: &Payload<'a>) -> Option<Activity<'a>> {
+        match event {
+            "thread_settings_applied" => {
+                let settings: Choices<'_> = payload.thread_settings.get().unwrap_or_default();
+                self.fast = matches!(settings.service_tier.name(), "fast" | "priority");
+                None
+            }
+            "task_started" => {
+                let attribution = payload.turn_attribution.get::<Attribution<'_>>();
+                self.injected = attribution.is_some_and(|by| by.turn_trigger.name() != "user");
+                None
+            }
+            "task_complete" => payload
+                .error
+                .is_present()
+                .then(|| Activity::Error(record::error_message(payload.error))),
+            "turn_aborted" => Some(Activity::Notice(Notice::Interrupted, "interrupted".into())),
+            "user_message" => Some(self.prompt(text_of(payload.message))),
+            "agent_message" => Some(Activity::Reply { text: Content(payload.message), last: true }),
+            "item_completed" => self.item(&payload.item.get()?),
+            _ => None,
+        }
+    }
+
+    fn prompt(&mut self, text: String) -> Activity<'static> {
+        Activity::Prompt { text, typed: !std::mem::take(&mut self.injected) }
+    }
+
+    fn item<'a>(&mut self, item: &Item<'a>) -> Option<Activity<'a>> {
+        let (tool, input, output) = match item.kind.name() {
+            "UserMessage" => return Some(self.prompt(text_of(item.content))),
+            "AgentMessage" => {
+                return Some(Activity::Reply { text: Content(item.content), last: true });
+            }
+            "CommandExecution" if item.source.name() == "user_shell" => {
+                return Some(Activity::Notice(Notice::Shell, text_of(item.aggregated_output)));
+            }
+            "CommandExecution" => ("shell", item.command, item.aggregated_output),
+            "FileChange" => ("apply_patch", item.changes, item.status),
+            "McpToolCall" => (item.tool.name(), item.arguments, item.result),
+            _ => return None,
+        };
+        let failed = item.status.name() != "completed";
+        Some(Activity::ToolRun { tool, input: Content(input), output: Content(output), failed })
+    }
+}
+
+/// A call that the model made, or the answer to one.
+fn exchange<'a>(kind: &str, payload: &Payload<'a>) -> Option<Activity<'a>> {
+    let (id, tool) = (payload.call_id.name(), payload.name.name());
+    let may_loop = !REPORTED_AS_ITEMS.contains(&tool) && !WAITS.contains(&tool);
+    Some(match kind {
+        "function_call" => {
+            Activity::ToolStart { id, tool, input: Content(payload.arguments), may_loop }
+        }
+        "function_call_output" => {
+            Activity::ToolEnd { id, output: Content(payload.output), failed: false }
+        }
+        // A custom tool is a wrapper, and the items that it completes say what it did.
+        "custom_tool_call" => {
+            Activity::ToolStart { id, tool, input: Content(payload.input), may_loop: false }
+        }
+        "custom_tool_call_output" => {
+            Activity::ToolEnd { id, output: Content::default(), failed: false }
+        }
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::agents::codex::Codex;
+    use crate::agents::timeline;
+    use crate::model::timeline::{Entry, EntryKind};
+
+    #[test]
+    fn a_turn_reads_as_prompt_call_result_and_reply_with_nothing_twice() {
+        let rollout = include_str!("../../../tests/samples/codex/tools/cut-at-approval.jsonl");
+        let entries: Vec<Entry> = rollout
+            .lines()
+            .flat_map(|line| timeline::entries(&Codex, line.as_bytes(), 0))
+            .collect();
+        let kinds: Vec<EntryKind> = entries.iter().take(4).map(|entry| entry.kind).collect();
+        assert_eq!(
+            kinds,
+            [EntryKind::Prompt, EntryKind::Call, EntryKind::Result, EntryKind::Reply]
+        );
+        assert_eq!((&*entries[2].text, &*entries[3].text), ("hello", "done-1"));
+        assert_eq!(entries.iter().filter(|entry| entry.kind == EntryKind::Error).count(), 3);
+    }
+}

@@ -1,0 +1,89 @@
+//! A session file's entry as activity.
+
+use super::record::{self, Message, Record, Usage};
+use crate::agents::shared::pricing::ledger::Charge;
+use crate::agents::shared::transcript::activity::{Activity, Content, Decoded, Notice, text_of};
+use crate::model::time::Timestamp;
+use crate::system::json::Lazy;
+
+#[derive(Debug, Default)]
+pub struct Decoder {
+    /// Entries from before this were copied from another session, which has paid for them.
+    forked_at: Option<Timestamp>,
+}
+
+pub fn line(line: &[u8]) -> Option<Decoded<'_>> {
+    Some(Decoder::default().decode(&record::parse(line)?, false, None))
+}
+
+impl Decoder {
+    /// `selected` is the model to charge where the entry names none. `far_back` leaves out tool calls.
+    pub fn decode<'a>(
+        &mut self,
+        record: &Record<'a>,
+        far_back: bool,
+        selected: Option<&str>,
+    ) -> Decoded<'a> {
+        let at = record.timestamp.time();
+        let inherited = at.zip(self.forked_at).is_some_and(|(at, forked_at)| at < forked_at);
+        // Every branch counts, as in Pi's footer.
+        let charge = |usage: Lazy<'_>, model: Lazy<'a>| {
+            let usage = usage.get::<Usage>().filter(|usage| usage.context() > 0 && !inherited)?;
+            let model = match model.name() {
+                "" => selected.unwrap_or("unknown").to_owned().into(),
+                named => named.into(),
+            };
+            Some(Activity::Charge(Charge { id: None, model, fast: false, tokens: usage.tokens() }))
+        };
+        let mut activities = Vec::from_iter(charge(record.usage, record.model));
+        match (record.kind.name(), &record.message) {
+            ("session", _) => self.forked_at = at.filter(|_| record.parent_session.is_present()),
+            ("message", Some(message)) => {
+                activities.extend(charge(message.usage, message.model));
+                activities.extend(said(message, far_back));
+            }
+            ("compaction", _) => {
+                activities.push(Activity::Notice(Notice::Compacted, "context compacted".into()));
+            }
+            _ => {}
+        }
+        Decoded { at, activities }
+    }
+}
+
+fn said<'a>(message: &Message<'a>, far_back: bool) -> Vec<Activity<'a>> {
+    let content = Content(message.content);
+    match message.role.name() {
+        "user" => vec![Activity::Prompt { text: text_of(message.content), typed: true }],
+        "toolResult" if !far_back => {
+            let (id, failed) = (message.tool_call_id.name(), message.is_error.is_true());
+            vec![Activity::ToolEnd { id, output: content, failed }]
+        }
+        "bashExecution" if !far_back => {
+            [format!("!{}", text_of(message.command)), text_of(message.output)]
+                .map(|text| Activity::Notice(Notice::Shell, text))
+                .into()
+        }
+        "assistant" => {
+            let stop = message.stop_reason.name();
+            let last = !matches!(stop, "toolUse" | "aborted" | "error");
+            // The calls of a reply that was cut off never run.
+            let blocks = (stop == "toolUse" && !far_back).then(|| record::blocks(message.content));
+            let calls =
+                blocks.into_iter().flatten().filter(|block| block.kind.name() == "toolCall");
+            let calls = calls.map(|call| Activity::ToolStart {
+                id: call.id.name(),
+                tool: call.name.name(),
+                input: Content(call.arguments),
+                may_loop: true,
+            });
+            let error = message.error_message.string().map(Activity::Error);
+            [Activity::Reply { text: content, last }]
+                .into_iter()
+                .chain(calls)
+                .chain(error)
+                .collect()
+        }
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,101 @@
+//! What a transcript line says, in the same terms for every agent. Each agent's `decode` makes these,
+//! and both its summary and the timeline are built from them.
+
+use serde::Deserialize;
+
+use crate::agents::shared::pricing::ledger::Charge;
+use crate::model::time::Timestamp;
+use crate::system::json::Lazy;
+
+/// One line's activity, in the order in which it happened.
+#[derive(Default)]
+pub struct Decoded<'a> {
+    pub at: Option<Timestamp>,
+    pub activities: Vec<Activity<'a>>,
+}
+
+pub enum Activity<'a> {
+    /// `typed` if it came from the keyboard, as our own typed messages do too.
+    Prompt {
+        text: String,
+        typed: bool,
+    },
+    /// A message that the agent has accepted and not yet read. Its `Prompt` follows.
+    Queued(String),
+    /// `last` if the turn ends with it.
+    Reply {
+        text: Content<'a>,
+        last: bool,
+    },
+    /// `may_loop` is false for a call whose repeats prove nothing, such as a wait.
+    ToolStart {
+        id: &'a str,
+        tool: &'a str,
+        input: Content<'a>,
+        may_loop: bool,
+    },
+    ToolEnd {
+        id: &'a str,
+        output: Content<'a>,
+        failed: bool,
+    },
+    /// A call that is written only once it is over.
+    ToolRun {
+        tool: &'a str,
+        input: Content<'a>,
+        output: Content<'a>,
+        failed: bool,
+    },
+    Notice(Notice, String),
+    Error(String),
+    Charge(Charge<'a>),
+}
+
+/// Something in the conversation that neither the user nor the model said.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Notice {
+    /// A slash command that the agent carries out by itself.
+    Command,
+    CommandOutput,
+    /// A shell command of the user's own, or its output.
+    Shell,
+    /// A background task has ended.
+    Task,
+    Interrupted,
+    Compacted,
+}
+
+/// Text that stays JSON until someone wants it, since most of a transcript is never shown.
+#[derive(Clone, Copy, Default)]
+pub struct Content<'a>(pub Lazy<'a>);
+
+impl<'a> Content<'a> {
+    pub fn raw(self) -> &'a str {
+        self.0.raw()
+    }
+
+    /// A string, or the text of a list of blocks. `None` for any other shape.
+    pub fn text(self) -> Option<String> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, bound(deserialize = "'de: 'a"))]
+        struct Block<'a> {
+            text: Lazy<'a>,
+        }
+
+        self.0.text().map(|text| text.to_string()).or_else(|| {
+            let blocks: Vec<Block<'_>> = self.0.get()?;
+            Some(
+                blocks
+                    .iter()
+                    .filter_map(|block| block.text.string())
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            )
+        })
+    }
+}
+
+/// As [`Content::text`], with any other shape as no text.
+pub fn text_of(content: Lazy<'_>) -> String {
+    Content(content).text().unwrap_or_default()
+}

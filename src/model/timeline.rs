@@ -1,0 +1,55 @@
+//! A conversation as people read it. It is fetched on request, and never enters the status document.
+
+use serde::{Deserialize, Serialize};
+
+use super::text;
+use super::time::Timestamp;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum EntryKind {
+    Prompt,
+    Reply,
+    Call,
+    Result,
+    Error,
+    #[serde(other)]
+    Notice,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub at: Option<Timestamp>,
+    pub kind: EntryKind,
+    pub text: String,
+    /// Where its line begins in the transcript, in bytes.
+    pub offset: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timeline {
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    /// Gives the page before this one. `None` at the transcript's start.
+    pub before: Option<u64>,
+}
+
+/// Which page of a timeline is wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Paging {
+    /// `None` for the latest.
+    pub before: Option<u64>,
+    /// A line's entries stay together, so a page may hold a few more.
+    pub limit: usize,
+}
+
+impl Paging {
+    pub const LATEST: Self = Self { before: None, limit: 60 };
+}
+
+impl Entry {
+    pub fn new(at: Option<Timestamp>, kind: EntryKind, text: &str) -> Self {
+        Self { at, kind, text: text::excerpt(text, 400), offset: 0 }
+    }
+}
