@@ -5,8 +5,8 @@
 //! imports only from the rows below its own:
 //!
 //! ```text
-//! cli        one file a command
-//! tui        event -> update -> view
+//! cli        tui           front ends; of the next three rows they import only `api`
+//! api        the one `Client`: in process, over the socket or with no engine running
 //! engine     observe -> decide -> act -> publish
 //! agents     terminals     rules (pure)
 //! settings   flags, file and schema from the one definition
@@ -15,6 +15,7 @@
 //! ```
 
 mod agents;
+mod api;
 mod cli;
 mod engine;
 mod model;

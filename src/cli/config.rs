@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::table::{Cell, Column, Output};
 use super::{Context, print_json, usage_error};
+use crate::api;
 use crate::model::settings::{SPECS, Span, ValueKind};
 use crate::model::text;
 use crate::settings::{self, check, file, flags, schema};
@@ -59,7 +60,8 @@ pub fn run(action: &Action, context: &Context) -> Result<ExitCode> {
                 &value.iter().map(String::as_str).collect::<Vec<_>>(),
                 context.host(),
             )?;
-            file::edit(path, &[(key.clone(), Some(value.clone()))]).context("nothing was saved")?;
+            api::settings::save(path, &[(key.clone(), Some(value.clone()))])
+                .context("nothing was saved")?;
             for doubt in doubts(spec.kind, &value, context.host()) {
                 remark!("note: {}", text::clean(&doubt));
             }
@@ -76,7 +78,7 @@ pub fn run(action: &Action, context: &Context) -> Result<ExitCode> {
                 check::key(key)?;
                 return Ok(context.done(&format!("{key} is not set in {}", path.display())));
             }
-            file::edit(path, &[(key.clone(), None)])?;
+            api::settings::save(path, &[(key.clone(), None)])?;
             Ok(context.done(&format!("removed {key} from {}", path.display())))
         }
     }

@@ -1,18 +1,14 @@
 //! `events`: the history, from the traces.
 
-use std::collections::HashMap;
 use std::io::Write;
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::Context;
-use crate::engine::outputs::trace;
 use crate::model::event::Event;
 use crate::model::text;
-use crate::system::lines::Cursor;
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -24,8 +20,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    let live = context.settings()?;
-    let (folder, ids) = (trace::folder(&live.current.state_file), &live.current.settings.session);
+    let client = context.client()?;
+    let (mut feed, ids) = (client.events(), &client.settings().session);
     if ["cwd", "provider"].iter().any(|key| context.origin.flags.contains_key(*key)) {
         remark!("note: only --session filters events");
     }
@@ -36,16 +32,9 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
                 .as_ref()
                 .is_some_and(|own| ids.iter().any(|id| own.starts_with(id) || own.ends_with(id)))
     };
-    let mut cursors: HashMap<PathBuf, Cursor> = HashMap::new();
     loop {
-        let mut known = std::mem::take(&mut cursors);
-        let mut events = Vec::new();
-        for path in trace::all_files(&folder) {
-            let mut cursor = known.remove(&path).unwrap_or_default();
-            events.extend(trace::read_events(&path, &mut cursor).into_iter().filter(wanted));
-            cursors.insert(path, cursor);
-        }
-        events.sort_by_key(|event| event.at);
+        let mut events = feed.take();
+        events.retain(wanted);
         for event in &events {
             // Nobody is reading any more.
             if writeln!(

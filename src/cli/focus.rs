@@ -4,9 +4,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::{Context, Target};
+use super::{Context, SessionArg, found};
 
-pub fn run(args: &Target, context: &Context) -> Result<ExitCode> {
-    let (observed, observer) = context.find(&context.settings()?, &args.session)?;
-    Ok(context.done(&crate::engine::reach::focus(&observed, &observer.terminals)?))
+pub fn run(args: &SessionArg, context: &Context) -> Result<ExitCode> {
+    let client = context.client()?;
+    let id = found(&client, client.resolve(&args.session))?;
+    Ok(context.done(&client.focus(&id)?))
 }

@@ -5,15 +5,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Context, Target, print_json};
-use crate::engine::naming;
-use crate::engine::observe::{Depth, Observer};
-use crate::engine::reach;
-use crate::engine::state_file;
+use super::{Context, SessionArg, found, print_json};
 use crate::model::session::{Session, Subagent};
-use crate::model::settings::Settings;
 use crate::model::time::{Timestamp, brief};
-use crate::model::timeline::Entry;
+use crate::model::timeline::{Entry, Paging};
 use crate::model::{report, text};
 
 const RECENT: usize = 12;
@@ -21,7 +16,7 @@ const RECENT: usize = 12;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// Show this subagent's activity in place of the session's: its id, name or task
     #[arg(long, value_name = "ID")]
     subagent: Option<String>,
@@ -39,40 +34,31 @@ struct Inspection<'a> {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    let live = context.settings()?;
-    let (glimpsed, subagent) =
-        context.find_with_subagent(&live, &args.target.session, args.subagent.as_deref())?;
-    // Only this session's transcripts are read whole.
-    let id = &glimpsed.session.session_id;
-    let settings = Settings { session: vec![id.clone()], ..live.current.settings.clone() };
-    let mut observer = Observer::new(context.host(), &settings, None);
-    let mut observed = naming::resolve(&observer.scan(&settings, Depth::WHOLE), id)?.clone();
-    let remembered = state_file::read(&live.current.state_file)
-        .ok()
-        .flatten()
-        .and_then(|mut state| state.sessions.remove(id));
-    observed.session.transitions = remembered.map(|memory| memory.transitions).unwrap_or_default();
-
-    let activity = reach::activity(&observed, subagent.as_deref());
-    let capture =
-        args.screen.then(|| reach::capture(&observed, &observer.terminals)).transpose()?;
+    let client = context.client()?;
+    let target =
+        found(&client, client.resolve_target(&args.target.session, args.subagent.as_deref()))?;
+    let session = client.inspect(&target.session_id)?;
+    let timeline = client.timeline(&target, Paging::LATEST);
+    let activity =
+        timeline.inspect_err(|error| remark!("warning: {error}")).unwrap_or_default().entries;
+    let capture = args.screen.then(|| client.capture(&target.session_id)).transpose()?;
     let screen: Option<Vec<String>> =
         capture.map(|capture| capture.trim_end().lines().map(text::clean).collect());
     if context.json {
         return print_json(&Inspection {
-            session: &observed.session,
+            session: &session,
             activity: &activity,
             screen: screen.as_deref(),
         })
         .map(|()| ExitCode::SUCCESS);
     }
-    let mut lines = describe(&observed.session);
+    let mut lines = describe(&session);
     let clock = |at: Option<Timestamp>| at.map(|at| at.local("%T")).unwrap_or_default();
     let recent = activity[activity.len().saturating_sub(RECENT)..].iter().map(|entry| {
         format!("  {:8}  {:6}  {}", clock(entry.at), entry.kind, text::fit(&entry.text, 140))
     });
     section(
-        &subagent.map_or("Latest activity".into(), |id| format!("Latest activity of {id}")),
+        &target.subagent.map_or("Latest activity".into(), |id| format!("Latest activity of {id}")),
         recent.collect(),
         &mut lines,
     );
@@ -93,7 +79,7 @@ fn describe(session: &Session) -> Vec<String> {
                 .join(" · "),
         )
     });
-    let facts = [("id", session.session_id.clone())]
+    let facts = [("id", session.session_id.to_string())]
         .into_iter()
         .chain(model)
         .chain(report::session(session, Timestamp::now()));

@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::{Context, usage_error};
-use crate::agents::{self, Agent};
+use crate::api::setup;
 use crate::model::session::Provider;
 
 #[derive(clap::Args)]
@@ -28,26 +28,18 @@ pub struct TapArgs {
 }
 
 fn provider() -> impl TypedValueParser<Value = Provider> {
-    let value = |agent: &&dyn Agent| {
-        PossibleValue::new(agent.provider().to_string()).hide(agent.integration().is_none())
+    let value = |provider: Provider| {
+        PossibleValue::new(provider.to_string()).hide(!setup::has_integration(provider))
     };
-    PossibleValuesParser::new(agents::ALL.iter().map(value))
+    PossibleValuesParser::new(setup::providers().map(value))
         .map(|name| name.parse().unwrap_or_default())
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    let agent = agents::of(args.agent);
-    let integration = agent
-        .integration()
-        .ok_or_else(|| usage_error(format!("{} needs no integration", args.agent)))?;
-    let mut roots = agents::roots(agent, context.host(), &context.settings()?.current.settings);
-    let any_in_use = roots.iter().any(|root| root.is_dir());
-    roots.retain(|root| root.is_dir() || !any_in_use);
-    roots.truncate(if any_in_use { roots.len() } else { 1 });
-    let done = roots
-        .iter()
-        .map(|root| integration.set(root, context.host(), args.remove))
-        .collect::<Result<Vec<_>>>()?;
+    if !setup::has_integration(args.agent) {
+        return Err(usage_error(format!("{} needs no integration", args.agent)));
+    }
+    let done = context.client()?.integrate(args.agent, args.remove)?;
     Ok(context.done(&done.join("; ")))
 }
 
@@ -56,8 +48,6 @@ pub fn tap(args: &TapArgs) -> ExitCode {
     let mut input = Vec::new();
     let _ = std::io::stdin().read_to_end(&mut input);
     let _ = std::io::stdout().write_all(&input).and_then(|()| std::io::stdout().flush());
-    if let Some(integration) = agents::of(args.agent).integration() {
-        integration.receive(&args.root, &input);
-    }
+    setup::tap(args.agent, &args.root, &input);
     ExitCode::SUCCESS
 }

@@ -41,9 +41,8 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde::Serialize;
 
-use crate::engine::naming;
-use crate::engine::observe::{Depth, Observer};
-use crate::model::observed::Observed;
+use crate::api::Client;
+use crate::model::error::ApiResult;
 use crate::model::settings::Settings;
 use crate::model::text;
 use crate::settings::reload::LiveSettings;
@@ -87,7 +86,7 @@ enum Command {
     /// Play a past run back in the terminal interface
     Replay(replay::Args),
     /// Go to a session's cmux surface or tmux pane
-    Focus(Target),
+    Focus(SessionArg),
     /// Send a session a message, after showing it and asking
     Send(send::SendArgs),
     /// List the messages that wait, or answer for one
@@ -109,12 +108,12 @@ enum Command {
     Integrate(integrate::Args),
     #[command(hide = true)]
     Tap(integrate::TapArgs),
-    #[command(hide = true, name = crate::agents::demo::IDLE_COMMAND)]
+    #[command(hide = true, name = crate::api::DEMO_AGENT)]
     DemoAgent,
 }
 
 #[derive(clap::Args)]
-struct Target {
+struct SessionArg {
     /// An id prefix, the short id that the table shows, or a folder's name
     #[arg(id = "target", value_name = "SESSION")]
     session: String,
@@ -192,6 +191,11 @@ fn mention_filters(settings: &Settings) {
     }
 }
 
+/// A name that finds nothing may have been hidden by the settings' filters.
+fn found<T>(client: &Client, resolved: ApiResult<T>) -> Result<T> {
+    Ok(resolved.inspect_err(|_| mention_filters(client.settings()))?)
+}
+
 impl Context {
     fn host(&self) -> &Host {
         &self.origin.host
@@ -221,34 +225,8 @@ impl Context {
         Ok(settings)
     }
 
-    /// Looks once, and has `pick` choose among the sessions.
-    fn pick<T>(
-        &self,
-        settings: &LiveSettings,
-        pick: impl FnOnce(&[Observed]) -> Result<T>,
-    ) -> Result<(T, Observer)> {
-        let settings = &settings.current.settings;
-        let mut observer = Observer::new(self.host(), settings, None);
-        let sessions = observer.scan(settings, Depth::GLANCE);
-        Ok((pick(&sessions).inspect_err(|_| mention_filters(settings))?, observer))
-    }
-
-    fn find(&self, settings: &LiveSettings, name: &str) -> Result<(Observed, Observer)> {
-        self.pick(settings, |sessions| naming::resolve(sessions, name).cloned())
-    }
-
-    /// With the id of the subagent that `subagent` means. A subagent's own id also names its session.
-    fn find_with_subagent(
-        &self,
-        settings: &LiveSettings,
-        name: &str,
-        subagent: Option<&str>,
-    ) -> Result<(Observed, Option<String>)> {
-        let pick = |sessions: &[Observed]| {
-            let (observed, subagent) = naming::resolve_with_subagent(sessions, name, subagent)?;
-            Ok((observed.clone(), subagent))
-        };
-        Ok(self.pick(settings, pick)?.0)
+    fn client(&self) -> Result<Client> {
+        self.settings().map(Client::for_command)
     }
 
     /// Says what was done, as a sentence or as `{"ok": true, "message": …}`.

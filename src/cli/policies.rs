@@ -2,13 +2,9 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Context as _, Result};
 
 use super::{Context, print_json};
-use crate::engine;
-use crate::engine::client;
-use crate::model::request::Request;
-use crate::model::status::Health;
 use crate::model::time::Timestamp;
 use crate::model::{report, text};
 
@@ -27,19 +23,12 @@ enum Change {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    let settings = context.settings()?;
+    let client = context.client()?;
     if let Some(change @ (Change::Pause { name } | Change::Resume { name })) = &args.change {
-        let request =
-            Request::Pause { policy: name.clone(), paused: matches!(change, Change::Pause { .. }) };
-        return Ok(context.done(
-            &client::ask(&settings, request, |_| ())?.outcome().map_err(|why| anyhow!(why))?,
-        ));
+        return Ok(context.done(&client.pause(name, matches!(change, Change::Pause { .. }))?));
     }
     let now = Timestamp::now();
-    let status = engine::read_status(&settings.current.status_file)
-        .ok()
-        .filter(|status| status.health(now) == Health::Running);
-    let status = status.context(
+    let status = client.engine_status().context(
         "policies are decided by an engine, and none is running; \
          start `agent-watchdog watch` or the TUI",
     )?;

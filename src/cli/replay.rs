@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use super::table::{Cell, Column, Output};
 use super::{Context, print_json, tui};
-use crate::engine::outputs::trace::{self, Player};
+use crate::api::Client;
+use crate::api::history::Player;
 use crate::model::time::Timestamp;
 use crate::system::files::Stamp;
 use crate::tui::Source;
@@ -33,7 +34,8 @@ struct Listed {
 
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let settings = context.settings()?;
-    let folder = trace::folder(&settings.current.state_file);
+    let client = Client::for_command(settings.clone());
+    let folder = client.trace_folder();
     let none_yet = || {
         format!(
             "there is no trace in {} yet; `agent-watchdog watch` and the TUI write them",
@@ -48,7 +50,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
                 bytes: stamp.len,
             })
         };
-        let traces: Vec<Listed> = trace::runs(&folder).into_iter().filter_map(describe).collect();
+        let traces: Vec<Listed> = client.traces().into_iter().filter_map(describe).collect();
         let row = |listed: &Listed| -> Vec<Cell> {
             vec![
                 listed.last_written_at.local("%F %T").into(),
@@ -69,7 +71,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let path = if args.trace == Path::new("latest") {
-        trace::runs(&folder).pop().with_context(none_yet)?
+        client.traces().pop().with_context(none_yet)?
     } else {
         Some(folder.join(&args.trace))
             .filter(|named| named.is_file() && !args.trace.exists())

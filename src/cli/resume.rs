@@ -5,15 +5,13 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::send::Consent;
-use super::{Context, Target};
-use crate::engine::naming;
-use crate::engine::reach;
+use super::{Context, SessionArg, found};
 use crate::model::text;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// Print the command, and start nothing
     #[arg(long)]
     print: bool,
@@ -22,27 +20,15 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    let settings = context.settings()?;
-    let name = &args.target.session;
-    let (observed, observer) = context.pick(&settings, |sessions| {
-        naming::resolve(sessions, name).cloned().or_else(|error| {
-            // Of several in one folder, only one may have a handoff.
-            let mut able = sessions.to_vec();
-            able.retain(|observed| observed.session.handoff.is_some());
-            naming::resolve(&able, name).cloned().map_err(|_| error)
-        })
-    })?;
-    let launch = reach::successor(&observed, context.host())?;
-    if args.print || settings.current.settings.dry_run {
+    let client = context.client()?;
+    let id = found(&client, client.resolve_with_handoff(&args.target.session))?;
+    let (label, launch, ticket) = client.prepare_resume(&id)?;
+    if args.print || client.settings().dry_run {
         let described = serde_json::json!({"cwd": launch.cwd, "argv": launch.argv, "command": launch.shell_line()});
         say!("{}", if context.json { described.to_string() } else { launch.shell_line() });
         return Ok(ExitCode::SUCCESS);
     }
-    remark!(
-        "In a new pane, leaving {} as it is:\n  {}",
-        observed.session.label(),
-        text::clean(&launch.shell_line())
-    );
+    remark!("In a new pane, leaving {label} as it is:\n  {}", text::clean(&launch.shell_line()));
     args.consent.obtain("Start it?")?;
-    Ok(context.done(&reach::resume(&observed, &observer, &launch)?))
+    Ok(context.done(&client.commit(&ticket, |_| ())?))
 }

@@ -3,16 +3,15 @@
 use std::io::{BufRead, IsTerminal, Write};
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use crossterm::style::Color;
 
 use super::table::Output;
-use super::{Context, Target, print_json, usage_error};
-use crate::engine::client;
-use crate::model::request::{Control, ControlRequest, Preview, Request};
+use super::{Context, SessionArg, found, print_json, usage_error};
+use crate::api::Client;
+use crate::model::message;
+use crate::model::request::{Control, ControlRequest, Prepared, Preview};
 use crate::model::text;
-use crate::rules::delivery::text as wording;
-use crate::settings::reload::LiveSettings;
 
 #[derive(clap::Args)]
 #[command(
@@ -23,7 +22,7 @@ use crate::settings::reload::LiveSettings;
 )]
 pub struct SendArgs {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// Your own message. It starts a turn, or steers the running one
     #[arg(group = "what")]
     text: Option<String>,
@@ -43,7 +42,7 @@ pub struct SendArgs {
 #[derive(clap::Args)]
 pub struct InterruptArgs {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// Interrupt only this subagent: its id or name as `inspect` shows it
     #[arg(long, value_name = "ID")]
     subagent: Option<String>,
@@ -54,7 +53,7 @@ pub struct InterruptArgs {
 #[derive(clap::Args)]
 pub struct RetryArgs {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// What to say in place of the plain request to try again
     text: Option<String>,
     /// Switch to this model, which then stays for later turns
@@ -86,62 +85,49 @@ pub fn send(args: &SendArgs, context: &Context) -> Result<ExitCode> {
     if let Some(word @ ("handoff" | "stop")) = args.text.as_deref() {
         remark!("note: this sends the bare word {word:?}; --{word} sends the full request");
     }
-    let settings = context.settings()?;
-    let (target, _) = context.find(&settings, &args.target.session)?;
-    let order = ControlRequest {
+    let client = context.client()?;
+    let id = found(&client, client.resolve(&args.target.session))?;
+    let request = ControlRequest {
         text: args.text.clone(),
         after_turn: args.after_turn,
-        ..ControlRequest::new(&target.session.session_id, control)
+        ..ControlRequest::new(&id, control)
     };
-    carry_out(order, args.consent, &settings, context)
+    carry_out(request, args.consent, &client, context)
 }
 
 pub fn interrupt(args: &InterruptArgs, context: &Context) -> Result<ExitCode> {
-    let settings = context.settings()?;
-    let (target, subagent) =
-        context.find_with_subagent(&settings, &args.target.session, args.subagent.as_deref())?;
-    carry_out(
-        ControlRequest::new(&target.session.session_id, Control::Interrupt { subagent }),
-        args.consent,
-        &settings,
-        context,
-    )
+    let client = context.client()?;
+    let target =
+        found(&client, client.resolve_target(&args.target.session, args.subagent.as_deref()))?;
+    carry_out(ControlRequest::new(target, Control::Interrupt), args.consent, &client, context)
 }
 
 pub fn retry(args: &RetryArgs, context: &Context) -> Result<ExitCode> {
     check_text(args.text.as_deref())?;
-    let settings = context.settings()?;
-    let (target, _) = context.find(&settings, &args.target.session)?;
+    let client = context.client()?;
+    let id = found(&client, client.resolve(&args.target.session))?;
     let control = Control::Retry { model: args.model.clone(), effort: args.effort.clone() };
-    carry_out(
-        ControlRequest {
-            text: args.text.clone(),
-            ..ControlRequest::new(&target.session.session_id, control)
-        },
-        args.consent,
-        &settings,
-        context,
-    )
+    let request = ControlRequest { text: args.text.clone(), ..ControlRequest::new(&id, control) };
+    carry_out(request, args.consent, &client, context)
 }
 
 fn check_text(text: Option<&str>) -> Result<()> {
-    text.map_or(Ok(()), |text| wording::check_length(&wording::sendable(text)).map_err(usage_error))
+    text.map_or(Ok(()), |text| message::check_length(&message::sendable(text)).map_err(usage_error))
 }
 
 pub fn carry_out(
-    mut order: ControlRequest,
+    mut request: ControlRequest,
     consent: Consent,
-    settings: &LiveSettings,
+    client: &Client,
     context: &Context,
 ) -> Result<ExitCode> {
-    let own = &settings.current.settings;
-    order.message_agents =
+    let own = client.settings();
+    request.message_agents =
         context.origin.flags.contains_key("message-agents").then_some(own.message_agents);
-    order.delivery = context.origin.flags.contains_key("delivery").then_some(own.delivery);
-    let reply = client::ask(settings, Request::Preview(order.clone()), |_| ())?;
-    let preview = reply.preview().map_err(|why| anyhow!(why))?;
+    request.delivery = context.origin.flags.contains_key("delivery").then_some(own.delivery);
+    let Prepared { preview, ticket } = client.prepare(&request)?;
     if !context.json || (!consent.yes && std::io::stdin().is_terminal()) {
-        let shown = describe(&preview, &order.control, Output::detect(context.host()));
+        let shown = describe(&preview, &request, Output::detect(context.host()));
         if context.json { remark!("{shown}") } else { say!("{shown}") }
     }
     if own.dry_run {
@@ -151,24 +137,18 @@ pub fn carry_out(
             Ok(context.done("dry-run: nothing was sent"))
         };
     }
-    if let Some(why) = &preview.refusal {
-        bail!("nothing was sent: {why}");
-    }
+    let Some(ticket) = ticket else {
+        bail!("nothing was sent: {}", preview.refusal.unwrap_or_default());
+    };
     consent.obtain(if preview.text.is_some() { "Send it?" } else { "Interrupt it?" })?;
-    let stays = order.after_turn && !context.json;
     let waiting = |message: &str| {
-        if stays && message.contains("queued") {
+        if !context.json {
             remark!(
                 "{message}. No engine is running, so this command waits for it; Ctrl-C withdraws it."
             );
         }
     };
-    let reply = client::ask(
-        settings,
-        Request::Perform(ControlRequest { text: preview.text, ..order }),
-        waiting,
-    )?;
-    Ok(context.done(&reply.outcome().map_err(|why| anyhow!(why))?))
+    Ok(context.done(&client.commit(&ticket, waiting)?))
 }
 
 impl Consent {
@@ -194,14 +174,14 @@ impl Consent {
     }
 }
 
-fn describe(preview: &Preview, control: &Control, output: Output) -> String {
+fn describe(preview: &Preview, request: &ControlRequest, output: Output) -> String {
     let waiting = if preview.refusal.is_some() { "none" } else { "none yet; it will wait" };
     let mut lines = vec![
         format!("To     {}", preview.target),
         format!("State  {}", preview.state),
         format!("Route  {}", preview.route.as_deref().unwrap_or(waiting)),
     ];
-    lines.extend(control.particulars().map(|particulars| format!("With   {particulars}")));
+    lines.extend(request.particulars().map(|particulars| format!("With   {particulars}")));
     lines = lines.iter().map(|line| text::clean(line)).collect();
     for check in &preview.checks {
         let mark = if check.passed {

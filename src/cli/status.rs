@@ -8,8 +8,6 @@ use crossterm::style::Color;
 use super::formats::Format;
 use super::table::{Cell, Column, Output};
 use super::{Context, print_json, usage_error};
-use crate::engine;
-use crate::engine::observe::{Depth, Observer};
 use crate::model::session::{Level, Lifecycle, Session, WindowSource};
 use crate::model::text::{dollars, grouped, percent};
 use crate::model::time::{Timestamp, brief, relative};
@@ -49,15 +47,8 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     if context.json && args.format.is_some() {
         return Err(usage_error("--json and --format cannot be used together; choose one"));
     }
-    let live = context.settings()?;
-    let settings = &live.current.settings;
-    let mut observer = Observer::new(context.host(), settings, None);
-    let sessions = observer.scan(settings, if args.cost { Depth::WHOLE } else { Depth::GLANCE });
-    let sessions =
-        sessions.into_iter().map(|observed| Session { history: Vec::new(), ..observed.session });
-    let status = engine::document(&live, std::mem::take(&mut observer.report.problems))
-        .with_sessions(sessions.collect());
-
+    let client = context.client()?;
+    let status = client.look(args.cost);
     let active: Vec<&Session> =
         status.sessions.iter().filter(|session| !session.is_ended()).collect();
     if context.json {
@@ -68,7 +59,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         let shown = if args.all { status.sessions.iter().collect() } else { active.clone() };
         say!("{}", table(&shown, args.cost, status.at, Output::detect(context.host())));
         if shown.is_empty() {
-            super::mention_filters(settings);
+            super::mention_filters(client.settings());
         }
         for problem in &status.problems {
             remark!("warning: {problem}");

@@ -1,57 +1,62 @@
 //! The engine: observe, decide, act, publish. It is the same in `watch` and in the TUI.
+//!
+//! The step has one thread, and waits on no child, pipe or user's folder. Those are left to jobs.
 
-pub mod client;
-pub mod control;
 mod deliver;
-pub mod naming;
+mod handle;
 pub mod observe;
 pub mod outputs;
 pub mod presence;
-pub mod reach;
 mod requests;
 mod run;
+pub mod socket;
+pub mod standalone;
 pub mod state_file;
-mod worker;
+pub mod tickets;
 
-use std::collections::VecDeque;
-use std::sync::mpsc::Receiver;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use self::control::Server;
+use self::deliver::Deliveries;
+use self::handle::Responder;
+pub use self::handle::{Command, EngineHandle, Inbox, Input, Snapshot};
 use self::observe::policy_inputs::PolicyReader;
-use self::outputs::hooks::Hooks;
-use self::outputs::notifier::Notifier;
-use self::outputs::pills::Pills;
-use self::outputs::publish::Publisher;
-pub use self::outputs::publish::{Publication, Subscriber, document, read_status};
-use self::outputs::trace::Recorder;
-pub use self::run::{EngineHandle, Input, handle};
+use self::observe::{Depth, Observer};
+use self::outputs::Outputs;
+use self::outputs::status_file::document;
+use self::socket::Server;
 use self::state_file::StateFile;
-use crate::engine::deliver::Dispatch;
-use crate::engine::observe::{Depth, Observer};
-use crate::model::event::{Event, EventKind, EventLevel};
+use crate::model::error::ApiResult;
+use crate::model::event::{Event, EventKind};
+use crate::model::ids::{MessageId, SessionId};
 use crate::model::observed::{Notification, Observed};
-use crate::model::status::{MAX_EVENTS, Pending, PolicyStatus, Problem, ProblemKind, Status};
+use crate::model::request::Reply;
+use crate::model::settings::Settings;
+use crate::model::status::{Pending, PolicyStatus, Problem, Status};
 use crate::model::time::Timestamp;
-use crate::rules::delivery::outbox::{self, Due};
-use crate::rules::delivery::receipt;
+use crate::rules::delivery::outbox;
 use crate::rules::{self, Effect, Presence, RuleContext};
-use crate::settings::reload::{LiveSettings, Reload};
+use crate::settings::reload::{LiveSettings, Reload, SETTLE};
 use crate::system::files::MIB;
 use crate::system::follow::Budget;
-use crate::system::logging;
 use crate::system::watcher::FolderWatcher;
+use crate::system::{jobs, logging};
 
 /// How much of the transcripts' past one step reads, so that the present is never kept waiting.
 const SLICE: u64 = 24 * MIB;
+/// The pace while an answer from the background is due in a moment.
+const SOON: Duration = Duration::from_millis(40);
 
 #[derive(Clone, PartialEq)]
 pub enum Mode {
     Watch,
     /// One complete look, and whatever that sets going.
     Once,
-    /// One request, with no alerts. Holds the id of the pending message that the request is about.
-    SingleRequest(Option<String>),
+    /// A command's own request, with no alerts. It is about at most one session and one queued message.
+    Standalone {
+        session: Option<SessionId>,
+        message: Option<MessageId>,
+    },
 }
 
 impl Mode {
@@ -60,56 +65,64 @@ impl Mode {
         *self != Self::Watch
     }
 
-    fn follow(&mut self, id: &str) {
-        if let Self::SingleRequest(followed) = self {
-            *followed = Some(id.to_owned());
-        }
+    fn is_standalone(&self) -> bool {
+        matches!(self, Self::Standalone { .. })
     }
 }
+
+/// Told of each publication on the engine's thread, with what was decided since the last. It must not block.
+pub type Listener = Box<dyn FnMut(&Snapshot, &[Effect]) + Send>;
 
 pub struct Options {
     pub mode: Mode,
     pub write_status: bool,
-    pub subscriber: Option<Subscriber>,
+    /// A person is watching in this very process.
+    pub attended: bool,
+    pub listener: Option<Listener>,
 }
 
 pub struct Engine {
     settings: LiveSettings,
     mode: Mode,
+    attended: bool,
+    started_at: Timestamp,
     stopping: bool,
+
+    inbox: Inbox,
     /// Or what is wrong with it, if it was wanted.
     server: Result<Server, Option<Problem>>,
-    dispatch: Dispatch,
-    due: Vec<Due>,
-    presence: Presence,
-    inbox: Receiver<Input>,
-    handle: EngineHandle,
-    state_file: StateFile,
+    /// Held until the step has published, so that a query after a command sees what it did.
+    replies: Vec<(Responder, ApiResult<Reply>)>,
+
     observer: Observer,
-    watcher: Option<FolderWatcher>,
-    notifier: Notifier,
-    hooks: Hooks,
     policy_reader: PolicyReader,
-    policies: Vec<PolicyStatus>,
-    pills: Pills,
-    publisher: Publisher,
-    sessions: Vec<Observed>,
-    events: VecDeque<Event>,
-    /// What has been decided since the last publication.
-    unpublished: Vec<Effect>,
-    started_at: Timestamp,
+    watcher: Option<FolderWatcher>,
     last_full_scan: Option<Instant>,
+    seen: Seen,
+
+    state_file: StateFile,
+    deliveries: Deliveries,
+    outputs: Outputs,
+}
+
+/// What the latest step found and decided.
+#[derive(Default)]
+struct Seen {
+    sessions: Vec<Observed>,
+    policies: Vec<PolicyStatus>,
+    presence: Presence,
+    presence_problem: Option<Problem>,
 }
 
 impl Engine {
     pub fn new(
         settings: LiveSettings,
-        mut store: StateFile,
-        (handle, inbox): (EngineHandle, Receiver<Input>),
+        state_file: StateFile,
+        inbox: Inbox,
         options: Options,
     ) -> Self {
-        receipt::commit_all(&mut store.state);
-        let waker = (!options.mode.is_brief()).then(|| handle.waker());
+        let (mode, attended) = (options.mode.clone(), options.attended);
+        let waker = (!mode.is_brief()).then(|| inbox.handle.waker());
         let mut engine = Self {
             observer: Observer::new(
                 &settings.origin.host,
@@ -117,34 +130,22 @@ impl Engine {
                 waker.clone(),
             ),
             watcher: waker.map(FolderWatcher::new),
-            notifier: Notifier::new(&settings.origin.host),
-            pills: Pills::new(store.state.pills.clone()),
-            publisher: Publisher::new(
-                options.write_status,
-                options.subscriber,
-                Recorder::new(outputs::trace::folder(&settings.current.state_file)),
-                options.mode.is_brief(),
-            ),
-            hooks: Hooks::new(&settings.origin.host, handle.waker()),
+            outputs: Outputs::new(&settings, &state_file.state, inbox.handle.waker(), options),
             policy_reader: PolicyReader::default(),
-            policies: Vec::new(),
-            mode: options.mode,
+            deliveries: Deliveries::new(),
+            seen: Seen::default(),
+            started_at: Timestamp::now(),
             stopping: false,
             server: Err(None),
-            dispatch: Dispatch::new(),
-            due: Vec::new(),
-            presence: Presence::default(),
-            sessions: Vec::new(),
-            events: VecDeque::new(),
-            unpublished: Vec::new(),
-            started_at: Timestamp::now(),
+            replies: Vec::new(),
             last_full_scan: None,
             settings,
+            mode,
+            attended,
             inbox,
-            handle,
-            state_file: store,
+            state_file,
         };
-        if !matches!(engine.mode, Mode::SingleRequest(_)) {
+        if !engine.mode.is_standalone() {
             engine.announce_config_error("config file ignored, running on flags and defaults");
         }
         engine
@@ -155,12 +156,17 @@ impl Engine {
         self.reload_settings();
         let interval = self.settings.current.settings.interval.0;
         let heartbeat = self.last_full_scan.is_none_or(|last| last.elapsed() >= interval);
-        let unread = self.observe(heartbeat);
+        self.observe(heartbeat, SLICE);
+        self.respond(inputs, heartbeat)
+    }
+
+    /// The rest of a step, on what was last observed.
+    fn respond(&mut self, inputs: Vec<Input>, heartbeat: bool) -> Duration {
         self.decide(heartbeat);
         if !inputs.is_empty() {
             for input in inputs {
                 match input {
-                    Input::Request(request, responder) => self.serve(request, responder),
+                    Input::Command(command, responder) => self.serve(command, responder),
                     Input::Report(session_id, report) => self.hear(&session_id, report),
                     Input::Wake | Input::Stop => {}
                 }
@@ -169,63 +175,136 @@ impl Engine {
         }
         self.start_due();
         self.answer_listeners();
+        self.ask_policy_inputs();
         self.publish(heartbeat, None);
-        if heartbeat && !matches!(self.mode, Mode::SingleRequest(_)) {
-            self.publisher
-                .recorder
-                .prune(self.settings.current.settings.keep_traces.0, Timestamp::now());
+        let settings = &self.settings.current.settings;
+        if heartbeat && !self.mode.is_standalone() {
+            self.outputs.prune(settings);
         }
-        match (unread, self.settings.is_settling()) {
-            (true, _) => Duration::ZERO,
-            (_, true) => crate::settings::reload::SETTLE,
-            _ if self
-                .sessions
-                .iter()
-                .any(|observed| self.observer.is_locating(&observed.facts)) =>
-            {
-                Duration::from_millis(40)
-            }
-            _ => {
-                interval.saturating_sub(self.last_full_scan.map_or(interval, |last| last.elapsed()))
-            }
+        if self.observer.has_unread {
+            Duration::ZERO
+        } else if self.observer.report.awaits_answer {
+            SOON
+        } else if self.settings.is_settling() {
+            SETTLE
+        } else {
+            self.last_full_scan
+                .map_or(Duration::ZERO, |last| settings.interval.0.saturating_sub(last.elapsed()))
         }
     }
 
-    fn decide(&mut self, heartbeat: bool) {
+    /// A running engine reads at most `slice` bytes of the past.
+    fn observe(&mut self, thorough: bool, slice: u64) {
+        if thorough {
+            self.last_full_scan = Some(Instant::now());
+        }
         let settings = &self.settings.current.settings;
-        self.presence = presence::read(&self.settings.current.state_file);
+        self.seen.sessions = match &self.mode {
+            Mode::Watch => self
+                .observer
+                .scan(settings, Depth { budget: Budget::slice(slice), totals: true, thorough }),
+            Mode::Once => self.observer.scan(settings, Depth { thorough, ..Depth::WHOLE }),
+            Mode::Standalone { session: None, .. } => {
+                self.observer.scan(settings, Depth { thorough, ..Depth::GLANCE })
+            }
+            Mode::Standalone { session: Some(id), .. } => {
+                let only = Settings { session: vec![id.to_string()], ..settings.clone() };
+                self.observer.scan(&only, Depth { thorough, totals: false, ..Depth::WHOLE })
+            }
+        };
+        if !self.mode.is_standalone() {
+            self.policy_reader.collect(&settings.policies);
+        }
+        self.ask_policy_inputs();
+        self.watch_folders(thorough);
+    }
+
+    fn ask_policy_inputs(&mut self) {
+        let (sessions, state) = (&self.seen.sessions, &self.state_file.state);
+        let waker = (!self.mode.is_brief()).then(|| self.inbox.handle.waker());
+        self.policy_reader.ask(waker.as_ref(), |policy| {
+            rules::policy::needs_fresh_inputs(policy, sessions, state)
+        });
+    }
+
+    fn watch_folders(&mut self, renew: bool) {
+        let Some(watcher) = &mut self.watcher else { return };
+        let LiveSettings { origin, current, .. } = &self.settings;
+        let mut folders = std::mem::take(&mut self.observer.report.folders);
+        let settings_file = origin.file.as_ref().filter(|file| file.exists());
+        folders.extend(settings_file.and_then(|file| Some(file.parent()?.to_owned())));
+        // Our own writes there would wake us for nothing.
+        let own = [&current.state_file, &current.status_file].map(|file| file.parent());
+        folders.retain(|folder| !own.contains(&Some(folder)));
+        watcher.watch(folders, renew);
+    }
+
+    fn decide(&mut self, heartbeat: bool) {
+        let (settings, seen) = (&self.settings.current.settings, &mut self.seen);
+        (seen.presence, seen.presence_problem) = presence::read(&self.settings.current.state_file);
+        seen.presence.attached |= self.attended;
         let context = RuleContext {
             settings,
             now: Timestamp::now(),
             started_at: self.started_at,
-            presence: self.presence,
+            presence: seen.presence,
         };
+        let state = &mut self.state_file.state;
         let decision = match &self.mode {
-            Mode::SingleRequest(id) => rules::decide_one(
-                id.as_deref(),
-                &self.sessions,
-                &mut self.state_file.state,
-                context,
-            ),
+            Mode::Standalone { message, .. } => {
+                rules::decide_one(message.as_ref(), &seen.sessions, state, context)
+            }
             Mode::Watch | Mode::Once => {
-                let (sessions, state) = (&self.sessions, &self.state_file.state);
-                self.policy_reader.refresh(&settings.policies, |policy| {
-                    rules::policy::needs_fresh_inputs(policy, sessions, state)
-                });
-                rules::decide(
-                    &mut self.sessions,
-                    &self.policy_reader.policy_inputs,
-                    &mut self.state_file.state,
-                    context,
-                )
+                rules::decide(&mut seen.sessions, &self.policy_reader.inputs, state, context)
             }
         };
-        (self.due, self.policies) = (decision.due, decision.policies);
-        self.show_pills(heartbeat);
-        // Saved first: after a crash, an alert is better lost than repeated.
-        self.state_file.save();
-        for effect in decision.effects.into_iter().chain(self.hooks.take_failures()) {
+        (self.deliveries.due, seen.policies) = (decision.due, decision.policies);
+        if !self.mode.is_brief() {
+            let shown =
+                if settings.sidebar && !settings.dry_run { &seen.sessions[..] } else { &[] };
+            state.pills = self.outputs.pills.show(shown, &self.observer, heartbeat);
+        }
+        // Saved first: after a crash, an alert is better lost than repeated. A failure is published.
+        let _ = self.state_file.save();
+        for effect in decision.effects.into_iter().chain(self.outputs.hooks.take_failures()) {
             self.act(effect);
+        }
+    }
+
+    fn act(&mut self, effect: Effect) {
+        let about = |observed: &&Observed| {
+            Some(&observed.session.session_id) == effect.event.session_id.as_ref()
+        };
+        let session = self.seen.sessions.iter().find(about).map(|observed| &observed.session);
+        self.outputs.act(
+            effect,
+            session,
+            &self.settings.current.settings,
+            &self.observer.terminals,
+        );
+    }
+
+    fn publish(&mut self, heartbeat: bool, stopped_at: Option<Timestamp>) {
+        let mut problems: BTreeSet<Problem> = self.observer.report.problems.clone();
+        problems.extend(self.state_file.problems().chain(self.policy_reader.problems()));
+        problems.extend(self.watcher.as_ref().and_then(FolderWatcher::problem));
+        problems.extend(self.server.as_ref().err().cloned().flatten());
+        problems.extend(self.seen.presence_problem.iter().cloned().chain(jobs::problems()));
+        let status = Status {
+            daemon_pid: Some(std::process::id()),
+            started_at: Some(self.started_at),
+            stopped_at,
+            sessions: self.seen.sessions.iter().map(|observed| observed.session.clone()).collect(),
+            pending: self.pending(),
+            policies: self.seen.policies.clone(),
+            ..document(&self.settings, problems)
+        };
+        let path = &self.settings.current.status_file;
+        if let Some(snapshot) = self.outputs.publish(status, &self.seen.sessions, path, heartbeat) {
+            self.inbox.snapshots.send_replace(Some(snapshot));
+        }
+        for (responder, reply) in self.replies.drain(..) {
+            responder.reply(reply);
         }
     }
 
@@ -234,21 +313,22 @@ impl Engine {
             settings: &self.settings.current.settings,
             now: Timestamp::now(),
             started_at: self.started_at,
-            presence: self.presence,
+            presence: self.seen.presence,
         }
     }
 
+    fn session(&self, id: &SessionId) -> Option<&Observed> {
+        self.seen.sessions.iter().find(|observed| observed.session.session_id == *id)
+    }
+
     fn pending(&self) -> Vec<Pending> {
-        let with_outbox = self.sessions.iter().filter_map(|observed| {
-            Some((
-                observed,
-                &self.state_file.state.sessions.get(&observed.session.session_id)?.outbox,
-            ))
-        });
+        let (state, settings) = (&self.state_file.state, &self.settings.current.settings);
+        let with_outbox =
+            self.seen.sessions.iter().filter_map(|observed| {
+                Some((observed, state.outbox(&observed.session.session_id)?))
+            });
         with_outbox
-            .flat_map(|(observed, outbox)| {
-                outbox::pending(observed, outbox, &self.settings.current.settings)
-            })
+            .flat_map(|(observed, outbox)| outbox::pending(observed, outbox, settings))
             .collect()
     }
 
@@ -286,126 +366,4 @@ impl Engine {
         });
         self.act(Effect { notification, ..Effect::of(event) });
     }
-
-    /// Returns whether any transcript is still unread.
-    fn observe(&mut self, thorough: bool) -> bool {
-        let first = self.sessions.is_empty() && self.last_full_scan.is_none();
-        let budget = if self.mode.is_brief() {
-            Budget::EVERYTHING
-        } else {
-            Budget::slice(if first { 0 } else { SLICE })
-        };
-        if thorough {
-            self.last_full_scan = Some(Instant::now());
-        }
-        self.sessions = self
-            .observer
-            .scan(&self.settings.current.settings, Depth { budget, totals: true, thorough });
-        if let Some(watcher) = &mut self.watcher {
-            let mut folders = std::mem::take(&mut self.observer.report.folders);
-            folders.extend(
-                self.settings
-                    .origin
-                    .file
-                    .as_ref()
-                    .filter(|file| file.exists())
-                    .and_then(|file| Some(file.parent()?.to_owned())),
-            );
-            // Our own writes there would wake us for nothing.
-            let own = [&self.settings.current.state_file, &self.settings.current.status_file]
-                .map(|file| file.parent());
-            folders.retain(|folder| !own.contains(&Some(folder)));
-            watcher.watch(folders, thorough);
-        }
-        self.observer.has_unread
-    }
-
-    fn show_pills(&mut self, again: bool) {
-        let settings = &self.settings.current.settings;
-        if !self.mode.is_brief() {
-            let shown =
-                if settings.sidebar && !settings.dry_run { &self.sessions[..] } else { &[] };
-            self.state_file.state.pills = self.pills.show(shown, &self.observer, again);
-        }
-    }
-
-    fn act(&mut self, mut effect: Effect) {
-        let dry_run = self.settings.current.settings.dry_run;
-        effect.event.dry_run = dry_run;
-        let session = effect.event.session_id.as_ref().and_then(|id| self.session(id));
-        let hooked = self.hooks.fire(
-            &effect,
-            session.map(|observed| &observed.session),
-            &self.settings.current.settings,
-        );
-        if effect.entered.is_some() {
-            return tracing::debug!("{}", effect.event.message);
-        }
-        let Event { kind, message, level, .. } = &effect.event;
-        let simulated =
-            if dry_run && effect.notification.is_some() { "dry-run notify " } else { "" };
-        match level {
-            EventLevel::Info | EventLevel::Unknown => {
-                tracing::info!("{simulated}{kind}: {message}")
-            }
-            EventLevel::Warn | EventLevel::Critical => {
-                tracing::warn!("{simulated}{kind}: {message}");
-            }
-            EventLevel::Error => tracing::error!("{simulated}{kind}: {message}"),
-        }
-        if let Some(note) = effect.notification.clone().filter(|_| !dry_run) {
-            self.notifier.send(note, self.observer.terminals.clone(), hooked);
-        }
-        if self.events.len() == MAX_EVENTS {
-            self.events.pop_front();
-        }
-        self.events.push_back(effect.event.clone());
-        self.unpublished.push(effect);
-    }
-
-    fn publish(&mut self, heartbeat: bool, stopped_at: Option<Timestamp>) {
-        let mut problems = self.observer.report.problems.clone();
-        problems.extend(
-            self.state_file
-                .problems()
-                .chain(self.notifier.problem())
-                .chain(self.watcher.as_ref().and_then(watcher_problem)),
-        );
-        problems.extend(
-            self.server
-                .as_ref()
-                .err()
-                .cloned()
-                .flatten()
-                .into_iter()
-                .chain(self.policy_reader.problems()),
-        );
-        let status = Status {
-            daemon_pid: Some(std::process::id()),
-            started_at: Some(self.started_at),
-            stopped_at,
-            pending: self.pending(),
-            policies: self.policies.clone(),
-            events: self.events.iter().cloned().collect(),
-            ..document(&self.settings, problems)
-        };
-        let publication = Publication {
-            status,
-            sessions: &self.sessions,
-            effects: &std::mem::take(&mut self.unpublished),
-        };
-        self.publisher.publish(publication, &self.settings.current.status_file, heartbeat);
-    }
-}
-
-fn watcher_problem(watcher: &FolderWatcher) -> Option<Problem> {
-    let message = format!(
-        "file events are not available ({}), so changes show up to two seconds late",
-        watcher.fault()?
-    );
-    Some(Problem::new(
-        ProblemKind::FileEvents,
-        message,
-        "raise fs.inotify.max_user_watches and max_user_instances with sysctl",
-    ))
 }

@@ -3,6 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::model::status::{Problem, ProblemKind};
 use crate::rules::Presence;
 
 use crate::system::lock::Lock;
@@ -29,7 +30,21 @@ impl Sign {
     }
 }
 
-pub fn read(state_file: &Path) -> Presence {
-    let attached = Lock::is_shared(&Sign::Attached.path(state_file));
-    Presence { attached, away: attached && Lock::is_shared(&Sign::Away.path(state_file)) }
+/// Where it cannot tell, someone counts as attached, and nobody as away.
+pub fn read(state_file: &Path) -> (Presence, Option<Problem>) {
+    let path = Sign::Attached.path(state_file);
+    let attached = Lock::is_shared(&path);
+    let problem = attached.as_ref().err().map(|error| {
+        Problem::new(
+            ProblemKind::State,
+            format!(
+                "{} cannot be locked ({error}), so messages are held as if a TUI were open",
+                path.display()
+            ),
+            "delete it",
+        )
+    });
+    let attached = attached.unwrap_or(true);
+    let away = attached && Lock::is_shared(&Sign::Away.path(state_file)).unwrap_or(false);
+    (Presence { attached, away }, problem)
 }

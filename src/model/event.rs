@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
+use super::ids::SessionId;
 use super::text;
 use super::time::Timestamp;
 
@@ -80,15 +81,20 @@ pub struct Event {
     pub at: Timestamp,
     pub level: EventLevel,
     pub kind: EventKind,
-    pub session_id: Option<String>,
+    pub session_id: Option<SessionId>,
     pub message: String,
     #[serde(default)]
     pub dry_run: bool,
 }
 
 impl Event {
-    pub fn new(at: Timestamp, kind: EventKind, session_id: Option<&str>, message: &str) -> Self {
-        let session_id = session_id.map(str::to_owned);
+    pub fn new(
+        at: Timestamp,
+        kind: EventKind,
+        session_id: Option<&SessionId>,
+        message: &str,
+    ) -> Self {
+        let session_id = session_id.cloned();
         Self {
             at,
             level: kind.level(),

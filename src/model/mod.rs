@@ -1,7 +1,12 @@
 //! Plain data shared by every layer. Nothing here does I/O.
 
+pub mod caller;
+pub mod error;
 pub mod event;
+pub mod ids;
 pub mod later;
+pub mod message;
+pub mod node;
 pub mod observed;
 pub mod report;
 pub mod request;

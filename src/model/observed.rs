@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::ids::{SessionId, SubagentId};
 use super::session::{Lifecycle, Session, TerminalKind};
 use super::time::Timestamp;
 
@@ -17,10 +18,13 @@ pub struct Observed {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {
     pub transcript: Option<PathBuf>,
-    /// By subagent id.
-    pub subagent_transcripts: Arc<[(String, PathBuf)]>,
-    /// Its transcript has been read from the start and its terminal asked, so rules may act on it.
+    pub subagent_transcripts: Arc<[(SubagentId, PathBuf)]>,
+    /// Nothing about it is still being read or asked, so rules may act on it.
     pub ready: bool,
+    /// Its transcript is there and cannot be read, so nothing is known of its conversation.
+    pub unreadable: bool,
+    /// Its folders have not answered since it last did something, so `handoff` may be out of date.
+    pub handoff_unsure: bool,
     pub process: Option<Process>,
     /// Why `process` may not be this session's one and only. Nothing is sent while this is set.
     pub identity_doubt: Option<String>,
@@ -62,12 +66,19 @@ pub struct Abilities {
     pub keys_while_running: bool,
 }
 
+impl Facts {
+    pub fn transcript_of(&self, subagent: Option<&SubagentId>) -> Option<&PathBuf> {
+        let Some(wanted) = subagent else { return self.transcript.as_ref() };
+        self.subagent_transcripts.iter().find(|(id, _)| id == wanted).map(|(_, path)| path)
+    }
+}
+
 impl Observed {
     /// Stands in for a session that vanished while something was being done for it.
-    pub fn gone(id: &str) -> Self {
+    pub fn gone(id: &SessionId) -> Self {
         let session = Session {
-            session_id: id.into(),
-            short_id: id.into(),
+            session_id: id.clone(),
+            short_id: id.to_string(),
             lifecycle: Lifecycle::Ended,
             ..Session::default()
         };

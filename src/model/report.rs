@@ -43,7 +43,7 @@ pub fn subagent(subagent: &Subagent) -> Details {
         ("effort", beside_request(&subagent.effort, &subagent.requested_effort)),
         ("context", subagent.context_tokens.map(|tokens| format!("{} tokens", grouped(tokens)))),
         ("cost", subagent.usage.as_ref().map(cost)),
-        ("id", Some(subagent.id.clone())),
+        ("id", Some(subagent.id.to_string())),
     ])
 }
 

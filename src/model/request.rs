@@ -1,42 +1,74 @@
 //! What can be asked of an engine, and its answers. Over the control socket each is one line of JSON.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
+use super::caller::Caller;
+use super::error::{ApiError, ApiResult};
+use super::ids::{MessageId, SubagentId, Target, Ticket};
 use super::settings::Delivery;
-use super::status::Pending;
-use super::timeline::Entry;
+use super::status::{Pending, Status};
+use super::timeline::{Paging, Timeline};
+
+/// Raised only when an old request changes its meaning. A new request needs no new number.
+pub const PROTOCOL: u32 = 2;
+pub const RESTART: &str = "restart the service (`agent-watchdog service restart`) and any open TUI";
+pub const MESSAGING_OFF: &str = "messaging is off; turn it on with `agent-watchdog config set message-agents true`, or pass --message-agents";
+pub const DRY_RUN: &str = "this is a dry-run";
+
+/// A connection's first line. Until it is answered the client asks for nothing, so an engine that is
+/// stopped cannot later do what its client has given up on.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Greeting {
+    Hello { protocol: u32, caller: Caller },
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Request {
-    /// Scan everything now.
-    Refresh,
+    /// With `follow`, the socket goes on to give each later one.
+    Status {
+        follow: bool,
+    },
     /// List the messages that wait.
     Pending,
-    /// The latest prompts, replies and tool calls of a session or of one of its subagents.
-    Activity { session_id: String, subagent: Option<String> },
-    /// Say what an order would do, and whether it could. Nothing is sent.
-    Preview(ControlRequest),
-    /// Carry out an order that a person has confirmed.
-    Perform(ControlRequest),
+    Timeline {
+        target: Target,
+        paging: Paging,
+    },
+    /// Scan everything now.
+    Refresh,
+    /// Say what a control would do, and whether it could. Nothing is sent.
+    Prepare(ControlRequest),
+    /// Do what was prepared.
+    Commit {
+        ticket: Ticket,
+    },
     /// Pause a policy, or set it going again from any state.
-    Pause { policy: String, paused: bool },
+    Pause {
+        policy: String,
+        paused: bool,
+    },
     /// Say no to a pending message.
-    Reject { id: String },
+    Reject {
+        id: MessageId,
+    },
 }
 
-/// Something that a person wants done to a session.
+/// Something that a person wants done to a session or a subagent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ControlRequest {
-    pub session_id: String,
+    pub target: Target,
     pub control: Control,
-    /// The text to send in place of the deed's own.
+    /// The text to send in place of the control's own.
     pub text: Option<String>,
     /// Wait for the running turn to end.
     #[serde(default)]
     pub after_turn: bool,
-    /// The caller's own flags, which hold for this order alone.
+    /// The caller's own flags, which hold for this request alone.
     pub message_agents: Option<bool>,
     pub delivery: Option<Delivery>,
 }
@@ -49,11 +81,9 @@ pub enum Control {
     Message,
     /// Say yes to a pending message.
     Confirm {
-        id: String,
+        id: MessageId,
     },
-    Interrupt {
-        subagent: Option<String>,
-    },
+    Interrupt,
     Retry {
         model: Option<String>,
         effort: Option<String>,
@@ -63,11 +93,33 @@ pub enum Control {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum Reply {
-    Done { message: String },
-    Refused { reason: String },
-    Preview(Preview),
-    Activity { entries: Vec<Entry> },
-    Pending { pending: Vec<Pending>, messaging: bool },
+    Hello,
+    Done {
+        message: String,
+    },
+    /// It is among the pending messages, and goes when it can.
+    Queued {
+        id: MessageId,
+        message: String,
+    },
+    Refused(ApiError),
+    Prepared(Prepared),
+    Status {
+        status: Arc<Status>,
+    },
+    Timeline(Timeline),
+    Pending {
+        pending: Vec<Pending>,
+        messaging: bool,
+    },
+}
+
+/// What a person must see, and the means to go ahead with exactly that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prepared {
+    pub preview: Preview,
+    /// `None` if the preview has a refusal.
+    pub ticket: Option<Ticket>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -95,7 +147,7 @@ pub struct Check {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Payload {
     Say { text: String, model: Option<String>, effort: Option<String> },
-    Interrupt { subagent: Option<String> },
+    Interrupt { subagent: Option<SubagentId> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -106,9 +158,9 @@ pub enum Route {
 }
 
 impl ControlRequest {
-    pub fn new(session_id: &str, control: Control) -> Self {
+    pub fn new(target: impl Into<Target>, control: Control) -> Self {
         Self {
-            session_id: session_id.to_owned(),
+            target: target.into(),
             control,
             text: None,
             after_turn: false,
@@ -116,19 +168,21 @@ impl ControlRequest {
             delivery: None,
         }
     }
-}
 
-impl Control {
+    /// This request with the very words that were shown, if it may go ahead.
+    pub fn as_shown(&self, preview: &Preview) -> Option<Self> {
+        preview.refusal.is_none().then(|| Self { text: preview.text.clone(), ..self.clone() })
+    }
+
     /// What a person must see before a yes, besides the text.
     pub fn particulars(&self) -> Option<String> {
-        let parts = match self {
-            Self::Retry { model, effort } => vec![("model", model), ("effort", effort)],
-            Self::Interrupt { subagent } => vec![("subagent", subagent)],
-            _ => Vec::new(),
-        };
+        let mut parts = vec![("subagent", self.target.subagent.as_deref())];
+        if let Control::Retry { model, effort } = &self.control {
+            parts.extend([("model", model.as_deref()), ("effort", effort.as_deref())]);
+        }
         let given: Vec<String> = parts
             .into_iter()
-            .filter_map(|(name, value)| Some(format!("{name} {}", value.as_ref()?)))
+            .filter_map(|(name, value)| Some(format!("{name} {}", value?)))
             .collect();
         (!given.is_empty()).then(|| given.join(", "))
     }
@@ -147,26 +201,15 @@ impl Payload {
     }
 }
 
-impl From<Result<String, String>> for Reply {
-    fn from(result: Result<String, String>) -> Self {
-        result.map_or_else(|reason| Self::Refused { reason }, |message| Self::Done { message })
-    }
-}
-
 impl Reply {
-    /// For a request whose only answers are done and refused.
-    pub fn outcome(self) -> Result<String, String> {
-        match self {
-            Self::Done { message } => Ok(message),
-            Self::Refused { reason } => Err(reason),
-            _ => Err("the engine gave an answer to another question".into()),
-        }
+    pub fn done(message: impl Into<String>) -> Self {
+        Self::Done { message: message.into() }
     }
 
-    pub fn preview(self) -> Result<Preview, String> {
+    pub fn into_result(self) -> ApiResult<Self> {
         match self {
-            Self::Preview(preview) => Ok(preview),
-            other => Err(other.outcome().unwrap_or_else(|reason| reason)),
+            Self::Refused(error) => Err(error),
+            reply => Ok(reply),
         }
     }
 }

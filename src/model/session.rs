@@ -8,6 +8,8 @@ use strum::VariantNames;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::ids::{SessionId, SubagentId};
+use super::settings::Settings;
 use super::text;
 use super::time::{Timestamp, brief};
 
@@ -191,7 +193,7 @@ pub enum SubagentState {
 pub struct Session {
     #[serde(deserialize_with = "super::later::provider")]
     pub provider: Provider,
-    pub session_id: String,
+    pub session_id: SessionId,
     /// The part of the id that tables show. Commands accept it.
     pub short_id: String,
     pub title: Option<String>,
@@ -276,7 +278,7 @@ pub struct Usage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Subagent {
-    pub id: String,
+    pub id: SubagentId,
     pub name: Option<String>,
     /// The short label that its parent gave it, not the prompt.
     pub task: Option<String>,
@@ -290,10 +292,12 @@ pub struct Subagent {
     pub last_activity_at: Option<Timestamp>,
     /// Its own, without its children's.
     pub usage: Option<Usage>,
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub controls: Arc<Controls>,
     pub subagents: Vec<Subagent>,
 }
 
-/// What the agent can be made to do right now.
+/// What a session or a subagent can be made to do right now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Controls {
@@ -301,6 +305,7 @@ pub struct Controls {
     pub send: Availability,
     pub after_turn: Availability,
     pub interrupt: Availability,
+    /// Of any one that is running. Its own `interrupt` says which.
     pub interrupt_subagent: Availability,
     pub retry: Availability,
     /// Retry with another model or effort.
@@ -408,6 +413,17 @@ impl Session {
         })
     }
 
+    /// The time left on a cache that is about to be lost while the session rests.
+    pub fn cache_at_risk(&self, settings: &Settings, now: Timestamp) -> Option<Duration> {
+        let left = self.cache_expires_at?.since(now);
+        // With a lead as long as the lifetime, it would fire after every turn.
+        let outlives_lead = Duration::from_millis(self.cache_ttl_ms?) > settings.cache_lead.0;
+        let resting = !matches!(self.lifecycle, Lifecycle::Running | Lifecycle::Ended);
+        let worth_it = self.context_pct? >= settings.cache_min_context.0;
+        (outlives_lead && resting && worth_it && !left.is_zero() && left <= settings.cache_lead.0)
+            .then_some(left)
+    }
+
     pub fn handoff_file_name(&self) -> String {
         format!("handoff-{}.md", self.session_id.replace('/', "-"))
     }
@@ -484,5 +500,35 @@ impl Usage {
         self.unpriced_models.extend(other.unpriced_models.iter().cloned());
         self.unpriced_models.sort();
         self.unpriced_models.dedup();
+    }
+}
+
+impl Level {
+    pub fn of(pct: Option<f64>, settings: &Settings) -> Self {
+        match pct {
+            Some(pct) if pct >= settings.critical_context.0 => Self::Critical,
+            Some(pct) if pct >= settings.warn_context.0 => Self::Warn,
+            _ => Self::Ok,
+        }
+    }
+}
+
+impl Controls {
+    pub fn none(why: &str) -> Self {
+        let closed = || Availability::unless(Some(why.to_owned()));
+        Self {
+            send: closed(),
+            after_turn: closed(),
+            interrupt: closed(),
+            interrupt_subagent: closed(),
+            retry: closed(),
+            retry_with_model: closed(),
+        }
+    }
+}
+
+impl Availability {
+    pub fn unless(reason: Option<String>) -> Self {
+        Self { available: reason.is_none(), reason }
     }
 }

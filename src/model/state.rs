@@ -1,10 +1,12 @@
 //! What an engine remembers across restarts, so that nothing is said or sent twice.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use super::event::EventKind;
+use super::ids::{MessageId, SessionId};
 use super::observed::Place;
 use super::session::{Lifecycle, Transition};
 use super::settings::Delivery;
@@ -17,9 +19,8 @@ pub const STATE_VERSION: u32 = 1;
 #[serde(rename_all = "camelCase")]
 pub struct SavedState {
     pub version: u32,
-    /// By session id.
     #[serde(default)]
-    pub sessions: BTreeMap<String, Memory>,
+    pub sessions: BTreeMap<SessionId, Memory>,
     /// Pills that are on show, for the next engine to clear if this one is killed.
     #[serde(default)]
     pub pills: BTreeSet<Place>,
@@ -29,10 +30,20 @@ pub struct SavedState {
 }
 
 impl SavedState {
-    pub fn memory(&mut self, session_id: &str, now: Timestamp) -> &mut Memory {
+    pub fn memory(&mut self, session_id: &SessionId, now: Timestamp) -> &mut Memory {
         self.sessions
             .entry(session_id.to_owned())
             .or_insert_with(|| Memory { seen_at: now, ..Memory::default() })
+    }
+
+    pub fn outbox(&self, session_id: &SessionId) -> Option<&Outbox> {
+        self.sessions.get(session_id).map(|memory| &memory.outbox)
+    }
+}
+
+impl Outbox {
+    pub fn find(&self, id: &MessageId) -> Option<&Queued> {
+        self.queued.iter().find(|queued| queued.id == *id)
     }
 }
 
@@ -89,19 +100,53 @@ pub enum Cause {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Queued {
-    pub id: String,
+    pub id: MessageId,
     pub cause: Cause,
     pub kind: MessageKind,
     pub since: Timestamp,
     /// Set once the words are fixed, as by a yes. Until then its template is filled afresh.
     pub text: Option<String>,
     pub consent: Consent,
-    pub waiting_for: String,
+    pub waiting_for: Blocker,
     /// The reasons for waiting that have been events already.
-    pub told: Vec<String>,
+    pub told: Vec<Blocker>,
     /// A person passed `--message-agents` for it.
     pub allowed_by_flag: bool,
     pub delivery: Option<Delivery>,
+}
+
+/// What a message waits for. The stored names are fixed; the words on screen are `Display`'s.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Blocker {
+    #[serde(rename = "its checks")]
+    Checks,
+    #[serde(rename = "your confirmation")]
+    Confirmation,
+    #[serde(rename = "the turn to end")]
+    TurnEnd,
+    #[serde(rename = "deferred until the next genuine user turn (wake-loop guard)")]
+    WakeLoopGuard,
+    #[serde(rename = "its context window is a guess; set model-window to confirm it")]
+    GuessedWindow,
+    #[serde(rename = "an engine to weigh it again")]
+    Engine,
+    /// A check has failed, with this finding.
+    #[serde(untagged)]
+    Gate(String),
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Checks => "its checks",
+            Self::Confirmation => "your confirmation",
+            Self::TurnEnd => "the turn to end",
+            Self::WakeLoopGuard => "deferred until the next genuine user turn (wake-loop guard)",
+            Self::GuessedWindow => "its context window is a guess; set model-window to confirm it",
+            Self::Engine => "an engine to weigh it again",
+            Self::Gate(finding) => finding,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -120,7 +165,7 @@ pub struct Sent {
     pub kind: MessageKind,
     pub cause: Cause,
     #[serde(rename = "owedId")]
-    pub message_id: Option<String>,
+    pub message_id: Option<MessageId>,
     pub via: String,
     pub human_at: Option<Timestamp>,
     pub marked_at: Option<Timestamp>,
@@ -155,10 +200,10 @@ pub struct PolicyMemory {
     /// Since the last progress.
     pub nudges: u32,
     pub nudged_at: Option<Timestamp>,
-    /// The level of the nudge that was last owed.
+    /// The level of the nudge that was last queued.
     pub proposed: Option<Nudge>,
     /// The id of the message that was last counted as a nudge.
-    pub counted: Option<String>,
+    pub counted: Option<MessageId>,
     pub baseline: Option<Baseline>,
 }
 
@@ -166,7 +211,7 @@ pub struct PolicyMemory {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Baseline {
-    pub session_id: String,
+    pub session_id: SessionId,
     pub worked_at: Option<Timestamp>,
     pub human_at: Option<Timestamp>,
     pub compacted_at: Option<Timestamp>,

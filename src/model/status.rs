@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::event::Event;
+use super::ids::{MessageId, SessionId};
 use super::session::{Session, TerminalKind};
 use super::settings::{Settings, Trigger};
 use super::text;
@@ -18,7 +19,7 @@ pub const MAX_EVENTS: usize = 200;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(title = "agent-watchdog status")]
-pub struct Status<S = Session> {
+pub struct Status {
     pub schema_version: u32,
     pub at: Timestamp,
     /// The longest that a live engine leaves this document unwritten.
@@ -35,7 +36,7 @@ pub struct Status<S = Session> {
     #[serde(default)]
     pub problems: Vec<Problem>,
     /// Fullest context first.
-    pub sessions: Vec<S>,
+    pub sessions: Vec<Session>,
     #[serde(default)]
     pub pending: Vec<Pending>,
     /// Only an engine fills it.
@@ -53,7 +54,7 @@ pub enum Health {
     Stopped(Timestamp),
 }
 
-impl<S> Status<S> {
+impl Status {
     /// An engine that has missed two and a half heartbeats is not responding.
     pub fn health(&self, now: Timestamp) -> Health {
         match self.stopped_at {
@@ -62,27 +63,6 @@ impl<S> Status<S> {
                 Health::NotResponding
             }
             None => Health::Running,
-        }
-    }
-
-    /// The same document with its sessions in another form, such as ready-made JSON.
-    pub fn with_sessions<T>(self, sessions: Vec<T>) -> Status<T> {
-        Status {
-            schema_version: self.schema_version,
-            at: self.at,
-            interval_ms: self.interval_ms,
-            daemon_pid: self.daemon_pid,
-            started_at: self.started_at,
-            stopped_at: self.stopped_at,
-            config: self.config,
-            config_sources: self.config_sources,
-            config_file: self.config_file,
-            config_error: self.config_error,
-            problems: self.problems,
-            sessions,
-            pending: self.pending,
-            policies: self.policies,
-            events: self.events,
         }
     }
 }
@@ -150,6 +130,8 @@ pub enum ProblemKind {
     Notifications,
     Agent,
     Policy,
+    Folder,
+    Internal,
     #[serde(other)]
     #[schemars(skip)]
     Unknown,
@@ -217,12 +199,12 @@ impl MessageKind {
     }
 }
 
-/// A message that is owed to an agent and has not gone yet.
+/// A message that waits to go to an agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Pending {
-    pub id: String,
-    pub session_id: String,
+    pub id: MessageId,
+    pub session_id: SessionId,
     pub kind: MessageKind,
     pub text: String,
     pub waiting_for: String,
@@ -271,7 +253,7 @@ pub struct PolicyStatus {
     pub when: Trigger,
     pub state: PolicyState,
     /// Its owner. `null` if that is absent or ambiguous, as `reason` then says.
-    pub session_id: Option<String>,
+    pub session_id: Option<SessionId>,
     pub decision: Nudge,
     /// The evidence for the decision.
     pub reason: String,

@@ -7,7 +7,7 @@ use super::{Effect, RuleContext, warnings};
 use crate::model::event::EventKind;
 use crate::model::observed::Observed;
 use crate::model::session::{Lifecycle, Session, WarningKind, WindowSource};
-use crate::model::settings::{CacheAction, CriticalAction, HookTrigger, NotifyOn, Settings};
+use crate::model::settings::{CacheAction, CriticalAction, HookTrigger, NotifyOn};
 use crate::model::state::{Cause, Memory};
 use crate::model::text::{dollars, grouped, percent};
 use crate::model::time::{Timestamp, brief};
@@ -39,20 +39,11 @@ pub fn raise(
     }
 }
 
-/// The time left on a cache that is about to be lost while its session rests.
-pub fn cache_at_risk(session: &Session, settings: &Settings, now: Timestamp) -> Option<Duration> {
-    let left = session.cache_expires_at?.since(now);
-    // With a lead as long as the lifetime, it would fire after every turn.
-    let outlives_lead = Duration::from_millis(session.cache_ttl_ms?) > settings.cache_lead.0;
-    let resting = !matches!(session.lifecycle, Lifecycle::Running | Lifecycle::Ended);
-    let worth_it = session.context_pct? >= settings.cache_min_context.0;
-    (outlives_lead && resting && worth_it && !left.is_zero() && left <= settings.cache_lead.0)
-        .then_some(left)
-}
-
-/// As [`cache_at_risk`], unless the agent will refresh the cache by itself.
+/// As [`Session::cache_at_risk`], unless the agent will refresh the cache by itself.
 pub fn cache_needs_help(observed: &Observed, context: RuleContext<'_>) -> Option<Duration> {
-    cache_at_risk(&observed.session, context.settings, context.now)
+    observed
+        .session
+        .cache_at_risk(context.settings, context.now)
         .filter(|_| !observed.facts.warms_own_cache)
 }
 
@@ -215,6 +206,9 @@ impl Alerts<'_> {
 
     fn handoff(&mut self) {
         let handoff = self.observed.session.handoff.as_ref();
+        if handoff.is_none() && self.observed.facts.handoff_unsure {
+            return;
+        }
         let path = handoff.map(|handoff| handoff.path.clone());
         if std::mem::replace(&mut self.memory.handoff_path, path) != self.memory.handoff_path
             && let Some(handoff) = handoff

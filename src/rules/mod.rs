@@ -1,4 +1,4 @@
-//! Deciding. Rules take sessions, saved state, settings and the time as values and return actions.
+//! Deciding. Rules take sessions, saved state, settings and the time as values and return effects.
 //! They do no I/O.
 
 mod alerts;
@@ -10,14 +10,13 @@ pub mod warnings;
 use std::collections::HashMap;
 use std::time::Duration;
 
-pub use self::alerts::cache_at_risk;
-
-use self::delivery::{outbox, receipt};
+use self::delivery::{Outgoing, outbox, receipt};
 use crate::model::event::{Event, EventKind};
+use crate::model::ids::MessageId;
 use crate::model::observed::{Notification, Observed};
-use crate::model::session::{Level, Transition};
+use crate::model::session::Transition;
 use crate::model::settings::Settings;
-use crate::model::state::{Cause, SavedState};
+use crate::model::state::{Blocker, Cause, SavedState};
 use crate::model::status::{MessageKind, PolicyStatus};
 use crate::model::text;
 use crate::model::time::Timestamp;
@@ -56,16 +55,8 @@ pub struct Presence {
 
 pub struct Decision {
     pub effects: Vec<Effect>,
-    pub due: Vec<outbox::Due>,
+    pub due: Vec<Outgoing>,
     pub policies: Vec<PolicyStatus>,
-}
-
-pub fn level(pct: Option<f64>, settings: &Settings) -> Level {
-    match pct {
-        Some(pct) if pct >= settings.critical_context.0 => Level::Critical,
-        Some(pct) if pct >= settings.warn_context.0 => Level::Warn,
-        _ => Level::Ok,
-    }
 }
 
 pub fn decide(
@@ -113,18 +104,17 @@ pub fn decide(
 /// Moves one pending message along and leaves all else alone, for a command that stands in for an
 /// engine whose settings it does not know.
 pub fn decide_one(
-    id: Option<&str>,
+    id: Option<&MessageId>,
     sessions: &[Observed],
     state: &mut SavedState,
     context: RuleContext<'_>,
 ) -> Decision {
     let (mut effects, mut due) = (Vec::new(), Vec::new());
-    for observed in sessions {
+    for observed in sessions.iter().filter(|observed| observed.facts.ready) {
         let Some(memory) = state.sessions.get_mut(&observed.session.session_id) else { continue };
         let outbox = &mut memory.outbox;
         effects.extend(receipt::receipt(observed, outbox, context.now));
-        let Some(at) = outbox.queued.iter().position(|queued| Some(queued.id.as_str()) == id)
-        else {
+        let Some(at) = outbox.queued.iter().position(|queued| Some(&queued.id) == id) else {
             continue;
         };
         let switched_on = context.settings.message_agents || outbox.queued[at].allowed_by_flag;
@@ -133,13 +123,13 @@ pub fn decide_one(
         {
             // Only an engine that runs the policy can tell whether its nudge still has a reason.
             Ok(()) if matches!(outbox.queued[at].cause, Cause::Policy(_)) => {
-                outbox.queued[at].waiting_for = "an engine to weigh it again".into();
+                outbox.queued[at].waiting_for = Blocker::Engine;
             }
             Ok(()) => due.extend(outbox::advance(observed, outbox, at, context, &mut effects)),
             Err(why) => outbox::lapse(
                 observed,
                 outbox,
-                |queued| Some(queued.id.as_str()) == id,
+                |queued| Some(&queued.id) == id,
                 why,
                 context.now,
                 &mut effects,

@@ -1,6 +1,8 @@
 //! The JSON Schemas of the settings file and the status document.
 
+use schemars::Schema;
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
 use serde_json::{Value, json};
 
 use crate::model::settings::{SPECS, Settings};
@@ -25,7 +27,16 @@ pub fn settings() -> Value {
 pub fn status() -> Value {
     SchemaSettings::draft2020_12()
         .for_serialize()
+        .with_transform(RecursiveTransform(require_only_first_fields))
         .into_generator()
         .into_root_schema_for::<Status>()
         .to_value()
+}
+
+/// A field marked `x-since` is missing from an earlier release's documents, which must still fit.
+fn require_only_first_fields(schema: &mut Schema) {
+    let fields = schema.get("properties").cloned().unwrap_or_default();
+    if let Some(Value::Array(required)) = schema.get_mut("required") {
+        required.retain(|name| fields[name.as_str().unwrap_or_default()].get("x-since").is_none());
+    }
 }

@@ -11,6 +11,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::files::{self, MIB};
+use super::runtime;
 use crate::model::settings::Span;
 use crate::model::text;
 
@@ -87,9 +88,7 @@ impl Command {
     /// Blocks until the command ends, and returns what it printed.
     pub fn run(self) -> Result<String, Failure> {
         let name = self.name.clone();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        runtime
-            .and_then(|runtime| runtime.block_on(self.supervise()))
+        runtime::block_on(self.supervise())
             .map_err(|error| Failure::NotStarted(format!("{name} could not be started: {error}")))?
     }
 
@@ -175,6 +174,12 @@ mod tests {
     #[test]
     fn input_and_output_pass_through() {
         assert_eq!(script("cat").input("héllo").run(), Ok("héllo".into()));
+    }
+
+    #[test]
+    fn it_can_be_run_from_inside_an_async_task() {
+        let task = runtime::handle().spawn(async { script("echo hi").run() });
+        assert_eq!(runtime::block_on(task).unwrap(), Ok("hi\n".into()));
     }
 
     #[test]

@@ -39,12 +39,12 @@ impl From<&Metadata> for Stamp {
 
 /// Opens without blocking, since a FIFO would wait for a writer for ever.
 pub fn open_regular(path: &Path) -> io::Result<File> {
-    open_with_length(path).map(|(file, _)| file)
+    open_with_length(path, OpenOptions::new().read(true)).map(|(file, _)| file)
 }
 
-fn open_with_length(path: &Path) -> io::Result<(File, u64)> {
+fn open_with_length(path: &Path, options: &mut OpenOptions) -> io::Result<(File, u64)> {
     let flags = OFlags::NONBLOCK | OFlags::NOCTTY;
-    let file = OpenOptions::new().read(true).custom_flags(flags.bits() as i32).open(path)?;
+    let file = options.custom_flags(flags.bits() as i32).open(path)?;
     let meta = file.metadata()?;
     if meta.is_file() {
         Ok((file, meta.len()))
@@ -55,7 +55,7 @@ fn open_with_length(path: &Path) -> io::Result<(File, u64)> {
 
 /// The file's UTF-8 text without a byte-order mark.
 pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
-    let (file, length) = open_with_length(path)?;
+    let (file, length) = open_with_length(path, OpenOptions::new().read(true))?;
     if length > limit {
         return Err(io::Error::other(format!(
             "it is larger than the limit of {} MiB",
@@ -87,12 +87,11 @@ pub fn create_private_dir(dir: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir)
 }
 
-/// Options that create the file, and its folder now, for this user alone.
-pub fn private_file(path: &Path) -> io::Result<OpenOptions> {
+/// Opens a regular file to append to. It and its folder are made for this user alone.
+pub fn open_private(path: &Path) -> io::Result<File> {
     path.parent().map_or(Ok(()), create_private_dir)?;
-    let mut options = OpenOptions::new();
-    options.create(true).mode(0o600);
-    Ok(options)
+    open_with_length(path, OpenOptions::new().create(true).append(true).mode(0o600))
+        .map(|(file, _)| file)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -148,11 +147,18 @@ fn temp_prefix(path: &Path) -> String {
 }
 
 /// A file's parsed content, read again only when its [`Stamp`] changes.
+#[derive(Clone)]
 pub struct Cached<T> {
     stamp: Option<Stamp>,
     /// The last content that parsed. It outlives a failed read, which may be of a half-written file.
     pub value: Option<T>,
     pub error: Option<String>,
+}
+
+impl<T> PartialEq for Cached<T> {
+    fn eq(&self, other: &Self) -> bool {
+        (self.stamp, &self.error) == (other.stamp, &other.error)
+    }
 }
 
 impl<T> Default for Cached<T> {

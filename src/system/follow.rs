@@ -45,8 +45,19 @@ impl Budget {
     }
 }
 
+/// How much of its file a summary has seen.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Coverage {
+    Whole,
+    /// Only its end, so far.
+    Partial,
+    /// Nothing: it cannot be opened, or none of its lines is a record.
+    Unreadable,
+}
+
 #[derive(Default)]
 struct Reading<F> {
+    has_record: bool,
     fold: F,
     cursor: Cursor,
     flaw: Option<Flaw>,
@@ -66,14 +77,16 @@ impl<F: Fold> Reading<F> {
         recent_from: u64,
         context: F::Context<'_>,
     ) -> io::Result<()> {
-        let Self { fold, cursor, flaw } = self;
+        let Self { has_record, fold, cursor, flaw } = self;
         cursor.advance(file, end, |line| match line {
             Line::TooLong(_) => *flaw = Some(Flaw::TooLong),
             Line::Whole(line, offset) => {
                 let far_back = offset + (line.len() as u64) < recent_from;
                 let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
-                if !line.is_empty() && fold.feed(line, far_back, context).is_none() {
-                    flaw.get_or_insert(Flaw::NotJson);
+                match (!line.is_empty()).then(|| fold.feed(line, far_back, context)) {
+                    Some(Some(())) => *has_record = true,
+                    Some(None) => _ = flaw.get_or_insert(Flaw::NotJson),
+                    None => {}
                 }
             }
         })
@@ -107,9 +120,20 @@ impl<F: Fold> Follower<F> {
         &self.reading().fold
     }
 
-    /// The summary has seen every line from the file's start.
+    pub fn coverage(&self) -> Coverage {
+        match self.tail {
+            Some(_) => Coverage::Partial,
+            None if self.error.is_some()
+                || (self.whole.flaw.is_some() && !self.whole.has_record) =>
+            {
+                Coverage::Unreadable
+            }
+            None => Coverage::Whole,
+        }
+    }
+
     pub fn is_whole(&self) -> bool {
-        self.tail.is_none()
+        self.coverage() == Coverage::Whole
     }
 
     /// What is wrong with the file, in words that stay the same while it does.
@@ -132,7 +156,9 @@ impl<F: Fold> Follower<F> {
         let stamp = Stamp::of(&self.path);
         let changed = stamp.as_ref().ok() != self.stamp.as_ref();
         let outcome = match stamp {
-            Ok(_) if !changed && self.is_whole() => return false,
+            // The fault may have been a passing one, such as a lack of descriptors.
+            Ok(stamp) if self.error.is_some() => self.read(stamp, true, budget, context),
+            Ok(_) if !changed && self.tail.is_none() => return false,
             Ok(_) if !changed && budget.bytes == 0 => Ok(()),
             Ok(stamp) => self.read(stamp, changed, budget, context),
             Err(error) => Err(error),
@@ -147,7 +173,7 @@ impl<F: Fold> Follower<F> {
             };
             return changed;
         }
-        budget.exhausted |= !self.is_whole();
+        budget.exhausted |= self.tail.is_some();
         true
     }
 

@@ -20,10 +20,7 @@ pub enum Locking {
 impl Lock {
     pub fn try_take(guarded: &Path) -> io::Result<Locking> {
         let path = guarded.with_added_extension("lock");
-        // A lock file that is already there can be locked even on a read-only disk.
-        let writable =
-            files::private_file(&path).and_then(|mut options| options.write(true).open(&path));
-        let mut file = writable.or_else(|error| File::open(&path).map_err(|_| error))?;
+        let mut file = open(&path)?;
         match file.try_lock() {
             Ok(()) => {
                 // The pid only serves error messages, so a full disk need not stop the engine.
@@ -38,23 +35,28 @@ impl Lock {
         }
     }
 
-    /// Whether `pid` was the last to hold the lock, and is dead.
-    pub fn was_left_by(guarded: &Path, pid: u32) -> bool {
-        holder(&guarded.with_added_extension("lock")) == Some(pid)
-            && super::process::probe(pid).is_none()
+    /// Whether an engine has ever run on this state file, on this machine.
+    pub fn exists_for(guarded: &Path) -> bool {
+        guarded.with_added_extension("lock").exists()
     }
 
     /// A lock that any number of processes can hold at once.
     pub fn share(path: &Path) -> io::Result<Self> {
-        let file = files::private_file(path)?.write(true).open(path)?;
+        let file = open(path)?;
         file.lock_shared()?;
         Ok(Self { file, path: path.to_owned() })
     }
 
-    pub fn is_shared(path: &Path) -> bool {
-        File::open(path).is_ok_and(|file| {
-            file.try_lock().and_then(|()| file.unlock().map_err(TryLockError::Error)).is_err()
-        })
+    pub fn is_shared(path: &Path) -> io::Result<bool> {
+        let file = match files::open_regular(path) {
+            Err(error) if files::is_absent(&error) && !path.is_symlink() => return Ok(false),
+            file => file?,
+        };
+        match file.try_lock() {
+            Ok(()) => file.unlock().map(|()| false),
+            Err(TryLockError::WouldBlock) => Ok(true),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
     }
 
     /// False once the lock file has been deleted, since another process could then lock a new one.
@@ -73,4 +75,9 @@ impl Drop for Lock {
 
 fn holder(path: &Path) -> Option<u32> {
     files::read_text(path, files::MIB).ok()?.trim().parse().ok()
+}
+
+/// A lock file that is already there can be locked even on a read-only disk.
+fn open(path: &Path) -> io::Result<File> {
+    files::open_private(path).or_else(|error| files::open_regular(path).map_err(|_| error))
 }

@@ -1,8 +1,9 @@
 //! Slow questions, such as those put to another program, asked without holding up the asker.
 
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::Duration;
+use std::sync::mpsc::{self, Receiver, TryRecvError};
+
+use super::jobs;
 
 /// Tells a sleeping loop that there is something new to look at.
 pub type Waker = Arc<dyn Fn() + Send + Sync>;
@@ -12,14 +13,15 @@ pub type Waker = Arc<dyn Fn() + Send + Sync>;
 pub struct Probe<T> {
     pub latest: T,
     in_flight: Option<Receiver<T>>,
+    answered: bool,
 }
 
 impl<T: Clone + PartialEq + Send + 'static> Probe<T> {
-    /// Without a waker the question is answered here and now. With one it is asked on a thread,
-    /// which wakes the caller if the answer differs from the last.
+    /// Without a waker the question is answered here and now. With one it is asked in the
+    /// background, and the caller is woken if the answer differs from the last.
     pub fn ask(&mut self, waker: Option<&Waker>, question: impl FnOnce() -> T + Send + 'static) {
         let Some(waker) = waker.cloned() else {
-            self.latest = question();
+            (self.latest, self.answered) = (question(), true);
             return;
         };
         if self.in_flight.is_some() {
@@ -27,26 +29,35 @@ impl<T: Clone + PartialEq + Send + 'static> Probe<T> {
         }
         let (sender, receiver) = mpsc::channel();
         let before = self.latest.clone();
-        let answer = move || {
+        self.in_flight = Some(receiver);
+        jobs::spawn("a background look", move || {
             let answer = question();
             let differs = answer != before;
             if sender.send(answer).is_ok() && differs {
                 waker();
             }
-        };
-        self.in_flight = std::thread::Builder::new().spawn(answer).ok().map(|_| receiver);
+        });
     }
 
-    /// Takes the answer if it comes within `patience`.
-    pub fn collect(&mut self, patience: Duration) {
-        match self.in_flight.as_ref().map(|receiver| receiver.recv_timeout(patience)) {
-            Some(Ok(answer)) => (self.latest, self.in_flight) = (answer, None),
-            Some(Err(RecvTimeoutError::Disconnected)) => self.in_flight = None,
-            Some(Err(RecvTimeoutError::Timeout)) | None => {}
+    /// Takes the answer if it has come, and returns whether it has.
+    pub fn collect(&mut self) -> bool {
+        match self.in_flight.as_ref().map(Receiver::try_recv) {
+            Some(Ok(answer)) => {
+                (self.latest, self.in_flight, self.answered) = (answer, None, true);
+                return true;
+            }
+            Some(Err(TryRecvError::Disconnected)) => self.in_flight = None,
+            Some(Err(TryRecvError::Empty)) | None => {}
         }
+        false
     }
 
     pub fn is_asking(&self) -> bool {
         self.in_flight.is_some()
+    }
+
+    /// False while `latest` is only the default.
+    pub fn has_answered(&self) -> bool {
+        self.answered
     }
 }

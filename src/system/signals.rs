@@ -1,30 +1,34 @@
-//! Signals, delivered to a closure on a thread of their own.
+//! Signals, delivered to a closure.
 
 use std::io;
 use std::sync::Arc;
 
+use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
+
+use super::runtime;
 
 pub const STOPPING: [SignalKind; 3] =
     [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
 
-/// The handlers are in place by the time this returns.
+/// The handlers are in place by the time this returns. `handle` must not block.
 pub fn on(
     kinds: &[SignalKind],
     handle: impl Fn(SignalKind) + Send + Sync + 'static,
 ) -> io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-    let handle = Arc::new(handle);
+    let (_inside, handle) = (runtime::handle().enter(), Arc::new(handle));
     for &kind in kinds {
-        let _inside = runtime.enter();
         let (mut arrivals, handle) = (signal(kind)?, Arc::clone(&handle));
-        runtime.spawn(async move {
+        tokio::spawn(async move {
             while arrivals.recv().await.is_some() {
                 handle(kind);
             }
         });
     }
-    std::thread::Builder::new()
-        .spawn(move || runtime.block_on(std::future::pending::<()>()))
-        .map(drop)
+    Ok(())
+}
+
+/// Makes a write past `ulimit -f` an error that can be reported, and not the end of the process.
+pub fn survive_file_size_limit() -> io::Result<()> {
+    on(&[SignalKind::from_raw(Signal::XFSZ.as_raw())], |_| ())
 }

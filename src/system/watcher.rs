@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use notify::{Config, ErrorKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 use super::probe::Waker;
+use crate::model::status::{Problem, ProblemKind};
 
 pub struct FolderWatcher {
     watcher: Result<RecommendedWatcher, String>,
@@ -42,7 +43,14 @@ impl FolderWatcher {
         self.watched = folders;
     }
 
-    pub fn fault(&self) -> Option<&String> {
-        self.watcher.as_ref().err().or(self.refused.as_ref())
+    pub fn problem(&self) -> Option<Problem> {
+        let fault = self.watcher.as_ref().err().or(self.refused.as_ref())?;
+        Some(Problem::new(
+            ProblemKind::FileEvents,
+            format!(
+                "file events are not available ({fault}), so changes show up to two seconds late"
+            ),
+            "raise fs.inotify.max_user_watches and max_user_instances with sysctl",
+        ))
     }
 }

@@ -2,39 +2,22 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use ratatui::layout::Rect;
 
-use super::message::{Daemon, Outcome, StatusFile};
+use super::keys::Scope;
+use super::message::{Connection, Outcome};
 use super::overlay::Overlay;
-use crate::engine::outputs::trace::Player;
+use super::tab::Tab;
+use crate::api::Daemon;
+use crate::api::history::Player;
 use crate::model::event::{Event, EventLevel};
+use crate::model::ids::{MessageId, SessionId};
 use crate::model::settings::Settings;
 use crate::model::status::{Health, Status};
 use crate::model::time::Timestamp;
 use crate::settings::Layer;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Connection {
-    #[default]
-    Attached,
-    Embedded,
-    Demo,
-    Replay,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Tab {
-    #[default]
-    Sessions,
-    Events,
-    Handoffs,
-    Config,
-}
-
-impl Tab {
-    pub const ALL: [Self; 4] = [Self::Sessions, Self::Events, Self::Handoffs, Self::Config];
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Sort {
@@ -79,7 +62,7 @@ pub struct Replay {
 
 #[derive(Default)]
 pub struct App {
-    pub status: Status,
+    pub status: Arc<Status>,
     pub connection: Connection,
     pub daemon: Daemon,
     /// Whether any status or its absence has been heard of yet.
@@ -100,7 +83,7 @@ pub struct App {
     /// The yes in advance is given.
     pub away: bool,
     /// Pending messages whose dialog has opened once.
-    pub asked: HashSet<String>,
+    pub asked: HashSet<MessageId>,
     pub previews: u64,
 
     pub sort: Sort,
@@ -113,7 +96,7 @@ pub struct App {
     pub events: Vec<Event>,
     pub event_filter: String,
     pub lowest_level: Option<EventLevel>,
-    pub event_session: Option<String>,
+    pub event_session: Option<SessionId>,
 
     pub handoff: HandoffDocument,
     /// The settings file as it was last read.
@@ -130,7 +113,7 @@ pub struct HandoffDocument {
 
 impl App {
     pub fn new(status: Status, color: bool) -> Self {
-        Self { now: status.at, status, color, ..Self::default() }
+        Self { now: status.at, status: status.into(), color, ..Self::default() }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -143,14 +126,27 @@ impl App {
 
     /// `None` when there is no readable document to judge by.
     pub fn health(&self) -> Option<Health> {
-        match (self.connection, &self.daemon.file) {
-            (Connection::Attached, StatusFile::Read) => match self.status.health(self.now) {
-                Health::Running | Health::NotResponding if self.daemon.killed => None,
-                health => Some(health),
-            },
-            (Connection::Attached, _) => None,
+        match self.connection {
+            Connection::Attached => self.daemon.health(&self.status, self.now),
             _ => Some(Health::Running),
         }
+    }
+
+    /// The key tables in force, strongest first.
+    pub fn scopes(&self) -> Vec<Scope> {
+        match self.overlay.as_ref().map(Overlay::scope) {
+            Some(typing @ (Scope::Line | Scope::Lines)) => vec![typing],
+            Some(overlay) => vec![overlay, Scope::Moving],
+            None => self.tab_scopes(),
+        }
+    }
+
+    /// Those in force when nothing is open over the tab.
+    pub fn tab_scopes(&self) -> Vec<Scope> {
+        let tab =
+            [Scope::Sessions, Scope::Events, Scope::Handoffs, Scope::Config][self.tab as usize];
+        let replay = self.replay.iter().map(|_| Scope::Replay);
+        replay.chain([tab, Scope::Global, Scope::Moving]).collect()
     }
 
     pub fn is_stale(&self) -> bool {

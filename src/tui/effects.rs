@@ -1,145 +1,104 @@
 //! Doing what `update` asked for, off the drawing thread.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, anyhow};
 
-use super::app::Connection;
 use super::job::Job;
-use super::link::{Link, Source};
-use super::message::{Message, Outcome, Task};
-use crate::engine::outputs::trace;
-use crate::engine::presence::Sign;
-use crate::engine::state_file::StateFile;
-use crate::model::observed::Observed;
-use crate::model::request::Request;
+use super::message::{Connection, Message, Outcome, Task};
+use crate::api::history::Player;
+use crate::api::{Attendance, Client, Embedded, EngineLock, Subscription, Update};
+use crate::model::caller::Caller;
 use crate::model::status::Status;
 use crate::settings::reload::LiveSettings;
-use crate::system::host::Host;
-use crate::system::lock::Lock;
+use crate::system::jobs;
+
+const WHAT: &str = "a task of the TUI";
+
+/// Where the status comes from.
+pub enum Source {
+    /// The daemon, or the one that writes this file.
+    Attached(Option<PathBuf>),
+    Embedded(EngineLock),
+    Demo(EngineLock),
+    Replay(Box<Player>),
+}
 
 pub struct Effects {
     settings: LiveSettings,
     sender: Sender<Message>,
-    link: Link,
-    /// The state file of the engine that is being shown, and the signs that we hold up to it.
-    state_file: PathBuf,
-    attached: Option<Lock>,
-    away: Option<Lock>,
-    /// The session whose pane is being watched, so that each refresh is only a capture.
-    watched: Arc<Mutex<Option<Observed>>>,
+    pub client: Client,
+    engine: Option<Embedded>,
+    /// `None` in a replay.
+    subscription: Option<Subscription>,
+    attendance: Attendance,
 }
 
 impl Effects {
     pub fn start(settings: LiveSettings, source: Source, sender: Sender<Message>) -> Result<Self> {
-        let state_file = settings.current.state_file.clone();
+        let client = Client::attached(settings.clone(), Caller::Local);
         let mut effects = Self {
             settings,
             sender,
-            link: Link::None,
-            state_file,
-            attached: None,
-            away: None,
-            watched: Arc::default(),
+            client,
+            engine: None,
+            subscription: None,
+            attendance: Attendance::default(),
         };
         match source {
             Source::Replay(player) => {
                 effects.send(Message::Replay(player));
                 return Ok(effects);
             }
-            Source::Attached(path) => effects.attach(path)?,
-            Source::Embedded(store) => effects.embed(*store, Connection::Embedded)?,
-            Source::Demo(store) => effects.embed(*store, Connection::Demo)?,
+            Source::Attached(file) => effects.attach(file)?,
+            Source::Embedded(lock) => effects.embed(lock, Connection::Embedded)?,
+            Source::Demo(lock) => effects.embed(lock, Connection::Demo)?,
         }
-        let (sender, traces) = (effects.sender.clone(), trace::folder(&effects.state_file));
-        std::thread::Builder::new().spawn(move || {
-            sender.send(Message::History(trace::latest_events(&traces, 1_000))).is_ok()
-        })?;
+        let (sender, client) = (effects.sender.clone(), effects.client.clone());
+        jobs::spawn(WHAT, move || _ = sender.send(Message::History(client.latest_events(1_000))));
         Ok(effects)
     }
 
-    pub fn host(&self) -> &Host {
-        &self.settings.origin.host
-    }
-
     pub fn stop(self) {
-        self.link.close();
+        self.engine.into_iter().for_each(Embedded::stop);
     }
 
     pub fn report(&self, outcome: Outcome) {
         self.send(Message::Outcome(outcome));
     }
 
-    fn send(&self, message: Message) {
-        let _ = self.sender.send(message);
-    }
-
-    fn attach(&mut self, path: PathBuf) -> Result<()> {
-        self.show_presence(self.state_file.clone());
-        self.send(Message::Connection(Connection::Attached));
-        let old = std::mem::replace(&mut self.link, Link::attach(path, self.sender.clone())?);
-        std::thread::Builder::new().spawn(move || old.close())?;
-        Ok(())
-    }
-
-    fn embed(&mut self, store: StateFile, mode: Connection) -> Result<()> {
-        // Before its first look, or it would send what should wait for a yes.
-        self.show_presence(self.settings.current.state_file.clone());
-        self.send(Message::Connection(mode));
-        self.link = Link::embed(self.settings.clone(), store, self.sender.clone())?;
-        Ok(())
-    }
-
-    fn show_presence(&mut self, state_file: PathBuf) {
-        if state_file != self.state_file || !self.attached.as_ref().is_some_and(Lock::is_intact) {
-            self.attached = Sign::Attached.show(&state_file).ok();
-            self.away = self.away.take().and_then(|_| Sign::Away.show(&state_file).ok());
-            self.state_file = state_file;
-        }
-    }
-
-    pub fn run(&mut self, task: Task, status: &Status) {
-        if !matches!(self.link, Link::None) {
-            self.show_presence(
-                status
-                    .config
-                    .settings
-                    .state_file
-                    .clone()
-                    .unwrap_or_else(|| self.state_file.clone()),
-            );
+    pub fn run(&mut self, task: Task, status: &Arc<Status>) {
+        let client = self.client.following(status);
+        if self.subscription.is_some() {
+            self.attend(&client);
         }
         let outcome = match task {
             Task::Upkeep => Ok(()),
-            Task::Resume(_) | Task::Request(Request::Perform(_)) | Task::Away(true)
-                if self.settings.origin.flags.get("dry-run") == Some(&true.into())
-                    || status.config.settings.dry_run =>
-            {
-                Err(anyhow!("{}, so nothing was done", crate::rules::delivery::gate::DRY_RUN))
+            Task::Away(away) => {
+                if let Err(error) = self.attendance.set_away(away, &client) {
+                    self.send(Message::NotAway(error.reason));
+                }
+                Ok(())
             }
-            Task::Away(away) => away
-                .then(|| Sign::Away.show(&self.state_file))
-                .transpose()
-                .map(|lock| self.away = lock)
-                .map_err(Into::into),
             Task::TakeOver => self.take_over(),
-            Task::HandOver => self.attach(self.settings.current.status_file.clone()),
+            Task::HandOver => self.attach(None),
             task => {
                 let job = Job {
-                    host: self.host().clone(),
-                    status: status.clone(),
-                    line: self.link.line(&self.state_file),
-                    state_file: self.state_file.clone(),
-                    embedded: matches!(self.link, Link::Embedded(..)),
+                    client,
+                    status: Arc::clone(status),
+                    embedded: self.engine.is_some(),
                     sender: self.sender.clone(),
-                    watched: Arc::clone(&self.watched),
                 };
-                std::thread::Builder::new()
-                    .spawn(move || job.sender.send(job.run(task)).is_ok())
-                    .map(drop)
-                    .map_err(Into::into)
+                jobs::spawn(WHAT, move || {
+                    let failed =
+                        || Message::Outcome(Err("that failed on a bug in agent-watchdog".into()));
+                    let _ = job
+                        .sender
+                        .send(jobs::guarded(WHAT, || job.run(task)).unwrap_or_else(failed));
+                });
+                Ok(())
             }
         };
         if let Err(error) = outcome {
@@ -147,10 +106,63 @@ impl Effects {
         }
     }
 
+    fn send(&self, message: Message) {
+        let _ = self.sender.send(message);
+    }
+
+    fn attend(&mut self, client: &Client) {
+        if let Err(error) = self.attendance.renew(client) {
+            self.report(Err(error.reason));
+        }
+    }
+
+    fn attach(&mut self, file: Option<PathBuf>) -> Result<()> {
+        self.follow(
+            Client::attached(self.settings.clone(), Caller::Local),
+            file,
+            Connection::Attached,
+        )?;
+        if let Some(engine) = self.engine.take() {
+            jobs::spawn(WHAT, || engine.stop());
+        }
+        Ok(())
+    }
+
+    fn embed(&mut self, lock: EngineLock, connection: Connection) -> Result<()> {
+        let sender = self.sender.clone();
+        let (engine, client) = Embedded::start(self.settings.clone(), lock, move |error| {
+            for message in [Message::Outcome(Err(format!("{error:#}"))), Message::HandOver] {
+                let _ = sender.send(message);
+            }
+        })?;
+        self.engine = Some(engine);
+        self.follow(client, None, connection)
+    }
+
+    fn follow(
+        &mut self,
+        client: Client,
+        file: Option<PathBuf>,
+        connection: Connection,
+    ) -> Result<()> {
+        self.attend(&client);
+        self.subscription = None;
+        self.send(Message::Connection(connection));
+        let sender = self.sender.clone();
+        self.subscription = Some(client.subscribe(file, move |update| {
+            let _ = sender.send(match update {
+                Update::Status(status) => Message::Status(status),
+                Update::Daemon(daemon) => Message::Daemon(daemon),
+            });
+        })?);
+        self.client = client;
+        Ok(())
+    }
+
     fn take_over(&mut self) -> Result<()> {
         self.settings = LiveSettings::load(self.settings.origin.clone(), true)?;
-        let store = StateFile::open(&self.settings.current.state_file)?
+        let lock = EngineLock::take(&self.settings)?
             .map_err(|holder| anyhow!("{holder}; stop it first"))?;
-        self.embed(store, Connection::Embedded)
+        self.embed(lock, Connection::Embedded)
     }
 }

@@ -2,7 +2,7 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::app::Tab;
+use super::tab::Tab;
 use crate::system::service::Verb;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

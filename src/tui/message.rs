@@ -1,15 +1,18 @@
 //! What reaches the TUI, and what it asks to have done.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use ratatui::text::Text;
 use serde_json::Value;
 
-use super::app::Connection;
-use crate::engine::outputs::trace::Player;
+use crate::api::Daemon;
+use crate::api::history::Player;
 use crate::model::event::Event;
-use crate::model::request::{ControlRequest, Preview, Request};
+use crate::model::ids::{MessageId, SessionId, Target, Ticket};
+use crate::model::request::{ControlRequest, Prepared};
 use crate::model::status::Status;
+use crate::model::timeline::Entry;
 use crate::settings::Layer;
 use crate::system::service::Verb;
 
@@ -22,16 +25,17 @@ pub enum Message {
     Quit,
     Suspend,
     Connection(Connection),
-    Status(Box<Status>),
-    /// What is known of the daemon besides its document.
+    Status(Arc<Status>),
     Daemon(Daemon),
     Replay(Box<Player>),
     /// Events from before this TUI opened.
     History(Vec<Event>),
     Outcome(Outcome),
+    /// The yes in advance could not be given.
+    NotAway(String),
     /// For the confirm dialog that asked with this number.
-    Preview(u64, Result<Preview, String>),
-    Page(Page, Result<Text<'static>, String>),
+    Prepared(u64, Result<Prepared, String>),
+    Page(Page, Result<Content, String>),
     Handoff(String, Result<String, String>),
     SettingsFile(Result<Layer, String>),
     Saved(Outcome),
@@ -39,20 +43,13 @@ pub enum Message {
     HandOver,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Daemon {
-    pub file: StatusFile,
-    /// The process that held the lock is dead.
-    pub killed: bool,
-    pub has_socket: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum StatusFile {
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Connection {
     #[default]
-    Missing,
-    Unreadable(String),
-    Read,
+    Attached,
+    Embedded,
+    Demo,
+    Replay,
 }
 
 #[derive(Debug, PartialEq)]
@@ -66,10 +63,16 @@ pub enum Effect {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Task {
-    Request(Request),
-    Preview(u64, ControlRequest),
-    Focus(String),
-    Resume(String),
+    Refresh,
+    Prepare(u64, ControlRequest),
+    Commit(Ticket),
+    Reject(MessageId),
+    Pause {
+        policy: String,
+        paused: bool,
+    },
+    Focus(SessionId),
+    Resume(SessionId),
     Load(Page),
     ReadHandoff(String),
     ReadSettings,
@@ -87,13 +90,22 @@ pub enum Task {
     Upkeep,
 }
 
-/// Text that is fetched for the pager, and kept fresh while it shows.
+/// What is fetched for the pager, and kept fresh while it shows.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Page {
-    Activity { session_id: String, subagent: Option<String> },
-    Pane(String),
+    Timeline(Target),
+    Pane(SessionId),
     Log,
     StatusFile,
+}
+
+/// What the pager shows.
+pub enum Content {
+    Help,
+    Problems,
+    Event(Event),
+    Timeline(Vec<Entry>),
+    Text(Text<'static>),
 }
 
 impl From<Task> for Effect {

@@ -5,10 +5,11 @@ mod app;
 mod effects;
 mod job;
 pub mod keys;
-mod link;
 mod message;
+mod obstacles;
 mod overlay;
 mod rows;
+mod tab;
 mod tty;
 mod update;
 mod view;
@@ -20,7 +21,7 @@ use anyhow::Result;
 
 use self::app::App;
 use self::effects::Effects;
-pub use self::link::Source;
+pub use self::effects::Source;
 use self::message::{Effect, Message};
 use self::tty::Tty;
 use crate::model::time::Timestamp;
@@ -32,8 +33,8 @@ const REPLAY_TICK: Duration = Duration::from_millis(200);
 
 pub fn run(settings: LiveSettings, source: Source, color: bool) -> Result<()> {
     let (sender, messages) = mpsc::channel();
-    let mut app = App::new(crate::engine::document(&settings, [].into()), color);
     let mut effects = Effects::start(settings, source, sender.clone())?;
+    let mut app = App::new(effects.client.blank_status(), color);
     let outcome = Tty::open(sender)
         .and_then(|mut tty| event_loop(&mut app, &mut effects, &mut tty, &messages));
     effects.stop();
@@ -60,7 +61,7 @@ fn event_loop(
                 match effect {
                     Effect::Quit => return Ok(()),
                     Effect::Suspend => tty.suspend()?,
-                    Effect::Edit(path) => effects.report(tty.edit(effects.host(), &path)?),
+                    Effect::Edit(path) => effects.report(tty.edit(effects.client.host(), &path)?),
                     Effect::Copy(text) => tty::copy(&text)?,
                     Effect::Background(task) => effects.run(task, &app.status),
                 }

@@ -3,13 +3,13 @@
 use std::cell::Cell;
 
 use ratatui::style::Style;
-use ratatui::text::Text;
 use ratatui_textarea::{CursorMove, TextArea, WrapMode};
 use serde_json::Value;
 
 use super::keys::Scope;
-use super::message::{Page, Task};
-use crate::model::request::{ControlRequest, Preview};
+use super::message::{Content, Page, Task};
+use crate::model::ids::SessionId;
+use crate::model::request::{ControlRequest, Prepared};
 use crate::model::settings::{Spec, ValueKind};
 
 pub enum Overlay {
@@ -24,7 +24,7 @@ pub enum Overlay {
     Filter(Box<TextArea<'static>>),
     /// The model and effort for a retry.
     Retry {
-        session_id: String,
+        session_id: SessionId,
         input: Box<TextArea<'static>>,
     },
     Setting(Box<SettingEditor>),
@@ -34,10 +34,10 @@ pub enum Overlay {
 }
 
 pub struct Confirm {
-    pub order: ControlRequest,
+    pub request: ControlRequest,
     /// Tells this dialog's previews from those of one that has closed.
     pub number: u64,
-    pub preview: Option<Result<Preview, String>>,
+    pub prepared: Option<Result<Prepared, String>>,
     pub asking: bool,
     pub editor: Option<TextArea<'static>>,
     pub scroll: Cell<usize>,
@@ -45,7 +45,7 @@ pub struct Confirm {
 
 pub struct Pager {
     pub title: String,
-    pub text: Text<'static>,
+    pub content: Content,
     /// `usize::MAX` keeps to the end as the text grows.
     pub scroll: Cell<usize>,
     /// The furthest that the last frame could be scrolled.
@@ -104,12 +104,12 @@ impl Overlay {
         }
     }
 
-    pub fn pager(title: impl Into<String>, text: Text<'static>, page: Option<Page>) -> Self {
+    pub fn pager(title: impl Into<String>, content: Content, page: Option<Page>) -> Self {
         let follows = page.as_ref().is_some_and(|page| *page != Page::StatusFile);
         let scroll = Cell::new(if follows { usize::MAX } else { 0 });
         Self::Pager(Pager {
             title: title.into(),
-            text,
+            content,
             scroll,
             end: Cell::new(0),
             loading: page.is_some(),

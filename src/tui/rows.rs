@@ -2,30 +2,29 @@
 
 use std::cmp::Reverse;
 
-use super::app::{App, Sort, Tab};
+use super::app::{App, Sort};
+use super::tab::Tab;
 use crate::model::event::Event;
-use crate::model::session::{Level, Lifecycle, Session, Subagent};
+use crate::model::ids::SessionId;
+use crate::model::node::Node;
+use crate::model::session::{Level, Lifecycle, Session};
 use crate::model::settings::{SPECS, Spec};
 use crate::model::status::Pending;
 
 #[derive(Clone)]
 pub struct SessionRow<'a> {
-    pub session: &'a Session,
-    pub subagent: Option<&'a Subagent>,
+    pub node: Node<'a>,
     /// The tree's lines before a subagent.
     pub branches: String,
 }
 
-impl<'a> SessionRow<'a> {
+impl SessionRow<'_> {
     pub fn key(&self) -> String {
-        self.subagent.map_or_else(
-            || self.session.session_id.clone(),
-            |subagent| format!("{}/{}", self.session.session_id, subagent.id),
+        let Node { session, subagent } = self.node;
+        subagent.map_or_else(
+            || session.session_id.to_string(),
+            |subagent| format!("{}/{}", session.session_id, subagent.id),
         )
-    }
-
-    pub fn children(&self) -> &'a [Subagent] {
-        self.subagent.map_or(&self.session.subagents[..], |subagent| &subagent.subagents)
     }
 }
 
@@ -35,11 +34,11 @@ pub fn descend<'a>(
     open: &dyn Fn(&SessionRow<'_>) -> bool,
     rows: &mut Vec<SessionRow<'a>>,
 ) {
-    let children = parent.children();
+    let count = parent.node.children().len();
     let trunk = parent.branches.replace("├─", "│ ").replace("└─", "  ");
-    for (nth, child) in children.iter().enumerate() {
-        let branches = format!("{trunk}{}", if nth + 1 == children.len() { "└─" } else { "├─" });
-        let row = SessionRow { session: parent.session, subagent: Some(child), branches };
+    for (nth, node) in parent.node.children().enumerate() {
+        let branches = format!("{trunk}{}", if nth + 1 == count { "└─" } else { "├─" });
+        let row = SessionRow { node, branches };
         rows.push(row.clone());
         if open(&row) {
             descend(&row, open, rows);
@@ -79,7 +78,7 @@ impl App {
         let open = |row: &SessionRow<'_>| self.unfolded.contains(&row.key());
         let mut rows = Vec::new();
         for session in sessions {
-            let row = SessionRow { session, subagent: None, branches: String::new() };
+            let row = SessionRow { node: Node::of(session), branches: String::new() };
             rows.push(row.clone());
             if open(&row) {
                 descend(&row, &open, &mut rows);
@@ -106,7 +105,7 @@ impl App {
     }
 
     pub fn cache_is_at_risk(&self, session: &Session) -> bool {
-        crate::rules::cache_at_risk(session, self.settings(), self.now).is_some()
+        session.cache_at_risk(self.settings(), self.now).is_some()
     }
 
     /// The one that waits for a yes, if any does.
@@ -118,8 +117,8 @@ impl App {
             .min_by_key(|pending| !pending.needs_confirmation)
     }
 
-    pub fn session(&self, id: &str) -> Option<&Session> {
-        self.status.sessions.iter().find(|session| session.session_id == id)
+    pub fn session(&self, id: &SessionId) -> Option<&Session> {
+        self.status.sessions.iter().find(|session| session.session_id == *id)
     }
 
     /// Newest first.
@@ -152,7 +151,7 @@ impl App {
                 .map(|event| format!("{}{}", event.at.millis(), event.message))
                 .collect(),
             Tab::Handoffs => {
-                self.handoff_rows().iter().map(|session| session.session_id.clone()).collect()
+                self.handoff_rows().iter().map(|session| session.session_id.to_string()).collect()
             }
             Tab::Config => SPECS.iter().map(|spec| spec.key.to_owned()).collect(),
         }
@@ -173,8 +172,8 @@ impl App {
     /// The session that the present pane's selection is about.
     pub fn selected_session(&self) -> Option<&Session> {
         match self.tab {
-            Tab::Sessions => self.selected_row().map(|row| row.session),
-            Tab::Events => self.session(self.selected_event()?.session_id.as_deref()?),
+            Tab::Sessions => self.selected_row().map(|row| row.node.session),
+            Tab::Events => self.session(self.selected_event()?.session_id.as_ref()?),
             Tab::Handoffs => self.handoff_rows().get(self.selection().index).copied(),
             Tab::Config => None,
         }

@@ -9,11 +9,13 @@ use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
 use self::driver::{Driver, SIZES, held, minutes, status};
-use super::app::Connection;
 use super::keys::{self, BINDINGS};
-use super::message::{Daemon, Effect, Message, Page, StatusFile, Task};
+use super::message::Connection;
+use super::message::{Content, Effect, Message, Page, Task};
 use super::view;
-use crate::model::request::{Control, Request};
+use crate::api::{Daemon, StatusFile};
+use crate::model::ids::Target;
+use crate::model::request::{Control, ControlRequest};
 use crate::model::status::Status;
 use crate::model::timeline::{Entry, EntryKind};
 
@@ -27,7 +29,7 @@ fn scenes() -> Vec<(&'static str, Driver)> {
         Entry::new(Some(minutes(-1)), EntryKind::Prompt, "Fix it"),
         Entry::new(Some(minutes(0)), EntryKind::Call, "Bash cargo test"),
     ];
-    let activity = Page::Activity { session_id: "cccc3333".into(), subagent: None };
+    let activity = Page::Timeline(Target { session_id: "cccc3333".into(), subagent: None });
     let troubled = json!({"problem": {"kind": "cmux", "message": "cmux refuses this process", "fix": "choose Automation mode"}, "error": {"message": "unknown setting \"x\"", "path": "/config.json", "at": minutes(0)}});
     let troubled = Status {
         problems: vec![serde_json::from_value(troubled["problem"].clone()).unwrap()],
@@ -77,7 +79,8 @@ fn scenes() -> Vec<(&'static str, Driver)> {
         (
             "inspector",
             then(Driver::after("i"), &|driver| {
-                driver.send(Message::Page(activity.clone(), Ok(view::pages::activity(&entries))))
+                driver
+                    .send(Message::Page(activity.clone(), Ok(Content::Timeline(entries.to_vec()))))
             }),
         ),
     ]
@@ -120,7 +123,7 @@ fn twenty_sessions_fit_and_odd_titles_keep_the_columns_in_line() {
     ];
     let template = crowd.sessions[1].clone();
     let clone = |nth: usize| crate::model::session::Session {
-        session_id: nth.to_string(),
+        session_id: nth.to_string().into(),
         title: Some(titles[nth % 4].clone()),
         cwd: Some(format!("/{}", titles[nth % 4])),
         ..template.clone()
@@ -191,11 +194,10 @@ fn only_y_sends_and_only_what_was_shown() {
     driver.previewed(None).press("\n Yh1").send(Message::Input(Event::Paste("y".into())));
     assert!(driver.tasks().is_empty());
     driver.press("y");
-    let [Task::Request(Request::Perform(order))] = driver.tasks()[..] else {
-        panic!("{:?}", driver.tasks())
-    };
+    let [Task::Commit(ticket)] = driver.tasks()[..] else { panic!("{:?}", driver.tasks()) };
+    let request: ControlRequest = serde_json::from_str(ticket).unwrap();
     assert_eq!(
-        (&order.control, order.text.as_deref()),
+        (&request.control, request.text.as_deref()),
         (&Control::Handoff, Some("[agent-watchdog] This context is 78% full. Save a handoff."))
     );
 }
@@ -209,7 +211,7 @@ fn a_dialog_that_opens_by_itself_ignores_keys_until_the_typing_stops() {
     }
     assert!(driver.tasks().is_empty() && driver.shows("keys count once you stop typing"));
     driver.wait(1_300).press("n");
-    assert_eq!(driver.tasks(), [&Task::Request(Request::Reject { id: "1a2b3c".into() })]);
+    assert_eq!(driver.tasks(), [&Task::Reject("1a2b3c".into())]);
 }
 
 #[test]

@@ -21,7 +21,7 @@ use super::app::App;
 use super::message::{Message, Outcome};
 use super::view;
 use crate::system::host::Host;
-use crate::system::signals;
+use crate::system::{jobs, signals};
 
 /// Clicks and the wheel. crossterm's own command also asks for every movement, which would wake us for nothing.
 const REPORT_CLICKS: &str = "\x1b[?1000h\x1b[?1006h";
@@ -36,6 +36,9 @@ impl Tty {
     pub fn open(sender: Sender<Message>) -> Result<Self> {
         let print_panic = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
+            if jobs::is_guarded() {
+                return;
+            }
             restore();
             print_panic(panic);
             std::process::exit(101);

@@ -8,8 +8,6 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-const STATE_DIR: &str = ".local/state/agent-watchdog";
-
 fn tokens_become(home: &Home, tokens: u64) -> Value {
     home.published("the reply", |status| row(status, "a")["contextTokens"] == tokens)
 }
@@ -226,4 +224,35 @@ fn a_home_too_deep_for_a_socket_path_still_has_its_socket() {
     home.ok(&["policies", "pause", "p"]);
     home.published("the daemon to have heard", |status| status["policies"][0]["state"] == "paused");
     daemon.stop(Signal::TERM);
+}
+
+#[test]
+fn a_transcript_that_cannot_be_read_has_no_cost_and_takes_no_message() {
+    type Spoil = fn(&std::path::Path);
+    let spoilers: [Spoil; 2] = [
+        |path| std::os::unix::fs::symlink(path, path).unwrap(),
+        |path| std::fs::write(path, "not a record\n").unwrap(),
+    ];
+    for spoil in spoilers {
+        let home = Home::new();
+        let inbox = Inbox::at(&home, 50_000);
+        std::fs::remove_file(&inbox.transcript.path).unwrap();
+        spoil(&inbox.transcript.path);
+        assert_eq!(home.session_with(&["--cost"])["usage"], Value::Null);
+        assert_has(home.ok(&["status", "--cost"]), "Total at least");
+        assert_has(
+            home.fails(1, &["send", "shop", "hi", "--yes", "--message-agents"]),
+            "transcript cannot be read",
+        );
+        inbox.register(json!({"status": "waiting"}));
+        assert_eq!(home.once(&["--blocked-after", "1s"]), ["blocked"]);
+    }
+}
+
+#[test]
+fn a_subagent_that_cannot_be_read_leaves_the_total_unknown() {
+    let home = Home::new();
+    let child = Transcript::at(&home, 50_000).subagent("x", &json!({}));
+    std::os::unix::fs::symlink(&child.path, &child.path).unwrap();
+    assert_eq!(home.session_with(&["--cost"])["usage"], Value::Null);
 }

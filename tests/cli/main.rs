@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "helpers fail their test by panicking")]
 
 mod alerts;
+mod api;
 mod claude_cache;
 mod claude_context;
 mod claude_discovery;
@@ -12,12 +13,14 @@ mod cost;
 mod faults;
 mod generated;
 mod hooks;
+mod layers;
 mod messages;
 mod pi;
 mod policies;
 mod released;
 mod settings;
 mod setup;
+mod standalone;
 mod status;
 mod support;
 mod traces;

@@ -5,8 +5,6 @@ use std::path::PathBuf;
 use crate::support::pty::Pty;
 use crate::support::*;
 
-const STATE_DIR: &str = ".local/state/agent-watchdog";
-
 /// A home for each release that holds its files, with the folder that they came from.
 fn homes() -> Vec<(Home, PathBuf)> {
     let releases = std::fs::read_dir(repository("tests/released")).unwrap();

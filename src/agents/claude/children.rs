@@ -100,6 +100,7 @@ impl Children {
             if stirred || calls.stamp.is_some() {
                 scan.follow(calls, reader.session_id, reader);
             }
+            observed.session.usage.take_if(|_| !calls.is_whole());
             if let Some(usage) = &mut observed.session.usage {
                 usage.add(&calls.summary().conversation.ledger.usage(scan.settings, scan.now));
             }
@@ -208,7 +209,7 @@ impl Tracked {
         let state = self.state(basis.parent_alive);
         let reply = summary.reply.as_ref();
         let subagent = Subagent {
-            id: id.to_owned(),
+            id: id.into(),
             name: words(|meta| &meta.agent_type),
             task: words(|meta| &meta.description),
             state,
@@ -227,7 +228,7 @@ impl Tracked {
             last_activity_at: summary.conversation.last_activity,
             usage: (basis.totals && self.follower.is_whole())
                 .then(|| summary.conversation.ledger.usage(scan.settings, scan.now)),
-            subagents: Vec::new(),
+            ..Subagent::default()
         };
         let parent =
             words(|meta| &meta.parent_agent_id).or_else(|| spawner.map(|id| (*id).clone()));

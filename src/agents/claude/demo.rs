@@ -163,10 +163,7 @@ impl Actor {
     fn write(&mut self, at: Timestamp, mut record: Value) -> io::Result<()> {
         self.lines += 1;
         (record["timestamp"], record["cwd"]) = (json!(at), json!(self.cwd));
-        files::private_file(&self.transcript)?
-            .append(true)
-            .open(&self.transcript)?
-            .write_all(format!("{record}\n").as_bytes())
+        files::open_private(&self.transcript)?.write_all(format!("{record}\n").as_bytes())
     }
 
     fn reply(&mut self, at: Timestamp, block: &Value, stop: &str) -> io::Result<()> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::children::{Children, Parent};
 use super::ownership::{self, Claim, Claims};
 use super::preferences::{self, Preferences};
-use super::registry::Registry;
+use super::registry::{Phase, Registry};
 use super::summary::{Reader, Summary, Turn};
 use super::{figures, lifecycle, slug, tap};
 use crate::agents::shared::discovery::cache::point_at;
@@ -15,7 +15,7 @@ use crate::agents::{Finder, OPEN_TWICE, ScanContext, State, carry_over};
 use crate::model::observed::{Abilities, Channel, Facts, HookRecord, Observed, Process, ProcessId};
 use crate::model::session::{Lifecycle, Provider, Session, Source};
 use crate::system::files::{self, Cached, MIB, Stamp};
-use crate::system::follow::Follower;
+use crate::system::follow::{Coverage, Follower};
 use crate::system::host;
 use crate::system::process::{self, Launch};
 
@@ -68,8 +68,10 @@ impl Finder for ClaudeFinder {
         ownership::settle(&mut claims, |claim| followers.get(claim.transcript.as_ref()?).copied());
 
         self.learn_launches(&claims);
-        self.settings_files.begin_scan();
-        claims.iter().filter_map(|(id, claim)| self.observe(id, claim, scan)).collect()
+        let sessions =
+            claims.iter().filter_map(|(id, claim)| self.observe(id, claim, scan)).collect();
+        self.settings_files.end_scan(scan);
+        sessions
     }
 }
 
@@ -152,7 +154,7 @@ impl ClaudeFinder {
         let tracked = self.tracked.get_mut(id)?;
         let nothing_yet = Summary::default();
         let summary = tracked.follower.as_ref().map_or(&nothing_yet, Follower::summary);
-        let whole = tracked.follower.as_ref().is_none_or(Follower::is_whole);
+        let coverage = tracked.follower.as_ref().map_or(Coverage::Whole, Follower::coverage);
         let processes = claim.processes();
         let process = processes.first().copied();
         tracked.held_by = process.map(|process| process.id).or(tracked.held_by);
@@ -160,7 +162,7 @@ impl ClaudeFinder {
             && claim.record.is_none()
             && summary.conversation.last_activity.is_none()
             && summary.cleared_at.is_none()
-            && whole
+            && coverage != Coverage::Partial
         {
             scan.report.skipped.insert(format!(
                 "claude {id}: no live process, and its transcript holds no conversation"
@@ -185,6 +187,7 @@ impl ClaudeFinder {
             cwd.as_deref(),
             launch,
             model.as_deref().unwrap_or_default(),
+            scan,
         );
         let project = folder
             .map(|folder| files::name_of(folder).to_owned())
@@ -192,7 +195,7 @@ impl ClaudeFinder {
 
         let session = Session {
             provider: Provider::Claude,
-            session_id: id.to_owned(),
+            session_id: id.into(),
             short_id: id.chars().take(8).collect(),
             title: summary
                 .custom_title
@@ -226,10 +229,11 @@ impl ClaudeFinder {
             ..Facts::default()
         };
         let mut observed = Observed { session, facts };
-        summary.conversation.describe(&mut observed, whole, scan);
+        summary.conversation.describe(&mut observed, coverage, scan);
+        scan.hold_if(self.settings_files.take_awaited(), &mut observed.facts);
         state(claim, summary, scan).apply(&mut observed.session);
-        observed.facts.in_user_menu =
-            observed.session.lifecycle_detail.as_deref() == Some(lifecycle::MENU);
+        observed.facts.in_user_menu = observed.session.lifecycle == Lifecycle::NeedsInput
+            && claim.live_entry().is_some_and(|entry| entry.activity == Some(Phase::Menu));
         observed.facts.announced = claim.live_record().is_some_and(|record| {
             Some(record.updated_at)
                 >= summary.conversation.last_activity.min(observed.session.lifecycle_since)

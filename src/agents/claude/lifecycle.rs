@@ -9,7 +9,6 @@ use crate::model::observed::HookRecord;
 use crate::model::session::Lifecycle;
 use crate::model::time::Timestamp;
 
-pub const MENU: &str = "dialog open";
 const IDLE_REMINDER: &str = "Claude is waiting for your input";
 /// The registry and the transcript are written at about the same moment, in either order.
 const SLACK: Duration = Duration::from_secs(2);
@@ -23,7 +22,7 @@ pub fn of_live(entry: Option<&Entry>, record: Option<&HookRecord>, summary: &Sum
     let record = record.filter(|record| Some(record.updated_at) >= last_line);
     if let Some(record) = record.filter(|record| {
         from_registry.is_none_or(|(activity, since)| {
-            !matches!(activity, Phase::Waiting(_)) && Some(record.updated_at) > since
+            !matches!(activity, Phase::Waiting(_) | Phase::Menu) && Some(record.updated_at) > since
         })
     }) && let Some(dialog) = open_dialog(record, summary)
     {
@@ -34,6 +33,7 @@ pub fn of_live(entry: Option<&Entry>, record: Option<&HookRecord>, summary: &Sum
     };
     match activity {
         Phase::Waiting(what) => State::new(Lifecycle::NeedsInput, what.as_deref(), since),
+        Phase::Menu => State::new(Lifecycle::NeedsInput, Some("dialog open"), since),
         Phase::Other(word) => State::new(Lifecycle::Unknown, Some(word), since),
         Phase::Busy if written.lifecycle == Lifecycle::Running => State { since, ..written },
         Phase::Busy => State::new(Lifecycle::Running, None, since),

@@ -5,7 +5,8 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::agents::shared::discovery::cache::SharedFiles;
+use crate::agents::ScanContext;
+use crate::agents::shared::discovery::cache::{SettingsFile, SettingsFiles};
 use crate::agents::shared::pricing::catalog;
 use crate::system::files::{self, MIB};
 use crate::system::process::Launch;
@@ -42,7 +43,13 @@ struct Variables {
     disable_1m: Value,
 }
 
-pub type Files = SharedFiles<File>;
+impl SettingsFile for File {
+    fn read(path: &Path) -> std::io::Result<Self> {
+        files::read_json(path, MIB)
+    }
+}
+
+pub type Files = SettingsFiles<File>;
 
 impl Files {
     pub fn preferences(
@@ -51,6 +58,7 @@ impl Files {
         cwd: Option<&str>,
         launch: Option<&Launch>,
         model: &str,
+        scan: &ScanContext<'_>,
     ) -> Preferences {
         let flag = launch.and_then(|launch| launch.option("--settings"));
         let inline = flag.and_then(|json| serde_json::from_str::<File>(json).ok());
@@ -59,23 +67,20 @@ impl Files {
             flag.filter(|_| inline.is_none()).and_then(in_project),
             in_project(".claude/settings.local.json"),
             in_project(".claude/settings.json"),
-            root.map(|root| root.join("settings.json")),
         ];
-        for path in strongest_first.iter().flatten() {
-            self.check(path, |path| files::read_json(path, MIB));
-        }
-        let on_disk = strongest_first.iter().flatten().filter_map(|path| self.get(path));
-        let files: Vec<&File> = inline.iter().chain(on_disk).collect();
-
+        let mut files = Vec::from_iter(inline);
+        files.extend(
+            strongest_first.iter().flatten().filter_map(|path| self.in_project(path, scan)),
+        );
+        files.extend(root.and_then(|root| self.own(&root.join("settings.json"))));
         let variable = |name: &str, in_file: fn(&File) -> &Value| {
             files
                 .iter()
                 .find_map(|file| word(in_file(file)))
                 .or_else(|| launch?.variables.get(name).cloned())
         };
-        let for_model = |file: &&File| {
-            word(&file.model_settings[catalog::plain_id(model)]["autoCompactWindow"])
-        };
+        let for_model =
+            |file: &File| word(&file.model_settings[catalog::plain_id(model)]["autoCompactWindow"]);
         let window = variable(AUTO_COMPACT_WINDOW, |file| &file.env.auto_compact_window)
             .or_else(|| launch?.option("--autocompact").map(str::to_owned))
             .or_else(|| files.iter().find_map(for_model))

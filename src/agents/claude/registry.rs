@@ -13,9 +13,11 @@ use crate::model::observed::Process;
 use crate::model::status::ProblemKind;
 use crate::model::text;
 use crate::model::time::Timestamp;
-use crate::system::files::{self, Cached, MIB};
+use crate::system::files::{self, Cached, MIB, Stamp};
 use crate::system::json::Lazy;
 use crate::system::process;
+
+const REWRITE: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Debug, Default)]
 pub struct Entry {
@@ -45,6 +47,8 @@ pub enum Phase {
     Shell,
     Busy,
     Waiting(Option<String>),
+    /// In a menu that the user opened.
+    Menu,
     /// A word that this release does not know.
     Other(String),
 }
@@ -87,19 +91,26 @@ impl Registry {
                     continue;
                 }
                 let file = carry_over(&mut last, &mut self.files, &path, Cached::default);
-                // It is rewritten in place, so a bad read is most likely of a write in progress.
-                file.refresh(&path, |path| {
-                    read(path, root).or_else(|_| {
-                        std::thread::sleep(Duration::from_millis(10));
-                        read(path, root)
-                    })
-                });
+                file.refresh(&path, |path| read(path, root));
+                // It is rewritten in place, so a file that has only just changed may be half written.
+                let being_written = file.error.is_some()
+                    && Stamp::of(&path).is_ok_and(|stamp| {
+                        scan.now.millis().abs_diff(stamp.modified.millis())
+                            < REWRITE.as_millis() as u64
+                    });
+                if being_written && scan.waker.is_none() {
+                    // A single look has no next scan to wait for, and holds nobody up.
+                    std::thread::sleep(REWRITE);
+                    file.refresh(&path, |path| read(path, root));
+                }
+                let being_written = being_written && scan.waker.is_some();
+                scan.report.awaits_answer |= being_written;
                 entries.extend(
                     file.value
                         .clone()
                         .map(|entry| Entry { outdated: file.error.is_some(), ..entry }),
                 );
-                if let Some(error) = &file.error {
+                if let Some(error) = file.error.as_ref().filter(|_| !being_written) {
                     let message = format!(
                         "Claude Code's registry file {} cannot be read: {error}",
                         path.display()
@@ -132,6 +143,7 @@ fn read(path: &Path, root: &Path) -> std::io::Result<Entry> {
         "idle" => Phase::Idle,
         "shell" => Phase::Shell,
         "busy" => Phase::Busy,
+        "waiting" if raw.waiting_for.name() == "dialog open" => Phase::Menu,
         "waiting" => Phase::Waiting(words(raw.waiting_for)),
         _ => Phase::Other(status),
     });

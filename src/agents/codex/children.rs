@@ -91,7 +91,7 @@ impl Member<'_> {
     fn describe(&self, state: SubagentState, scan: &ScanContext<'_>) -> Subagent {
         let requested = self.spawn.map(|spawn| spawn.requested.clone()).unwrap_or_default();
         let known_to_parent = Subagent {
-            id: self.id.to_owned(),
+            id: self.id.into(),
             task: self.spawn.map(|spawn| spawn.task.clone()),
             state,
             requested_model: requested.model,
@@ -123,7 +123,7 @@ pub fn attach(
     scan: &ScanContext<'_>,
 ) {
     let child = |member: &Member<'_>| Child {
-        parent: (member.parent != observed.session.session_id).then(|| member.parent.to_owned()),
+        parent: (*member.parent != *observed.session.session_id).then(|| member.parent.to_owned()),
         subagent: member.describe(state(member), scan),
         transcript: member.rollout.map(|rollout| rollout.follower.path.clone()),
     };

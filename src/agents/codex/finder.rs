@@ -14,6 +14,7 @@ use super::server_poll::Poller;
 use super::summary::{Summary, Turn};
 use super::{identity, locks, server, window};
 use crate::agents::{Finder, ScanContext, State, carry_over};
+use crate::model::ids::SessionId;
 use crate::model::observed::{Abilities, Channel, Facts, HookRecord, Observed, ProcessId};
 use crate::model::session::{Lifecycle, Provider, Session, Source, SubagentState};
 use crate::model::time::Timestamp;
@@ -56,7 +57,7 @@ impl Finder for CodexFinder {
         let records = records.iter().map(|record| (record.session_id.as_str(), record)).collect();
         let wanted_by_others = std::mem::take(&mut scan.report.wants_panes);
         let mut last = std::mem::take(&mut self.homes);
-        let mut sessions: BTreeMap<String, Observed> = BTreeMap::new();
+        let mut sessions: BTreeMap<SessionId, Observed> = BTreeMap::new();
         for root in roots.iter().filter(|root| root.is_dir()) {
             let home = carry_over(&mut last, &mut self.homes, root, || Home::new(root));
             for observed in home.find(&records, scan) {
@@ -183,8 +184,7 @@ impl Home {
             },
         };
         self.open_channel(subject, &mut observed.facts);
-        let whole = rollout.is_none_or(|rollout| rollout.follower.is_whole());
-        summary.conversation.describe(&mut observed, whole, scan);
+        summary.conversation.describe(&mut observed, self.rollouts.coverage(id), scan);
         observed.facts.ready &= self.poller.has_seen(id);
 
         let child_state = |member: &Member<'_>| {
@@ -239,7 +239,7 @@ impl Home {
         let client = poll.clients().iter().find(|client| client.threads.contains_key(id));
         let mut session = Session {
             provider: Provider::Codex,
-            session_id: id.to_owned(),
+            session_id: id.into(),
             short_id: identity::short(id),
             title: self.name(id).map(str::to_owned),
             cwd: thread

@@ -9,7 +9,7 @@ use crate::agents::ScanContext;
 use crate::agents::shared::discovery::recent::RecentFiles;
 use crate::model::status::ProblemKind;
 use crate::system::files::{self, Stamp};
-use crate::system::follow::Follower;
+use crate::system::follow::{Coverage, Follower};
 
 /// `sessions/YYYY/MM/DD`
 const DATE_FOLDERS: usize = 3;
@@ -45,6 +45,18 @@ impl Rollout {
 impl Rollouts {
     pub fn scan(&mut self, root: &Path, scan: &ScanContext<'_>) {
         self.recent = self.listing.recent([root.join("sessions")].into_iter(), DATE_FOLDERS, scan);
+    }
+
+    /// A thread that has written nothing yet has been read whole.
+    pub fn coverage(&self, id: &str) -> Coverage {
+        let is_own = |path: &PathBuf| identity::thread_of(path) == Some(id);
+        match self.by_thread.get(id) {
+            Some(rollout) => rollout.follower.coverage(),
+            None if self.nameless.iter().any(|(path, stamp)| is_own(path) && stamp.len > 0) => {
+                Coverage::Unreadable
+            }
+            None => Coverage::Whole,
+        }
     }
 
     pub fn is_recent(&self, rollout: &Rollout) -> bool {

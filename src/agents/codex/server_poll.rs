@@ -20,8 +20,6 @@ use crate::system::process::{self, descriptors};
 const POLL: Duration = Duration::from_secs(1);
 /// How long after a change the server and the files may still be catching up with each other.
 const SETTLING: Duration = Duration::from_secs(3);
-/// An engine's first status is worth a moment's wait, so that it has sessions in their panes.
-const FIRST_ANSWER: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Poll {
@@ -68,7 +66,7 @@ impl Poller {
     }
 
     pub fn refresh(&mut self, root: &Path, scan: &mut ScanContext<'_>) {
-        self.probe.collect(Duration::ZERO);
+        self.probe.collect();
         if self.locks.refresh(root) {
             self.stir();
         }
@@ -82,10 +80,9 @@ impl Poller {
                 last: self.latest().clone(),
             };
             self.probe.ask(scan.waker, || question.answer());
-            if self.asked_at.replace(Instant::now()).is_none() {
-                self.probe.collect(FIRST_ANSWER);
-            }
+            self.asked_at = Some(Instant::now());
         }
+        scan.report.awaits_answer |= !self.probe.has_answered();
         self.latest().report(scan);
     }
 

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde::Deserialize;
 
@@ -148,7 +147,7 @@ impl Watched {
         }
         let mut fault = None;
         if process.is_some_and(|process| !process.suspended) {
-            self.health.collect(Duration::ZERO);
+            self.health.collect();
             if scan.thorough || !self.pinged || self.health.latest.is_some() {
                 let socket = extension.socket.clone();
                 self.health.ask(scan.waker, move || channel::fault(&socket));

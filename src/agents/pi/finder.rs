@@ -12,15 +12,16 @@ use super::models::Catalogues;
 use super::ownership::{self, Claim, Claims};
 use super::processes::Processes;
 use super::summary::Summary;
-use super::{Pi, SESSIONS_VARIABLE, preferences};
+use super::{SESSIONS_VARIABLE, preferences};
 use crate::agents::shared::discovery::cache::point_at;
 use crate::agents::shared::discovery::recent::{self, RecentFiles};
-use crate::agents::{Agent, Finder, ScanContext, carry_over};
+use crate::agents::{Finder, ScanContext, carry_over};
 use crate::model::observed::{Abilities, Facts, HookRecord, Observed, Process, ProcessId};
 use crate::model::session::{Provider, Session, Source};
+use crate::model::status::ProblemKind;
 use crate::model::text;
 use crate::system::files::{self, Cached, Stamp};
-use crate::system::follow::Follower;
+use crate::system::follow::{Coverage, Follower};
 use crate::system::process;
 
 #[derive(Default)]
@@ -63,30 +64,25 @@ impl Finder for PiFinder {
             *self = Self::default();
             return Vec::new();
         }
-        self.settings_files.begin_scan();
-        if scan.thorough {
-            self.list_processes(roots, scan);
-        }
+        self.processes.refresh(scan.thorough, roots, scan);
         let sightings = self.extensions.sightings(roots, &mut self.processes, scan);
         let mut claims = ownership::gather(&sightings, records);
         let recent = self.recent_files(roots, flat_folder, scan);
         self.find_transcripts(&mut claims, recent, scan);
         let news = self.follow(&claims, scan);
         if news && !scan.thorough {
-            self.list_processes(roots, scan);
+            self.processes.refresh(true, roots, scan);
         }
+        self.catalogues.locate(self.processes.package());
         self.infer(&mut claims);
-        claims.iter().filter_map(|(id, claim)| self.observe(id, claim, roots, scan)).collect()
+        let sessions =
+            claims.iter().filter_map(|(id, claim)| self.observe(id, claim, roots, scan)).collect();
+        self.settings_files.end_scan(scan);
+        sessions
     }
 }
 
 impl PiFinder {
-    fn list_processes(&mut self, roots: &[PathBuf], scan: &ScanContext<'_>) {
-        self.processes.list(roots, scan.host);
-        let own = std::iter::once_with(|| scan.host.find_program(Pi.program())).flatten();
-        self.catalogues.locate(self.processes.programs().chain(own));
-    }
-
     fn recent_files(
         &mut self,
         roots: &[PathBuf],
@@ -97,7 +93,7 @@ impl PiFinder {
             self.processes.session_folders(scan.host).into_iter().chain(flat_folder).collect();
         for root in roots {
             tops.insert(root.join("sessions"));
-            let Some(chosen) = self.settings_files.read(root).session_dir else { continue };
+            let Some(chosen) = self.settings_files.of_root(root).session_dir else { continue };
             // A relative one is under each working folder, which only a process can name.
             let running = self.processes.running();
             let bases = running.iter().map(|(_, cwd)| *cwd).chain([root.as_path()]);
@@ -259,6 +255,19 @@ impl PiFinder {
             .map(|sighting| &sighting.root)
             .or(roots.iter().find(holds_file))
             .or(roots.first())?;
+        let is_own = |path: &PathBuf| {
+            sighting.is_some_and(|sighting| sighting.extension.session_file.as_ref() == Some(path))
+                || files::name_of(path).ends_with(&format!("_{id}.jsonl"))
+        };
+        let headless = claim.transcript.is_none()
+            && self.headers.iter().any(|(path, header)| header.value.is_none() && is_own(path));
+        if headless {
+            scan.problem(
+                ProblemKind::Transcript,
+                format!("the transcript of {id} cannot be read, or has no session header"),
+                "check the file's content and permissions; other sessions are not affected",
+            );
+        }
         let tracked = self.tracked.get_mut(id)?;
         tracked.held_at_last_scan = process.is_some();
         if let Some(process) = process {
@@ -272,7 +281,7 @@ impl PiFinder {
 
         let session = Session {
             provider: Provider::Pi,
-            session_id: id.to_owned(),
+            session_id: id.into(),
             short_id: short_id(id),
             title: extension
                 .and_then(|extension| Some(text::excerpt(extension.name.as_ref()?, 200)))
@@ -307,13 +316,17 @@ impl PiFinder {
             ..Facts::default()
         };
         let mut observed = Observed { session, facts };
-        let whole = tracked.follower.as_ref().is_none_or(Follower::is_whole);
-        summary.conversation.describe(&mut observed, whole, scan);
+        let unwritten = if headless { Coverage::Unreadable } else { Coverage::Whole };
+        let coverage = tracked.follower.as_ref().map_or(unwritten, Follower::coverage);
+        summary.conversation.describe(&mut observed, coverage, scan);
         lifecycle::state(claim, summary, tracked.holder, scan.now).apply(&mut observed.session);
         if let Some(model) = model {
             let listed = self.catalogues.find(root, model, scan);
             let preferences =
-                self.settings_files.preferences(root, observed.session.cwd.as_deref(), model);
+                self.settings_files.preferences(root, observed.session.cwd.as_deref(), model, scan);
+            let awaited = self.settings_files.take_awaited()
+                || (process.is_none() && self.processes.is_awaited());
+            scan.hold_if(awaited, &mut observed.facts);
             figures::measure(
                 &Evidence { branch, extension, model, listed, preferences },
                 &mut observed,

@@ -102,14 +102,16 @@ impl Spec {
     }
 }
 
+/// The folder of the catalogues that come with this `pi`.
+pub fn package_of(program: &Path) -> Option<PathBuf> {
+    let real = program.canonicalize().ok()?;
+    real.ancestors().skip(1).map(|folder| folder.join(PACKAGED)).find(|data| data.is_dir())
+}
+
 impl Catalogues {
-    /// Finds the package from its program. The last that was found stands until another is.
-    pub fn locate(&mut self, mut programs: impl Iterator<Item = PathBuf>) {
-        let beside = |program: PathBuf| {
-            let real = program.canonicalize().ok()?;
-            real.ancestors().skip(1).map(|folder| folder.join(PACKAGED)).find(|data| data.is_dir())
-        };
-        self.package = programs.find_map(beside).or(self.package.take());
+    /// The last package that was found stands until another is.
+    pub fn locate(&mut self, package: Option<&PathBuf>) {
+        self.package = package.cloned().or(self.package.take());
     }
 
     /// The model as Pi would put it together, and where its window came from.

@@ -7,13 +7,14 @@ use serde::Deserialize;
 
 use super::branch::ModelName;
 use super::jsonc;
-use crate::agents::shared::discovery::cache::SharedFiles;
+use crate::agents::ScanContext;
+use crate::agents::shared::discovery::cache::{SettingsFile, SettingsFiles};
 
 const DEFAULT_RESERVE: u64 = 16_384;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct SettingsFile {
+pub struct File {
     pub session_dir: Option<PathBuf>,
     cache_warming: Option<String>,
     compaction: Compaction,
@@ -34,14 +35,17 @@ pub struct Preferences {
     pub warms_when_idle: bool,
 }
 
-pub type Files = SharedFiles<SettingsFile>;
+impl SettingsFile for File {
+    fn read(path: &Path) -> std::io::Result<Self> {
+        jsonc::read(path)
+    }
+}
+
+pub type Files = SettingsFiles<File>;
 
 impl Files {
-    /// The `settings.json` in a folder.
-    pub fn read(&mut self, folder: &Path) -> SettingsFile {
-        let path = folder.join("settings.json");
-        self.check(&path, jsonc::read);
-        self.get(&path).cloned().unwrap_or_default()
+    pub fn of_root(&self, root: &Path) -> File {
+        self.own(&root.join("settings.json")).unwrap_or_default()
     }
 
     pub fn preferences(
@@ -49,9 +53,12 @@ impl Files {
         root: &Path,
         cwd: Option<&str>,
         model: &ModelName,
+        scan: &ScanContext<'_>,
     ) -> Preferences {
-        let own = self.read(root);
-        let project = cwd.map(|cwd| self.read(&Path::new(cwd).join(".pi"))).unwrap_or_default();
+        let own = self.of_root(root);
+        let project = cwd
+            .and_then(|cwd| self.in_project(&Path::new(cwd).join(".pi/settings.json"), scan))
+            .unwrap_or_default();
         let layers = [&project.compaction, &own.compaction];
         let key = format!("{}/{}", model.provider, model.id);
         let for_model = layers.iter().filter_map(|layer| layer.model_overrides.get(&key));

@@ -2,72 +2,106 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use super::{Pi, ROOT_VARIABLE, SESSIONS_VARIABLE, USUAL_ROOT};
-use crate::agents::Agent;
+use super::{Pi, ROOT_VARIABLE, SESSIONS_VARIABLE, USUAL_ROOT, models};
+use crate::agents::{Agent, ScanContext};
 use crate::model::observed::{Process, ProcessId};
 use crate::system::host::Host;
+use crate::system::probe::Probe;
 use crate::system::process::{self, Launch};
 
 /// On Linux the title that Pi gives itself becomes its name. On macOS the name is the executable's.
 const LISTED_AS: &str = if cfg!(target_os = "macos") { "node" } else { "pi" };
 const VARIABLES: [&str; 4] = ["HOME", "PATH", ROOT_VARIABLE, SESSIONS_VARIABLE];
+/// How long the first listing is worth waiting for.
+const PATIENCE: Duration = Duration::from_millis(1500);
 
 #[derive(Default)]
 pub struct Processes {
-    launches: HashMap<ProcessId, Launch>,
-    /// Those of the last listing that use one of the watched folders.
-    listed: Vec<ProcessId>,
+    listing: Probe<Listing>,
+    first_asked_at: Option<Instant>,
+    /// A listing was wanted while an older one was on its way.
+    owed: bool,
+    /// Processes that an extension has named, and whether each is a Pi.
+    named: HashMap<ProcessId, bool>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct Listing {
+    /// Those that use one of the watched folders.
+    launches: Vec<(ProcessId, Launch)>,
+    package: Option<PathBuf>,
 }
 
 impl Processes {
     pub fn is_pi(&mut self, process: &Process) -> bool {
-        let learn = || Launch::of(process.id.pid, &VARIABLES).unwrap_or_default();
-        Pi.is_own(self.launches.entry(process.id).or_insert_with(learn))
+        let learn = || Launch::of(process.id.pid, &[]).is_some_and(|launch| Pi.is_own(&launch));
+        *self.named.entry(process.id).or_insert_with(learn)
     }
 
-    pub fn list(&mut self, roots: &[PathBuf], host: &Host) {
-        self.launches.retain(|id, launch| Pi.is_own(launch) && process::alive(*id).is_some());
-        self.listed.clear();
-        if host.is_isolated() {
-            return;
+    /// Takes the latest listing, and with `again` asks for a new one.
+    pub fn refresh(&mut self, again: bool, roots: &[PathBuf], scan: &mut ScanContext<'_>) {
+        self.listing.collect();
+        self.owed |= again;
+        if self.owed && !self.listing.is_asking() {
+            self.owed = false;
+            self.first_asked_at.get_or_insert_with(Instant::now);
+            self.named.retain(|id, is_pi| *is_pi && process::alive(*id).is_some());
+            let (roots, host) = (roots.to_vec(), scan.host.clone());
+            self.listing.ask(scan.waker, move || Listing::take(&roots, &host));
         }
-        let real = |path: &Path| path.canonicalize().ok();
-        let roots: Vec<PathBuf> = roots.iter().filter_map(|root| real(root)).collect();
-        let mut found = process::named(LISTED_AS);
-        found.retain(|process| self.is_pi(process));
-        for process in found {
-            let launch = &self.launches[&process.id];
-            let usual = || Some(Path::new(launch.variables.get("HOME")?).join(USUAL_ROOT));
-            let root = path_variable(launch, ROOT_VARIABLE, host).or_else(usual);
-            if root.is_none_or(|root| real(&root).is_some_and(|root| roots.contains(&root))) {
-                self.listed.push(process.id);
-            }
-        }
+        scan.report.awaits_answer |= self.is_awaited();
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        !self.listing.has_answered()
+            && self.first_asked_at.is_some_and(|at| at.elapsed() < PATIENCE)
     }
 
     /// The listed ones that still run, each with its working folder.
     pub fn running(&self) -> Vec<(Process, &Path)> {
-        let placed =
-            |id: &ProcessId| Some((process::alive(*id)?, self.launches.get(id)?.cwd.as_deref()?));
-        self.listed.iter().filter_map(placed).collect()
+        let launches = self.listing.latest.launches.iter();
+        launches
+            .filter_map(|(id, launch)| Some((process::alive(*id)?, launch.cwd.as_deref()?)))
+            .collect()
     }
 
     /// The variable is often set in a shell, where a service never sees it.
     pub fn session_folders(&self, host: &Host) -> Vec<PathBuf> {
-        self.listed_launches()
-            .filter_map(|launch| path_variable(launch, SESSIONS_VARIABLE, host))
-            .collect()
+        let launches = self.listing.latest.launches.iter();
+        launches.filter_map(|(_, launch)| path_variable(launch, SESSIONS_VARIABLE, host)).collect()
     }
 
-    /// Where `pi` may be, since a service's own `PATH` often lacks it.
-    pub fn programs(&self) -> impl Iterator<Item = PathBuf> {
-        let paths = self.listed_launches().filter_map(|launch| launch.variables.get("PATH"));
-        paths.flat_map(std::env::split_paths).map(|folder| folder.join(Pi.program()))
+    pub fn package(&self) -> Option<&PathBuf> {
+        self.listing.latest.package.as_ref()
     }
+}
 
-    fn listed_launches(&self) -> impl Iterator<Item = &Launch> {
-        self.listed.iter().filter_map(|id| self.launches.get(id))
+impl Listing {
+    fn take(roots: &[PathBuf], host: &Host) -> Self {
+        if host.is_isolated() {
+            return Self::default();
+        }
+        let real = |path: &Path| path.canonicalize().ok();
+        let roots: Vec<PathBuf> = roots.iter().filter_map(|root| real(root)).collect();
+        let is_watched = |launch: &Launch| {
+            let usual = || Some(Path::new(launch.variables.get("HOME")?).join(USUAL_ROOT));
+            let root = path_variable(launch, ROOT_VARIABLE, host).or_else(usual);
+            root.is_none_or(|root| real(&root).is_some_and(|root| roots.contains(&root)))
+        };
+        let mut launches: Vec<(ProcessId, Launch)> = process::named(LISTED_AS)
+            .iter()
+            .filter_map(|process| Some((process.id, Launch::of(process.id.pid, &VARIABLES)?)))
+            .filter(|(_, launch)| Pi.is_own(launch) && is_watched(launch))
+            .collect();
+        launches.sort_by_key(|(id, _)| id.pid);
+        // A service's own `PATH` often lacks `pi`.
+        let paths = launches.iter().filter_map(|(_, launch)| launch.variables.get("PATH"));
+        let theirs = paths.flat_map(std::env::split_paths).map(|folder| folder.join(Pi.program()));
+        let own = std::iter::once_with(|| host.find_program(Pi.program())).flatten();
+        let package = theirs.chain(own).find_map(|program| models::package_of(&program));
+        Self { launches, package }
     }
 }
 

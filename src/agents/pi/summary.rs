@@ -77,11 +77,11 @@ impl Fold for Summary {
         }
         match (record.kind.name(), &record.message) {
             ("message", Some(message)) if message.role.name() != "system" => {
-                self.conversation.active(at)
+                self.conversation.active(at);
             }
             ("custom_message" | "branch_summary" | "compaction", _) => self.conversation.active(at),
             ("context_edit", _) if self.branch.turn == Turn::Retrying => {
-                self.conversation.active(at)
+                self.conversation.active(at);
             }
             ("session_info", _) => {
                 self.title = record.name.string().map(|name| text::excerpt(&name, 200));

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::migration::Migration;
 use super::{Report, job, menubar_program, warn};
+use crate::api;
 use crate::cli::{Context, print_json, usage_error};
 use crate::model::settings::Settings;
 use crate::model::text;
@@ -140,7 +141,7 @@ impl Plan {
         report.warnings = self.warnings;
         // Before the job's file, which may be the only other place where these settings are.
         if let Some(Document { path, .. }) = &self.settings {
-            file::edit(Path::new(path), &self.changes)?;
+            api::settings::save(Path::new(path), &self.changes)?;
             report.done.push(format!("wrote {path}"));
         }
         if let Some(aside) = &self.rescue {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::agents;
+use crate::api::setup;
 use crate::cli::Context;
 use crate::cli::watch::SERVICE_VARIABLE;
 use crate::model::session::TerminalKind;
@@ -13,7 +13,6 @@ use crate::model::settings::Settings;
 use crate::system::desktop::Notifier;
 use crate::system::host::Host;
 use crate::system::service::{Job, path_text};
-use crate::terminals::Terminals;
 
 const USUAL_PATH: [&str; 4] = ["/opt/homebrew/bin", "/usr/local/bin", "/usr/bin", "/bin"];
 /// With the agents' own, these are all that is copied from the shell. Each names a folder, so no
@@ -53,7 +52,7 @@ pub fn folder_variables(host: &Host) -> impl Iterator<Item = (&'static str, Path
     let xdg = XDG_VARIABLES
         .into_iter()
         .filter(|name| host.var(name).is_some_and(|value| Path::new(value).is_absolute()));
-    let roots = agents::ALL.iter().map(|agent| agent.root_variable().0);
+    let roots = setup::root_variables();
     roots.chain(FOLDER_VARIABLES).chain(xdg).filter_map(|name| Some((name, host.path_var(name)?)))
 }
 
@@ -68,14 +67,14 @@ fn environment(host: &Host, settings: &Settings) -> Result<BTreeMap<String, Stri
 fn search_path(host: &Host, settings: &Settings) -> Result<PathBuf> {
     let folder_of = |program: &PathBuf| program.parent().map(Path::to_owned);
     let usual = USUAL_PATH.map(PathBuf::from);
-    let terminals = Terminals::new(host, settings);
-    let (cmux, others): (Vec<_>, Vec<_>) =
-        terminals.iter().partition(|terminal| terminal.kind() == TerminalKind::Cmux);
+    let (cmux, others): (Vec<_>, Vec<_>) = setup::terminal_programs(host, settings)
+        .into_iter()
+        .partition(|(kind, _)| *kind == TerminalKind::Cmux);
     let own = host.own_program()?;
-    let first = cmux.iter().filter_map(|cmux| cmux.program()).chain([&own]).filter_map(folder_of);
+    let first = cmux.iter().map(|(_, program)| program).chain([&own]).filter_map(folder_of);
     let unusual = others
-        .iter()
-        .filter_map(|terminal| terminal.program().cloned())
+        .into_iter()
+        .map(|(_, program)| program)
         .chain(Notifier::ALL.iter().filter_map(|notifier| host.find_program(notifier.program())))
         .filter_map(|program| folder_of(&program))
         .filter(|folder| !usual.contains(folder));

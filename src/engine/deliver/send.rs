@@ -1,9 +1,10 @@
-//! Carrying one payload to an agent: look, record, look again, send. It blocks, so it runs on a worker.
+//! Carrying one payload to an agent: look, record, look again, send. It blocks, so it runs as a job.
 
 use std::time::{Duration, Instant};
 
 use crate::agents::{self, Agent};
 use crate::engine::observe::{Depth, Observer};
+use crate::model::ids::SessionId;
 use crate::model::observed::{Channel, Facts, Observed, Place};
 use crate::model::request::{Payload, Route};
 use crate::model::screen::InputBox;
@@ -24,7 +25,7 @@ pub struct SendJob {
     host: Host,
     observer: Observer,
     agent: &'static dyn Agent,
-    session_id: String,
+    session_id: SessionId,
     /// What the engine knew when it decided, from the whole transcript.
     decided_on: Facts,
     /// Whether keys go to the inner of two panes that claim its tty. It is settled once.
@@ -59,7 +60,7 @@ impl SendJob {
     ) -> Self {
         let session_id = target.session.session_id.clone();
         let settings = Settings {
-            session: vec![session_id.clone()],
+            session: vec![session_id.to_string()],
             provider: vec![target.session.provider],
             ..settings.clone()
         };

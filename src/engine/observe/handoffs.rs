@@ -1,45 +1,74 @@
 //! Finding a session's handoff file, by `stat` alone.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use crate::agents::ScanReport;
 use crate::model::observed::Observed;
 use crate::model::session::{Handoff, HandoffLocation};
+use crate::model::status::{Problem, ProblemKind};
 use crate::system::files::Stamp;
+use crate::system::lookups::{Lookups, Progress};
+use crate::system::probe::Waker;
 
-#[derive(Default)]
-pub struct HandoffFinder {
-    /// By session folder.
-    git_roots: HashMap<String, Option<PathBuf>>,
+pub struct HandoffFinder(Lookups<Places, Option<Handoff>>);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Places {
+    name: String,
+    cwd: Option<String>,
+    scratchpad: Option<PathBuf>,
 }
 
 impl HandoffFinder {
-    /// The newest of the files in its folder, at its git root and in its scratchpad.
-    pub fn find(&mut self, Observed { session, facts }: &Observed) -> Option<Handoff> {
-        let cwd = session.cwd.as_deref().map(Path::new);
-        let git_root = session.cwd.as_ref().and_then(|cwd| {
-            let find = || {
-                Path::new(cwd)
-                    .ancestors()
-                    .find(|folder| folder.join(".git").exists())
-                    .map(Path::to_owned)
+    pub fn new() -> Self {
+        Self(Lookups::new(|places, _| places.newest()))
+    }
+
+    pub fn find(&self, sessions: &mut [Observed], waker: Option<&Waker>, report: &mut ScanReport) {
+        for Observed { session, facts } in sessions {
+            let places = Places {
+                name: session.handoff_file_name(),
+                cwd: session.cwd.clone(),
+                scratchpad: facts.scratchpad.clone(),
             };
-            self.git_roots.entry(cwd.clone()).or_insert_with(find).as_deref()
-        });
-        let name = session.handoff_file_name();
+            let answer = self.0.get(&places, session.last_activity_at, waker);
+            session.handoff = answer.value.as_deref().cloned().flatten().map(|handoff| Handoff {
+                prompted_since: facts.turns.prompted_at() > Some(handoff.written_at),
+                ..handoff
+            });
+            facts.handoff_unsure = answer.progress != Progress::Current;
+            facts.ready &= answer.progress != Progress::Awaited;
+            report.awaits_answer |= answer.progress == Progress::Awaited;
+            if answer.progress == Progress::Hung {
+                report.problems.insert(Problem::new(
+                    ProblemKind::Folder,
+                    format!("{} does not answer, so its handoffs and project settings are not seen", places.cwd.unwrap_or_default()),
+                    "reconnect its disk or, on macOS, allow agent-watchdog under Privacy & Security > Files & Folders",
+                ));
+            }
+        }
+        self.0.end_scan(waker);
+    }
+}
+
+impl Places {
+    /// Of the files in its folder, at its git root and in its scratchpad.
+    fn newest(&self) -> Option<Handoff> {
+        let cwd = self.cwd.as_deref().map(Path::new);
+        let git_root =
+            cwd.and_then(|cwd| cwd.ancestors().find(|folder| folder.join(".git").exists()));
         let places = [
             (cwd, HandoffLocation::Repo),
             (git_root.filter(|root| Some(*root) != cwd), HandoffLocation::Repo),
-            (facts.scratchpad.as_deref(), HandoffLocation::Scratchpad),
+            (self.scratchpad.as_deref(), HandoffLocation::Scratchpad),
         ];
         let found = places.into_iter().filter_map(|(folder, location)| {
-            let path = folder?.join(&name);
+            let path = folder?.join(&self.name);
             let meta = path.metadata().ok().filter(std::fs::Metadata::is_file)?;
-            let written_at = Stamp::from(&meta).modified;
             Some(Handoff {
                 path: path.to_string_lossy().into_owned(),
-                written_at,
-                prompted_since: facts.turns.prompted_at() > Some(written_at),
+                written_at: Stamp::from(&meta).modified,
+                prompted_since: false,
                 location,
             })
         });

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use self::handoffs::HandoffFinder;
 use crate::agents::{self, Agent, Finder, ScanContext, ScanReport};
 use crate::model::observed::{Facts, Observed, Pane, ProcessId};
-use crate::model::session::Session;
+use crate::model::session::{Level, Session};
 use crate::model::settings::Settings;
 use crate::model::time::Timestamp;
 use crate::rules;
@@ -80,7 +80,7 @@ impl Observer {
             stores: terminals.iter().filter_map(|terminal| terminal.store()).collect(),
             listings: terminals.iter().map(|_| Probe::default()).collect(),
             arrivals: HashMap::new(),
-            handoffs: HandoffFinder::default(),
+            handoffs: HandoffFinder::new(),
             scanned_at: None,
             awake_since: Timestamp::default(),
             terminals,
@@ -97,13 +97,12 @@ impl Observer {
             self.awake_since = now;
         }
         if depth.thorough {
-            (self.terminals, self.handoffs) =
-                (Terminals::new(&self.host, settings), HandoffFinder::default());
+            self.terminals = Terminals::new(&self.host, settings);
         }
         if self.waker.is_none() {
             self.ask_terminals();
         }
-        self.listings.iter_mut().for_each(|listing| listing.collect(Duration::ZERO));
+        self.listings.iter_mut().for_each(|listing| _ = listing.collect());
         self.panes =
             self.listings.iter().flat_map(|listing| listing.latest.panes.iter().cloned()).collect();
 
@@ -117,14 +116,16 @@ impl Observer {
             .filter(|(_, listing)| !listing.latest.answered)
             .map(|(terminal, _)| terminal.kind())
             .collect();
+        self.handoffs.find(&mut sessions, self.waker.as_ref(), &mut self.report);
         for observed in &mut sessions {
             panes::place(observed, &self.panes, &silent);
-            observed.facts.ready &= !self.is_locating(&observed.facts);
-            observed.session.handoff = self.handoffs.find(observed);
+            let locating = self.is_locating(&observed.facts);
+            observed.facts.ready &= !locating;
+            self.report.awaits_answer |= locating;
             observed.session.warnings =
                 rules::warnings::of(observed, settings, now, self.awake_since);
-            observed.session.controls = rules::delivery::gate::controls(observed, settings);
-            observed.session.level = rules::level(observed.session.context_pct, settings);
+            rules::delivery::gate::set_controls(observed, settings);
+            observed.session.level = Level::of(observed.session.context_pct, settings);
         }
         sessions.sort_by(|a, b| Session::fullest_first(&a.session, &b.session));
         sessions

@@ -1,25 +1,59 @@
 //! Reading the folders and files that policies watch.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::front_matter::{self, FrontMatter};
 use crate::model::settings::{Artifacts, Policy, Workstream};
 use crate::model::status::{Problem, ProblemKind};
 use crate::model::text;
-use crate::rules::policy::PolicyInputs;
+use crate::rules::policy::{Freshness, PolicyInputs};
 use crate::system::files::{self, Cached, MIB};
+use crate::system::probe::{Probe, Waker};
+
+const HUNG: Duration = Duration::from_secs(30);
+/// As long as a file's name can be. Past this, only the whole of a key is matched.
+const LONGEST_KEY: usize = 255;
 
 #[derive(Default)]
 pub struct PolicyReader {
-    pub policy_inputs: HashMap<String, PolicyInputs>,
-    scans: HashMap<String, Scan>,
+    /// Both by policy name.
+    pub inputs: HashMap<String, PolicyInputs>,
+    readings: HashMap<String, Reading>,
 }
 
-struct Scan {
+struct Reading {
     policy: Policy,
-    at: Instant,
+    probe: Probe<Scan>,
+    asked_at: Option<Instant>,
+    /// The last question was put because a decision waits for it.
+    urgent: bool,
+}
+
+/// What one look at a policy's folders found.
+#[derive(Clone, Default)]
+struct Scan {
+    waiting: Vec<String>,
+    workstream: u64,
+    files: Arc<HashMap<PathBuf, Cached<FrontMatter>>>,
+    problems: BTreeSet<Problem>,
+    urgent: bool,
+}
+
+/// An urgent scan is news even if nothing has changed.
+impl PartialEq for Scan {
+    fn eq(&self, earlier: &Self) -> bool {
+        !self.urgent
+            && (&self.waiting, self.workstream, &self.problems)
+                == (&earlier.waiting, earlier.workstream, &earlier.problems)
+    }
+}
+
+struct Scanner<'a> {
+    policy: &'a Policy,
+    known: &'a HashMap<PathBuf, Cached<FrontMatter>>,
     files: HashMap<PathBuf, Cached<FrontMatter>>,
     problems: BTreeSet<Problem>,
 }
@@ -31,65 +65,118 @@ struct Artifact {
 }
 
 impl PolicyReader {
-    /// Reads for each policy whose `scan-every` has passed, or that cannot wait for it.
-    pub fn refresh(&mut self, policies: &[Policy], is_urgent: impl Fn(&Policy) -> bool) {
-        self.scans.retain(|_, scan| policies.contains(&scan.policy));
-        self.policy_inputs.retain(|name, _| self.scans.contains_key(name));
+    /// Takes the answers that have come. Only one that was urgent and came just now is fresh.
+    pub fn collect(&mut self, policies: &[Policy]) {
+        self.readings.retain(|_, reading| policies.contains(&reading.policy));
+        self.inputs.retain(|name, _| self.readings.contains_key(name));
         for policy in policies {
-            if self
-                .scans
-                .get(&policy.name)
-                .is_some_and(|scan| scan.at.elapsed() < policy.scan_every.0 && !is_urgent(policy))
-            {
-                continue;
-            }
-            let mut known =
-                self.scans.remove(&policy.name).map(|scan| scan.files).unwrap_or_default();
-            let mut scan = Scan {
+            let reading = self.readings.entry(policy.name.clone()).or_insert_with(|| Reading {
                 policy: policy.clone(),
-                at: Instant::now(),
-                files: HashMap::new(),
-                problems: BTreeSet::new(),
-            };
-            let mut read = |folder: &Option<Artifacts>| {
-                folder.as_ref().map(|folder| scan.artifacts(folder, &mut known)).unwrap_or_default()
-            };
-            let (pool, sources, targets) =
-                (read(&policy.pool), read(&policy.source), read(&policy.target));
-            // A target belongs to the longest key that it holds, so `task-1-b` is not also `task-1`'s.
-            let owner = |target: &Artifact| {
-                sources
-                    .iter()
-                    .filter(|source| holds_whole(&target.key, &source.key))
-                    .map(|source| &source.key)
-                    .max_by_key(|key| key.len())
-            };
-            let answered: BTreeSet<&String> = targets.iter().filter_map(owner).collect();
-            let waiting = pool
-                .iter()
-                .chain(sources.iter().filter(|source| !answered.contains(&source.key)))
-                .map(|artifact| artifact.name.clone())
-                .collect();
-            self.policy_inputs.insert(
-                policy.name.clone(),
-                PolicyInputs { waiting, workstream: scan.workstream() },
-            );
-            self.scans.insert(policy.name.clone(), scan);
+                probe: Probe::default(),
+                asked_at: None,
+                urgent: false,
+            });
+            let came = reading.probe.collect();
+            let inputs = self.inputs.entry(policy.name.clone()).or_default();
+            reading.update(inputs, came, came && reading.urgent);
         }
     }
 
+    /// Reads for each policy whose `scan-every` has passed, or that cannot wait for it.
+    pub fn ask(&mut self, waker: Option<&Waker>, is_urgent: impl Fn(&Policy) -> bool) {
+        for (name, reading) in &mut self.readings {
+            let Some(inputs) = self.inputs.get_mut(name) else { continue };
+            let urgent = inputs.freshness != Freshness::Fresh && is_urgent(&reading.policy);
+            let due = reading.asked_at.is_none_or(|at| at.elapsed() >= reading.policy.scan_every.0);
+            if reading.probe.is_asking() || !(urgent || due) {
+                continue;
+            }
+            // The first answer is waited for too.
+            let awaited = urgent || !reading.probe.has_answered();
+            (reading.asked_at, reading.urgent) = (Some(Instant::now()), urgent);
+            let (policy, known) = (reading.policy.clone(), Arc::clone(&reading.probe.latest.files));
+            reading
+                .probe
+                .ask(waker, move || Scan { urgent: awaited, ..Scan::take(&policy, &known) });
+            if waker.is_none() {
+                reading.update(inputs, true, true);
+            }
+        }
+    }
+
+    pub fn is_fresh(&self, name: &str) -> bool {
+        self.inputs.get(name).is_some_and(|inputs| inputs.freshness == Freshness::Fresh)
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        self.inputs.values().any(|inputs| inputs.freshness == Freshness::Unread)
+    }
+
     pub fn problems(&self) -> impl Iterator<Item = Problem> {
-        self.scans.values().flat_map(|scan| scan.problems.iter().cloned())
+        self.readings.values().flat_map(|reading| {
+            let hung =
+                reading.probe.is_asking() && reading.asked_at.is_some_and(|at| at.elapsed() > HUNG);
+            let hung = hung.then(|| {
+                Problem::new(
+                    ProblemKind::Policy,
+                    format!(
+                        "policy {}: its folders do not answer, so it wakes nobody",
+                        reading.policy.name
+                    ),
+                    "check the disk that they are on",
+                )
+            });
+            reading.probe.latest.problems.iter().cloned().chain(hung)
+        })
+    }
+}
+
+impl Reading {
+    fn update(&self, inputs: &mut PolicyInputs, changed: bool, fresh: bool) {
+        if changed {
+            inputs.waiting.clone_from(&self.probe.latest.waiting);
+            inputs.workstream = self.probe.latest.workstream;
+        }
+        inputs.freshness = match self.probe.has_answered() {
+            false => Freshness::Unread,
+            true if fresh => Freshness::Fresh,
+            true => Freshness::Earlier,
+        };
     }
 }
 
 impl Scan {
+    fn take(policy: &Policy, known: &HashMap<PathBuf, Cached<FrontMatter>>) -> Self {
+        let mut scanner =
+            Scanner { policy, known, files: HashMap::new(), problems: BTreeSet::new() };
+        let [pool, sources, targets] =
+            [&policy.pool, &policy.source, &policy.target].map(|folder| {
+                folder.as_ref().map(|folder| scanner.artifacts(folder)).unwrap_or_default()
+            });
+        let keys: HashSet<&str> = sources.iter().map(|source| source.key.as_str()).collect();
+        // A target belongs to the longest key that it holds, so `task-1-b` is not also `task-1`'s.
+        let answered: HashSet<&str> = targets
+            .iter()
+            .filter_map(|target| {
+                whole_parts(&target.key)
+                    .filter(|part| keys.contains(part))
+                    .max_by_key(|part| part.len())
+            })
+            .collect();
+        let unanswered = sources.iter().filter(|source| !answered.contains(source.key.as_str()));
+        Self {
+            waiting: pool.iter().chain(unanswered).map(|artifact| artifact.name.clone()).collect(),
+            workstream: scanner.workstream(),
+            files: Arc::new(scanner.files),
+            problems: scanner.problems,
+            urgent: false,
+        }
+    }
+}
+
+impl Scanner<'_> {
     /// The files whose status counts; with no status listed, all. A missing folder has none.
-    fn artifacts(
-        &mut self,
-        folder: &Artifacts,
-        known: &mut HashMap<PathBuf, Cached<FrontMatter>>,
-    ) -> Vec<Artifact> {
+    fn artifacts(&mut self, folder: &Artifacts) -> Vec<Artifact> {
         let mut found = Vec::new();
         for path in files::list(&folder.path) {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -97,7 +184,7 @@ impl Scan {
             if name.starts_with(['.', '#']) || name.ends_with('~') || !path.is_file() {
                 continue;
             }
-            let mut file = known.remove(&path).unwrap_or_default();
+            let mut file = self.known.get(&path).cloned().unwrap_or_default();
             let front = file
                 .refresh(&path, front_matter::read)
                 .cloned()
@@ -147,15 +234,22 @@ impl Scan {
     }
 }
 
-/// `task-1-report` holds `task-1`; `task-10` and `task-1.5` do not.
-fn holds_whole(text: &str, key: &str) -> bool {
-    text.match_indices(key).any(|(at, _)| {
-        let (before, after) = (&text[..at], &text[at + key.len()..]);
-        let numbered_on = after
-            .strip_prefix(['.', '-', '_'])
-            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
-        !before.ends_with(char::is_alphanumeric)
-            && !after.starts_with(char::is_alphanumeric)
-            && !numbered_on
-    })
+/// The parts of a key that could be another's whole key. `task-1-report` holds `task-1`; `task-10`
+/// and `task-1.5` do not.
+fn whole_parts(key: &str) -> impl Iterator<Item = &str> {
+    let cuts = || key.char_indices().map(|(at, _)| at).chain([key.len()]).take(LONGEST_KEY + 1);
+    let starts = cuts().filter(|at| !key[..*at].ends_with(char::is_alphanumeric));
+    let ends: Vec<usize> = cuts()
+        .filter(|at| {
+            let after = &key[*at..];
+            let numbered_on = after
+                .strip_prefix(['.', '-', '_'])
+                .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+            !after.starts_with(char::is_alphanumeric) && !numbered_on
+        })
+        .collect();
+    let parts = starts.flat_map(move |start| {
+        ends.clone().into_iter().filter(move |end| *end > start).map(move |end| &key[start..end])
+    });
+    parts.chain([key])
 }

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 
-use crate::engine::worker::{Worker, locked};
 use crate::model::event::{Event, EventKind};
 use crate::model::session::{Session, Transition};
 use crate::model::settings::{Hook, HookTrigger, Settings};
@@ -13,6 +12,7 @@ use crate::model::time::Timestamp;
 use crate::rules::Effect;
 use crate::system::command::Command;
 use crate::system::host::Host;
+use crate::system::jobs::{Jobs, locked};
 use crate::system::probe::Waker;
 
 const AT_ONCE: usize = 4;
@@ -21,7 +21,7 @@ const BACKLOG: usize = 100;
 pub struct Hooks {
     host: Host,
     waker: Waker,
-    pub worker: Worker,
+    pub jobs: Jobs,
     failures: Arc<Mutex<Vec<Effect>>>,
 }
 
@@ -38,7 +38,7 @@ impl Hooks {
         Self {
             host: host.clone(),
             waker,
-            worker: Worker::new(AT_ONCE, BACKLOG),
+            jobs: Jobs::new("running a hook", AT_ONCE, BACKLOG),
             failures: Arc::default(),
         }
     }
@@ -56,7 +56,7 @@ impl Hooks {
             |hook: &&Hook| triggers.iter().flatten().any(|trigger| hook.listens(*trigger, session));
         let listening: Vec<&Hook> = settings.hooks.iter().filter(listens).collect();
         for hook in &listening {
-            let Some((program, arguments)) = hook.run.split_first() else { continue };
+            let Some(program) = hook.run.first() else { continue };
             let mut input = serde_json::to_vec(&HookInput {
                 event: &effect.event,
                 session,
@@ -64,15 +64,16 @@ impl Hooks {
             })
             .unwrap_or_default();
             input.push(b'\n');
-            let command = Command::new(&self.locate(program))
-                .args(arguments)
-                .input(input)
-                .timeout(hook.timeout.0);
+            let (host, hook) = (self.host.clone(), (*hook).clone());
             let fail = self.reporter(&effect.event);
-            let on_worker = fail.clone();
+            let in_job = fail.clone();
             // Only the program is named: an argument may hold a token.
-            if !self.worker.run(move || {
-                command.run().err().into_iter().for_each(|failure| on_worker(&failure.to_string()));
+            if !self.jobs.run(move || {
+                let command = Command::new(&locate(&hook.run[0], &host))
+                    .args(&hook.run[1..])
+                    .input(input)
+                    .timeout(hook.timeout.0);
+                command.run().err().into_iter().for_each(|failure| in_job(&failure.to_string()));
             }) {
                 fail(&format!("{program} was not run, since {BACKLOG} hooks were already waiting"));
             }
@@ -85,15 +86,7 @@ impl Hooks {
     }
 
     pub fn is_busy(&self) -> bool {
-        !self.worker.is_idle() || !locked(&self.failures).is_empty()
-    }
-
-    fn locate(&self, program: &str) -> PathBuf {
-        if program.contains('/') {
-            self.host.absolute(Path::new(program), None)
-        } else {
-            self.host.find_program(program).unwrap_or_else(|| program.into())
-        }
+        !self.jobs.is_idle() || !locked(&self.failures).is_empty()
     }
 
     fn reporter(&self, cause: &Event) -> impl Fn(&str) + Clone + Send + 'static {
@@ -112,10 +105,18 @@ impl Hooks {
             locked(&failures).push(Effect::of(Event::new(
                 Timestamp::now(),
                 EventKind::HookFailed,
-                session_id.as_deref(),
+                session_id.as_ref(),
                 &message,
             )));
             waker();
         }
+    }
+}
+
+fn locate(program: &str, host: &Host) -> PathBuf {
+    if program.contains('/') {
+        host.absolute(Path::new(program), None)
+    } else {
+        host.find_program(program).unwrap_or_else(|| program.into())
     }
 }

@@ -1,7 +1,171 @@
-//! Where decisions go: notifications, hooks, pills, the status file and the trace.
+//! Where decisions go: the log, notifications, hooks, pills, the status file and the trace.
 
-pub mod hooks;
+mod hooks;
 pub mod notifier;
-pub mod pills;
-pub mod publish;
+mod pills;
+pub mod status_file;
 pub mod trace;
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use self::hooks::Hooks;
+use self::notifier::Notifier;
+use self::pills::Pills;
+use self::status_file::StatusFile;
+use self::trace::Recorder;
+use super::{Listener, Options, Snapshot};
+use crate::model::event::{Event, EventLevel};
+use crate::model::observed::Observed;
+use crate::model::session::Session;
+use crate::model::settings::Settings;
+use crate::model::state::SavedState;
+use crate::model::status::{MAX_EVENTS, Status};
+use crate::model::time::Timestamp;
+use crate::rules::Effect;
+use crate::settings::reload::LiveSettings;
+use crate::system::probe::Waker;
+use crate::terminals::Terminals;
+
+pub struct Outputs {
+    pub(super) hooks: Hooks,
+    pub(super) pills: Pills,
+    notifier: Notifier,
+    status_file: Option<StatusFile>,
+    recorder: Recorder,
+    /// A brief run records only its events.
+    brief: bool,
+    listener: Option<Listener>,
+    events: VecDeque<Event>,
+    /// What has been decided since the last publication.
+    unpublished: Vec<Effect>,
+    last: Arc<Status>,
+}
+
+impl Outputs {
+    pub fn new(
+        settings: &LiveSettings,
+        state: &SavedState,
+        waker: Waker,
+        options: Options,
+    ) -> Self {
+        let host = &settings.origin.host;
+        Self {
+            hooks: Hooks::new(host, waker),
+            pills: Pills::new(state.pills.clone()),
+            notifier: Notifier::new(host),
+            status_file: options.write_status.then(StatusFile::default),
+            recorder: Recorder::new(trace::folder(&settings.current.state_file)),
+            brief: options.mode.is_brief(),
+            listener: options.listener,
+            events: VecDeque::new(),
+            unpublished: Vec::new(),
+            last: Arc::default(),
+        }
+    }
+
+    pub fn act(
+        &mut self,
+        mut effect: Effect,
+        session: Option<&Session>,
+        settings: &Settings,
+        terminals: &Terminals,
+    ) {
+        effect.event.dry_run = settings.dry_run;
+        let hooked = self.hooks.fire(&effect, session, settings);
+        let Event { kind, message, level, .. } = &effect.event;
+        if effect.entered.is_some() {
+            return tracing::debug!("{message}");
+        }
+        let simulated =
+            if settings.dry_run && effect.notification.is_some() { "dry-run notify " } else { "" };
+        match level {
+            EventLevel::Info | EventLevel::Unknown => {
+                tracing::info!("{simulated}{kind}: {message}")
+            }
+            EventLevel::Warn | EventLevel::Critical => {
+                tracing::warn!("{simulated}{kind}: {message}")
+            }
+            EventLevel::Error => tracing::error!("{simulated}{kind}: {message}"),
+        }
+        if let Some(note) = effect.notification.clone().filter(|_| !settings.dry_run) {
+            self.notifier.send(note, terminals.clone(), hooked);
+        }
+        if self.events.len() == MAX_EVENTS {
+            self.events.pop_front();
+        }
+        self.events.push_back(effect.event.clone());
+        self.unpublished.push(effect);
+    }
+
+    /// Publishes if something has changed, and at every heartbeat. Returns what it published.
+    pub fn publish(
+        &mut self,
+        mut status: Status,
+        sessions: &[Observed],
+        path: &Path,
+        heartbeat: bool,
+    ) -> Option<Arc<Snapshot>> {
+        status.events = self.events.iter().cloned().collect();
+        status.problems.extend(self.notifier.problem());
+        status.problems.extend(self.status_file.as_ref().and_then(|file| file.problem.clone()));
+        status.problems.extend(self.recorder.problem.clone());
+        let now = std::mem::replace(&mut status.at, self.last.at);
+        // After a sleep or a step of the clock, readers would take the last document for stale.
+        let overdue = now < self.last.at
+            || now.since(self.last.at).as_millis() > u128::from(status.interval_ms) + 2_000;
+        let deleted = self.status_file.as_ref().is_some_and(|file| file.is_missing(path));
+        if !(heartbeat || overdue || deleted) && status == *self.last {
+            return None;
+        }
+        status.at = now;
+        let effects = std::mem::take(&mut self.unpublished);
+        self.log(&status, &effects, heartbeat);
+        let events = effects.iter().map(|effect| effect.event.clone()).collect();
+        if self.brief {
+            self.recorder.record_events(now, events);
+        } else {
+            self.recorder.record(&self.last, &status, events);
+        }
+        if let Some(file) = &mut self.status_file {
+            file.write(&status, path);
+        }
+        self.last = Arc::new(status);
+        let facts = sessions.iter().map(|observed| observed.facts.clone()).collect();
+        let snapshot = Snapshot { status: Arc::clone(&self.last), facts };
+        if let Some(listener) = &mut self.listener {
+            listener(&snapshot, &effects);
+        }
+        Some(Arc::new(snapshot))
+    }
+
+    pub fn prune(&self, settings: &Settings) {
+        self.recorder.prune(settings.keep_traces.0, Timestamp::now());
+    }
+
+    pub fn finish(&self, deadline: Instant) {
+        self.notifier.finish(deadline);
+        self.hooks.jobs.finish(deadline);
+    }
+
+    fn log(&self, status: &Status, effects: &[Effect], heartbeat: bool) {
+        for problem in
+            status.problems.iter().filter(|problem| !self.last.problems.contains(problem))
+        {
+            tracing::warn!("{problem}");
+        }
+        for session in status.sessions.iter().filter(|_| heartbeat && status.stopped_at.is_none()) {
+            let Session { provider, short_id, lifecycle, source, .. } = session;
+            let pct = session.context_pct.map_or("unknown".into(), |pct| format!("{pct:.1}%"));
+            let own = effects
+                .iter()
+                .filter(|effect| effect.event.session_id.as_ref() == Some(&session.session_id));
+            tracing::debug!(
+                "{provider} {short_id} {pct} {lifecycle} {source} actions={}",
+                own.count()
+            );
+        }
+    }
+}

@@ -3,12 +3,12 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use crate::engine::worker::{Worker, locked};
 use crate::model::observed::Notification;
 use crate::model::status::{Problem, ProblemKind};
 use crate::system::command::Failure;
 use crate::system::desktop;
 use crate::system::host::Host;
+use crate::system::jobs::{Jobs, locked};
 use crate::terminals::{Terminal, Terminals};
 
 pub const FIX: &str =
@@ -16,7 +16,7 @@ pub const FIX: &str =
 
 pub struct Notifier {
     host: Host,
-    worker: Worker,
+    jobs: Jobs,
     /// Why the last notification reached nobody.
     failure: Arc<Mutex<Option<String>>>,
 }
@@ -28,7 +28,7 @@ pub enum Route<'a> {
 
 impl Notifier {
     pub fn new(host: &Host) -> Self {
-        Self { host: host.clone(), worker: Worker::new(1, 200), failure: Arc::default() }
+        Self { host: host.clone(), jobs: Jobs::new("notifying", 1, 200), failure: Arc::default() }
     }
 
     /// If a hook has taken the alert too, it is no problem that no notifier does.
@@ -37,7 +37,7 @@ impl Notifier {
             return;
         }
         let (host, failure) = (self.host.clone(), Arc::clone(&self.failure));
-        let queued = self.worker.run(move || {
+        let queued = self.jobs.run(move || {
             let outcome = notify(&host, &terminals, &note);
             *locked(&failure) = outcome
                 .map(|route| tracing::debug!("notified through {route}: {}", note.title))
@@ -60,7 +60,7 @@ impl Notifier {
     }
 
     pub fn finish(&self, deadline: Instant) {
-        self.worker.finish(deadline);
+        self.jobs.finish(deadline);
     }
 }
 

@@ -5,17 +5,17 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::engine::observe::Observer;
-use crate::engine::worker::{Worker, locked};
 use crate::model::observed::{Observed, Pane, Place};
 use crate::model::text::percent;
 use crate::system::command::Failure;
+use crate::system::jobs::{Jobs, locked};
 use crate::terminals::{Pill, Terminals};
 
 /// Each update runs a program, so figures that merely creep are gathered for this long.
 const CREEP: Duration = Duration::from_secs(5);
 
 pub struct Pills {
-    worker: Worker,
+    jobs: Jobs,
     board: Arc<Mutex<Board>>,
     updated_at: Option<Instant>,
 }
@@ -33,7 +33,7 @@ impl Pills {
     pub fn new(left_by_last_engine: BTreeSet<Place>) -> Self {
         let shown = left_by_last_engine.into_iter().map(|slot| (slot, None)).collect();
         Self {
-            worker: Worker::new(1, 1),
+            jobs: Jobs::new("setting a pill", 1, 1),
             board: Arc::new(Mutex::new(Board { shown, ..Board::default() })),
             updated_at: None,
         }
@@ -61,13 +61,13 @@ impl Pills {
         drop(board);
         if work {
             let (board, terminals) = (Arc::clone(&self.board), observer.terminals.clone());
-            self.worker.run(move || apply(&board, &terminals));
+            self.jobs.run(move || apply(&board, &terminals));
         }
         slots
     }
 
     pub fn finish(&self, deadline: Instant) -> BTreeSet<Place> {
-        self.worker.finish(deadline);
+        self.jobs.finish(deadline);
         locked(&self.board).slots()
     }
 }

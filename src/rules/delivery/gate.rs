@@ -1,17 +1,19 @@
 //! The one gate: whether something may go to an agent now, and by which route. In doubt, it may not.
 
+use std::sync::Arc;
 use unicode_width::UnicodeWidthStr;
 
+use crate::model::node::Node;
 use crate::model::observed::{Channel, Observed};
-use crate::model::request::{Check, Payload, Route};
+use crate::model::request::{Check, DRY_RUN, MESSAGING_OFF, Payload, Route};
 use crate::model::screen::InputBox;
-use crate::model::session::{Availability, Controls, Lifecycle, SubagentState};
+use crate::model::session::{Availability, Controls, Lifecycle, Session, Subagent};
 use crate::model::settings::{Delivery, Settings};
 
-pub const MESSAGING_OFF: &str = "messaging is off; turn it on with `agent-watchdog config set message-agents true`, or pass --message-agents";
-pub const DRY_RUN: &str = "this is a dry-run";
 /// Claude Code folds a longer text into a placeholder, and the box could no longer be checked.
 const MAX_TYPED: usize = 800;
+const NO_SUBAGENT: &str = "no such subagent is running";
+pub const SESSION_ONLY: &str = "a subagent takes no messages; select its session";
 
 /// What only a close look at the process and its pane can tell.
 #[derive(Clone, Debug)]
@@ -60,8 +62,25 @@ pub fn check(
     delivery: Delivery,
     inspection: Option<&Inspection>,
 ) -> Verdict {
+    let subagent = match payload {
+        Payload::Interrupt { subagent } => subagent.as_ref(),
+        Payload::Say { .. } => None,
+    };
+    match Node::find(&target.session, subagent) {
+        Some(node) => check_node(target, node, payload, delivery, inspection),
+        None => Verdict { checks: Vec::new(), route: Err(NO_SUBAGENT.into()) },
+    }
+}
+
+fn check_node(
+    target: &Observed,
+    node: Node<'_>,
+    payload: &Payload,
+    delivery: Delivery,
+    inspection: Option<&Inspection>,
+) -> Verdict {
     let mut checks = standing(target, inspection);
-    fits_the_moment(target, payload, &mut checks);
+    fits_the_moment(target, node, payload, &mut checks);
     if let Some(fault) = checks.fault() {
         return Verdict { checks: checks.0, route: Err(fault) };
     }
@@ -132,6 +151,7 @@ fn standing(Observed { session, facts }: &Observed, inspection: Option<&Inspecti
         "this is that process's current session, and no other's",
         facts.identity_doubt.as_ref(),
     );
+    checks.forbid(facts.unreadable, "its transcript cannot be read; see `agent-watchdog doctor`");
     let state_fault = match session.lifecycle {
         Lifecycle::NeedsInput => Some(format!(
             "it needs input ({}); answer that first",
@@ -147,24 +167,25 @@ fn standing(Observed { session, facts }: &Observed, inspection: Option<&Inspecti
     checks
 }
 
-fn fits_the_moment(Observed { session, facts }: &Observed, payload: &Payload, checks: &mut Checks) {
-    let running = session.lifecycle == Lifecycle::Running;
+fn fits_the_moment(
+    Observed { session, facts }: &Observed,
+    node: Node<'_>,
+    payload: &Payload,
+    checks: &mut Checks,
+) {
+    let running = node.is_running();
     match payload {
         Payload::Interrupt { subagent: None } => {
             // A prompt has failed its own check already, and its turn is not over.
             let prompting = session.lifecycle == Lifecycle::NeedsInput;
             checks.forbid(!prompting && (!running || facts.between_turns), "no turn is running");
         }
-        Payload::Interrupt { subagent: Some(id) } => {
+        Payload::Interrupt { subagent: Some(_) } => {
             checks.forbid(
                 !facts.abilities.interrupts_subagents,
                 "this agent gives no way to interrupt one subagent from outside",
             );
-            let live = session
-                .descendants()
-                .iter()
-                .any(|subagent| subagent.id == *id && subagent.state == SubagentState::Running);
-            checks.forbid(!live, "no such subagent is running");
+            checks.forbid(!running, NO_SUBAGENT);
         }
         Payload::Say { model, effort, .. } if model.is_some() || effort.is_some() => {
             checks.forbid(
@@ -265,34 +286,63 @@ pub fn may_retry(target: &Observed) -> Result<(), String> {
     if running { Err("a turn is running; interrupt it first".into()) } else { Ok(()) }
 }
 
-/// What could be done now, as far as can be told without reading the screen.
-pub fn controls(target: &Observed, settings: &Settings) -> Controls {
-    let off = switched_off(settings, None);
-    let availability = |payload: Payload, precondition: Result<(), String>| {
-        let possible =
-            || precondition.and_then(|()| check(target, &payload, settings.delivery, None).route);
-        let reason = off.map(str::to_owned).or_else(|| possible().err());
-        Availability { available: reason.is_none(), reason }
-    };
-    let say = |model: Option<String>| Payload::Say { text: String::new(), model, effort: None };
-    let running_child = target
-        .session
+/// Says on each node what could be done to it now, as far as can be told without reading the screen.
+pub fn set_controls(target: &mut Observed, settings: &Settings) {
+    let session = &target.session;
+    let any_runs = session
         .descendants()
         .into_iter()
-        .find(|subagent| subagent.state == SubagentState::Running);
-    let queueable = off.map(str::to_owned).or_else(|| may_queue(target, settings.delivery).err());
+        .any(|child| Node { session, subagent: Some(child) }.is_running());
+    if any_runs {
+        target.session.subagents = with_controls(target, Node::of(session), settings).into();
+    }
+    target.session.controls = controls(target, Node::of(&target.session), settings);
+}
+
+/// A copy of the node's children, in which those that are running have their controls.
+fn with_controls(target: &Observed, parent: Node<'_>, settings: &Settings) -> Vec<Subagent> {
+    let copy = |node: Node<'_>| {
+        let mut subagent = node.subagent?.clone();
+        if node.is_running() {
+            subagent.controls = Arc::new(controls(target, node, settings));
+        }
+        subagent.subagents = with_controls(target, node, settings);
+        Some(subagent)
+    };
+    parent.children().filter_map(copy).collect()
+}
+
+fn controls(target: &Observed, node: Node<'_>, settings: &Settings) -> Controls {
+    let off = || switched_off(settings, None).map(str::to_owned);
+    let availability = |node: Node<'_>, payload: Payload, precondition: Result<(), String>| {
+        let route = || check_node(target, node, &payload, settings.delivery, None).route;
+        Availability::unless(off().or_else(|| precondition.and_then(|()| route()).err()))
+    };
+    let interrupt = |node: Node<'_>| {
+        availability(node, Payload::Interrupt { subagent: node.target().subagent }, Ok(()))
+    };
+    if node.subagent.is_some() {
+        return Controls { interrupt: interrupt(node), ..Controls::none(SESSION_ONLY) };
+    }
+    let say = |model: Option<String>| Payload::Say { text: String::new(), model, effort: None };
+    let children =
+        node.session.descendants().into_iter().map(|child| Node { subagent: Some(child), ..node });
+    let best_child = children
+        .filter(|child| child.is_running())
+        .max_by_key(|child| child.controls().interrupt.available);
+    // With none running, the gate still says whether this agent could do it at all.
+    let nobody = Subagent::default();
     Controls {
-        send: availability(say(None), Ok(())),
-        after_turn: Availability { available: queueable.is_none(), reason: queueable },
-        interrupt: availability(Payload::Interrupt { subagent: None }, Ok(())),
-        interrupt_subagent: availability(
-            Payload::Interrupt {
-                subagent: Some(running_child.map(|child| child.id.clone()).unwrap_or_default()),
-            },
-            Ok(()),
+        send: availability(node, say(None), Ok(())),
+        after_turn: Availability::unless(
+            off().or_else(|| may_queue(target, settings.delivery).err()),
         ),
-        retry: availability(say(None), may_retry(target)),
-        retry_with_model: availability(say(Some(String::new())), may_retry(target)),
+        interrupt: interrupt(node),
+        interrupt_subagent: interrupt(
+            best_child.unwrap_or(Node { subagent: Some(&nobody), ..node }),
+        ),
+        retry: availability(node, say(None), may_retry(target)),
+        retry_with_model: availability(node, say(Some(String::new())), may_retry(target)),
     }
 }
 
@@ -300,7 +350,7 @@ pub fn controls(target: &Observed, settings: &Settings) -> Controls {
 pub fn may_queue(target: &Observed, delivery: Delivery) -> Result<Route, String> {
     let lifecycle = if target.session.is_ended() { Lifecycle::Ended } else { Lifecycle::Idle };
     let at_rest = Observed {
-        session: crate::model::session::Session { lifecycle, ..Default::default() },
+        session: Session { lifecycle, ..Default::default() },
         facts: target.facts.clone(),
     };
     check(&at_rest, &Payload::say(String::new()), delivery, None).route

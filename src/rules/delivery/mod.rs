@@ -5,6 +5,31 @@ pub mod gate;
 pub mod outbox;
 pub mod plan;
 pub mod receipt;
+mod template;
 #[cfg(test)]
 mod tests;
-pub mod text;
+
+use crate::model::ids::{MessageId, SessionId};
+use crate::model::request::Payload;
+use crate::model::settings::Delivery;
+use crate::model::state::Cause;
+use crate::model::status::MessageKind;
+
+/// Something that nothing known holds back, to be checked against fresh facts and sent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outgoing {
+    pub session_id: SessionId,
+    /// `None` if it goes at once, without having been queued.
+    pub id: Option<MessageId>,
+    pub cause: Cause,
+    pub kind: MessageKind,
+    pub payload: Payload,
+    pub delivery: Delivery,
+}
+
+impl Outgoing {
+    /// `handoff message`, or `interrupt`.
+    pub fn noun(&self) -> String {
+        self.payload.text().map_or_else(|| "interrupt".into(), |_| self.kind.noun())
+    }
+}

@@ -1,19 +1,20 @@
-//! The messages that a session is owed: when one arises, waits, lapses or is due.
+//! A session's queue of messages: when one arises, waits, lapses or is due.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
+use super::Outgoing;
 use super::gate;
 use super::receipt;
-use super::text as wording;
+use super::template;
 use crate::model::event::EventKind;
+use crate::model::ids::MessageId;
+use crate::model::message;
 use crate::model::observed::Observed;
 use crate::model::request::Payload;
 use crate::model::session::{Level, Lifecycle, WindowSource};
-use crate::model::settings::{
-    self, CacheAction, Confirm, CriticalAction, Delivery, Settings, Template,
-};
-use crate::model::state::{Cause, Consent, Outbox, Queued, Receipt};
+use crate::model::settings::{self, CacheAction, Confirm, CriticalAction, Settings, Template};
+use crate::model::state::{Blocker, Cause, Consent, Outbox, Queued, Receipt};
 use crate::model::status::{MessageKind, Pending};
 use crate::model::time::Timestamp;
 use crate::rules::Effect;
@@ -21,28 +22,14 @@ use crate::rules::RuleContext;
 use crate::rules::alerts;
 
 const LONG_REST: Duration = Duration::from_mins(10);
-const CONFIRMATION: &str = "your confirmation";
-const TURN_END: &str = "the turn to end";
-const GUARD: &str = "deferred until the next genuine user turn (wake-loop guard)";
-const GUESS: &str = "its context window is a guess; set model-window to confirm it";
 
-/// A message that nothing known holds back, to be checked against fresh facts and sent.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Due {
-    pub session_id: String,
-    pub id: String,
-    pub kind: MessageKind,
-    pub text: String,
-    pub delivery: Delivery,
-}
-
-/// Brings the session's mail up to date, and returns the first message that is due.
+/// Brings the outbox up to date, and returns the first message that is due.
 pub fn review(
     observed: &Observed,
     outbox: &mut Outbox,
     context: RuleContext<'_>,
     effects: &mut Vec<Effect>,
-) -> Option<Due> {
+) -> Option<Outgoing> {
     effects.extend(receipt::receipt(observed, outbox, context.now));
     for cause in [Cause::Critical, Cause::Cache, Cause::Reminder] {
         let wanted = wanted(&cause, observed, outbox, context);
@@ -135,7 +122,7 @@ pub fn holds(
         Cause::Cache => {
             unless(
                 outbox.queued.iter().any(|queued| queued.kind == MessageKind::Handoff),
-                "a handoff is already owed",
+                "a handoff is already queued",
             )?;
             unless(
                 alerts::cache_needs_help(observed, context).is_none(),
@@ -150,6 +137,10 @@ pub fn holds(
                     .as_ref()
                     .is_some_and(|handoff| Some(handoff.written_at) != request.handoff_then),
                 "the handoff was written",
+            )?;
+            unless(
+                facts.handoff_unsure && outbox.queued.iter().all(|queued| queued.cause != *cause),
+                "its folder has not answered",
             )?;
             unless(facts.turns.human_at != request.human_at, "the user has spoken since")?;
             unless(facts.turns.compacted_at > Some(request.last_at), "the context was compacted")?;
@@ -179,7 +170,7 @@ pub fn holds(
 pub fn queued(observed: &Observed, cause: Cause, kind: MessageKind, now: Timestamp) -> Queued {
     let mut hasher = DefaultHasher::new();
     (&observed.session.session_id, &cause, now).hash(&mut hasher);
-    let id = format!("{:06x}", hasher.finish() & 0xff_ffff);
+    let id = format!("{:06x}", hasher.finish() & 0xff_ffff).into();
     Queued {
         id,
         cause,
@@ -187,7 +178,7 @@ pub fn queued(observed: &Observed, cause: Cause, kind: MessageKind, now: Timesta
         since: now,
         text: None,
         consent: Consent::NotAsked,
-        waiting_for: "its checks".into(),
+        waiting_for: Blocker::Checks,
         told: Vec::new(),
         allowed_by_flag: false,
         delivery: None,
@@ -217,14 +208,14 @@ pub fn lapse(
     }
 }
 
-/// Takes one owed message through the guard, the confirm step and the checks that need no screen.
+/// Takes one queued message through the guard, the confirm step and the checks that need no screen.
 pub fn advance(
     observed: &Observed,
     outbox: &mut Outbox,
     at: usize,
     context: RuleContext<'_>,
     effects: &mut Vec<Effect>,
-) -> Option<Due> {
+) -> Option<Outgoing> {
     let RuleContext { settings, now, presence, .. } = context;
     let barred = bar(observed, outbox, &outbox.queued[at].cause);
     let busy = outbox.sending.is_some()
@@ -255,33 +246,35 @@ pub fn advance(
         );
     }
     if queued.consent == Consent::Asked && !yes_in_advance {
-        queued.waiting_for = CONFIRMATION.into();
+        queued.waiting_for = Blocker::Confirmation;
         return None;
     }
     if queued.cause == Cause::Person
         && !matches!(observed.session.lifecycle, Lifecycle::Idle | Lifecycle::Error)
     {
-        queued.waiting_for = TURN_END.into();
+        queued.waiting_for = Blocker::TurnEnd;
         return None;
     }
     let (text, delivery) =
         (text_of(queued, observed, settings, now), queued.delivery.unwrap_or(settings.delivery));
     let off =
         gate::switched_off(settings, queued.allowed_by_flag.then_some(true)).map(str::to_owned);
-    let possible = wording::check_length(&text)
+    let possible = message::check_length(&text)
         .and_then(|()| gate::check(observed, &Payload::say(text.clone()), delivery, None).route);
     if let Some(why) = possible.err().or(off) {
-        effects.extend(defer(observed, queued, &why, now));
+        effects.extend(defer(observed, queued, Blocker::Gate(why), now));
         return None;
     }
-    if [CONFIRMATION, TURN_END, GUARD, GUESS].contains(&queued.waiting_for.as_str()) {
-        queued.waiting_for = "its checks".into();
+    // What a look at the screen found stands until the next look.
+    if !matches!(queued.waiting_for, Blocker::Gate(_)) {
+        queued.waiting_for = Blocker::Checks;
     }
-    (!busy).then(|| Due {
+    (!busy).then(|| Outgoing {
         session_id: observed.session.session_id.clone(),
-        id: queued.id.clone(),
+        id: Some(queued.id.clone()),
+        cause: queued.cause.clone(),
         kind: queued.kind,
-        text,
+        payload: Payload::say(text),
         delivery,
     })
 }
@@ -300,20 +293,22 @@ fn missed_its_moment(
 }
 
 /// What holds an automatic message back whether or not anyone says yes.
-pub fn bar(observed: &Observed, outbox: &Outbox, cause: &Cause) -> Option<&'static str> {
+pub fn bar(observed: &Observed, outbox: &Outbox, cause: &Cause) -> Option<Blocker> {
     let guessed = matches!(cause, Cause::Critical | Cause::Cache)
         && observed.session.window_source.is_some_and(WindowSource::is_guess);
-    guessed.then_some(GUESS).or_else(|| is_guarded(observed, outbox, cause).then_some(GUARD))
+    guessed
+        .then_some(Blocker::GuessedWindow)
+        .or_else(|| is_guarded(observed, outbox, cause).then_some(Blocker::WakeLoopGuard))
 }
 
 /// Notes why a message waits. Each reason is an event once.
 pub fn defer(
     observed: &Observed,
     queued: &mut Queued,
-    why: &str,
+    why: Blocker,
     now: Timestamp,
 ) -> Option<Effect> {
-    why.clone_into(&mut queued.waiting_for);
+    queued.waiting_for = why;
     // A policy's quiet decisions are seen on demand.
     if matches!(queued.cause, Cause::Policy(_))
         || queued.told.len() >= 16
@@ -321,11 +316,11 @@ pub fn defer(
     {
         return None;
     }
-    queued.told.push(why.to_owned());
+    queued.told.push(queued.waiting_for.clone());
     Some(Effect::record(
         observed,
         EventKind::MessageSkipped,
-        &format!("skipped {}: {why}", queued.kind.noun()),
+        &format!("skipped {}: {}", queued.kind.noun(), queued.waiting_for),
         now,
     ))
 }
@@ -356,7 +351,7 @@ pub fn text_of(
     queued
         .text
         .as_deref()
-        .map_or_else(|| standard_text(queued.kind, observed, settings, now), wording::sendable)
+        .map_or_else(|| standard_text(queued.kind, observed, settings, now), message::sendable)
 }
 
 pub fn standard_text(
@@ -374,7 +369,7 @@ pub fn standard_text(
             &Template(String::new())
         }
     };
-    wording::filled(template, &observed.session, now)
+    template::filled(template, &observed.session, now)
 }
 
 pub fn pending(
@@ -387,14 +382,14 @@ pub fn pending(
         session_id: observed.session.session_id.clone(),
         kind: queued.kind,
         text: text_of(queued, observed, settings, queued.since),
-        waiting_for: queued.waiting_for.clone(),
-        needs_confirmation: queued.waiting_for == CONFIRMATION,
+        waiting_for: queued.waiting_for.to_string(),
+        needs_confirmation: queued.waiting_for == Blocker::Confirmation,
     })
 }
 
 /// A no stands until the rule re-arms.
-pub fn reject(outbox: &mut Outbox, id: &str) -> Option<Queued> {
-    let queued = outbox.queued.extract_if(.., |queued| queued.id == id).next()?;
+pub fn reject(outbox: &mut Outbox, id: &MessageId) -> Option<Queued> {
+    let queued = outbox.queued.extract_if(.., |queued| queued.id == *id).next()?;
     match queued.cause {
         Cause::Reminder => outbox.request = None,
         Cause::Person => {}

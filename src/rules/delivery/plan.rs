@@ -1,13 +1,15 @@
-//! What a person's order comes to. It skips the wake-loop guard, and nothing else.
+//! What a person's request comes to. It skips the wake-loop guard, and nothing else.
 
+use super::Outgoing;
 use super::gate;
 use super::outbox;
-use super::text as wording;
+use crate::model::error::{ApiError, ApiResult, ErrorKind};
+use crate::model::ids::MessageId;
+use crate::model::message;
 use crate::model::observed::Observed;
-use crate::model::request::{Control, ControlRequest, Payload};
+use crate::model::request::{Control, ControlRequest, MESSAGING_OFF, Payload};
 use crate::model::session::Lifecycle;
-use crate::model::settings::Delivery;
-use crate::model::state::Outbox;
+use crate::model::state::{Cause, Outbox};
 use crate::model::status::MessageKind;
 use crate::rules::RuleContext;
 
@@ -15,77 +17,80 @@ const RETRY: &str = "Your last turn did not get to its end. Try it again, from w
 const REDO: &str =
     "Take the last request again. Check what is already done before you repeat any step.";
 
-pub struct Plan {
-    pub payload: Payload,
-    pub kind: MessageKind,
-    pub delivery: Delivery,
+pub enum Plan {
+    Now(Outgoing),
     /// It joins the pending messages, and goes when it can.
-    pub waits: bool,
+    Queue(Outgoing),
 }
 
 pub fn plan(
-    order: &ControlRequest,
+    request: &ControlRequest,
     observed: &Observed,
     outbox: &Outbox,
     context: RuleContext<'_>,
-) -> Result<Plan, String> {
+) -> ApiResult<Plan> {
     let RuleContext { settings, now, .. } = context;
-    if !order.message_agents.unwrap_or(settings.message_agents) {
-        return Err(gate::MESSAGING_OFF.into());
+    if !request.message_agents.unwrap_or(settings.message_agents) {
+        return Err(ApiError::refused(MESSAGING_OFF));
+    }
+    if request.target.subagent.is_some() && request.control != Control::Interrupt {
+        return Err(ApiError::refused(gate::SESSION_ONLY));
     }
     let standard = |kind| (kind, outbox::standard_text(kind, observed, settings, now));
     let (mut model, mut effort, mut waits) = (
         None,
         None,
-        order.after_turn
+        request.after_turn
             && !matches!(observed.session.lifecycle, Lifecycle::Idle | Lifecycle::Error),
     );
-    let delivery = order.delivery.unwrap_or(settings.delivery);
-    let (kind, text) = match &order.control {
+    let delivery = request.delivery.unwrap_or(settings.delivery);
+    let outgoing = |kind, payload| Outgoing {
+        session_id: observed.session.session_id.clone(),
+        id: None,
+        cause: Cause::Person,
+        kind,
+        payload,
+        delivery,
+    };
+    let (kind, text) = match &request.control {
         Control::Handoff => standard(MessageKind::Handoff),
         Control::Stop => standard(MessageKind::Stop),
         Control::Message => standard(MessageKind::Message),
         Control::Confirm { id } => {
-            let queued = outbox
-                .queued
-                .iter()
-                .find(|queued| queued.id == *id)
-                .ok_or_else(|| no_longer_pending(id))?;
+            let queued = outbox.find(id).ok_or_else(|| no_longer_pending(id))?;
             outbox::holds(&queued.cause, observed, outbox, context)
-                .map_err(|why| format!("that message has lapsed: {why}"))?;
+                .map_err(|why| ApiError::refused(format!("that message has lapsed: {why}")))?;
             if let Some(why) = outbox::bar(observed, outbox, &queued.cause) {
-                return Err(format!(
+                return Err(ApiError::refused(format!(
                     "a yes would not let it go: {why}. You can still send your own"
-                ));
+                )));
             }
             waits = true;
             (queued.kind, outbox::text_of(queued, observed, settings, now))
         }
         Control::Retry { model: chosen_model, effort: chosen_effort } => {
-            gate::may_retry(observed)?;
+            gate::may_retry(observed).map_err(ApiError::refused)?;
             (model, effort, waits) = (chosen_model.clone(), chosen_effort.clone(), false);
             let turns = &observed.facts.turns;
             let finished = turns.finished_at >= turns.prompted_at();
-            (MessageKind::Message, wording::sendable(if finished { REDO } else { RETRY }))
+            (MessageKind::Message, message::sendable(if finished { REDO } else { RETRY }))
         }
-        Control::Interrupt { subagent } => {
-            return Ok(Plan {
-                payload: Payload::Interrupt { subagent: subagent.clone() },
-                kind: MessageKind::Message,
-                delivery,
-                waits: false,
-            });
+        Control::Interrupt => {
+            let payload = Payload::Interrupt { subagent: request.target.subagent.clone() };
+            return Ok(Plan::Now(outgoing(MessageKind::Message, payload)));
         }
     };
-    if waits && order.after_turn {
-        gate::may_queue(observed, delivery)?;
+    if waits && request.after_turn {
+        gate::may_queue(observed, delivery).map_err(ApiError::refused)?;
     }
-    let text = order.text.as_deref().map_or(text, wording::sendable);
-    Ok(Plan { payload: Payload::Say { text, model, effort }, kind, delivery, waits })
+    let text = request.text.as_deref().map_or(text, message::sendable);
+    message::check_length(&text).map_err(ApiError::refused)?;
+    let outgoing = outgoing(kind, Payload::Say { text, model, effort });
+    Ok(if waits { Plan::Queue(outgoing) } else { Plan::Now(outgoing) })
 }
 
-pub fn no_longer_pending(id: &str) -> String {
-    format!(
-        "no message {id:?} is pending; it may have gone or lapsed (see `agent-watchdog pending`)"
-    )
+pub fn no_longer_pending(id: &MessageId) -> ApiError {
+    ErrorKind::NotFound.because(format!(
+        "no message \"{id}\" is pending; it may have gone or lapsed (see `agent-watchdog pending`)"
+    ))
 }

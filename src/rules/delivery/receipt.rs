@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use super::Outgoing;
 use crate::model::event::EventKind;
 use crate::model::observed::Observed;
 use crate::model::session::Lifecycle;
-use crate::model::state::{Cause, HandoffRequest, Outbox, Queued, Receipt, SavedState, Sent};
+use crate::model::state::{Cause, HandoffRequest, Outbox, Receipt, SavedState, Sent};
 use crate::model::status::MessageKind;
 use crate::model::time::Timestamp;
 use crate::rules::Effect;
@@ -22,17 +23,16 @@ pub fn delivered(sent: &Sent) -> String {
 /// The record that must be on disk before anything is typed.
 pub fn about_to_send(
     observed: &Observed,
-    kind: MessageKind,
-    queued: Option<&Queued>,
+    outgoing: &Outgoing,
     via: String,
     now: Timestamp,
 ) -> Sent {
     let turns = &observed.facts.turns;
     Sent {
         at: now,
-        kind,
-        cause: queued.map_or(Cause::Person, |queued| queued.cause.clone()),
-        message_id: queued.map(|queued| queued.id.clone()),
+        kind: outgoing.kind,
+        cause: outgoing.cause.clone(),
+        message_id: outgoing.id.clone(),
         via,
         human_at: turns.human_at,
         marked_at: turns.marked_at,

@@ -2,11 +2,12 @@
 
 use proptest::prelude::*;
 
+use super::Outgoing;
 use super::gate::{self, Inspection};
 use crate::model::observed::{Channel, Process};
 use crate::model::request::{Payload, Route};
 use crate::model::screen::InputBox;
-use crate::model::session::{Handoff, HandoffLocation, Lifecycle, WindowSource};
+use crate::model::session::{Handoff, HandoffLocation, Level, Lifecycle, WindowSource};
 use crate::model::settings::{CacheAction, Confirm, Count, CriticalAction, Delivery};
 use crate::model::state::{Consent, Outbox, Queued};
 use crate::rules::tests::{World, at};
@@ -36,11 +37,11 @@ impl World {
 
     fn fill(&mut self, pct: f64) {
         (self.observed.session.context_pct, self.observed.session.level) =
-            (Some(pct), level(Some(pct), &self.settings));
+            (Some(pct), Level::of(Some(pct), &self.settings));
     }
 
     pub fn outbox(&mut self) -> &mut Outbox {
-        &mut self.state.memory("a", at(0)).outbox
+        &mut self.state.memory(&"a".into(), at(0)).outbox
     }
 
     pub fn decide(&mut self, minute: i64, presence: Presence) -> Decision {
@@ -52,19 +53,13 @@ impl World {
         )
     }
 
-    fn record(&mut self, due: &outbox::Due, minute: i64) {
-        let queued = self.outbox().queued.iter().find(|queued| queued.id == due.id).cloned();
-        self.outbox().sending = Some(receipt::about_to_send(
-            &self.observed,
-            due.kind,
-            queued.as_ref(),
-            "somehow".into(),
-            at(minute),
-        ));
+    fn record(&mut self, due: &Outgoing, minute: i64) {
+        self.outbox().sending =
+            Some(receipt::about_to_send(&self.observed, due, "somehow".into(), at(minute)));
     }
 
     /// Looks, and delivers what is due.
-    pub fn deliver(&mut self, minute: i64) -> Option<outbox::Due> {
+    pub fn deliver(&mut self, minute: i64) -> Option<Outgoing> {
         let due = self.decide(minute, Presence::default()).due.pop()?;
         self.record(&due, minute);
         receipt::commit(self.outbox());
@@ -267,7 +262,7 @@ fn no_automatic_message_rests_on_a_guess() {
     let mut world = World::critical();
     world.observed.session.window_source = Some(WindowSource::Guess);
     assert_eq!(world.sends(0), None);
-    assert!(world.outbox().queued[0].waiting_for.contains("model-window"));
+    assert!(world.outbox().queued[0].waiting_for.to_string().contains("model-window"));
 }
 
 #[test]

@@ -27,6 +27,16 @@ pub struct PolicyInputs {
     pub waiting: Vec<String>,
     /// Changes when the workstream does.
     pub workstream: u64,
+    pub freshness: Freshness,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Freshness {
+    /// Read since a decision came to wait for it.
+    #[default]
+    Fresh,
+    Earlier,
+    Unread,
 }
 
 pub fn review(
@@ -55,7 +65,7 @@ pub fn review(
                 };
                 let (decision, reason) = turn.take();
                 wanted.extend(
-                    (decision != Nudge::NoOp)
+                    (decision != Nudge::NoOp || inputs.freshness == Freshness::Unread)
                         .then(|| (&owner.session.session_id, Cause::Policy(policy.name.clone()))),
                 );
                 (decision, reason)
@@ -108,15 +118,22 @@ pub fn needs_fresh_inputs(policy: &Policy, sessions: &[Observed], state: &SavedS
             .iter()
             .any(|queued| matches!(&queued.cause, Cause::Policy(name) if *name == policy.name))
     });
-    let known =
-        state.policies.get(&policy.name).and_then(|memory| memory.baseline.as_ref()?.parked_at);
     queued
-        || owner
+        || state
+            .policies
+            .get(&policy.name)
+            .is_some_and(|memory| has_just_parked(policy, owner, memory))
+}
+
+fn has_just_parked(policy: &Policy, owner: &Observed, memory: &PolicyMemory) -> bool {
+    let is_news = |at| memory.baseline.as_ref().is_some_and(|known| known.parked_at != Some(at));
+    memory.state == PolicyState::Active
+        && owner
             .facts
             .turns
             .parked
             .as_ref()
-            .is_some_and(|(at, name)| name.eq_ignore_ascii_case(&policy.name) && Some(*at) != known)
+            .is_some_and(|(at, name)| name.eq_ignore_ascii_case(&policy.name) && is_news(*at))
 }
 
 fn owner<'a>(policy: &Policy, sessions: &'a [Observed]) -> Result<&'a Observed, String> {
@@ -159,6 +176,15 @@ impl Turn<'_> {
     fn take(&mut self) -> (Nudge, String) {
         if !self.owner.facts.ready {
             return (Nudge::NoOp, "its owner's transcript is still being read".into());
+        }
+        if self.owner.facts.unreadable {
+            return (Nudge::NoOp, "its owner's transcript cannot be read".into());
+        }
+        let parking = has_just_parked(self.policy, self.owner, self.memory);
+        if self.inputs.freshness == Freshness::Unread
+            || (parking && self.inputs.freshness != Freshness::Fresh)
+        {
+            return (Nudge::NoOp, "its folders are being read".into());
         }
         let (now, cause) = (self.context.now, Cause::Policy(self.policy.name.clone()));
         self.note_delivery(&cause);

@@ -1,10 +1,10 @@
 //! A nudge's words, made from the present evidence. None asks for approval or outranks the work in hand.
 
 use crate::model::PARK;
+use crate::model::message;
 use crate::model::settings::{Policy, Workstream};
 use crate::model::status::Nudge;
 use crate::model::text::excerpt;
-use crate::rules::delivery::text as wording;
 
 pub fn text(policy: &Policy, level: Nudge, evidence: &str) -> String {
     let workstream = match &policy.workstream {
@@ -34,7 +34,7 @@ pub fn text(policy: &Policy, level: Nudge, evidence: &str) -> String {
         (conditions, _) => format!("Stop when: {}. ", excerpt(&conditions.join("; "), 1_000)),
     };
     let name = &policy.name;
-    wording::sendable(&format!(
+    message::sendable(&format!(
         "Finish your current action first. This is a {level} from policy {name} ({evidence}). {workstream} {advice} {stop_when}\
          You need no new approval, and this needs no answer. If the work is done or blocked, end your reply with {PARK}{name}] to stop these."
     ))

@@ -5,6 +5,7 @@ use crate::model::event::EventKind;
 use crate::model::session::{Lifecycle, Warning, WarningKind};
 use crate::model::settings::NudgeLevel;
 use crate::model::status::{PolicyState, PolicyStatus};
+use crate::rules::delivery::Outgoing;
 use crate::rules::tests::{World, at};
 use crate::rules::{Presence, RuleContext, decide};
 
@@ -36,7 +37,8 @@ fn nudges(world: &mut World, minutes: std::ops::Range<i64>) -> Vec<(i64, String)
                 minute,
                 world
                     .deliver(minute)?
-                    .text
+                    .payload
+                    .text()?
                     .split("This is a ")
                     .nth(1)?
                     .split(' ')
@@ -45,6 +47,10 @@ fn nudges(world: &mut World, minutes: std::ops::Range<i64>) -> Vec<(i64, String)
             ))
         })
         .collect()
+}
+
+fn text(sent: Option<Outgoing>) -> String {
+    sent.unwrap().payload.text().unwrap().to_owned()
 }
 
 fn looping(world: &mut World) {
@@ -140,7 +146,11 @@ fn the_evidence_picks_the_level_unless_one_is_pinned() {
             |world| {
                 _ = world.policy_inputs.insert(
                     "reviews".into(),
-                    PolicyInputs { waiting: vec!["task-1.md".into()], workstream: 9 },
+                    PolicyInputs {
+                        waiting: vec!["task-1.md".into()],
+                        workstream: 9,
+                        ..PolicyInputs::default()
+                    },
                 );
             },
             "checkpoint",
@@ -164,7 +174,7 @@ fn the_evidence_picks_the_level_unless_one_is_pinned() {
 #[test]
 fn a_nudge_gives_the_evidence_puts_the_work_in_hand_first_and_asks_no_approval() {
     let mut world = world();
-    let (first, second) = (world.deliver(7).unwrap().text, world.deliver(17).unwrap().text);
+    let (first, second) = (text(world.deliver(7)), text(world.deliver(17)));
     assert!(
         first.starts_with("[agent-watchdog] Finish your current action first. This is a wake"),
         "{first}"
@@ -238,6 +248,6 @@ fn a_nudged_run_still_gets_its_handoff_and_is_then_left_to_wait() {
     (world.observed.session.context_pct, world.observed.session.level) =
         (Some(90.0), crate::model::session::Level::Critical);
     world.settings.handoff_reminders.0 = 0;
-    assert!(world.deliver(4).unwrap().text.contains("Save a handoff"));
+    assert!(text(world.deliver(4)).contains("Save a handoff"));
     assert!((5..60).all(|minute| world.deliver(minute).is_none()));
 }

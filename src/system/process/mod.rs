@@ -41,7 +41,7 @@ pub fn tty_device(name: &str) -> Option<u64> {
 }
 
 /// How a process was started.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Launch {
     pub name: String,
     pub executable: Option<PathBuf>,

@@ -8,11 +8,12 @@ use ratatui::layout::Rect;
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
-use crate::model::request::{Check, Preview};
+use crate::api::{Daemon, StatusFile};
+use crate::model::request::{Check, Prepared, Preview};
 use crate::model::status::Status;
 use crate::model::time::Timestamp;
 use crate::tui::app::App;
-use crate::tui::message::{Daemon, Effect, Message, StatusFile, Task};
+use crate::tui::message::{Effect, Message, Task};
 use crate::tui::{update, view};
 
 pub const SIZES: [(u16, u16); 3] = [(160, 45), (80, 24), (50, 16)];
@@ -156,7 +157,13 @@ impl Driver {
             checks,
             text,
         };
-        self.send(Message::Preview(self.app.previews, Ok(preview)))
+        let asked = self.effects.iter().rev().find_map(|effect| match effect {
+            Effect::Background(Task::Prepare(_, request)) => request.as_shown(&preview),
+            _ => None,
+        });
+        // Here a ticket spells out what it stands for.
+        let ticket = asked.map(|shown| serde_json::to_string(&shown).unwrap().into());
+        self.send(Message::Prepared(self.app.previews, Ok(Prepared { preview, ticket })))
     }
 
     pub fn screen(&self, (width, height): (u16, u16)) -> String {
@@ -177,7 +184,7 @@ impl Driver {
 
     pub fn tasks(&self) -> Vec<&Task> {
         let is_routine =
-            |task: &Task| matches!(task, Task::Upkeep | Task::ReadSettings | Task::Preview(..));
+            |task: &Task| matches!(task, Task::Upkeep | Task::ReadSettings | Task::Prepare(..));
         self.effects
             .iter()
             .filter_map(

@@ -3,16 +3,18 @@
 use ratatui::text::Text;
 use ratatui_textarea::TextArea;
 
-use super::{Update, obstacles};
+use super::Update;
 use crate::model::event::EventLevel;
-use crate::model::request::{Control, ControlRequest, Request};
+use crate::model::ids::Target;
+use crate::model::request::{Control, ControlRequest};
 use crate::model::status::PolicyState;
 use crate::system::service::Verb;
-use crate::tui::app::{Sort, Tab};
+use crate::tui::app::Sort;
 use crate::tui::keys::Action;
-use crate::tui::message::{Effect, Page, Task};
+use crate::tui::message::{Content, Effect, Page, Task};
+use crate::tui::obstacles;
 use crate::tui::overlay::{Field, Overlay, text_field};
-use crate::tui::view::pages;
+use crate::tui::tab::Tab;
 
 const SPEEDS: [u32; 7] = [1, 2, 5, 10, 30, 120, 600];
 
@@ -37,16 +39,15 @@ impl Update<'_> {
             Action::Quit => self.effects.push(Effect::Quit),
             Action::Suspend => self.effects.push(Effect::Suspend),
             Action::Help => {
-                self.app.overlay = Some(Overlay::pager("Keys", pages::help(self.app), None));
+                self.app.overlay = Some(Overlay::pager("Keys", Content::Help, None));
             }
             Action::Problems => {
-                self.app.overlay =
-                    Some(Overlay::pager("Problems", pages::problems(self.app), None));
+                self.app.overlay = Some(Overlay::pager("Problems", Content::Problems, None));
             }
             Action::Policies => self.app.overlay = Some(Overlay::Policies { index: 0 }),
             Action::Log => self.open_page("Log".into(), Page::Log),
             Action::StatusFile => self.open_page("Status document".into(), Page::StatusFile),
-            Action::Refresh => self.run(Task::Request(Request::Refresh)),
+            Action::Refresh => self.run(Task::Refresh),
             Action::TakeOver => self.run(Task::TakeOver),
             Action::Service(Verb::Stop) => self.ask(
                 "Stop the service",
@@ -75,7 +76,7 @@ impl Update<'_> {
             Action::NextNeedingYou => {
                 let (rows, from) = (self.app.session_rows(), self.app.selection().index);
                 let next = (1..=rows.len()).map(|step| (from + step) % rows.len()).find(|at| {
-                    rows[*at].subagent.is_none() && self.app.needs_you(rows[*at].session)
+                    rows[*at].node.subagent.is_none() && self.app.needs_you(rows[*at].node.session)
                 });
                 self.select(next.unwrap_or(from));
             }
@@ -98,7 +99,7 @@ impl Update<'_> {
                 self.app.overlay = self
                     .app
                     .selected_event()
-                    .map(|event| Overlay::pager("Event", pages::event(event), None));
+                    .map(|event| Overlay::pager("Event", Content::Event(event.clone()), None));
             }
             Action::OpenInEditor if self.app.tab == Tab::Config => self.effects.extend(
                 self.app.status.config_file.as_ref().map(|file| Effect::Edit((&file.path).into())),
@@ -119,11 +120,8 @@ impl Update<'_> {
         );
         let handoff =
             session.handoff.as_ref().map(|handoff| handoff.path.clone()).unwrap_or_default();
-        let subagent = self
-            .app
-            .selected_row()
-            .and_then(|row| row.subagent)
-            .map(|subagent| subagent.id.clone());
+        let row = self.app.selected_row().filter(|_| self.app.tab == Tab::Sessions);
+        let target = row.map_or_else(|| Target::from(&id), |row| row.node.target());
         match action {
             Action::Focus if self.app.tab == Tab::Events => {
                 self.app.show_ended |= session.is_ended();
@@ -132,7 +130,7 @@ impl Update<'_> {
                     self.app
                         .row_keys(Tab::Sessions)
                         .iter()
-                        .position(|key| *key == id)
+                        .position(|key| **key == *id)
                         .unwrap_or_default(),
                 );
                 self.act(Action::Focus);
@@ -148,7 +146,7 @@ impl Update<'_> {
                 false,
             ),
             Action::Interrupt => {
-                self.confirm(ControlRequest::new(&id, Control::Interrupt { subagent }), false)
+                self.confirm(ControlRequest::new(target, Control::Interrupt), false);
             }
             Action::Retry if switches_model => {
                 self.app.overlay =
@@ -161,10 +159,11 @@ impl Update<'_> {
                 );
             }
             Action::Inspect => {
-                let title = subagent
+                let title = target
+                    .subagent
                     .as_ref()
                     .map_or_else(|| label.clone(), |subagent| format!("{label} · {subagent}"));
-                self.open_page(title, Page::Activity { session_id: id, subagent });
+                self.open_page(title, Page::Timeline(target));
             }
             Action::ViewPane => self.open_page(format!("{label} · read-only"), Page::Pane(id)),
             Action::OpenInEditor => self.effects.push(Effect::Edit(handoff.into())),
@@ -217,27 +216,27 @@ impl Update<'_> {
                 let line = input.lines().concat();
                 let mut words =
                     line.split_whitespace().map(|word| (word != "-").then(|| word.to_owned()));
-                let order = ControlRequest::new(
-                    session_id,
+                let request = ControlRequest::new(
+                    &*session_id,
                     Control::Retry {
                         model: words.next().flatten(),
                         effort: words.next().flatten(),
                     },
                 );
-                self.confirm(order, false);
+                self.confirm(request, false);
             }
             (Some(Overlay::Policies { index }), Action::Move(by)) => {
                 *index = moved(*index, by, policies.len());
             }
             (Some(Overlay::Policies { index }), Action::Toggle) => {
-                let request = policies.get(*index).map(|policy| Request::Pause {
+                let task = policies.get(*index).map(|policy| Task::Pause {
                     policy: policy.name.clone(),
                     paused: policy.state == PolicyState::Active,
                 });
                 match self.app.engine_obstacle() {
                     Some(why) => self.toast(Err(why.into())),
                     None => {
-                        self.effects.extend(request.map(|request| Task::Request(request).into()));
+                        self.effects.extend(task.map(Effect::from));
                     }
                 }
             }
@@ -276,7 +275,8 @@ impl Update<'_> {
     }
 
     fn open_page(&mut self, title: String, page: Page) {
-        self.app.overlay = Some(Overlay::pager(title, Text::raw("Loading…"), Some(page.clone())));
+        self.app.overlay =
+            Some(Overlay::pager(title, Content::Text(Text::raw("Loading…")), Some(page.clone())));
         self.run(Task::Load(page));
     }
 
@@ -284,7 +284,7 @@ impl Update<'_> {
     fn fold(&mut self, open: Option<bool>) {
         let Some(row) = self.app.selected_row() else { return };
         let (key, session_key, is_leaf) =
-            (row.key(), row.session.session_id.clone(), row.children().is_empty());
+            (row.key(), row.node.session.session_id.to_string(), row.node.is_leaf());
         match (open.unwrap_or(!is_leaf && !self.app.unfolded.contains(&key)), is_leaf) {
             (true, false) => _ = self.app.unfolded.insert(key),
             (true, true) => {}

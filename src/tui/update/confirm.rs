@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::Update;
 use crate::model::MARKER;
-use crate::model::request::{Control, ControlRequest, Preview, Request};
-use crate::rules::delivery::text as wording;
+use crate::model::message;
+use crate::model::request::{Control, ControlRequest, Prepared};
 use crate::tui::keys::Action;
 use crate::tui::message::Task;
 use crate::tui::overlay::{Confirm, Overlay, text_field};
@@ -21,16 +21,16 @@ impl Update<'_> {
         }
     }
 
-    pub(super) fn confirm(&mut self, order: ControlRequest, by_itself: bool) {
-        if let Control::Confirm { id } = &order.control {
+    pub(super) fn confirm(&mut self, request: ControlRequest, by_itself: bool) {
+        if let Control::Confirm { id } = &request.control {
             self.app.asked.insert(id.clone());
         }
-        let editor = (order.control == Control::Message).then(|| text_field(""));
+        let editor = (request.control == Control::Message).then(|| text_field(""));
         self.app.deaf_until = by_itself.then(|| self.clock + STILLNESS);
         self.app.overlay = Some(Overlay::Confirm(Box::new(Confirm {
-            order,
+            request,
             number: 0,
-            preview: None,
+            prepared: None,
             asking: false,
             editor,
             scroll: 0.into(),
@@ -45,24 +45,24 @@ impl Update<'_> {
             self.dialog().filter(|confirm| !confirm.asking && confirm.editor.is_none())
         {
             (confirm.number, confirm.asking) = (number, true);
-            let order = confirm.order.clone();
+            let request = confirm.request.clone();
             self.app.previews = number;
-            self.run(Task::Preview(number, order));
+            self.run(Task::Prepare(number, request));
         }
     }
 
-    pub(super) fn previewed(&mut self, number: u64, preview: Result<Preview, String>) {
+    pub(super) fn previewed(&mut self, number: u64, prepared: Result<Prepared, String>) {
         let Some(confirm) = self.dialog().filter(|confirm| confirm.number == number) else {
             return;
         };
-        let is_first = confirm.preview.is_none();
+        let is_first = confirm.prepared.is_none();
         // The words must not change under the reader's eyes.
-        confirm.order.text = preview
+        confirm.request.text = prepared
             .as_ref()
             .ok()
-            .and_then(|preview| preview.text.clone())
-            .or(confirm.order.text.take());
-        (confirm.preview, confirm.asking) = (Some(preview), false);
+            .and_then(|prepared| prepared.preview.text.clone())
+            .or(confirm.request.text.take());
+        (confirm.prepared, confirm.asking) = (Some(prepared), false);
         if is_first {
             self.app.deaf_until = self.app.deaf_until.map(|_| self.clock + STILLNESS);
         }
@@ -77,59 +77,57 @@ impl Update<'_> {
 
     pub(super) fn act_in_confirm(&mut self, action: Action) {
         let Some(confirm) = self.dialog() else { return };
-        match (action, &confirm.order.control) {
+        match (action, &confirm.request.control) {
             (Action::Move(by), _) => {
                 confirm.scroll.update(|scroll| scroll.saturating_add_signed(by));
             }
             (Action::EditText, _) => {
                 confirm.editor = confirm
-                    .order
+                    .request
                     .text
                     .as_deref()
                     .map(|text| text_field(text.trim_start_matches(MARKER).trim_start()));
             }
             (Action::Submit, _) => {
-                let text = wording::sendable(
+                let text = message::sendable(
                     &confirm
                         .editor
                         .as_ref()
                         .map(|editor| editor.lines().join(" "))
                         .unwrap_or_default(),
                 );
-                if let Err(why) = wording::check_length(&text) {
+                if let Err(why) = message::check_length(&text) {
                     return self.toast(Err(why));
                 }
-                (confirm.order.text, confirm.editor, confirm.preview, confirm.asking) =
+                (confirm.request.text, confirm.editor, confirm.prepared, confirm.asking) =
                     (Some(text), None, None, false);
                 self.refresh_preview();
             }
             (Action::Close, _)
-                if confirm.editor.take().is_some() && confirm.order.text.is_some() => {}
-            (Action::Yes, _) => match confirm
-                .preview
-                .clone()
-                .map(|preview| preview.and_then(|preview| preview.refusal.map_or(Ok(()), Err)))
-            {
+                if confirm.editor.take().is_some() && confirm.request.text.is_some() => {}
+            (Action::Yes, _) => match confirm.prepared.clone() {
                 None => self.toast(Err("the checks are still running".into())),
                 Some(Err(why)) => self.toast(Err(why)),
-                Some(Ok(())) => {
-                    let order = confirm.order.clone();
-                    self.close_with(Request::Perform(order));
+                Some(Ok(Prepared { ticket: None, preview })) => {
+                    self.toast(Err(preview.refusal.unwrap_or_default()))
+                }
+                Some(Ok(Prepared { ticket: Some(ticket), .. })) => {
+                    self.close_with(Task::Commit(ticket));
                     self.toast(Ok("Sending…".into()));
                 }
             },
             (Action::No, Control::Confirm { id }) => {
                 let id = id.clone();
-                self.close_with(Request::Reject { id });
+                self.close_with(Task::Reject(id));
             }
             (Action::No | Action::Close, _) => self.app.overlay = None,
             _ => {}
         }
     }
 
-    fn close_with(&mut self, request: Request) {
+    fn close_with(&mut self, task: Task) {
         self.app.overlay = None;
-        self.run(Task::Request(request));
+        self.run(task);
     }
 
     /// The selected session's message, or else the first that waits for a yes.
@@ -154,7 +152,7 @@ impl Update<'_> {
         let app = &*self.app;
         match &app.overlay {
             Some(Overlay::Confirm(confirm)) => {
-                if matches!(&confirm.order.control, Control::Confirm { id } if !app.status.pending.iter().any(|pending| pending.id == *id))
+                if matches!(&confirm.request.control, Control::Confirm { id } if !app.status.pending.iter().any(|pending| pending.id == *id))
                 {
                     // Someone may be in the middle of editing it, and their next letters are no commands.
                     (self.app.overlay, self.app.deaf_until) = (None, Some(self.clock + STILLNESS));

@@ -2,19 +2,21 @@
 
 mod actions;
 mod confirm;
-pub mod obstacles;
 mod settings;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crossterm::event::{Event, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
 use ratatui::text::Text;
 
-use super::app::{App, Connection, Replay, Tab};
+use super::app::{App, Replay};
 use super::keys::{self, Action, Scope};
-use super::message::{Effect, Message, Outcome, Task};
+use super::message::Connection;
+use super::message::{Content, Effect, Message, Outcome, Task};
 use super::overlay::Overlay;
+use super::tab::Tab;
 use crate::model::event;
 use crate::model::status::Status;
 use crate::model::text;
@@ -41,24 +43,6 @@ pub fn update(app: &mut App, message: Message, clock: Timestamp) -> Vec<Effect> 
     update.effects
 }
 
-impl App {
-    /// The key tables in force, strongest first.
-    pub fn scopes(&self) -> Vec<Scope> {
-        let tab =
-            [Scope::Sessions, Scope::Events, Scope::Handoffs, Scope::Config][self.tab as usize];
-        match self.overlay.as_ref().map(Overlay::scope) {
-            Some(typing @ (Scope::Line | Scope::Lines)) => vec![typing],
-            Some(overlay) => vec![overlay, Scope::Moving],
-            None => self
-                .replay
-                .iter()
-                .map(|_| Scope::Replay)
-                .chain([tab, Scope::Global, Scope::Moving])
-                .collect(),
-        }
-    }
-}
-
 impl Update<'_> {
     fn take(&mut self, message: Message) {
         match message {
@@ -70,7 +54,7 @@ impl Update<'_> {
             Message::Quit => self.effects.push(Effect::Quit),
             Message::Suspend => self.effects.push(Effect::Suspend),
             Message::Connection(mode) => self.app.connection = mode,
-            Message::Status(status) => self.status(*status),
+            Message::Status(status) => self.status(status),
             Message::Daemon(daemon) => (self.app.daemon, self.app.loaded) = (daemon, true),
             Message::Replay(player) => {
                 self.app.replay =
@@ -80,13 +64,17 @@ impl Update<'_> {
             }
             Message::History(events) => self.add_events(&events),
             Message::Outcome(outcome) => self.toast(outcome),
-            Message::Preview(number, preview) => self.previewed(number, preview),
-            Message::Page(page, text) => {
+            Message::NotAway(why) => {
+                self.app.away = false;
+                self.toast(Err(why));
+            }
+            Message::Prepared(number, prepared) => self.previewed(number, prepared),
+            Message::Page(page, content) => {
                 if let Some(Overlay::Pager(pager)) = &mut self.app.overlay
                     && pager.page.as_ref() == Some(&page)
                 {
-                    (pager.text, pager.loading) =
-                        (text.unwrap_or_else(|error| Text::raw(text::clean(&error))), false);
+                    let failed = |error: String| Content::Text(Text::raw(text::clean(&error)));
+                    (pager.content, pager.loading) = (content.unwrap_or_else(failed), false);
                 }
             }
             Message::Handoff(path, content) => {
@@ -222,12 +210,12 @@ impl Update<'_> {
 
     fn show_frame(&mut self) {
         if let Some(Replay { player, .. }) = &self.app.replay {
-            (self.app.status, self.app.now) = (player.status.clone(), player.clock);
+            (self.app.status, self.app.now) = (player.status.clone().into(), player.clock);
             self.app.events.clone_from(&player.status.events);
         }
     }
 
-    fn status(&mut self, status: Status) {
+    fn status(&mut self, status: Arc<Status>) {
         if status.events != self.app.status.events {
             self.add_events(&status.events);
         }

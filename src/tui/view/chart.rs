@@ -7,7 +7,6 @@ use super::kit::{self, BOLD, DIM};
 use crate::model::session::{Level, Session};
 use crate::model::settings::Settings;
 use crate::model::time::{Timestamp, brief};
-use crate::rules;
 
 const BLOCKS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
 const AXIS: u16 = 5;
@@ -65,7 +64,7 @@ pub fn draw(
                 plot.x + column,
                 plot.bottom() - 1 - row,
                 block,
-                kit::level_style(rules::level(Some(pct), settings)).not_dim(),
+                kit::level_style(Level::of(Some(pct), settings)).not_dim(),
             );
         }
     }

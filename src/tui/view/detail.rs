@@ -21,15 +21,15 @@ const CHART_HEIGHT: u16 = 10;
 const LABEL: u16 = 9;
 
 pub fn draw(app: &App, row: &SessionRow<'_>, area: Rect, buffer: &mut Buffer) {
-    let session = row.session;
-    let name = row.subagent.map_or(session.title.as_deref(), |subagent| {
+    let session = row.node.session;
+    let name = row.node.subagent.map_or(session.title.as_deref(), |subagent| {
         subagent.task.as_deref().or(subagent.name.as_deref())
     });
     let title =
         [Some(session.project()), name].into_iter().flatten().collect::<Vec<_>>().join(" · ");
     let inner =
         kit::panel(&title, &format!("{} {}", session.provider, session.short_id), area, buffer);
-    if let Some(subagent) = row.subagent {
+    if let Some(subagent) = row.node.subagent {
         let facts = report::subagent(subagent)
             .into_iter()
             .flat_map(|(label, value)| kit::field(label, LABEL, &value, inner.width, PLAIN));
@@ -156,7 +156,7 @@ fn tree(parent: &SessionRow<'_>, room: usize, width: usize) -> Vec<Line<'static>
     children
         .iter()
         .take(shown)
-        .filter_map(|row| Some(line(row, row.subagent?)))
+        .filter_map(|row| Some(line(row, row.node.subagent?)))
         .chain(more)
         .collect()
 }

@@ -7,8 +7,9 @@ use ratatui::widgets::{Clear, Paragraph, Widget};
 use ratatui_textarea::TextArea;
 
 use super::kit::{self, BOLD, DIM, GOOD, PLAIN, SELECTED, WARN, span};
+use super::pages;
 use crate::model::report;
-use crate::model::request::{Control, Preview};
+use crate::model::request::{Control, ControlRequest, Preview};
 use crate::model::status::PolicyState;
 use crate::tui::app::App;
 use crate::tui::message::Page;
@@ -22,7 +23,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     match &app.overlay {
         None | Some(Overlay::Filter(_) | Overlay::Setting(_)) => {}
         Some(Overlay::Confirm(dialog)) => confirm(app, dialog, area, buffer),
-        Some(Overlay::Pager(pager)) => page(pager, area, buffer),
+        Some(Overlay::Pager(pager)) => page(app, pager, area, buffer),
         Some(Overlay::Question { title, text, .. }) => {
             let lines = kit::wrapped(text, width, PLAIN);
             let inner = popup(title, "", lines.len(), area, buffer);
@@ -75,19 +76,20 @@ fn ask(
 }
 
 fn confirm(app: &App, dialog: &Confirm, area: Rect, buffer: &mut Buffer) {
-    let (width, order) = (text_width(area), &dialog.order);
-    let title = match &order.control {
+    let (width, request) = (text_width(area), &dialog.request);
+    let title = match &request.control {
         Control::Handoff => "Ask for a handoff?",
         Control::Stop => "Ask it to stop?",
-        Control::Message if order.after_turn => "Send this when the turn ends?",
+        Control::Message if request.after_turn => "Send this when the turn ends?",
         Control::Message => "Send this message?",
         Control::Confirm { .. } => "Send this pending message?",
-        Control::Interrupt { .. } => "Interrupt?",
+        Control::Interrupt => "Interrupt?",
         Control::Retry { .. } => "Retry?",
     };
-    let target = app
-        .session(&order.session_id)
-        .map_or_else(|| order.session_id.clone(), crate::model::session::Session::label);
+    let target = app.session(&request.target.session_id).map_or_else(
+        || request.target.session_id.to_string(),
+        crate::model::session::Session::label,
+    );
     let mut lines = kit::field("To", LABEL, &target, width, BOLD);
     if let Some(editor) = &dialog.editor {
         lines.extend(kit::field(
@@ -99,10 +101,10 @@ fn confirm(app: &App, dialog: &Confirm, area: Rect, buffer: &mut Buffer) {
         ));
         return ask(title, lines, editor, 7, area, buffer);
     }
-    match &dialog.preview {
+    match &dialog.prepared {
         None => lines.push(span("Checking…", DIM).into()),
         Some(Err(why)) => lines.extend(kit::wrapped(&format!("✗ {why}"), width, WARN)),
-        Some(Ok(preview)) => lines.extend(findings(preview, &order.control, width)),
+        Some(Ok(prepared)) => lines.extend(findings(&prepared.preview, request, width)),
     }
     let too_long = lines.len() + 2 > usize::from(area.height);
     let deaf = app.deaf_until.is_some_and(|until| app.now < until);
@@ -117,7 +119,7 @@ fn confirm(app: &App, dialog: &Confirm, area: Rect, buffer: &mut Buffer) {
     kit::scrolled_within(lines.into(), &dialog.scroll, inner, buffer);
 }
 
-fn findings(preview: &Preview, control: &Control, width: u16) -> Vec<Line<'static>> {
+fn findings(preview: &Preview, request: &ControlRequest, width: u16) -> Vec<Line<'static>> {
     let field = |label: &str, value: &str, style| kit::field(label, LABEL, value, width, style);
     let mut lines = field("State", &preview.state, PLAIN);
     lines.extend(match (&preview.route, &preview.refusal) {
@@ -126,7 +128,7 @@ fn findings(preview: &Preview, control: &Control, width: u16) -> Vec<Line<'stati
         (None, Some(_)) => field("Route", "none, so it cannot be sent", WARN),
     });
     lines.extend(
-        control.particulars().into_iter().flat_map(|particulars| field("With", &particulars, BOLD)),
+        request.particulars().into_iter().flat_map(|particulars| field("With", &particulars, BOLD)),
     );
     for (nth, check) in preview.checks.iter().enumerate() {
         let (mark, style) = if check.passed { ("✓", GOOD) } else { ("✗", WARN) };
@@ -140,17 +142,18 @@ fn findings(preview: &Preview, control: &Control, width: u16) -> Vec<Line<'stati
     lines
 }
 
-fn page(pager: &Pager, area: Rect, buffer: &mut Buffer) {
+fn page(app: &App, pager: &Pager, area: Rect, buffer: &mut Buffer) {
+    let text = pages::text(app, &pager.content);
     Clear.render(area, buffer);
     let inner = kit::panel(&pager.title, "↑↓ scroll", area, buffer);
     if matches!(pager.page, Some(Page::Pane(_))) {
         // A screen is laid out already, and wrapping would break its rules and boxes.
-        pager.end.set(pager.text.height().saturating_sub(inner.height.into()));
-        return Paragraph::new(pager.text.clone())
+        pager.end.set(text.height().saturating_sub(inner.height.into()));
+        return Paragraph::new(text)
             .scroll((pager.scroll.get().min(pager.end.get()) as u16, 0))
             .render(inner, buffer);
     }
-    pager.end.set(kit::scrolled(pager.text.clone(), pager.scroll.get(), inner, buffer));
+    pager.end.set(kit::scrolled(text, pager.scroll.get(), inner, buffer));
 }
 
 fn policies(app: &App, index: usize, area: Rect, buffer: &mut Buffer) {

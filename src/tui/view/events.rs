@@ -14,9 +14,9 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let events = app.event_rows();
     let filters = [
         app.lowest_level.map(|level| format!("{level} and worse")),
-        app.event_session
-            .as_deref()
-            .map(|id| format!("only {}", app.session(id).map_or(id, |session| session.project()))),
+        app.event_session.as_ref().map(|id| {
+            format!("only {}", app.session(id).map_or(&**id, |session| session.project()))
+        }),
         (!app.event_filter.is_empty()).then(|| format!("matching \"{}\"", app.event_filter)),
     ];
     let note: Vec<String> =

@@ -9,16 +9,18 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use super::kit::{self, ACCENT, BOLD, DIM, GOOD, NEEDS_YOU, PLAIN, SELECTED, WARN, span};
+use crate::api::StatusFile;
 use crate::model::request::Control;
 use crate::model::session::total_cost;
 use crate::model::status::Health;
 use crate::model::text;
 use crate::model::time::brief;
-use crate::tui::app::{App, Connection, Tab};
+use crate::tui::app::App;
 use crate::tui::keys::{self, Action};
-use crate::tui::message::StatusFile;
+use crate::tui::message::Connection;
+use crate::tui::obstacles::obstacle;
 use crate::tui::overlay::Overlay;
-use crate::tui::update::obstacles::obstacle;
+use crate::tui::tab::Tab;
 
 pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
     let mut rows = area.rows();
@@ -252,7 +254,7 @@ pub fn footer(app: &App, width: u16) -> Vec<Line<'static>> {
     };
     let scopes = app.scopes();
     let mut taken = Vec::new();
-    let wordless = matches!(&app.overlay, Some(Overlay::Confirm(confirm)) if matches!(confirm.order.control, Control::Interrupt { .. }));
+    let wordless = matches!(&app.overlay, Some(Overlay::Confirm(confirm)) if matches!(confirm.request.control, Control::Interrupt));
     let applies = |binding: &&keys::Binding| {
         !(binding.label.is_empty() || (wordless && binding.action == Action::EditText))
     };

@@ -8,14 +8,15 @@ mod events;
 mod frame;
 mod handoffs;
 mod kit;
-pub mod pages;
+mod pages;
 mod sessions;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Color;
 
-use super::app::{self, App, Tab};
+use super::app::{self, App};
+use super::tab::Tab;
 
 pub fn render(app: &App, area: Rect) -> Buffer {
     let mut buffer = Buffer::empty(area);

@@ -10,12 +10,23 @@ use crate::model::event::Event;
 use crate::model::timeline::{Entry, EntryKind};
 use crate::tui::app::App;
 use crate::tui::keys::{self, Scope};
-use crate::tui::update::obstacles::obstacle;
+use crate::tui::message::Content;
+use crate::tui::obstacles::obstacle;
+
+pub fn text(app: &App, content: &Content) -> Text<'static> {
+    match content {
+        Content::Help => help(app),
+        Content::Problems => problems(app),
+        Content::Event(shown) => event(shown),
+        Content::Timeline(entries) => timeline(entries),
+        Content::Text(text) => text.clone(),
+    }
+}
 
 /// The keys in force here, each with the reason if it cannot work now.
-pub fn help(app: &App) -> Text<'static> {
+fn help(app: &App) -> Text<'static> {
     let mut text = Text::default();
-    for scope in app.scopes().into_iter().chain([Scope::Confirm]) {
+    for scope in app.tab_scopes().into_iter().chain([Scope::Confirm]) {
         text.push_line(span(scope.title(), BOLD));
         let mut unusable: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         for binding in keys::in_scopes(&[scope]) {
@@ -38,7 +49,7 @@ pub fn help(app: &App) -> Text<'static> {
     text
 }
 
-pub fn problems(app: &App) -> Text<'static> {
+fn problems(app: &App) -> Text<'static> {
     let notices = frame::notices(app);
     if notices.is_empty() {
         return "Nothing is wrong. `agent-watchdog doctor` checks further.".into();
@@ -50,7 +61,7 @@ pub fn problems(app: &App) -> Text<'static> {
         .into()
 }
 
-pub fn event(event: &Event) -> Text<'static> {
+fn event(event: &Event) -> Text<'static> {
     let dry_run = if event.dry_run { " (dry-run)" } else { "" };
     let heading = vec![
         span(event.kind.to_string(), events::style(event)),
@@ -64,7 +75,7 @@ pub fn event(event: &Event) -> Text<'static> {
         .into()
 }
 
-pub fn activity(entries: &[Entry]) -> Text<'static> {
+fn timeline(entries: &[Entry]) -> Text<'static> {
     if entries.is_empty() {
         return "Nothing has been said yet.".into();
     }

@@ -10,7 +10,8 @@ use super::kit::{
     self, BOLD, DIM, GOOD, NEEDS_YOU, PLAIN, SELECTED, UNKNOWN, WARN, cell, right, span,
 };
 use super::{detail, events};
-use crate::model::session::{Level, Session, Subagent, SubagentState, WindowSource};
+use crate::model::node::Node;
+use crate::model::session::{Level, Session, WindowSource};
 use crate::model::text::{self, percent};
 use crate::model::time::{Timestamp, brief};
 use crate::tui::app::App;
@@ -70,7 +71,9 @@ impl Columns {
         columns.title = room.saturating_sub(columns.project + 1);
         // What the titles do not need goes to the bars.
         let titles = rows.iter().filter_map(|row| {
-            row.subagent.map_or(row.session.title.as_ref(), |subagent| subagent.task.as_ref())
+            row.node
+                .subagent
+                .map_or(row.node.session.title.as_ref(), |subagent| subagent.task.as_ref())
         });
         let spare = columns
             .title
@@ -145,7 +148,10 @@ fn note(app: &App, rows: &[SessionRow<'_>]) -> String {
     let hidden =
         app.status.sessions.iter().filter(|session| session.is_ended() && !app.show_ended).count();
     let parts = [
-        Some(text::counted(rows.iter().filter(|row| row.subagent.is_none()).count(), "session")),
+        Some(text::counted(
+            rows.iter().filter(|row| row.node.subagent.is_none()).count(),
+            "session",
+        )),
         (!app.session_filter.is_empty()).then(|| format!("matching \"{}\"", app.session_filter)),
         Some(format!("by {:?}", app.sort).to_lowercase()),
         (hidden > 0).then(|| format!("{hidden} ended")),
@@ -183,20 +189,20 @@ fn heading(columns: &Columns) -> Line<'static> {
 }
 
 fn name(row: &SessionRow<'_>) -> String {
-    row.subagent.map_or_else(
-        || row.session.project().to_owned(),
+    row.node.subagent.map_or_else(
+        || row.node.session.project().to_owned(),
         |subagent| format!("{}{}", row.branches, subagent.name.as_deref().unwrap_or("subagent")),
     )
 }
 
 fn line(app: &App, row: &SessionRow<'_>, selected: bool, columns: &Columns) -> Line<'static> {
-    let session = row.session;
+    let session = row.node.session;
     let age = |since: Option<Timestamp>| {
         right(since.map(|since| brief(app.now.since(since))).unwrap_or_default(), columns.age, DIM)
     };
     let name_style = if selected {
         SELECTED
-    } else if row.subagent.is_none() {
+    } else if row.node.subagent.is_none() {
         BOLD
     } else {
         PLAIN
@@ -206,7 +212,7 @@ fn line(app: &App, row: &SessionRow<'_>, selected: bool, columns: &Columns) -> L
         cell(model.as_deref().map_or(UNKNOWN, text::short_model), columns.model, DIM)
     };
     let cost = |usage| right(kit::cost(usage) + " ", columns.cost, PLAIN);
-    let cells = if let Some(subagent) = row.subagent {
+    let cells = if let Some(subagent) = row.node.subagent {
         let (state, style) = kit::subagent_state(subagent.state);
         [
             vec![cell(state, Columns::STATE, style)],
@@ -247,10 +253,9 @@ fn line(app: &App, row: &SessionRow<'_>, selected: bool, columns: &Columns) -> L
 
 /// With a count of the subagents that are folded away under it.
 fn title(app: &App, row: &SessionRow<'_>, words: Option<&str>, width: usize) -> Vec<Span<'static>> {
-    let folded: &[Subagent] = if app.unfolded.contains(&row.key()) { &[] } else { row.children() };
-    let busy = folded.iter().any(|child| child.state == SubagentState::Running);
-    let badge =
-        if folded.is_empty() || width < 8 { String::new() } else { format!(" +{}", folded.len()) };
+    let folded = if app.unfolded.contains(&row.key()) { 0 } else { row.node.children().len() };
+    let busy = row.node.children().any(Node::is_running);
+    let badge = if folded == 0 || width < 8 { String::new() } else { format!(" +{folded}") };
     let words =
         text::fit(&text::clean(words.unwrap_or_default()), width.saturating_sub(badge.len()));
     let rest = width.saturating_sub(words.width());

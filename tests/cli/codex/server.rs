@@ -26,7 +26,7 @@ fn bench() -> Bench {
     Bench { home, server, rollout, client, port, _lock: lock }
 }
 
-fn order<'a>(words: &[&'a str]) -> Vec<&'a str> {
+fn agreed<'a>(words: &[&'a str]) -> Vec<&'a str> {
     [words, &["--message-agents", "--yes"]].concat()
 }
 
@@ -49,20 +49,20 @@ fn an_approval_needs_input_and_is_never_answered() {
     bench.home.published("a turn", |status| row(status, FIRST)["lifecycle"] == "running");
     bench.server.activate(&["waitingOnApproval"]);
     bench.home.published("the prompt", |status| row(status, FIRST)["lifecycle"] == "needsInput");
-    assert_has(bench.home.fails(1, &order(&["send", FIRST, "yes"])), "needs input");
-    assert_has(bench.home.fails(1, &order(&["interrupt", FIRST])), "needs input");
+    assert_has(bench.home.fails(1, &agreed(&["send", FIRST, "yes"])), "needs input");
+    assert_has(bench.home.fails(1, &agreed(&["interrupt", FIRST])), "needs input");
     assert!(bench.server.script().heard.iter().all(|sent| sent["method"].is_string()));
     assert_eq!(bench.server.calls("turn/"), [] as [Value; 0]);
 }
 
 #[test]
-fn each_order_makes_the_call_that_fits_the_thread() {
+fn each_control_makes_the_call_that_fits_the_thread() {
     let Bench { home, server, rollout, .. } = &bench();
-    home.ok(&order(&["retry", FIRST, "--model", "gpt-6-luna", "--effort", "high", "again"]));
+    home.ok(&agreed(&["retry", FIRST, "--model", "gpt-6-luna", "--effort", "high", "again"]));
     rollout.begin(TURN);
     server.activate(&[]);
-    home.ok(&order(&["send", FIRST, "left a bit"]));
-    home.ok(&order(&["interrupt", FIRST]));
+    home.ok(&agreed(&["send", FIRST, "left a bit"]));
+    home.ok(&agreed(&["interrupt", FIRST]));
 
     let [start, steer, interrupt] = &server.calls("turn/")[..] else { panic!("not three calls") };
     assert_eq!([&start["method"], &start["params"]["model"]], ["turn/start", "gpt-6-luna"]);
@@ -75,7 +75,7 @@ fn each_order_makes_the_call_that_fits_the_thread() {
 #[test]
 fn a_mistyped_model_or_effort_never_reaches_the_thread() {
     let Bench { home, server, .. } = &bench();
-    let retry = |flag, word| order(&["retry", FIRST, flag, word]);
+    let retry = |flag, word| agreed(&["retry", FIRST, flag, word]);
     server.script().threads[0]["model"] = MODEL.into();
     assert_has(home.fails(1, &retry("--model", "high")), "one of gpt-6.3-astra, gpt-6-luna");
     assert_has(home.fails(1, &retry("--effort", "hgih")), "one of low, high");
@@ -88,10 +88,10 @@ fn a_mistyped_model_or_effort_never_reaches_the_thread() {
 fn a_rejected_call_is_unsent_and_a_cut_one_may_have_arrived() {
     let bench = bench();
     bench.server.script().manner = Manner::RejectsTurns;
-    let rejected = bench.home.fails(1, &order(&["send", FIRST, "hello"]));
+    let rejected = bench.home.fails(1, &agreed(&["send", FIRST, "hello"]));
     assert!(rejected.contains("no such turn") && !rejected.contains("may not have"), "{rejected}");
     bench.server.script().manner = Manner::DiesOnTurns;
-    assert_has(bench.home.fails(1, &order(&["send", FIRST, "hello"])), "may not have arrived");
+    assert_has(bench.home.fails(1, &agreed(&["send", FIRST, "hello"])), "may not have arrived");
     assert_eq!(bench.server.calls("turn/").len(), 2);
 }
 
@@ -163,7 +163,7 @@ fn a_client_shows_the_thread_that_it_last_turned_to() {
         touch_lock(&bench.home, opened, age);
         let status = bench.home.status();
         assert_eq!([opened, left].map(|id| &row(&status, id)["lifecycle"]), ["idle", "ended"]);
-        assert_has(bench.home.fails(1, &order(&["send", left, "hello"])), "ended");
+        assert_has(bench.home.fails(1, &agreed(&["send", left, "hello"])), "ended");
     }
 }
 
@@ -174,4 +174,36 @@ fn a_session_whose_server_was_killed_has_not_ended_while_its_client_waits() {
     touch_lock(&home, FIRST, 60);
     let _waiting = client(&home);
     assert_eq!(home.session()["lifecycle"], "idle");
+}
+
+/// Gives the session a child that has finished and one that is running, which it returns.
+fn with_children(bench: &Bench) -> Rollout {
+    let child = |id| {
+        bench.rollout.spawned(id, id);
+        Rollout::with(&bench.home, id, json!({"parent_thread_id": FIRST}))
+    };
+    child(SECOND).turn(9_000);
+    let running = child(THIRD);
+    running.begin(TURN);
+    let thread = json!({"id": THIRD, "sessionId": FIRST, "parentThreadId": FIRST, "path": running.path,
+        "status": {"type": "active", "activeFlags": []}});
+    bench.server.script().threads.push(thread);
+    running
+}
+
+#[test]
+fn each_subagent_has_its_own_controls() {
+    let bench = bench();
+    with_children(&bench);
+    let session = bench.home.session_with(&["--message-agents"]);
+    let controls = |id| {
+        let children = session["subagents"].as_array().unwrap();
+        &children.iter().find(|child| child["id"] == id).unwrap()["controls"]
+    };
+    assert_eq!(controls(SECOND)["interrupt"]["reason"], "it is not running");
+    assert_eq!(
+        [&controls(THIRD)["interrupt"]["available"], &controls(THIRD)["send"]["available"]],
+        [true, false]
+    );
+    assert_eq!(session["controls"]["interruptSubagent"]["available"], true);
 }

@@ -1,6 +1,7 @@
 pub mod claude;
 pub mod inbox;
 pub mod pty;
+pub mod socket;
 
 use std::fs;
 use std::io::Write;
@@ -18,6 +19,7 @@ pub use self::claude::Transcript;
 pub use self::inbox::Inbox;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_agent-watchdog");
+pub const STATE_DIR: &str = ".local/state/agent-watchdog";
 pub const SURFACE: &str = "7C1E52A0-3B94-4D6F-A1C8-52E09F7B6D13";
 pub const WORKSPACE: &str = "E40A9D37-61C2-4F08-B5E7-0D3C8A2F9146";
 
@@ -115,6 +117,13 @@ impl Home {
             .current_dir(&self.root)
             .stdin(Stdio::null());
         command
+    }
+
+    /// Runs it from a shell that has first run `setup`.
+    pub fn run_after(&self, setup: &str, args: &[&str]) -> Ran {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", &format!("{setup}; \"$@\""), "sh", BINARY]).args(args);
+        finish(shell.env_clear().envs(self.environment()).current_dir(&self.root))
     }
 
     pub fn run(&self, args: &[&str]) -> Ran {

@@ -56,7 +56,11 @@ fn a_command_that_fails_alike_repeats_although_its_wrapper_never_does() {
             panes: &[],
             report: crate::agents::ScanReport::default(),
         };
-        fold(&whole[..end]).conversation.describe(&mut observed, true, &scan);
+        fold(&whole[..end]).conversation.describe(
+            &mut observed,
+            crate::system::follow::Coverage::Whole,
+            &scan,
+        );
         observed.facts.turns.repeated.map(|call| (call.times, call.tool))
     });
     assert_eq!(repeats.max(), Some((3, "shell".into())));

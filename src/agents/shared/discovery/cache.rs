@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::context::ScanContext;
 use crate::system::files::Cached;
 use crate::system::follow::{Fold, Follower};
+use crate::system::lookups::{Lookups, Progress};
 
 /// The entry for `key` from the last scan, moved into this scan's map. What is not moved is dropped.
 pub fn carry_over<'m, K: std::hash::Hash + Eq + Clone, V>(
@@ -27,27 +29,54 @@ pub fn point_at<F: Fold>(follower: &mut Option<Follower<F>>, transcript: Option<
     }
 }
 
-/// Files that many sessions share. Each is checked once a scan, and dropped when no session asks for it.
-#[derive(Default)]
-pub struct SharedFiles<T> {
-    last_scan: HashMap<PathBuf, Cached<T>>,
-    this_scan: HashMap<PathBuf, Cached<T>>,
+/// One of an agent's settings files.
+pub trait SettingsFile: Clone + Send + Sync + 'static {
+    fn read(path: &Path) -> io::Result<Self>;
 }
 
-impl<T> SharedFiles<T> {
-    pub fn begin_scan(&mut self) {
-        self.last_scan = std::mem::take(&mut self.this_scan);
-    }
+/// Settings files, which many sessions may share. Each is dropped when no session asks for it.
+pub struct SettingsFiles<T> {
+    own: Lookups<PathBuf, Cached<T>>,
+    projects: Lookups<PathBuf, Cached<T>>,
+    /// The worst since it was last taken.
+    progress: Progress,
+}
 
-    pub fn check(&mut self, path: &PathBuf, read: fn(&Path) -> io::Result<T>) {
-        if !self.this_scan.contains_key(path) {
-            carry_over(&mut self.last_scan, &mut self.this_scan, path, Cached::default)
-                .refresh(path, read);
+impl<T: SettingsFile> Default for SettingsFiles<T> {
+    fn default() -> Self {
+        let look = |path: &PathBuf, last: Option<&Cached<T>>| {
+            let mut file = last.cloned().unwrap_or_default();
+            file.refresh(path, T::read);
+            file
+        };
+        Self {
+            own: Lookups::new(look),
+            projects: Lookups::new(look),
+            progress: Progress::default(),
         }
     }
+}
 
-    /// The content of a file that has been checked in this scan.
-    pub fn get(&self, path: &Path) -> Option<&T> {
-        self.this_scan.get(path)?.value.as_ref()
+impl<T: SettingsFile> SettingsFiles<T> {
+    /// A file in the agent's own folder, which is read on the spot like its transcripts.
+    pub fn own(&self, path: &PathBuf) -> Option<T> {
+        self.own.get(path, None, None).value?.value.clone()
+    }
+
+    /// A file in a user's project, which is read in the background.
+    pub fn in_project(&mut self, path: &PathBuf, scan: &ScanContext<'_>) -> Option<T> {
+        let answer = self.projects.get(path, None, scan.waker);
+        self.progress = self.progress.max(answer.progress);
+        answer.value?.value.clone()
+    }
+
+    /// Whether a project's file that was asked for since the last call has yet to be read.
+    pub fn take_awaited(&mut self) -> bool {
+        std::mem::take(&mut self.progress) == Progress::Awaited
+    }
+
+    pub fn end_scan(&self, scan: &ScanContext<'_>) {
+        self.own.end_scan(None);
+        self.projects.end_scan(scan.waker);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::model::observed::Pane;
+use crate::model::observed::{Facts, Pane};
 use crate::model::settings::Settings;
 use crate::model::status::{Problem, ProblemKind};
 use crate::model::time::Timestamp;
@@ -35,6 +35,8 @@ pub struct ScanReport {
     pub folders: BTreeSet<PathBuf>,
     /// A session's state is being read from its pane's title, so the panes must be listed again.
     pub wants_panes: bool,
+    /// A first answer from the background is due in a moment.
+    pub awaits_answer: bool,
 }
 
 impl ScanContext<'_> {
@@ -61,6 +63,12 @@ impl ScanContext<'_> {
             self.problem(ProblemKind::Transcript, format!("the transcript of {id} {fault}"), fix);
         }
         changed
+    }
+
+    /// Keeps rules off a session for the moment that an answer about it takes.
+    pub fn hold_if(&mut self, awaited: bool, facts: &mut Facts) {
+        facts.ready &= !awaited;
+        self.report.awaits_answer |= awaited;
     }
 
     pub(in crate::agents) fn watch_folder_of(&mut self, file: &Path) {

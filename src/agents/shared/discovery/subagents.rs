@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::model::ids::SubagentId;
 use crate::model::observed::Observed;
-use crate::model::session::{Subagent, Usage};
+use crate::model::session::{Controls, Subagent, Usage};
 
 /// Deeper ones are listed at this depth, which keeps the status document within what JSON readers take.
 const MAX_DEPTH: usize = 16;
@@ -19,7 +20,7 @@ pub struct Child {
 /// Shared with every scan that it is attached to, so that finished subagents cost nothing.
 pub struct Family {
     tree: Arc<[Subagent]>,
-    transcripts: Arc<[(String, PathBuf)]>,
+    transcripts: Arc<[(SubagentId, PathBuf)]>,
     /// `None` if any child's is unknown, since the total would be too low.
     usage: Option<Usage>,
 }
@@ -34,6 +35,11 @@ impl Family {
             .iter_mut()
             .filter_map(|child| Some((child.subagent.id.clone(), child.transcript.take()?)))
             .collect();
+        // The gate gives those that are running their own.
+        let resting = Arc::new(Controls::none("it is not running"));
+        for child in &mut children {
+            child.subagent.controls = Arc::clone(&resting);
+        }
         let mut tree = take_children(None, &mut children, 1);
         tree.extend(children.into_iter().map(|orphan| orphan.subagent));
         Self { tree: tree.into(), transcripts, usage }

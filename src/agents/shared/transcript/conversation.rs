@@ -11,6 +11,7 @@ use crate::model::session::ContextPoint;
 use crate::model::text;
 use crate::model::time::Timestamp;
 use crate::model::{MARKER, PARK};
+use crate::system::follow::Coverage;
 
 const MAX_POINTS: usize = 48;
 const MAX_OPEN_CALLS: usize = 32;
@@ -174,8 +175,8 @@ impl Conversation {
         closest.filter(|_| !too_many_compactions).map_or(0, |(before, _)| before + 1)
     }
 
-    /// Fills in what does not depend on the agent. `whole` says that the transcript was read from its start.
-    pub fn describe(&self, observed: &mut Observed, whole: bool, scan: &ScanContext<'_>) {
+    /// Fills in what does not depend on the agent.
+    pub fn describe(&self, observed: &mut Observed, coverage: Coverage, scan: &ScanContext<'_>) {
         let repeated = self
             .outcomes
             .iter()
@@ -183,9 +184,10 @@ impl Conversation {
             .max_by_key(|call| call.times)
             .filter(|call| call.times > 1);
         observed.facts.turns = Turns { repeated: repeated.cloned(), ..self.turns.clone() };
-        observed.facts.ready = whole;
+        observed.facts.ready = coverage != Coverage::Partial;
+        observed.facts.unreadable = coverage == Coverage::Unreadable;
         observed.session.last_activity_at = self.last_activity;
-        if whole && scan.totals {
+        if coverage == Coverage::Whole && scan.totals {
             observed.session.usage = Some(self.ledger.usage(scan.settings, scan.now));
             observed.session.history.clone_from(&self.history);
         }

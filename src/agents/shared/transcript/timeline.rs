@@ -6,6 +6,9 @@ use std::path::Path;
 
 use super::activity::{Activity, Decoded};
 use crate::agents::Agent;
+use crate::model::error::{ApiError, ApiResult};
+use crate::model::ids::SubagentId;
+use crate::model::observed::Facts;
 use crate::model::time::Timestamp;
 use crate::model::timeline::{Entry, EntryKind, Paging, Timeline};
 use crate::system::files::{self, MIB};
@@ -16,7 +19,22 @@ const MAX_ENTRIES: usize = 500;
 /// After this much, a page ends early rather than keep its reader waiting.
 const MAX_READ: u64 = 32 * MIB;
 
-pub fn page(agent: &dyn Agent, transcript: &Path, paging: Paging) -> io::Result<Timeline> {
+/// A session's timeline or a subagent's. One that has written nothing yet has an empty one.
+pub fn of(
+    agent: &dyn Agent,
+    facts: &Facts,
+    subagent: Option<&SubagentId>,
+    paging: Paging,
+) -> ApiResult<Timeline> {
+    match facts.transcript_of(subagent).map(|path| page(agent, path, paging)) {
+        Some(Err(error)) if !files::is_absent(&error) => {
+            Err(ApiError::failed(format!("its transcript cannot be read: {error}")))
+        }
+        page => Ok(page.and_then(Result::ok).unwrap_or_default()),
+    }
+}
+
+fn page(agent: &dyn Agent, transcript: &Path, paging: Paging) -> io::Result<Timeline> {
     let file = files::open_regular(transcript)?;
     let end = file.metadata()?.len().min(paging.before.unwrap_or(u64::MAX));
     let limit = paging.limit.clamp(1, MAX_ENTRIES);

@@ -1,28 +1,28 @@
 //! The installed service, and the engine that is running, whoever started it.
 
 use std::path::Path;
-use std::time::Duration;
 
 use super::findings::{Area, Findings};
+use crate::api::Daemon;
 use crate::cli::setup::job;
-use crate::model::status::Status;
+use crate::model::status::{Health, Status};
 use crate::model::time::{self, Timestamp};
 use crate::settings::Origin;
 use crate::settings::reload::LiveSettings;
+use crate::system::host;
 use crate::system::service::{self, Job, Role, State};
-use crate::system::{host, process};
 
 const REINSTALL: &str = "run `agent-watchdog install` again from this shell";
 const RESTART: &str = "agent-watchdog service restart";
-/// Process start times are coarse, and a heartbeat can be a little late.
-const SLACK: Duration = Duration::from_secs(5);
 
 /// Returns what a live engine has published, if there is one.
 pub fn check(live: &LiveSettings, findings: &mut Findings) -> Option<Status> {
     let installed = service::is_installed(&live.origin.host);
     let service_pid = installed.then(|| check_service(&live.origin, findings)).flatten();
     let path = &live.current.status_file;
-    let Some((pid, status)) = published(path) else {
+    let present = Daemon::present(path)
+        .and_then(|(status, health)| Some((status.daemon_pid?, status, health)));
+    let Some((pid, status, health)) = present else {
         if service_pid.is_some() {
             findings.note(
                 Area::Daemon,
@@ -41,9 +41,8 @@ pub fn check(live: &LiveSettings, findings: &mut Findings) -> Option<Status> {
         }
         return None;
     };
-    let silence = Timestamp::now().since(status.at);
-    if silence > Duration::from_millis(status.interval_ms).saturating_mul(3) + SLACK {
-        let silence = time::brief(silence);
+    if health == Health::NotResponding {
+        let silence = time::brief(Timestamp::now().since(status.at));
         findings.fault(
             Area::Daemon,
             format!("the engine (pid {pid}) has published nothing for {silence}"),
@@ -63,13 +62,6 @@ pub fn check(live: &LiveSettings, findings: &mut Findings) -> Option<Status> {
     }
     check_its_settings(&status, live, findings);
     Some(status)
-}
-
-fn published(path: &Path) -> Option<(u32, Status)> {
-    let status = crate::engine::read_status(path).ok()?;
-    let pid = status.daemon_pid.filter(|_| status.stopped_at.is_none())?;
-    // A process that began after the last heartbeat has only inherited the pid.
-    (process::probe(pid)?.started_at.since(status.at) < SLACK).then_some((pid, status))
 }
 
 fn check_its_settings(status: &Status, live: &LiveSettings, findings: &mut Findings) {

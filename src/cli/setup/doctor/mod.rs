@@ -11,8 +11,8 @@ use anyhow::Result;
 use rustix::fs::Access;
 
 use self::findings::{Area, Findings};
+use crate::api::Client;
 use crate::cli::Context;
-use crate::engine::observe::{Depth, Observer};
 use crate::settings::reload::LiveSettings;
 use crate::settings::{Origin, Resolved};
 
@@ -24,28 +24,21 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    let (host, mut findings) = (context.host(), Findings::default());
+    let mut findings = Findings::default();
     let live = LiveSettings::load(context.origin.clone(), true)?;
     check_settings(&live, &mut findings);
     check_storage(&live.current, &mut findings);
 
-    let settings = &live.current.settings;
-    let mut observer = Observer::new(host, settings, None);
-    let sessions = observer.scan(settings, Depth::GLANCE);
-    sessions::check_agents(host, settings, &mut findings);
-    sessions::check_sessions(&sessions, &observer.report.skipped, settings, &mut findings);
-
+    let client = Client::for_command(live.clone());
+    let (settings, diagnosis) = (client.settings(), client.diagnose());
+    sessions::check_agents(&diagnosis.agents, settings, &mut findings);
+    sessions::check_sessions(&diagnosis, settings, &mut findings);
     let published = daemon::check(&live, &mut findings);
-    reach::check_problems(&observer.report.problems, published.as_ref(), &mut findings);
-    reach::check_terminals(&observer, published.as_ref(), &mut findings);
-    reach::check_notifications(
-        host,
-        &observer.terminals,
-        !settings.hooks.is_empty(),
-        &mut findings,
-    );
+    reach::check_problems(&diagnosis.problems, published.as_ref(), &mut findings);
+    reach::check_terminals(&diagnosis, published.as_ref(), &mut findings);
+    reach::check_notifications(&diagnosis.notifiers, !settings.hooks.is_empty(), &mut findings);
     if args.test_notification {
-        reach::send_test(host, &observer.terminals, settings, &mut findings);
+        reach::send_test(&client, &mut findings);
     }
     findings.print(context)
 }

@@ -3,14 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::findings::{Area, Findings};
-use crate::engine::observe::Observer;
-use crate::engine::outputs::notifier::{self, Route};
-use crate::model::observed::Notification;
-use crate::model::settings::Settings;
+use crate::api::Client;
+use crate::api::setup::{Diagnosis, NOTIFIER_FIX};
 use crate::model::status::{Problem, ProblemKind, Status};
 use crate::model::text;
-use crate::system::host::Host;
-use crate::terminals::Terminals;
 
 fn area_of(kind: ProblemKind) -> Area {
     match kind {
@@ -42,22 +38,19 @@ pub fn check_problems(own: &BTreeSet<Problem>, daemon: Option<&Status>, findings
     }
 }
 
-pub fn check_terminals(observer: &Observer, daemon: Option<&Status>, findings: &mut Findings) {
-    if observer.terminals.iter().all(|terminal| terminal.program().is_none()) {
+pub fn check_terminals(diagnosis: &Diagnosis, daemon: Option<&Status>, findings: &mut Findings) {
+    if diagnosis.terminals.is_empty() {
         findings.note(
             Area::Terminals,
             "neither cmux nor tmux is installed, so there is no focus, pill or typing",
             "install one and run your agents in it; set cmux-path if cmux is in an unusual place",
         );
     }
-    for terminal in observer.terminals.iter() {
-        let kind = terminal.kind();
-        let Some(program) = terminal.program() else { continue };
+    for &(kind, ref program, panes) in &diagnosis.terminals {
         let is_about_it = |problem: &Problem| problem.kind.terminal() == Some(kind);
-        if observer.report.problems.iter().any(is_about_it) {
+        if diagnosis.problems.iter().any(is_about_it) {
             continue;
         }
-        let panes = observer.panes.iter().filter(|pane| pane.place.terminal == kind).count();
         let name = format!("{kind} ({})", program.display());
         if panes == 0 {
             findings.ok(Area::Terminals, format!("{name} is installed, with nothing open"));
@@ -79,26 +72,20 @@ pub fn check_terminals(observer: &Observer, daemon: Option<&Status>, findings: &
     }
 }
 
-pub fn check_notifications(
-    host: &Host,
-    terminals: &Terminals,
-    has_hooks: bool,
-    findings: &mut Findings,
-) {
-    let routes: Vec<String> = notifier::routes(host, terminals).iter().map(Route::name).collect();
+pub fn check_notifications(routes: &[String], has_hooks: bool, findings: &mut Findings) {
     if routes.is_empty() && has_hooks {
         findings.note(
             Area::Notifications,
             "no notifier is installed, so only your hooks tell you of alerts",
-            notifier::FIX,
+            NOTIFIER_FIX,
         );
     } else if routes.is_empty() {
-        findings.fault(Area::Notifications, "no notifier is installed", notifier::FIX);
+        findings.fault(Area::Notifications, "no notifier is installed", NOTIFIER_FIX);
     } else if routes == ["tmux"] {
         findings.note(
             Area::Notifications,
             "only tmux can show them, and only while a client is attached",
-            notifier::FIX,
+            NOTIFIER_FIX,
         );
     } else {
         let routes = routes.join(", then ");
@@ -109,21 +96,15 @@ pub fn check_notifications(
     }
 }
 
-pub fn send_test(host: &Host, terminals: &Terminals, settings: &Settings, findings: &mut Findings) {
-    if settings.dry_run {
+pub fn send_test(client: &Client, findings: &mut Findings) {
+    if client.settings().dry_run {
         return findings.note(
             Area::Notifications,
             "no test was sent in a dry-run",
             "add --no-dry-run",
         );
     }
-    let note = Notification {
-        title: "agent-watchdog test".into(),
-        body: "Alerts will look like this.".into(),
-        urgent: false,
-        place: None,
-    };
-    match notifier::notify(host, terminals, &note) {
+    match client.test_notification() {
         Ok(route) => {
             findings.ok(Area::Notifications, format!("{route} took a test from this shell"));
         }
@@ -131,7 +112,7 @@ pub fn send_test(host: &Host, terminals: &Terminals, settings: &Settings, findin
             findings.fault(
                 Area::Notifications,
                 format!("the test reached nobody: {why}"),
-                notifier::FIX,
+                NOTIFIER_FIX,
             );
         }
     }

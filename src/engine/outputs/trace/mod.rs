@@ -5,14 +5,16 @@
 mod player;
 mod recorder;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use self::player::Player;
-pub use self::recorder::{Change, Recorder};
+pub use self::recorder::Recorder;
 use crate::model::event::Event;
+use crate::model::ids::SessionId;
 use crate::model::time::Timestamp;
 use crate::system::files;
 use crate::system::lines::{Cursor, Line};
@@ -35,9 +37,9 @@ struct Frame {
     /// The status document, without its sessions and events.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     status: Patch,
-    /// By session id. `null` is a session that is no longer listed.
-    #[serde(default, skip_serializing_if = "std::collections::BTreeMap::is_empty")]
-    sessions: std::collections::BTreeMap<String, Option<Patch>>,
+    /// `null` is a session that is no longer listed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    sessions: BTreeMap<SessionId, Option<Patch>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     events: Vec<Event>,
 }

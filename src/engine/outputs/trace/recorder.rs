@@ -1,5 +1,6 @@
 //! Appending to the trace, and pruning old ones.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use serde_json::Value;
 
 use super::{COMMANDS, Frame, Header, Patch, VERSION};
 use crate::model::event::Event;
+use crate::model::ids::SessionId;
 use crate::model::session::Session;
 use crate::model::status::{Problem, ProblemKind, Status};
 use crate::model::time::Timestamp;
@@ -33,39 +35,18 @@ struct Open {
     since: Timestamp,
 }
 
-/// How one status document differs from the one before.
-pub struct Change<'a> {
-    /// Both without their sessions.
-    pub last: &'a Status,
-    pub status: &'a Status,
-    /// Each session that is new or has changed, after what it was.
-    pub changed: Vec<(Option<&'a Session>, &'a Session)>,
-    pub gone: Vec<String>,
-    pub events: Vec<Event>,
-}
-
 impl Recorder {
     pub fn new(folder: PathBuf) -> Self {
         Self { folder, open: None, problem: None }
     }
 
-    /// Appends the change or, where a new file begins, the whole document with all its `sessions`.
-    pub fn record<'a>(
-        &mut self,
-        mut change: Change<'a>,
-        sessions: impl Iterator<Item = &'a Session>,
-    ) {
-        let status = change.status;
+    /// Appends what has changed or, where a new file begins, the whole document.
+    pub fn record(&mut self, last: &Status, status: &Status, events: Vec<Event>) {
         self.open.take_if(|open| {
             status.at.since(open.since) > MAX_AGE
                 || !Stamp::of(&open.path).is_ok_and(|stamp| stamp.len < MAX_FILE)
         });
-        let last = self.open.as_ref().map(|_| change.last);
-        if last.is_none() {
-            (change.changed, change.gone) =
-                (sessions.map(|session| (None, session)).collect(), Vec::new());
-        }
-        let frame = frame(last, change);
+        let frame = frame(self.open.as_ref().map(|_| last), status, events);
         if frame.status.is_empty() && frame.sessions.is_empty() && frame.events.is_empty() {
             return;
         }
@@ -130,7 +111,7 @@ fn compact(time: Timestamp) -> String {
 }
 
 fn open(path: &Path) -> io::Result<File> {
-    let mut file = files::private_file(path)?.append(true).open(path)?;
+    let mut file = files::open_private(path)?;
     if file.metadata()?.len() == 0 {
         append(&mut file, &Header { version: VERSION })?;
     }
@@ -143,21 +124,29 @@ fn append(file: &mut File, value: &impl Serialize) -> io::Result<()> {
     file.write_all(&line)
 }
 
-fn frame(last: Option<&Status>, Change { status, changed, gone, events, .. }: Change<'_>) -> Frame {
-    let outline =
-        |status: &Status| Status { at: Timestamp::default(), events: Vec::new(), ..status.clone() };
+fn frame(last: Option<&Status>, status: &Status, events: Vec<Event>) -> Frame {
+    let outline = |status: &Status| Status {
+        at: Timestamp::default(),
+        sessions: Vec::new(),
+        events: Vec::new(),
+        ..status.clone()
+    };
     let (before, after) = (last.map(outline), outline(status));
     let mut frame = Frame { at: status.at, events, ..Frame::default() };
     if before.as_ref() != Some(&after) {
         frame.status = patch(before.as_ref(), &after);
     }
-    frame.sessions.extend(gone.into_iter().map(|id| (id, None)));
-    for (before, session) in changed {
-        let fields = session_patch(before, session);
-        frame
-            .sessions
-            .extend((!fields.is_empty()).then(|| (session.session_id.clone(), Some(fields))));
+    let earlier = last.into_iter().flat_map(|last| &last.sessions);
+    let mut earlier: HashMap<&SessionId, &Session> =
+        earlier.map(|session| (&session.session_id, session)).collect();
+    for session in &status.sessions {
+        let before = earlier.remove(&session.session_id);
+        let fields = (before != Some(session)).then(|| session_patch(before, session));
+        if fields.as_ref().is_some_and(|fields| !fields.is_empty()) {
+            frame.sessions.insert(session.session_id.clone(), fields);
+        }
     }
+    frame.sessions.extend(earlier.into_keys().map(|id| (id.clone(), None)));
     frame
 }
 

@@ -2,14 +2,39 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail};
-
+use super::Client;
+use crate::model::error::{ApiResult, ErrorKind};
+use crate::model::ids::{SessionId, Target};
+use crate::model::node::Node;
 use crate::model::observed::Observed;
 use crate::model::session::Session;
 use crate::model::text;
 
+impl Client {
+    pub fn resolve(&self, name: &str) -> ApiResult<SessionId> {
+        Ok(resolve(&self.glance(), name)?.session.session_id.clone())
+    }
+
+    /// With the subagent that `subagent` means. A subagent's own id also names its session.
+    pub fn resolve_target(&self, name: &str, subagent: Option<&str>) -> ApiResult<Target> {
+        resolve_target(&self.glance(), name, subagent)
+    }
+
+    /// Of several sessions in one folder, only one may have a handoff.
+    pub fn resolve_with_handoff(&self, name: &str) -> ApiResult<SessionId> {
+        let mut sessions = self.glance();
+        let id = |sessions: &[Observed]| {
+            resolve(sessions, name).map(|found| found.session.session_id.clone())
+        };
+        id(&sessions).or_else(|error| {
+            sessions.retain(|observed| observed.session.handoff.is_some());
+            id(&sessions).map_err(|_| error)
+        })
+    }
+}
+
 /// The one session that `name` means: its id, a prefix of it, its short id or its folder's name.
-pub fn resolve<'a>(sessions: &'a [Observed], name: &str) -> Result<&'a Observed> {
+fn resolve<'a>(sessions: &'a [Observed], name: &str) -> ApiResult<&'a Observed> {
     let exact = |session: &Session| {
         session.session_id.eq_ignore_ascii_case(name) || session.short_id.eq_ignore_ascii_case(name)
     };
@@ -41,7 +66,9 @@ pub fn resolve<'a>(sessions: &'a [Observed], name: &str) -> Result<&'a Observed>
             } else {
                 format!("try {}, or ", Vec::from_iter(folders).join(", "))
             };
-            bail!("no session matches {name:?}; {hint}see `agent-watchdog status --all`")
+            Err(ErrorKind::NotFound.because(format!(
+                "no session matches {name:?}; {hint}see `agent-watchdog status --all`"
+            )))
         }
         [only] => Ok(only),
         _ => {
@@ -56,28 +83,24 @@ pub fn resolve<'a>(sessions: &'a [Observed], name: &str) -> Result<&'a Observed>
                 ))
             };
             let rows: BTreeSet<String> = candidates.iter().map(row).collect();
-            bail!(
+            Err(ErrorKind::Ambiguous.because(format!(
                 "{name:?} matches {} sessions; give an id:\n{}",
                 rows.len(),
                 Vec::from_iter(rows).join("\n")
-            )
+            )))
         }
     }
 }
 
 /// As [`resolve`], and then the subagent that `subagent` means by its id, either end of it, its name or its task.
-pub fn resolve_with_subagent<'a>(
-    sessions: &'a [Observed],
-    name: &str,
-    subagent: Option<&str>,
-) -> Result<(&'a Observed, Option<String>)> {
+fn resolve_target(sessions: &[Observed], name: &str, subagent: Option<&str>) -> ApiResult<Target> {
     let owner = sessions
         .iter()
-        .find(|observed| observed.session.descendants().iter().any(|child| child.id == name));
+        .find(|observed| observed.session.descendants().iter().any(|child| *child.id == *name));
     let (observed, wanted) = match (owner, subagent) {
         (Some(owner), None) => (owner, name),
         (_, Some(wanted)) => (resolve(sessions, name)?, wanted),
-        (None, None) => return Ok((resolve(sessions, name)?, None)),
+        (None, None) => return Ok((&resolve(sessions, name)?.session.session_id).into()),
     };
     let mut matching = observed.session.descendants();
     matching.retain(|child| {
@@ -86,11 +109,16 @@ pub fn resolve_with_subagent<'a>(
             || child.name.iter().chain(&child.task).any(|label| label.eq_ignore_ascii_case(wanted))
     });
     match matching[..] {
-        [only] if !wanted.is_empty() => Ok((observed, Some(only.id.clone()))),
-        _ => bail!(
-            "{wanted:?} matches {} subagents; `agent-watchdog inspect {}` lists them",
-            matching.len(),
-            observed.session.short_id
-        ),
+        [only] if !wanted.is_empty() => {
+            Ok(Node { session: &observed.session, subagent: Some(only) }.target())
+        }
+        _ => {
+            let kind = if matching.is_empty() { ErrorKind::NotFound } else { ErrorKind::Ambiguous };
+            Err(kind.because(format!(
+                "{wanted:?} matches {} subagents; `agent-watchdog inspect {}` lists them",
+                matching.len(),
+                observed.session.short_id
+            )))
+        }
     }
 }

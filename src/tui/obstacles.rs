@@ -2,8 +2,10 @@
 
 use crate::model::session::{Availability, Controls};
 use crate::model::status::SettingSource;
-use crate::tui::app::{App, Connection, Tab};
+use crate::tui::app::App;
 use crate::tui::keys::Action;
+use crate::tui::message::Connection;
+use crate::tui::tab::Tab;
 
 const MESSAGING_OFF: &str = "messaging is off; turn on message-agents in the Config pane (4)";
 
@@ -29,10 +31,9 @@ fn check(app: &App, action: Action) -> Result<(), String> {
     };
     let control = |pick: fn(&Controls) -> &Availability| {
         messaging()?;
-        pick(&session()?.controls).reason.clone().map_or(Ok(()), Err)
+        let row = app.selected_row().ok_or("no session is selected")?;
+        pick(row.node.controls()).reason.clone().map_or(Ok(()), Err)
     };
-    let on_subagent =
-        app.tab == Tab::Sessions && app.selected_row().is_some_and(|row| row.subagent.is_some());
     match action {
         Action::Focus if app.tab == Tab::Events => {
             session().map(drop).map_err(|_| "this event's session is no longer listed".into())
@@ -42,17 +43,12 @@ fn check(app: &App, action: Action) -> Result<(), String> {
             "this session is in no cmux surface or tmux pane",
         )),
         Action::NextNeedingYou => unless(
-            !app.session_rows().iter().any(|row| app.needs_you(row.session)),
+            !app.session_rows().iter().any(|row| app.needs_you(row.node.session)),
             "nobody needs you",
         ),
-        Action::Handoff | Action::Stop | Action::Message | Action::FollowUp | Action::Retry
-            if on_subagent =>
-        {
-            Err("a subagent takes no messages; select its session".into())
-        }
         Action::Handoff | Action::Stop | Action::Message => control(|controls| &controls.send),
         Action::FollowUp => control(|controls| &controls.after_turn),
-        Action::Interrupt if on_subagent => control(|controls| &controls.interrupt_subagent),
+
         Action::Interrupt => control(|controls| &controls.interrupt),
         Action::Retry => control(|controls| &controls.retry),
         Action::Answer => {
@@ -62,8 +58,7 @@ fn check(app: &App, action: Action) -> Result<(), String> {
         Action::Refresh => Ok(engine()?),
         Action::Inspect => live().and(session().map(drop).map_err(Into::into)),
         Action::Fold(_) => unless(
-            app.selected_row()
-                .is_none_or(|row| row.children().is_empty() && row.subagent.is_none()),
+            app.selected_row().is_none_or(|row| row.node.is_leaf() && row.node.subagent.is_none()),
             "it has no subagents",
         ),
         Action::FullText => unless(app.selected_event().is_none(), "no event is selected"),

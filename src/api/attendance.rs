@@ -1,0 +1,57 @@
+//! Telling whichever engine runs, or comes to run, that a person is watching.
+
+use std::path::PathBuf;
+
+use super::Client;
+use crate::engine::presence::Sign;
+use crate::model::error::{ApiError, ApiResult};
+use crate::system::lock::Lock;
+
+/// It shows until it is dropped.
+#[derive(Default)]
+pub struct Attendance {
+    state_file: PathBuf,
+    attached: Option<Lock>,
+    away: Option<Lock>,
+    failing: bool,
+}
+
+impl Attendance {
+    /// Shows the signs to this client's engine, anew if someone has deleted them. A failure that
+    /// lasts is returned once.
+    pub fn renew(&mut self, client: &Client) -> ApiResult<()> {
+        let state_file = &client.live.current.state_file;
+        if *state_file == self.state_file && self.attached.as_ref().is_some_and(Lock::is_intact) {
+            return Ok(());
+        }
+        self.state_file.clone_from(state_file);
+        self.away = self.away.take().and_then(|_| Sign::Away.show(state_file).ok());
+        let shown = Sign::Attached.show(state_file);
+        let was_failing = std::mem::replace(&mut self.failing, shown.is_err());
+        self.attached = None;
+        match shown {
+            Ok(lock) => self.attached = Some(lock),
+            Err(_) if was_failing => {}
+            Err(error) => {
+                return Err(ApiError::failed(format!(
+                    "the lock that says you are here cannot be taken beside {}: {error}",
+                    state_file.display()
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives or takes back the yes in advance to automatic handoffs.
+    pub fn set_away(&mut self, away: bool, client: &Client) -> ApiResult<()> {
+        self.away = None;
+        if away {
+            client.refuse_in_dry_run()?;
+            let shown = Sign::Away.show(&self.state_file);
+            self.away = Some(shown.map_err(|error| {
+                ApiError::failed(format!("the yes in advance cannot be recorded: {error}"))
+            })?);
+        }
+        Ok(())
+    }
+}

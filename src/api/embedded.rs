@@ -1,0 +1,93 @@
+//! Running an engine in this process: under a front end, or as the daemon.
+
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use super::Client;
+use super::client::Transport;
+use crate::engine::state_file::StateFile;
+use crate::engine::{Engine, EngineHandle, Inbox, Input, Listener, Mode, Options};
+use crate::model::caller::Caller;
+use crate::settings::reload::LiveSettings;
+use crate::system::signals;
+
+const LOCK_RETRY: Duration = Duration::from_millis(500);
+
+/// The right to be the engine.
+pub struct EngineLock(Box<StateFile>);
+
+impl EngineLock {
+    /// The inner error says which engine has it.
+    pub fn take(settings: &LiveSettings) -> Result<Result<Self, String>> {
+        let mut state_file = StateFile::unlocked(&settings.current.state_file);
+        Ok(state_file.try_lock()?.map(|()| Self(Box::new(state_file))))
+    }
+}
+
+/// An engine on a thread of its own, with a person at the front end.
+pub struct Embedded {
+    handle: EngineHandle,
+    thread: JoinHandle<()>,
+}
+
+impl Embedded {
+    pub fn start(
+        settings: LiveSettings,
+        lock: EngineLock,
+        on_failure: impl FnOnce(anyhow::Error) + Send + 'static,
+    ) -> Result<(Self, Client)> {
+        let inbox = Inbox::new();
+        let handle = inbox.handle.clone();
+        let client =
+            Client::new(settings.clone(), Caller::Local, Transport::InProcess(handle.clone()));
+        let options =
+            Options { mode: Mode::Watch, write_status: true, attended: true, listener: None };
+        let run =
+            move || Engine::new(settings, *lock.0, inbox, options).run().unwrap_or_else(on_failure);
+        Ok((Self { handle, thread: std::thread::Builder::new().spawn(run)? }, client))
+    }
+
+    /// Returns once the engine has made its last write and given up the lock.
+    pub fn stop(self) {
+        self.handle.send(Input::Stop);
+        let _ = self.thread.join();
+    }
+}
+
+pub struct WatchOptions {
+    /// One complete look, and whatever that sets going.
+    pub once: bool,
+    pub write_status: bool,
+    pub listener: Option<Listener>,
+}
+
+/// Runs the engine on this thread until a signal stops it. It waits its turn if another is running.
+pub fn watch(
+    settings: LiveSettings,
+    WatchOptions { once, write_status, listener }: WatchOptions,
+) -> Result<()> {
+    let inbox = Inbox::new();
+    let stopper = inbox.handle.clone();
+    signals::on(&signals::STOPPING, move |_| stopper.send(Input::Stop))?;
+    let mut told = false;
+    let lock = loop {
+        match EngineLock::take(&settings)? {
+            Ok(lock) => break lock,
+            Err(holder) if once => {
+                bail!("{holder}; stop it, or give this run its own --state-file")
+            }
+            Err(holder) if !std::mem::replace(&mut told, true) => {
+                tracing::info!("{holder}; waiting for it to stop")
+            }
+            Err(_) => {}
+        }
+        if matches!(inbox.inputs.recv_timeout(LOCK_RETRY), Ok(Input::Stop)) {
+            return Ok(());
+        }
+    };
+    let mode = if once { Mode::Once } else { Mode::Watch };
+    Engine::new(settings, *lock.0, inbox, Options { mode, write_status, attended: false, listener })
+        .run()
+}

@@ -1,0 +1,226 @@
+//! What is done in the caller's own process: looking once, and reaching a session's terminal. cmux
+//! admits that process even when it refuses the daemon.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::Client;
+use super::client::Action;
+use crate::agents::{self, timeline};
+use crate::engine::observe::{Depth, Observer};
+use crate::engine::outputs::status_file;
+use crate::engine::state_file;
+use crate::model::error::{ApiError, ApiResult, ErrorKind};
+use crate::model::ids::{SessionId, Target, Ticket};
+use crate::model::observed::{Observed, Place};
+use crate::model::session::{Provider, Session};
+use crate::model::settings::Settings;
+use crate::model::status::Status;
+use crate::model::text;
+use crate::model::timeline::{Paging, Timeline};
+use crate::system::host::Host;
+use crate::system::jobs::locked;
+use crate::terminals::{NewPane, Terminals};
+
+impl Client {
+    /// The status from one look, which needs no engine and changes nothing.
+    pub fn look(&self, with_cost: bool) -> Status {
+        let mut observer = self.observer();
+        let sessions =
+            observer.scan(self.settings(), if with_cost { Depth::WHOLE } else { Depth::GLANCE });
+        let sessions = sessions
+            .into_iter()
+            .map(|observed| Session { history: Vec::new(), ..observed.session });
+        Status {
+            sessions: sessions.collect(),
+            ..status_file::document(&self.live, observer.report.problems)
+        }
+    }
+
+    /// A status with this client's settings, and nothing seen yet.
+    pub fn blank_status(&self) -> Status {
+        status_file::document(&self.live, [].into())
+    }
+
+    /// One session with its totals and its latest changes of state.
+    pub fn inspect(&self, id: &SessionId) -> ApiResult<Session> {
+        let (observed, _) = self.locate(id, Depth::WHOLE)?;
+        let state = state_file::read(&self.live.current.state_file).ok().flatten();
+        let memory = state.and_then(|mut state| state.sessions.remove(id));
+        let session = Session {
+            transitions: memory.map(|memory| memory.transitions).unwrap_or_default(),
+            ..observed.session.clone()
+        };
+        *locked(&self.own.located) = Some(observed);
+        Ok(session)
+    }
+
+    pub fn focus(&self, id: &SessionId) -> ApiResult<String> {
+        self.caller.must_be_person()?;
+        let (observed, observer) = self.locate(id, Depth::GLANCE)?;
+        focus(&observed, &observer.terminals).map_err(ApiError::failed)
+    }
+
+    /// What the session's pane shows, with escape codes if its terminal gives them.
+    pub fn capture(&self, id: &SessionId) -> ApiResult<String> {
+        self.caller.must_be_person()?;
+        self.with_located(id, |observed| {
+            let place = place(observed).map_err(ApiError::failed)?;
+            Terminals::new(self.host(), self.settings())
+                .of(place)
+                .capture(place)
+                .map_err(ApiError::failed)
+        })
+    }
+
+    /// The session's label, the command that starts a fresh agent on its handoff, and the ticket to run that.
+    pub fn prepare_resume(&self, id: &SessionId) -> ApiResult<(String, NewPane, Ticket)> {
+        self.caller.must_be_person()?;
+        let (observed, _) = self.locate(id, Depth::GLANCE)?;
+        let launch = successor(&observed, self.host()).map_err(ApiError::refused)?;
+        let ticket = self.issue(Action::Resume(id.clone(), launch.clone()))?;
+        Ok((observed.session.label(), launch, ticket))
+    }
+
+    /// Opens beside the old session or, if that has no pane any more, in any terminal that is running.
+    pub(super) fn launch(&self, id: &SessionId, launch: &NewPane) -> ApiResult<String> {
+        let (observed, observer) = self.locate(id, Depth::GLANCE)?;
+        let near = observed
+            .facts
+            .place
+            .as_ref()
+            .or_else(|| observer.panes.first().map(|pane| &pane.place));
+        let near = near.ok_or_else(|| ApiError::refused("neither cmux nor tmux is running; `resume --print` gives the command to run yourself"))?;
+        observer.terminals.of(near).open(near, launch).map_err(ApiError::failed)?;
+        Ok(format!(
+            "started a fresh agent in {}, under the name {}, from the handoff of {}",
+            near.terminal,
+            launch.name,
+            observed.session.label()
+        ))
+    }
+
+    pub(super) fn read_timeline(&self, target: &Target, paging: Paging) -> ApiResult<Timeline> {
+        let subagent = target.subagent.as_ref();
+        locked(&self.own.located).take_if(|known| known.facts.transcript_of(subagent).is_none());
+        self.with_located(&target.session_id, |Observed { session, facts }| {
+            timeline::of(agents::of(session.provider), facts, subagent, paging)
+        })
+    }
+
+    pub(super) fn observer(&self) -> Observer {
+        Observer::new(self.host(), self.settings(), None)
+    }
+
+    pub(super) fn glance(&self) -> Vec<Observed> {
+        self.observer().scan(self.settings(), Depth::GLANCE)
+    }
+
+    /// After a failure, the session is looked for afresh the next time.
+    fn with_located<T>(
+        &self,
+        id: &SessionId,
+        read: impl FnOnce(&Observed) -> ApiResult<T>,
+    ) -> ApiResult<T> {
+        let known =
+            locked(&self.own.located).take().filter(|known| known.session.session_id == *id);
+        let observed =
+            known.map_or_else(|| self.locate(id, Depth::GLANCE).map(|(found, _)| found), Ok)?;
+        let value = read(&observed)?;
+        *locked(&self.own.located) = Some(observed);
+        Ok(value)
+    }
+
+    /// The session as this process sees it. Where only the daemon can see it, its published place serves.
+    fn locate(&self, id: &SessionId, depth: Depth) -> ApiResult<(Observed, Observer)> {
+        let mut observer = self.observer();
+        let only = Settings { session: vec![id.to_string()], ..self.settings().clone() };
+        let seen = observer
+            .scan(&only, depth)
+            .into_iter()
+            .find(|observed| observed.session.session_id == *id);
+        let published = || {
+            let sessions = &self.published.as_ref()?.sessions;
+            let session = sessions.iter().find(|session| {
+                session.session_id == *id && session.provider != Provider::Unknown
+            })?;
+            let mut places = observer
+                .panes
+                .iter()
+                .map(|pane| &pane.place)
+                .filter(|place| Some(&place.surface) == session.surface_id.as_ref());
+            let mut observed = Observed { session: session.clone(), ..Observed::default() };
+            observed.facts.place = places.next().filter(|_| places.next().is_none()).cloned();
+            Some(observed)
+        };
+        let observed = seen
+            .or_else(published)
+            .ok_or_else(|| ErrorKind::NotFound.because("that session is gone"))?;
+        Ok((observed, observer))
+    }
+}
+
+fn focus(observed: &Observed, terminals: &Terminals) -> Result<String> {
+    let place = place(observed)?;
+    terminals.of(place).focus(place)?;
+    if let Some(inner) = &observed.facts.inner_place {
+        terminals.of(inner).focus(inner)?;
+    }
+    // With tmux inside cmux, the surface around the pane must come forward too.
+    if let Some(outer) =
+        observed.facts.recorded_place.as_ref().filter(|outer| outer.terminal != place.terminal)
+    {
+        let _ = terminals.of(outer).focus(outer);
+    }
+    Ok(format!("focused {} in {}", observed.session.label(), place.label()))
+}
+
+/// The command that starts a fresh agent on this session's handoff.
+fn successor(Observed { session, facts }: &Observed, host: &Host) -> Result<NewPane> {
+    let ask = || {
+        format!(
+            "{} has no handoff yet; ask for one with `agent-watchdog send {} --handoff`",
+            session.label(),
+            session.short_id
+        )
+    };
+    let handoff = Path::new(&session.handoff.as_ref().with_context(ask)?.path);
+    let cwd = session
+        .cwd
+        .clone()
+        .filter(|cwd| Path::new(cwd).is_dir())
+        .with_context(|| format!("the folder of {} is gone", session.label()))?;
+    // By a relative path where there is one, which keeps folders' names out of the prompt.
+    let levels_up = Path::new(&cwd).ancestors().position(|folder| Some(folder) == handoff.parent());
+    let file = levels_up.map_or_else(
+        || handoff.to_string_lossy().into_owned(),
+        |levels| "../".repeat(levels) + &session.handoff_file_name(),
+    );
+    let prompt = text::clean(&format!(
+        "An earlier session left a handoff in {file} for you. Read it, then continue with its next steps."
+    ));
+
+    let agent = agents::of(session.provider);
+    let (variable, usual) = agent.root_variable();
+    let own_root = facts.root.as_ref().filter(|root| **root != host.home.join(usual[0]));
+    let mut argv: Vec<String> = own_root
+        .into_iter()
+        .flat_map(|root| ["env".into(), format!("{variable}={}", root.display())])
+        .collect();
+    argv.extend([agent.program().to_owned(), prompt]);
+    Ok(NewPane { name: text::clean(session.project()), cwd, argv })
+}
+
+fn place(Observed { session, facts }: &Observed) -> Result<&Place> {
+    facts.place.as_ref().with_context(|| {
+        let why = if session.is_ended() {
+            "it has ended"
+        } else if facts.process.is_none() {
+            "its process is not known"
+        } else {
+            "it runs in another terminal"
+        };
+        format!("{} has no cmux surface or tmux pane: {why}", session.label())
+    })
+}

@@ -1,0 +1,25 @@
+//! All that a front end may use. It reaches the engine, the agents, the terminals and the rules
+//! through here alone.
+
+mod attendance;
+mod client;
+mod daemon;
+mod demo;
+mod embedded;
+pub mod history;
+mod local;
+mod resolve;
+pub mod settings;
+pub mod setup;
+mod socket;
+mod standalone;
+mod subscription;
+
+pub use self::attendance::Attendance;
+pub use self::client::{Client, Waiting};
+pub use self::daemon::{Daemon, StatusFile};
+pub use self::demo::{DEMO_AGENT, with_demo};
+pub use self::embedded::{Embedded, EngineLock, WatchOptions, watch};
+pub use self::subscription::{Subscription, Update};
+pub use crate::engine::Snapshot;
+pub use crate::rules::Effect;

@@ -1,0 +1,51 @@
+//! Changing the settings file. A running engine sees the change by itself.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::Client;
+use crate::model::error::{ApiError, ApiResult};
+use crate::settings::file;
+/// For `config` and `install`, which must work on a file that no client could load.
+pub use crate::settings::file::edit as save;
+use crate::settings::{Layer, SettingsError};
+
+impl Client {
+    /// What the file holds, valid or not.
+    pub fn saved_settings(&self) -> ApiResult<Layer> {
+        file::read_unchecked(self.settings_file()?).map_err(|error| ApiError::failed(error.message))
+    }
+
+    /// Refused if the file's value is no longer `was`. `None` stands for an absent key.
+    pub fn save_setting(
+        &self,
+        key: &str,
+        was: Option<&Value>,
+        value: Option<Value>,
+    ) -> ApiResult<String> {
+        self.caller.must_be_person()?;
+        let (path, now) = (self.settings_file()?, self.saved_settings()?.remove(key));
+        if now.as_ref() != was {
+            return Err(ApiError::refused(format!(
+                "{key} was changed to {} in the file meanwhile, so nothing was saved; save again to replace that",
+                now.map_or("its default".into(), |now| now.to_string())
+            )));
+        }
+        let done = if value.is_some() { "Saved" } else { "Reset" };
+        save(path, &[(key.to_owned(), value)]).map_err(|error| {
+            error
+                .downcast::<SettingsError>()
+                .map_or_else(ApiError::failed, |bad| ApiError::refused(bad.message))
+        })?;
+        Ok(format!("{done} {key} in {}", path.display()))
+    }
+
+    fn settings_file(&self) -> ApiResult<&Path> {
+        self.live
+            .origin
+            .file
+            .as_deref()
+            .ok_or_else(|| ApiError::refused("the engine runs with --no-config"))
+    }
+}

@@ -1,0 +1,154 @@
+//! What `doctor`, `install` and `integrate` need to know of the agents and the terminals.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::Client;
+use crate::agents;
+use crate::engine::observe::Depth;
+use crate::engine::outputs::notifier;
+pub use crate::engine::outputs::notifier::FIX as NOTIFIER_FIX;
+use crate::model::observed::{Notification, Observed, Place};
+use crate::model::request::Route;
+use crate::model::session::{Provider, Session, TerminalKind};
+use crate::model::settings::Settings;
+use crate::model::status::Problem;
+use crate::rules::delivery::gate;
+use crate::system::host::Host;
+use crate::terminals::Terminals;
+
+/// What this process can see and reach.
+pub struct Diagnosis {
+    pub agents: Vec<AgentFolders>,
+    pub sessions: Vec<(Session, Reach)>,
+    /// Files that were passed over, each with the reason.
+    pub skipped: BTreeSet<String>,
+    pub problems: BTreeSet<Problem>,
+    /// Those that are installed, each with its program and how many panes it has.
+    pub terminals: Vec<(TerminalKind, PathBuf, usize)>,
+    /// In the order in which they are tried.
+    pub notifiers: Vec<String>,
+}
+
+pub struct AgentFolders {
+    pub provider: Provider,
+    /// The settings name them.
+    pub chosen: bool,
+    /// Each with whether the integration is installed there.
+    pub roots: Vec<(PathBuf, bool)>,
+    /// What its integration adds, if it has one.
+    pub benefit: Option<&'static str>,
+}
+
+/// How a session could be messaged once it is at rest.
+pub enum Reach {
+    Typing(String),
+    Channel(&'static str),
+    /// Its process may not be its own.
+    Doubted(String),
+    None(String),
+}
+
+impl Client {
+    pub fn diagnose(&self) -> Diagnosis {
+        let (host, settings, mut observer) = (self.host(), self.settings(), self.observer());
+        let sessions = observer.scan(settings, Depth::GLANCE);
+        let folders = |agent: &&'static dyn agents::Agent| {
+            let installed =
+                |root: &Path| agent.integration().is_some_and(|it| it.is_installed(root));
+            AgentFolders {
+                provider: agent.provider(),
+                chosen: !agent.chosen_roots(settings).is_empty(),
+                roots: agents::roots(*agent, host, settings)
+                    .into_iter()
+                    .map(|root| (root.clone(), installed(&root)))
+                    .collect(),
+                benefit: agent.integration().map(agents::Integration::benefit),
+            }
+        };
+        let panes = |kind| observer.panes.iter().filter(|pane| pane.place.terminal == kind).count();
+        Diagnosis {
+            agents: agents::ALL.iter().map(folders).collect(),
+            sessions: sessions
+                .iter()
+                .map(|observed| (observed.session.clone(), reach(observed, settings)))
+                .collect(),
+            terminals: terminal_programs(host, settings)
+                .into_iter()
+                .map(|(kind, program)| (kind, program, panes(kind)))
+                .collect(),
+            notifiers: notifier::routes(host, &observer.terminals)
+                .iter()
+                .map(notifier::Route::name)
+                .collect(),
+            skipped: observer.report.skipped,
+            problems: observer.report.problems,
+        }
+    }
+
+    /// Returns the name of the route that took it, or why each did not.
+    pub fn test_notification(&self) -> Result<String, String> {
+        let note = Notification {
+            title: "agent-watchdog test".into(),
+            body: "Alerts will look like this.".into(),
+            urgent: false,
+            place: None,
+        };
+        notifier::notify(self.host(), &Terminals::new(self.host(), self.settings()), &note)
+    }
+
+    /// Installs or removes an agent's integration in each of its folders that is in use, or else in
+    /// the first. Says what was done in each.
+    pub fn integrate(&self, provider: Provider, remove: bool) -> Result<Vec<String>> {
+        let agent = agents::of(provider);
+        let Some(integration) = agent.integration() else { return Ok(Vec::new()) };
+        let mut roots = agents::roots(agent, self.host(), self.settings());
+        let any_in_use = roots.iter().any(|root| root.is_dir());
+        roots.retain(|root| root.is_dir() || !any_in_use);
+        roots.truncate(if any_in_use { roots.len() } else { 1 });
+        roots.iter().map(|root| integration.set(root, self.host(), remove)).collect()
+    }
+}
+
+fn reach(observed: &Observed, settings: &Settings) -> Reach {
+    let Observed { session, facts } = observed;
+    match gate::may_queue(observed, settings.delivery) {
+        Ok(Route::Terminal) => {
+            Reach::Typing(facts.place.as_ref().map_or("its terminal".into(), Place::label))
+        }
+        Ok(Route::Channel) => Reach::Channel(agents::of(session.provider).channel_name()),
+        Err(why) if facts.identity_doubt.is_some() => Reach::Doubted(why),
+        Err(why) => Reach::None(why),
+    }
+}
+
+pub fn providers() -> impl Iterator<Item = Provider> {
+    agents::ALL.iter().map(|agent| agent.provider())
+}
+
+pub fn has_integration(provider: Provider) -> bool {
+    agents::of(provider).integration().is_some()
+}
+
+/// Takes what an installed integration pipes to `agent-watchdog tap`.
+pub fn tap(provider: Provider, root: &Path, input: &[u8]) {
+    if let Some(integration) = agents::of(provider).integration() {
+        integration.receive(root, input);
+    }
+}
+
+/// The variables that move the agents' folders.
+pub fn root_variables() -> impl Iterator<Item = &'static str> {
+    agents::ALL.iter().map(|agent| agent.root_variable().0)
+}
+
+/// The terminals that are installed.
+pub fn terminal_programs(host: &Host, settings: &Settings) -> Vec<(TerminalKind, PathBuf)> {
+    let terminals = Terminals::new(host, settings);
+    terminals
+        .iter()
+        .filter_map(|terminal| Some((terminal.kind(), terminal.program()?.clone())))
+        .collect()
+}

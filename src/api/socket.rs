@@ -1,0 +1,83 @@
+//! The client's end of the control socket.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::Duration;
+
+use crate::engine::socket::socket_path;
+use crate::model::caller::Caller;
+use crate::model::error::{ApiError, ApiResult, ErrorKind};
+use crate::model::request::{Greeting, PROTOCOL, RESTART, Reply, Request};
+use crate::system::files::MIB;
+use crate::system::socket;
+
+const GREETING_PATIENCE: Duration = Duration::from_secs(10);
+/// Long enough for a delivery and its receipt.
+const REPLY_PATIENCE: Duration = Duration::from_secs(90);
+
+pub struct Connection(BufReader<UnixStream>);
+
+impl Connection {
+    /// `None` if no engine listens.
+    pub fn open(state_file: &Path, caller: &Caller) -> ApiResult<Option<Self>> {
+        let greet = || -> io::Result<_> {
+            let stream = socket::connect(&socket_path(state_file), GREETING_PATIENCE)?;
+            socket::send(&stream, &Greeting::Hello { protocol: PROTOCOL, caller: caller.clone() })?;
+            let mut connection = Self(BufReader::new(stream));
+            Ok((connection.receive()?, connection))
+        };
+        match greet() {
+            Ok((Reply::Hello, connection)) => Ok(Some(connection)),
+            Err(error) if is_timeout(&error) => Err(ErrorKind::Unavailable.because(
+                "the engine does not answer, so nothing was done; it may be suspended, or need a restart",
+            )),
+            Err(error) if error.kind() != io::ErrorKind::InvalidData => Ok(None),
+            _ => Err(ErrorKind::OtherRelease.because(format!("the daemon is of another release, so nothing was done; {RESTART}"))),
+        }
+    }
+
+    pub fn call(&mut self, request: &Request) -> ApiResult<Reply> {
+        let stream = self.0.get_ref();
+        let sent = stream
+            .set_read_timeout(Some(REPLY_PATIENCE))
+            .and_then(|()| socket::send(stream, request));
+        sent.map_err(|error| {
+            ErrorKind::Unavailable.because(format!(
+                "the engine did not take the request ({error}), so nothing was done"
+            ))
+        })?;
+        self.receive().map_err(|error| unanswered(request, &error))?.into_result()
+    }
+
+    /// After a request that is followed, waits for the next reply however long it takes.
+    pub fn next(&mut self) -> Option<Reply> {
+        self.0.get_ref().set_read_timeout(None).and_then(|()| self.receive()).ok()
+    }
+
+    fn receive(&mut self) -> io::Result<Reply> {
+        let mut line = Vec::new();
+        (&mut self.0).take(64 * MIB).read_until(b'\n', &mut line)?;
+        if !line.ends_with(b"\n") {
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it hung up"));
+        }
+        Ok(serde_json::from_slice(&line)?)
+    }
+}
+
+fn is_timeout(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut)
+}
+
+fn unanswered(request: &Request, error: &io::Error) -> ApiError {
+    let how = if is_timeout(error) { "in time".into() } else { format!("({error})") };
+    match request {
+        Request::Commit { .. } | Request::Pause { .. } | Request::Reject { .. } => {
+            ErrorKind::OutcomeUnknown.because(format!(
+                "the engine did not answer {how}, so it may or may not have been done; \
+             check `agent-watchdog events` before trying again"
+            ))
+        }
+        _ => ErrorKind::Unavailable.because(format!("the engine did not answer {how}")),
+    }
+}

@@ -1,0 +1,128 @@
+//! Following the status as it changes.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use super::client::Transport;
+use super::socket::Connection;
+use super::{Client, Daemon, StatusFile};
+use crate::model::error::{ApiError, ApiResult};
+use crate::model::request::{Reply, Request};
+use crate::model::status::Status;
+use crate::system::files::Stamp;
+use crate::system::runtime;
+use crate::system::watcher::FolderWatcher;
+
+pub enum Update {
+    Status(Arc<Status>),
+    /// An engine in this process gives none.
+    Daemon(Daemon),
+}
+
+/// Updates stop when it is dropped.
+pub struct Subscription(Arc<AtomicBool>);
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+struct Subscriber<F> {
+    ended: Arc<AtomicBool>,
+    on_update: F,
+    told: Option<Daemon>,
+}
+
+impl Client {
+    /// Follows this client's engine, across its restarts, or else the daemon that writes `file`.
+    pub fn subscribe(
+        &self,
+        file: Option<PathBuf>,
+        on_update: impl Fn(Update) + Send + 'static,
+    ) -> ApiResult<Subscription> {
+        let ended = Arc::new(AtomicBool::new(false));
+        let mut subscriber = Subscriber { ended: Arc::clone(&ended), on_update, told: None };
+        let client = self.clone();
+        let follow = move || match (&client.transport, file) {
+            (Transport::InProcess(handle), _) => {
+                let mut statuses = handle.statuses();
+                while let Some(status) = runtime::block_on(statuses.next()) {
+                    subscriber.tell(Update::Status(status));
+                }
+            }
+            (_, Some(file)) => subscriber.tail(&file, None),
+            (_, None) => subscriber.tail(&client.live.current.status_file, Some(&client)),
+        };
+        std::thread::Builder::new().spawn(follow).map_err(ApiError::failed)?;
+        Ok(Subscription(ended))
+    }
+}
+
+impl<F: Fn(Update)> Subscriber<F> {
+    fn has_ended(&self) -> bool {
+        self.ended.load(Ordering::Relaxed)
+    }
+
+    fn tell(&self, update: Update) {
+        if !self.has_ended() {
+            (self.on_update)(update);
+        }
+    }
+
+    fn tell_daemon(&mut self, daemon: &Daemon) {
+        if self.told.replace(daemon.clone()).as_ref() != Some(daemon) {
+            self.tell(Update::Daemon(daemon.clone()));
+        }
+    }
+
+    /// The file speaks for a daemon that has stopped or died, or is of another release.
+    fn tail(&mut self, path: &Path, client: Option<&Client>) {
+        let (wake, woken) = mpsc::sync_channel(1);
+        let on_event = wake.clone();
+        let mut watcher = FolderWatcher::new(Arc::new(move || _ = on_event.try_send(())));
+        let (mut read, mut daemon, mut latest) = (None, Daemon::default(), None);
+        while !self.has_ended() {
+            let stamp = Stamp::of(path).ok();
+            if read.replace(stamp) != Some(stamp) {
+                watcher.watch(
+                    path.parent().map(Path::to_owned).into_iter().collect(),
+                    latest.is_none(),
+                );
+                let status;
+                (daemon, status) = Daemon::read(path);
+                if let Some(status) = status.map(Arc::new) {
+                    self.tell(Update::Status(Arc::clone(&status)));
+                    latest = Some(status);
+                }
+            }
+            if let Some(status) = &latest {
+                daemon.check(status);
+            }
+            self.tell_daemon(&daemon);
+            if client.is_some_and(|client| self.stream(client)) {
+                read = None;
+            }
+            let _ = woken.recv_timeout(Duration::from_secs(1));
+        }
+    }
+
+    /// Passes on what the engine sends, for as long as it does. Returns whether it sent anything.
+    fn stream(&mut self, client: &Client) -> bool {
+        let Ok(Some(mut connection)) =
+            Connection::open(&client.live.current.state_file, &client.caller)
+        else {
+            return false;
+        };
+        let mut reply = connection.call(&Request::Status { follow: true }).ok();
+        let answered = reply.is_some();
+        while let Some(Reply::Status { status }) = reply.filter(|_| !self.has_ended()) {
+            self.tell(Update::Status(status));
+            self.tell_daemon(&Daemon { file: StatusFile::Read, killed: false, has_socket: true });
+            reply = connection.next();
+        }
+        answered
+    }
+}

@@ -1,0 +1,65 @@
+//! `status.json`: making the document, writing it and reading it back.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::Path;
+
+use crate::model::status::{Config, Problem, ProblemKind, SCHEMA_VERSION, Status};
+use crate::model::time::Timestamp;
+use crate::settings::reload::LiveSettings;
+use crate::system::files::{self, Durability, MIB};
+
+#[derive(Default)]
+pub struct StatusFile {
+    swept: bool,
+    pub problem: Option<Problem>,
+}
+
+impl StatusFile {
+    pub fn write(&mut self, status: &Status, path: &Path) {
+        if !std::mem::replace(&mut self.swept, true) {
+            files::sweep_temporaries(path);
+        }
+        let written = serde_json::to_vec(status).map_err(io::Error::from).and_then(|mut json| {
+            json.push(b'\n');
+            files::write_atomic(path, &json, Durability::Cached)
+        });
+        self.problem = written.err().map(|error| {
+            Problem::new(
+                ProblemKind::StatusFile,
+                format!("status file write failed: {}: {error}", path.display()),
+                "free some space, or set status-file to a place that can be written",
+            )
+        });
+    }
+
+    pub fn is_missing(&self, path: &Path) -> bool {
+        self.problem.is_none() && !path.exists()
+    }
+}
+
+/// The status document as one scan gives it, without its sessions or what only an engine knows.
+pub fn document(settings: &LiveSettings, problems: BTreeSet<Problem>) -> Status {
+    Status {
+        schema_version: SCHEMA_VERSION,
+        at: Timestamp::now(),
+        interval_ms: settings.current.settings.interval.0.as_millis() as u64,
+        config: Config { settings: settings.current.settings.clone() },
+        config_sources: settings.current.sources.clone(),
+        config_file: settings.file(),
+        config_error: settings.error.clone(),
+        problems: problems.into_iter().collect(),
+        ..Status::default()
+    }
+}
+
+pub fn read(path: &Path) -> io::Result<Status> {
+    let status: Status = files::read_json(path, 32 * MIB)?;
+    if status.schema_version != SCHEMA_VERSION {
+        return Err(io::Error::other(format!(
+            "its schemaVersion is {}, and this release reads {SCHEMA_VERSION}",
+            status.schema_version
+        )));
+    }
+    Ok(status)
+}

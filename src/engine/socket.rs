@@ -1,0 +1,150 @@
+//! The control socket: a greeting and one request a connection, from this user's processes only.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::EngineHandle;
+use crate::model::caller::Caller;
+use crate::model::error::{ApiError, ErrorKind};
+use crate::model::request::{Greeting, PROTOCOL, RESTART, Reply, Request};
+use crate::system::files::{self, Stamp};
+use crate::system::{host, runtime};
+
+/// macOS takes 104 bytes with the final NUL.
+const MAX_PATH: usize = 103;
+const MAX_REQUEST: u64 = 64 * 1024;
+const MAX_CLIENTS: usize = 64;
+const CLIENT_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Beside the state file, or under `/tmp` when that path would be too long for a socket.
+pub fn socket_path(state_file: &Path) -> PathBuf {
+    let beside = state_file.with_added_extension("sock");
+    if beside.as_os_str().len() <= MAX_PATH {
+        return beside;
+    }
+    let hash = crate::model::text::stable_hash(state_file.as_os_str().as_encoded_bytes());
+    format!("/tmp/agent-watchdog-{}/{hash:016x}.sock", host::uid()).into()
+}
+
+pub struct Server {
+    path: PathBuf,
+    inode: (u64, u64),
+    accepting: JoinHandle<()>,
+}
+
+impl Server {
+    /// The caller holds the engine lock, so a socket that is already there is a dead one.
+    pub fn start(state_file: &Path, handle: EngineHandle) -> io::Result<Self> {
+        let path = socket_path(state_file);
+        let dir = path.parent().unwrap_or(Path::new("."));
+        files::create_private_dir(dir)?;
+        if state_file.parent() != Some(dir)
+            && dir
+                .symlink_metadata()
+                .is_ok_and(|meta| meta.uid() != host::uid() || meta.mode() & 0o077 != 0)
+        {
+            return Err(io::Error::other(format!("{} is not private to you", dir.display())));
+        }
+        let _ = std::fs::remove_file(&path);
+        let _inside = runtime::handle().enter();
+        let listener = UnixListener::bind(&path)?;
+        std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o600))?;
+        let inode = Stamp::of(&path)?.inode;
+        Ok(Self { inode, path, accepting: tokio::spawn(accept(listener, handle)) })
+    }
+
+    pub fn is_intact(&self) -> bool {
+        Stamp::of(&self.path).is_ok_and(|stamp| stamp.inode == self.inode)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.accepting.abort();
+        if self.is_intact() {
+            let _ = std::fs::remove_file(&self.path);
+        }
+    }
+}
+
+async fn accept(listener: UnixListener, handle: EngineHandle) {
+    let seats = Arc::new(Semaphore::new(MAX_CLIENTS));
+    while let Ok(seat) = Arc::clone(&seats).acquire_owned().await {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of descriptors, most likely, which asking again at once would not mend.
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            continue;
+        };
+        if stream.peer_cred().is_ok_and(|peer| peer.uid() == host::uid()) {
+            let handle = handle.clone();
+            tokio::spawn(async move {
+                let _ = converse(stream, &handle).await;
+                drop(seat);
+            });
+        }
+    }
+}
+
+async fn converse(stream: UnixStream, handle: &EngineHandle) -> io::Result<()> {
+    let connection = stream.as_fd().try_clone_to_owned()?;
+    let mut stream = BufReader::new(stream);
+    let mut line = read_line(&mut stream).await?;
+    // A client of the first release begins with its request.
+    let mut caller = Caller::Local;
+    if let Ok(Greeting::Hello { protocol, caller: named }) = serde_json::from_slice(&line) {
+        if protocol != PROTOCOL {
+            let error = ErrorKind::OtherRelease
+                .because(format!("the daemon is of another release; {RESTART}"));
+            return write_line(&mut stream, &Reply::Refused(error)).await;
+        }
+        write_line(&mut stream, &Reply::Hello).await?;
+        (caller, line) = (named, read_line(&mut stream).await?);
+    }
+    let reply = match serde_json::from_slice(&line) {
+        Ok(Request::Status { follow: true }) => return follow(stream, handle).await,
+        Ok(request) => handle.call(&caller, request, Some(connection)).await,
+        Err(_) if line.len() as u64 == MAX_REQUEST => Err(ApiError::refused(format!(
+            "the request is over the limit of {} KiB",
+            MAX_REQUEST / 1024
+        ))),
+        Err(error) => Err(ErrorKind::OtherRelease.because(format!(
+            "the request was not understood; after an upgrade, {RESTART} ({error})"
+        ))),
+    };
+    write_line(&mut stream, &reply.unwrap_or_else(Reply::Refused)).await
+}
+
+/// Until the client leaves or stops reading, or the engine goes.
+async fn follow(mut stream: BufReader<UnixStream>, handle: &EngineHandle) -> io::Result<()> {
+    let mut statuses = handle.statuses();
+    loop {
+        let next = tokio::select! {
+            status = statuses.next() => status,
+            _ = stream.read_u8() => None,
+        };
+        let Some(status) = next else { return Ok(()) };
+        write_line(&mut stream, &Reply::Status { status }).await?;
+    }
+}
+
+async fn read_line(stream: &mut BufReader<UnixStream>) -> io::Result<Vec<u8>> {
+    let mut line = Vec::new();
+    timeout(CLIENT_PATIENCE, stream.take(MAX_REQUEST).read_until(b'\n', &mut line)).await??;
+    Ok(line)
+}
+
+async fn write_line(stream: &mut BufReader<UnixStream>, reply: &Reply) -> io::Result<()> {
+    let mut line = serde_json::to_vec(reply)?;
+    line.push(b'\n');
+    timeout(CLIENT_PATIENCE, stream.write_all(&line)).await?
+}

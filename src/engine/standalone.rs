@@ -1,0 +1,130 @@
+//! Standing in for an engine when none runs. The lock is held only while there is something to
+//! change, so a daemon can start, and other commands can work, while this one waits.
+
+use std::time::Duration;
+
+use super::handle::Responder;
+use super::run::{BRIEF_TICK, TICK};
+use super::state_file::StateFile;
+use super::{Command, Engine, EngineHandle, Inbox, Input, Mode, Options};
+use crate::model::error::{ApiError, ApiResult, ErrorKind};
+use crate::model::ids::{MessageId, SessionId};
+use crate::model::request::{ControlRequest, Preview, Reply};
+use crate::model::state::{Queued, Receipt};
+use crate::model::status::Pending;
+use crate::model::time::Timestamp;
+use crate::rules;
+use crate::rules::delivery::receipt;
+use crate::settings::reload::LiveSettings;
+
+pub struct Standalone(Engine);
+
+/// How a queued message stands.
+pub enum Fate {
+    Queued(Queued),
+    /// It has gone, and may still show up.
+    OnItsWay,
+    Settled(ApiResult<String>),
+}
+
+impl Standalone {
+    /// Only the transcript of `session` is read whole, and only once however much is asked.
+    pub fn new(settings: LiveSettings, session: Option<SessionId>) -> Self {
+        let state_file = StateFile::unlocked(&settings.current.state_file);
+        let mode = Mode::Standalone { session, message: None };
+        let options = Options { mode, write_status: false, attended: false, listener: None };
+        Self(Engine::new(settings, state_file, Inbox::new(), options))
+    }
+
+    pub fn handle(&self) -> EngineHandle {
+        self.0.inbox.handle.clone()
+    }
+
+    /// Sessions are looked for only if a message waits for one.
+    pub fn pending(&mut self) -> ApiResult<Vec<Pending>> {
+        let engine = &mut self.0;
+        engine.state_file.peek()?;
+        receipt::commit_all(&mut engine.state_file.state);
+        if engine.state_file.state.sessions.values().any(|memory| !memory.outbox.queued.is_empty())
+        {
+            engine.observe(true, 0);
+            engine.seen.sessions.retain(|observed| !observed.session.is_ended());
+        }
+        Ok(engine.pending())
+    }
+
+    pub fn preview(&mut self, request: &ControlRequest) -> ApiResult<Preview> {
+        // A broken state file is set aside once the lock is taken, and then holds nothing either.
+        let _ = self.0.state_file.peek();
+        receipt::commit_all(&mut self.0.state_file.state);
+        self.0.observe(true, 0);
+        self.0.preview(request)?()
+    }
+
+    /// The outer error says which engine holds the lock.
+    pub fn serve(&mut self, command: Command) -> Result<ApiResult<Reply>, String> {
+        match self.0.state_file.try_lock() {
+            Ok(locked) => locked?,
+            Err(error) => return Ok(Err(ApiError::failed(error))),
+        }
+        let unanswered = command.unanswered();
+        let (responder, mut reply) = Responder::new(None);
+        self.0.inbox.handle.send(Input::Command(command, responder));
+        Ok(self.run().and_then(|()| reply.try_recv().unwrap_or(Err(unanswered))))
+    }
+
+    pub fn fate(&mut self, id: &MessageId) -> ApiResult<Fate> {
+        self.0.state_file.peek()?;
+        let mut outboxes = self.0.state_file.state.sessions.values().map(|memory| &memory.outbox);
+        let fate = outboxes.find_map(|outbox| {
+            let mut sends = outbox.sending.iter().chain(&outbox.sent);
+            let Some(sent) = sends.find(|sent| sent.message_id.as_ref() == Some(id)) else {
+                return outbox.find(id).cloned().map(Fate::Queued);
+            };
+            let recent = Timestamp::now().since(sent.at) <= receipt::RECEIPT_WAIT + TICK;
+            Some(match sent.receipt {
+                Receipt::Seen => Fate::Settled(Ok(receipt::delivered(sent))),
+                Receipt::Awaited if recent => Fate::OnItsWay,
+                _ => Fate::Settled(Err(ErrorKind::OutcomeUnknown.because(format!(
+                    "it went {} but {}",
+                    sent.via,
+                    receipt::UNSEEN
+                )))),
+            })
+        });
+        let gone =
+            "it was rejected or lapsed before it could go; `agent-watchdog events` says which";
+        Ok(fate.unwrap_or_else(|| Fate::Settled(Err(ApiError::refused(gone)))))
+    }
+
+    /// Waits a moment, and moves the message along if it can move and no other engine runs. Returns
+    /// false once there is no point in going on: it was told to stop, or the session is gone.
+    pub fn follow(&mut self, id: &MessageId) -> ApiResult<bool> {
+        let engine = &mut self.0;
+        let rest = engine.deliveries.rest_of(id).unwrap_or(Duration::ZERO);
+        engine.stopping |= matches!(
+            engine.inbox.inputs.recv_timeout(rest.clamp(BRIEF_TICK, TICK)),
+            Ok(Input::Stop)
+        );
+        if engine.stopping {
+            return Ok(false);
+        }
+        engine.observe(false, 0);
+        let mut state = engine.state_file.state.clone();
+        receipt::commit_all(&mut state);
+        let decision =
+            rules::decide_one(Some(id), &engine.seen.sessions, &mut state, engine.context());
+        let may_go = !decision.due.is_empty()
+            && engine.deliveries.rest_of(id).is_none_or(|rest| rest.is_zero());
+        if (may_go || state != engine.state_file.state)
+            && engine.state_file.try_lock().map_err(ApiError::failed)?.is_ok()
+        {
+            self.run()?;
+        }
+        Ok(!self.0.seen.sessions.is_empty())
+    }
+
+    fn run(&mut self) -> ApiResult<()> {
+        self.0.run().map_err(ApiError::failed)
+    }
+}

@@ -1,0 +1,60 @@
+//! Why a request was not done, in a form that a program can act on and a person can read.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApiError {
+    #[serde(default)]
+    pub kind: ErrorKind,
+    /// The cause, and the fix if there is one.
+    pub reason: String,
+}
+
+/// After every kind but `OutcomeUnknown`, it is certain that nothing was done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ErrorKind {
+    NotFound,
+    Ambiguous,
+    /// By the gate, or for a spent ticket.
+    #[default]
+    Refused,
+    /// To this caller.
+    Forbidden,
+    /// A file or another program would not do its part.
+    Failed,
+    /// No engine took the request.
+    Unavailable,
+    /// The engine is of a release that this one cannot speak to.
+    OtherRelease,
+    #[serde(other)]
+    OutcomeUnknown,
+}
+
+pub type ApiResult<T> = Result<T, ApiError>;
+
+impl ErrorKind {
+    pub fn because(self, reason: impl fmt::Display) -> ApiError {
+        ApiError { kind: self, reason: format!("{reason:#}") }
+    }
+}
+
+impl ApiError {
+    pub fn refused(reason: impl fmt::Display) -> Self {
+        ErrorKind::Refused.because(reason)
+    }
+
+    pub fn failed(reason: impl fmt::Display) -> Self {
+        ErrorKind::Failed.because(reason)
+    }
+}
+
+impl fmt::Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.reason)
+    }
+}
+
+impl std::error::Error for ApiError {}

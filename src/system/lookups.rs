@@ -1,0 +1,180 @@
+//! Looking into users' folders in the background. Such a folder may be on a disk that hangs, or
+//! behind a privacy prompt, and must then hold up neither the asker nor the other folders.
+
+use std::collections::{HashMap, VecDeque};
+use std::hash::Hash;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::jobs::{self, locked};
+use super::probe::Waker;
+use crate::model::time::Timestamp;
+
+/// An answer is renewed once it is this old.
+const PACE: Duration = Duration::from_millis(1500);
+/// How long a first answer is worth waiting for.
+const PATIENCE: Duration = Duration::from_millis(1500);
+const HUNG: Duration = Duration::from_secs(10);
+const WHAT: &str = "looking into a folder";
+
+pub struct Lookups<K, V> {
+    board: Arc<Mutex<Board<K, V>>>,
+    /// Given the last answer, which it may keep if nothing has changed.
+    look: fn(&K, Option<&V>) -> V,
+}
+
+struct Board<K, V> {
+    slots: HashMap<K, Slot<V>>,
+    queue: VecDeque<K>,
+}
+
+struct Slot<V> {
+    /// With the `as_of` that it was asked under.
+    answer: Option<(Arc<V>, Option<Timestamp>)>,
+    as_of: Option<Timestamp>,
+    asked_at: Instant,
+    asking: bool,
+    /// It has been wanted since the last `end_scan`.
+    wanted: bool,
+}
+
+pub struct Answer<V> {
+    /// `None` until the first answer has come.
+    pub value: Option<Arc<V>>,
+    pub progress: Progress,
+}
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Progress {
+    #[default]
+    Current,
+    /// The value, if there is one, may be out of date.
+    Behind,
+    /// There is no value yet, and one should come in a moment.
+    Awaited,
+    Hung,
+}
+
+impl<K, V> Lookups<K, V>
+where
+    K: Clone + Eq + Hash + Send + 'static,
+    V: PartialEq + Send + Sync + 'static,
+{
+    pub fn new(look: fn(&K, Option<&V>) -> V) -> Self {
+        let board = Board { slots: HashMap::new(), queue: VecDeque::new() };
+        Self { board: Arc::new(Mutex::new(board)), look }
+    }
+
+    /// An answer is current only if it was asked for since `as_of` last changed. Without a waker the
+    /// look is made here and now, once a scan.
+    pub fn get(&self, key: &K, as_of: Option<Timestamp>, waker: Option<&Waker>) -> Answer<V> {
+        let Board { slots, queue } = &mut *locked(&self.board);
+        let is_new = !slots.contains_key(key);
+        let slot = slots.entry(key.clone()).or_insert_with(|| Slot {
+            answer: None,
+            as_of,
+            asked_at: Instant::now(),
+            asking: false,
+            wanted: false,
+        });
+        let first_in_scan = !std::mem::replace(&mut slot.wanted, true);
+        if waker.is_none() && first_in_scan {
+            let last = slot.answer.as_ref().map(|(value, _)| &**value);
+            slot.answer = Some((Arc::new((self.look)(key, last)), as_of));
+        }
+        let due = is_new || slot.as_of != as_of || slot.asked_at.elapsed() >= PACE;
+        if waker.is_some() && due && !slot.asking {
+            (slot.as_of, slot.asked_at, slot.asking) = (as_of, Instant::now(), true);
+            queue.push_back(key.clone());
+        }
+        let waited = slot.asking.then(|| slot.asked_at.elapsed());
+        let progress = match &slot.answer {
+            _ if waited.is_some_and(|waited| waited > HUNG) => Progress::Hung,
+            None if waited.is_some_and(|waited| waited < PATIENCE) => Progress::Awaited,
+            Some((_, asked_under)) if *asked_under == as_of => Progress::Current,
+            _ => Progress::Behind,
+        };
+        Answer { value: slot.answer.as_ref().map(|(value, _)| Arc::clone(value)), progress }
+    }
+
+    /// Forgets what nobody wanted, and starts the looks that are due. One job makes them all. If it
+    /// hangs on one, the next scan's job takes the rest.
+    pub fn end_scan(&self, waker: Option<&Waker>) {
+        let mut board = locked(&self.board);
+        board.slots.retain(|_, slot| std::mem::take(&mut slot.wanted) || slot.asking);
+        let Some(waker) = waker.filter(|_| !board.queue.is_empty()).cloned() else { return };
+        let (board, look) = (Arc::clone(&self.board), self.look);
+        jobs::spawn(WHAT, move || while answer_next(&board, look, &waker).is_some() {});
+    }
+}
+
+/// `None` once the queue is empty.
+fn answer_next<K: Eq + Hash, V: PartialEq>(
+    board: &Mutex<Board<K, V>>,
+    look: fn(&K, Option<&V>) -> V,
+    waker: &Waker,
+) -> Option<()> {
+    let mut held = locked(board);
+    let key = held.queue.pop_front()?;
+    let last = held.slots.get(&key)?.answer.as_ref().map(|(value, _)| Arc::clone(value));
+    drop(held);
+    let value = jobs::guarded(WHAT, || look(&key, last.as_deref()));
+    let mut held = locked(board);
+    let slot = held.slots.get_mut(&key)?;
+    slot.asking = false;
+    if let Some(value) = value {
+        let differs = last.as_deref() != Some(&value);
+        slot.answer = Some((Arc::new(value), slot.as_of));
+        if differs {
+            waker();
+        }
+    }
+    Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    #[test]
+    fn a_look_that_hangs_or_panics_holds_up_no_other() {
+        let lookups = Lookups::new(|key: &&str, _| match *key {
+            "hangs" => loop {
+                std::thread::park();
+            },
+            "panics" => panic!("in a look"),
+            key => key.len(),
+        });
+        let (wake, woken) = mpsc::channel();
+        let waker: Waker = Arc::new(move || _ = wake.send(()));
+        let scan = || {
+            let answers =
+                ["hangs", "panics", "ok"].map(|key| lookups.get(&key, None, Some(&waker)));
+            lookups.end_scan(Some(&waker));
+            answers.map(|answer| answer.value.as_deref().copied())
+        };
+        assert_eq!(scan(), [None; 3]);
+        let answered = (0..6_000).any(|_| {
+            scan();
+            woken.recv_timeout(Duration::from_millis(10)).is_ok()
+        });
+        assert!(answered);
+        assert_eq!(scan(), [None, None, Some(2)]);
+    }
+
+    #[test]
+    fn an_answer_from_before_a_change_is_not_current() {
+        let lookups = Lookups::new(|(): &(), last: Option<&u32>| last.map_or(0, |last| last + 1));
+        let (wake, woken) = mpsc::channel();
+        let waker: Waker = Arc::new(move || _ = wake.send(()));
+        for as_of in [None, Some(Timestamp::now())] {
+            assert_ne!(lookups.get(&(), as_of, Some(&waker)).progress, Progress::Current);
+            lookups.end_scan(Some(&waker));
+            woken.recv().unwrap();
+            assert_eq!(lookups.get(&(), as_of, Some(&waker)).progress, Progress::Current);
+        }
+    }
+}
