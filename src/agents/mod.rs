@@ -15,7 +15,7 @@ use self::shared::discovery::state::State;
 use self::shared::transcript::activity::Decoded;
 pub use self::shared::transcript::timeline;
 use self::shared::window::Window;
-use crate::model::observed::{HookRecord, Observed, Process};
+use crate::model::observed::{Channel, HookRecord, Observed, Process};
 use crate::model::request::Payload;
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
@@ -60,6 +60,10 @@ pub trait Agent: Sync {
         payload: &Payload,
     ) -> Result<(), Failure>;
 
+    /// As [`Self::use_channel`], for a channel that is the agent's own program.
+    fn use_program(&self, _program: &Path, _target: &Observed, _text: &str) -> Result<(), Failure> {
+        Err(Failure::NotStarted("its program queues no messages".into()))
+    }
     /// Its command, which takes a first prompt as an argument.
     fn program(&self) -> &'static str;
 
@@ -91,6 +95,15 @@ pub trait Integration: Sync {
 
 pub fn of(provider: Provider) -> &'static dyn Agent {
     *ALL.iter().find(|agent| agent.provider() == provider).expect("every provider is listed")
+}
+
+/// What a session's channel is called, as in "through its inbox".
+pub fn channel_name(Observed { session, facts }: &Observed) -> String {
+    let agent = of(session.provider);
+    match facts.channel {
+        Channel::Program(_) => format!("`{} queue`", agent.program()),
+        _ => agent.channel_name().to_owned(),
+    }
 }
 
 /// Finds one agent's sessions. It keeps what it has read, so that the next scan is cheap.

@@ -79,7 +79,7 @@ pub fn watch(
                 bail!("{holder}; stop it, or give this run its own --state-file")
             }
             Err(holder) if !std::mem::replace(&mut told, true) => {
-                tracing::info!("{holder}; waiting for it to stop")
+                tracing::info!("{holder}; waiting for it to stop");
             }
             Err(_) => {}
         }

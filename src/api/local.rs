@@ -110,7 +110,11 @@ impl Client {
     }
 
     pub(super) fn observer(&self) -> Observer {
-        Observer::new(self.host(), self.settings(), None)
+        let mut observer = Observer::new(self.host(), self.settings(), None);
+        if let Ok(Some(state)) = state_file::read(&self.live.current.state_file) {
+            observer.recall(&state);
+        }
+        observer
     }
 
     pub(super) fn glance(&self) -> Vec<Observed> {

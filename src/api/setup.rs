@@ -45,7 +45,7 @@ pub struct AgentFolders {
 /// How a session could be messaged once it is at rest.
 pub enum Reach {
     Typing(String),
-    Channel(&'static str),
+    Channel(String),
     /// Its process may not be its own.
     Doubted(String),
     None(String),
@@ -94,6 +94,7 @@ impl Client {
             title: "agent-watchdog test".into(),
             body: "Alerts will look like this.".into(),
             urgent: false,
+            fleeting: false,
             place: None,
         };
         notifier::notify(self.host(), &Terminals::new(self.host(), self.settings()), &note)
@@ -113,12 +114,12 @@ impl Client {
 }
 
 fn reach(observed: &Observed, settings: &Settings) -> Reach {
-    let Observed { session, facts } = observed;
+    let facts = &observed.facts;
     match gate::may_queue(observed, settings.delivery) {
         Ok(Route::Terminal) => {
             Reach::Typing(facts.place.as_ref().map_or("its terminal".into(), Place::label))
         }
-        Ok(Route::Channel) => Reach::Channel(agents::of(session.provider).channel_name()),
+        Ok(Route::Channel) => Reach::Channel(agents::channel_name(observed)),
         Err(why) if facts.identity_doubt.is_some() => Reach::Doubted(why),
         Err(why) => Reach::None(why),
     }

@@ -34,7 +34,7 @@ use crate::model::request::Reply;
 use crate::model::settings::Settings;
 use crate::model::status::{Pending, PolicyStatus, Problem, Status};
 use crate::model::time::Timestamp;
-use crate::rules::delivery::outbox;
+use crate::rules::delivery::{outbox, receipt};
 use crate::rules::{self, Effect, Presence, RuleContext};
 use crate::settings::reload::{LiveSettings, Reload, SETTLE};
 use crate::system::files::MIB;
@@ -198,6 +198,7 @@ impl Engine {
         if thorough {
             self.last_full_scan = Some(Instant::now());
         }
+        self.observer.recall(&self.state_file.state);
         let settings = &self.settings.current.settings;
         self.seen.sessions = match &self.mode {
             Mode::Watch => self
@@ -212,6 +213,11 @@ impl Engine {
                 self.observer.scan(&only, Depth { thorough, totals: false, ..Depth::WHOLE })
             }
         };
+        for observed in &mut self.seen.sessions {
+            if let Some(outbox) = self.state_file.state.outbox(&observed.session.session_id) {
+                receipt::count_persons_turn(observed, outbox);
+            }
+        }
         if !self.mode.is_standalone() {
             self.policy_reader.collect(&settings.policies);
         }
@@ -252,7 +258,7 @@ impl Engine {
         let state = &mut self.state_file.state;
         let decision = match &self.mode {
             Mode::Standalone { message, .. } => {
-                rules::decide_one(message.as_ref(), &seen.sessions, state, context)
+                rules::decide_one(message.as_ref(), &mut seen.sessions, state, context)
             }
             Mode::Watch | Mode::Once => {
                 rules::decide(&mut seen.sessions, &self.policy_reader.inputs, state, context)
@@ -362,6 +368,7 @@ impl Engine {
             title: "config file ignored".into(),
             body: crate::model::text::clean(&body),
             urgent: false,
+            fleeting: false,
             place: None,
         });
         self.act(Effect { notification, ..Effect::of(event) });

@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
+use super::deliver::LONGEST_SEND;
 use super::socket::Server;
-use super::{Engine, Input};
-use crate::model::state::Receipt;
+use super::{Engine, Input, Mode};
+use crate::model::state::{Receipt, Sent};
 use crate::model::status::{Problem, ProblemKind};
 use crate::model::time::Timestamp;
 use crate::rules::delivery::receipt;
@@ -32,21 +33,22 @@ impl Engine {
         tracing::info!("watching every {} ({})", settings.interval, settings.summary());
         self.keep_files()?;
         let mut inputs = self.warm_up();
-        let (mut stop_by, mut first) = (None, true);
+        let (mut stopping_since, mut first) = (None, true);
         loop {
             let stepped_at = Instant::now();
             self.stopping |= inputs.iter().any(|input| matches!(input, Input::Stop));
             if self.stopping {
-                stop_by.get_or_insert(stepped_at + FAREWELL);
+                stopping_since.get_or_insert(stepped_at);
             }
             let due_in = if std::mem::take(&mut first) {
                 self.respond(inputs, true)
             } else {
                 self.step(inputs)
             };
-            let over = match stop_by {
+            let over = match stopping_since {
                 // A send job is given time to finish, so that no text is left in a box.
-                Some(deadline) => !self.deliveries.is_busy() || Instant::now() > deadline,
+                Some(since) if self.deliveries.is_sending() => since.elapsed() > LONGEST_SEND,
+                Some(since) => !self.deliveries.is_busy() || since.elapsed() > FAREWELL,
                 None => self.mode.is_brief() && !self.has_unfinished_business(),
             };
             if over {
@@ -117,22 +119,18 @@ impl Engine {
         Vec::new()
     }
 
+    /// `watch --once` also stays to see its messages arrive.
     fn has_unfinished_business(&self) -> bool {
-        let recent = |at: Timestamp| {
-            at >= self.started_at && Timestamp::now().since(at) <= receipt::RECEIPT_WAIT + TICK
+        let awaited = |sent: &Sent| {
+            sent.receipt == Receipt::Awaited
+                && sent.at >= self.started_at
+                && Timestamp::now().since(sent.at) <= receipt::RECEIPT_WAIT + TICK
         };
-        let mut outboxes = self
-            .seen
-            .sessions
-            .iter()
-            .filter_map(|observed| self.state_file.state.outbox(&observed.session.session_id));
+        let mut sends =
+            self.state_file.state.sessions.values().flat_map(|memory| memory.outbox.sends());
         self.deliveries.is_busy()
             || self.outputs.hooks.is_busy()
-            || outboxes.any(|outbox| {
-                outbox.sent.as_ref().is_some_and(|sent| {
-                    sent.message_id.is_some() && sent.receipt == Receipt::Awaited && recent(sent.at)
-                })
-            })
+            || (self.mode == Mode::Once && sends.any(awaited))
     }
 
     fn stop(&mut self) {

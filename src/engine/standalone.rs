@@ -76,22 +76,25 @@ impl Standalone {
     pub fn fate(&mut self, id: &MessageId) -> ApiResult<Fate> {
         self.0.state_file.peek()?;
         let mut outboxes = self.0.state_file.state.sessions.values().map(|memory| &memory.outbox);
-        let fate = outboxes.find_map(|outbox| {
-            let mut sends = outbox.sending.iter().chain(&outbox.sent);
-            let Some(sent) = sends.find(|sent| sent.message_id.as_ref() == Some(id)) else {
-                return outbox.find(id).cloned().map(Fate::Queued);
-            };
-            let recent = Timestamp::now().since(sent.at) <= receipt::RECEIPT_WAIT + TICK;
-            Some(match sent.receipt {
-                Receipt::Seen => Fate::Settled(Ok(receipt::delivered(sent))),
-                Receipt::Awaited if recent => Fate::OnItsWay,
-                _ => Fate::Settled(Err(ErrorKind::OutcomeUnknown.because(format!(
-                    "it went {} but {}",
-                    sent.via,
-                    receipt::UNSEEN
-                )))),
-            })
-        });
+        let fate =
+            outboxes.find_map(|outbox| {
+                let mut sends = outbox.sending.iter().chain(outbox.sends());
+                let Some(sent) = sends.find(|sent| sent.message_id.as_ref() == Some(id)) else {
+                    return outbox.find(id).cloned().map(Fate::Queued);
+                };
+                let recent = Timestamp::now().since(sent.at) <= receipt::RECEIPT_WAIT + TICK;
+                Some(match sent.receipt {
+                    Receipt::Seen => Fate::Settled(Ok(receipt::delivered(sent))),
+                    Receipt::Altered => Fate::Settled(Err(ErrorKind::OutcomeUnknown
+                        .because(format!("it went {} but {}", sent.via, receipt::ALTERED)))),
+                    Receipt::Awaited if recent => Fate::OnItsWay,
+                    _ => Fate::Settled(Err(ErrorKind::OutcomeUnknown.because(format!(
+                        "it went {} but {}",
+                        sent.via,
+                        receipt::UNSEEN
+                    )))),
+                })
+            });
         let gone =
             "it was rejected or lapsed before it could go; `agent-watchdog events` says which";
         Ok(fate.unwrap_or_else(|| Fate::Settled(Err(ApiError::refused(gone)))))
@@ -112,8 +115,12 @@ impl Standalone {
         engine.observe(false, 0);
         let mut state = engine.state_file.state.clone();
         receipt::commit_all(&mut state);
-        let decision =
-            rules::decide_one(Some(id), &engine.seen.sessions, &mut state, engine.context());
+        let decision = rules::decide_one(
+            Some(id),
+            &mut engine.seen.sessions.clone(),
+            &mut state,
+            engine.context(),
+        );
         let may_go = !decision.due.is_empty()
             && engine.deliveries.rest_of(id).is_none_or(|rest| rest.is_zero());
         if (may_go || state != engine.state_file.state)

@@ -48,8 +48,10 @@ pub struct Facts {
     pub never_prompts: bool,
     pub channel: Channel,
     pub abilities: Abilities,
-    /// It counts as running only because its subagents are.
+    /// It may count as running, but has no turn of its own that could be interrupted.
     pub between_turns: bool,
+    /// Its own turn is over, and it counts as running only because its subagents are.
+    pub only_subagents_run: bool,
     /// Why keys sent to `place` would not reach this process alone.
     pub key_obstacle: Option<String>,
 }
@@ -62,6 +64,10 @@ pub struct Abilities {
     /// Its channel can interrupt a turn and choose a model.
     pub channel_controls: bool,
     pub interrupts_subagents: bool,
+    /// A server runs its turns and takes an interrupt, whatever has become of its terminal.
+    pub runs_in_server: bool,
+    /// Its transcript shows a message as soon as it has it, even in the middle of a turn.
+    pub shows_queued: bool,
     /// Text and Escape are safe in the middle of a turn.
     pub keys_while_running: bool,
 }
@@ -74,6 +80,15 @@ impl Facts {
 }
 
 impl Observed {
+    /// No turn of its own is running, and it waits for no answer.
+    pub fn is_at_rest(&self) -> bool {
+        match self.session.lifecycle {
+            Lifecycle::Idle | Lifecycle::Error => true,
+            Lifecycle::Running => self.facts.only_subagents_run,
+            Lifecycle::NeedsInput | Lifecycle::Ended | Lifecycle::Unknown => false,
+        }
+    }
+
     /// Stands in for a session that vanished while something was being done for it.
     pub fn gone(id: &SessionId) -> Self {
         let session = Session {
@@ -92,6 +107,10 @@ pub struct Turns {
     pub human_at: Option<Timestamp>,
     /// When one of our own messages last showed up.
     pub marked_at: Option<Timestamp>,
+    /// The latest of our messages to show up, oldest first.
+    pub arrivals: Arc<Vec<Arrival>>,
+    /// When the one that the agent took up last first showed up.
+    pub last_arrival: Option<Timestamp>,
     /// One of our messages comes after the last human turn, by position and not by clock.
     pub marked_last: bool,
     /// When a turn last ran to its end, neither failed nor interrupted.
@@ -102,6 +121,17 @@ pub struct Turns {
     pub repeated: Option<RepeatedCall>,
     /// When the agent last parked a policy, and which.
     pub parked: Option<(Timestamp, String)>,
+}
+
+/// A line with our marker in a prompt.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Arrival {
+    pub at: Option<Timestamp>,
+    pub line: String,
+    /// The prompt has no other line.
+    pub alone: bool,
+    /// The agent has accepted it and not read it yet.
+    pub queued: bool,
 }
 
 impl Turns {
@@ -123,6 +153,8 @@ pub struct RepeatedCall {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Channel {
     Open(PathBuf),
+    /// The agent's own program, which can queue a message for a session.
+    Program(PathBuf),
     /// Why not, and the fix if there is one.
     Closed(String),
 }
@@ -213,5 +245,7 @@ pub struct Notification {
     pub title: String,
     pub body: String,
     pub urgent: bool,
+    /// Its agent is at work, and cmux erases a surface's notifications at the next tool call.
+    pub fleeting: bool,
     pub place: Option<Place>,
 }

@@ -41,7 +41,23 @@ impl SavedState {
     }
 }
 
+impl Sent {
+    /// A person's own words, as opposed to a request that we word for them.
+    pub fn is_persons_own(&self) -> bool {
+        self.cause == Cause::Person && self.kind == MessageKind::Message
+    }
+}
+
 impl Outbox {
+    /// Oldest first.
+    pub fn sends(&self) -> impl DoubleEndedIterator<Item = &Sent> {
+        self.earlier.iter().chain(&self.sent)
+    }
+
+    pub fn send(&self, id: &MessageId) -> Option<&Sent> {
+        self.sends().rfind(|sent| sent.message_id.as_ref() == Some(id))
+    }
+
     pub fn find(&self, id: &MessageId) -> Option<&Queued> {
         self.queued.iter().find(|queued| queued.id == *id)
     }
@@ -84,6 +100,10 @@ pub struct Outbox {
     /// Written before a send. If an engine finds it at its start, the send is taken to have happened.
     pub sending: Option<Sent>,
     pub sent: Option<Sent>,
+    /// The few before `sent`, oldest first. Each has a receipt of its own.
+    pub earlier: Vec<Sent>,
+    /// When a person's own message last showed up, which counts as their turn.
+    pub person_at: Option<Timestamp>,
     pub request: Option<HandoffRequest>,
 }
 
@@ -130,6 +150,9 @@ pub enum Blocker {
     GuessedWindow,
     #[serde(rename = "an engine to weigh it again")]
     Engine,
+    Receipt,
+    EarlierMessage,
+    Keyboard,
     /// A check has failed, with this finding.
     #[serde(untagged)]
     Gate(String),
@@ -144,6 +167,11 @@ impl fmt::Display for Blocker {
             Self::WakeLoopGuard => "deferred until the next genuine user turn (wake-loop guard)",
             Self::GuessedWindow => "its context window is a guess; set model-window to confirm it",
             Self::Engine => "an engine to weigh it again",
+            Self::Receipt => {
+                "the last message to show up in its transcript, for 20 seconds at most"
+            }
+            Self::EarlierMessage => "the message before it",
+            Self::Keyboard => "a pause in the typing at its terminal",
             Self::Gate(finding) => finding,
         })
     }
@@ -168,9 +196,19 @@ pub struct Sent {
     pub message_id: Option<MessageId>,
     pub via: String,
     pub human_at: Option<Timestamp>,
+    /// Only what shows up after this can be it.
     pub marked_at: Option<Timestamp>,
     pub handoff_then: Option<Timestamp>,
     pub receipt: Receipt,
+    /// The first release kept none.
+    #[serde(default)]
+    pub text: Option<String>,
+    /// It went by keys, which a person's keys can join.
+    #[serde(default)]
+    pub typed: bool,
+    /// The time of the line that is its receipt.
+    #[serde(default)]
+    pub arrived_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -178,6 +216,8 @@ pub struct Sent {
 pub enum Receipt {
     Awaited,
     Seen,
+    /// It showed up with other text joined to it.
+    Altered,
     /// The user has been told that it did not show up.
     Missing,
 }

@@ -44,6 +44,11 @@ impl Timestamp {
         Duration::from_millis((self.0 - earlier.0).max(0) as u64)
     }
 
+    /// It lies further in the future than two clocks are likely to differ, so it is wrong.
+    pub fn is_ahead_of(self, now: Self) -> bool {
+        self.since(now) > Duration::from_mins(5)
+    }
+
     /// Formats in the local time zone with a `strftime` pattern.
     pub fn local(self, pattern: &str) -> String {
         self.utc().with_timezone(&Local).format(pattern).to_string()

@@ -59,8 +59,12 @@ impl Alerts<'_> {
             let dropped =
                 pct.map_or(session.context_estimated, |pct| pct <= threshold - HYSTERESIS);
             // A compaction re-arms it even if the context has grown back since the last scan.
-            let compacted =
-                self.observed.facts.turns.compacted_at > self.memory.occasions.get(&kind).copied();
+            let compacted = self
+                .observed
+                .facts
+                .turns
+                .compacted_at
+                .is_some_and(|at| self.memory.occasions.get(&kind) != Some(&at));
             if dropped || compacted {
                 self.memory.fired.remove(&kind);
                 if kind == EventKind::Critical {

@@ -14,7 +14,7 @@ use self::delivery::{Outgoing, outbox, receipt};
 use crate::model::event::{Event, EventKind};
 use crate::model::ids::MessageId;
 use crate::model::observed::{Notification, Observed};
-use crate::model::session::Transition;
+use crate::model::session::{Lifecycle, Transition};
 use crate::model::settings::Settings;
 use crate::model::state::{Blocker, Cause, SavedState};
 use crate::model::status::{MessageKind, PolicyStatus};
@@ -82,6 +82,7 @@ pub fn decide(
             effects.push(Effect { entered: Some(change), ..effect });
         }
         if observed.facts.ready {
+            effects.extend(receipt::review(observed, &mut memory.outbox, context.now));
             alerts::raise(observed, memory, context, &mut effects);
         }
     }
@@ -105,15 +106,15 @@ pub fn decide(
 /// engine whose settings it does not know.
 pub fn decide_one(
     id: Option<&MessageId>,
-    sessions: &[Observed],
+    sessions: &mut [Observed],
     state: &mut SavedState,
     context: RuleContext<'_>,
 ) -> Decision {
     let (mut effects, mut due) = (Vec::new(), Vec::new());
-    for observed in sessions.iter().filter(|observed| observed.facts.ready) {
+    for observed in sessions.iter_mut().filter(|observed| observed.facts.ready) {
         let Some(memory) = state.sessions.get_mut(&observed.session.session_id) else { continue };
         let outbox = &mut memory.outbox;
-        effects.extend(receipt::receipt(observed, outbox, context.now));
+        effects.extend(receipt::review(observed, outbox, context.now));
         let Some(at) = outbox.queued.iter().position(|queued| Some(&queued.id) == id) else {
             continue;
         };
@@ -161,6 +162,7 @@ impl Effect {
             title: text::clean(&format!("{headline}: {}", observed.session.project())),
             body: self.event.message.clone(),
             urgent: self.event.kind == EventKind::Critical,
+            fleeting: observed.session.lifecycle == Lifecycle::Running,
             place: observed.facts.recorded_place.clone().or_else(|| observed.facts.place.clone()),
         });
         self

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::model::observed::Facts;
-use crate::model::session::{Lifecycle, Session};
+use crate::model::session::Session;
 
 pub const MINUTE: i64 = 60_000;
 

@@ -4,22 +4,37 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use notify::{Config, ErrorKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use rustix::process::{Resource, getrlimit, setrlimit};
 
 use super::probe::Waker;
 use crate::model::status::{Problem, ProblemKind};
 
+/// The most that macOS lets a process ask for.
+const DESCRIPTORS: u64 = 10_240;
+const FIX: &str = if cfg!(target_os = "macos") {
+    "raise the limit on open files (`launchctl limit maxfiles`)"
+} else {
+    "raise fs.inotify.max_user_watches and max_user_instances with sysctl"
+};
+
 pub struct FolderWatcher {
     watcher: Result<RecommendedWatcher, String>,
     watched: BTreeSet<PathBuf>,
-    refused: Option<String>,
+    /// Those of `watched` that were over the system's limit.
+    refused: BTreeSet<PathBuf>,
 }
 
 impl FolderWatcher {
     pub fn new(waker: Waker) -> Self {
+        // On macOS a folder counts as twelve descriptors, and launchd allows 256.
+        let mut limit = getrlimit(Resource::Nofile);
+        let wanted = limit.maximum.map_or(DESCRIPTORS, |hard| hard.min(DESCRIPTORS));
+        limit.current = limit.current.map(|soft| soft.max(wanted));
+        let _ = setrlimit(Resource::Nofile, limit);
         let config = Config::default().with_event_kinds(EventKindMask::CORE);
         let watcher =
             RecommendedWatcher::new(move |_| waker(), config).map_err(|error| error.to_string());
-        Self { watcher, watched: BTreeSet::new(), refused: None }
+        Self { watcher, watched: BTreeSet::new(), refused: BTreeSet::new() }
     }
 
     /// Watches exactly these folders. `renew` also takes up those that were replaced or refused.
@@ -27,30 +42,27 @@ impl FolderWatcher {
         let Ok(watcher) = &mut self.watcher else { return };
         for gone in self.watched.difference(&folders) {
             let _ = watcher.unwatch(gone);
+            self.refused.remove(gone);
         }
-        // FSEvents follows paths, not inodes, and restarts its stream at every call.
-        let renew = renew && !cfg!(target_os = "macos");
-        if renew {
-            self.refused = None;
-        }
-        for folder in folders.iter().filter(|folder| renew || !self.watched.contains(*folder)) {
-            if let Err(error) = watcher.watch(folder, RecursiveMode::NonRecursive)
+        for folder in &folders {
+            // FSEvents follows paths, not inodes, and restarts its stream at every call.
+            let again = renew && (self.refused.remove(folder) || !cfg!(target_os = "macos"));
+            if (again || !self.watched.contains(folder))
+                && let Err(error) = watcher.watch(folder, RecursiveMode::NonRecursive)
                 && matches!(error.kind, ErrorKind::MaxFilesWatch)
             {
-                self.refused = Some("the limit on file watches is reached".into());
+                self.refused.insert(folder.clone());
             }
         }
         self.watched = folders;
     }
 
     pub fn problem(&self) -> Option<Problem> {
-        let fault = self.watcher.as_ref().err().or(self.refused.as_ref())?;
-        Some(Problem::new(
-            ProblemKind::FileEvents,
-            format!(
-                "file events are not available ({fault}), so changes show up to two seconds late"
-            ),
-            "raise fs.inotify.max_user_watches and max_user_instances with sysctl",
-        ))
+        let over = (!self.refused.is_empty()).then_some("the limit on file watches is reached");
+        let fault = self.watcher.as_ref().err().map(String::as_str).or(over)?;
+        let message = format!(
+            "file events are not available ({fault}), so changes show up to two seconds late"
+        );
+        Some(Problem::new(ProblemKind::FileEvents, message, FIX))
     }
 }

@@ -14,6 +14,7 @@ use crate::model::screen::Screen;
 use crate::model::session::{Provider, TerminalKind};
 use crate::model::settings::Settings;
 use crate::model::status::Problem;
+use crate::model::time::Timestamp;
 use crate::system::command::Failure;
 use crate::system::host::Host;
 
@@ -35,6 +36,10 @@ pub trait Terminal: Send + Sync {
         None
     }
 
+    /// When a person who has this pane in front of them last pressed a key, if the terminal knows.
+    fn attended_at(&self, _place: &Place) -> Option<Timestamp> {
+        None
+    }
     fn focus(&self, place: &Place) -> Result<(), Failure>;
 
     /// Its notifications reach someone who is looking elsewhere, so they come before the desktop's.

@@ -10,6 +10,7 @@ use crate::model::screen::Screen;
 use crate::model::session::TerminalKind;
 use crate::model::settings::Settings;
 use crate::model::status::{Problem, ProblemKind};
+use crate::model::time::Timestamp;
 use crate::system::command::{Command, Failure};
 use crate::system::host::{self, Host};
 use crate::system::{ansi, files, process, socket};
@@ -154,6 +155,20 @@ impl Terminal for Tmux {
         listing
     }
 
+    fn attended_at(&self, place: &Place) -> Option<Timestamp> {
+        let listed = self
+            .at(place)
+            .ok()?
+            .args(["list-clients", "-F", "#{pane_id} #{client_activity}"])
+            .run()
+            .ok()?;
+        let clients = listed
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .filter(|(pane, _)| *pane == place.surface);
+        clients.filter_map(|(_, seconds)| seconds.parse().ok().map(Timestamp::from_seconds)).max()
+    }
+
     fn focus(&self, place: &Place) -> Result<(), Failure> {
         let pane = place.surface.as_str();
         self.at(place)?
@@ -176,17 +191,16 @@ impl Terminal for Tmux {
         let message = literal(&format!("{}: {}", note.title, note.body)).replace('%', "%%");
         let mut shown = Err(Failure::Refused("no tmux client is attached".into()));
         for server in self.servers() {
-            for client in self.clients(&server).unwrap_or_default() {
-                let display = self.command(&server)?.args([
-                    "display-message",
-                    "-d",
-                    "8000",
-                    "-c",
-                    &client,
-                    "--",
-                    &message,
-                ]);
-                shown = display.run().map(drop).or(shown);
+            let display = |target: &[&str]| {
+                let command = self.command(&server)?.args(["display-message", "-d", "8000"]);
+                command.args(target).args(["--", &message]).run().map(drop)
+            };
+            let clients = self.clients(&server).unwrap_or_default();
+            let each = clients.iter().map(|client| display(&["-c", client]));
+            // tmux 3.2a takes no client after `-c`, and then chooses one itself.
+            if let Some(outcome) = each.reduce(Result::or) {
+                let outcome = outcome.or_else(|failure| display(&[]).map_err(|_| failure));
+                shown = shown.or(outcome);
             }
         }
         shown

@@ -12,6 +12,7 @@ use super::{figures, lifecycle, slug, tap};
 use crate::agents::shared::discovery::cache::point_at;
 use crate::agents::shared::discovery::recent::{self, RecentFiles};
 use crate::agents::{Finder, OPEN_TWICE, ScanContext, State, carry_over};
+use crate::model::node::Node;
 use crate::model::observed::{Abilities, Channel, Facts, HookRecord, Observed, Process, ProcessId};
 use crate::model::session::{Lifecycle, Provider, Session, Source};
 use crate::system::files::{self, Cached, MIB, Stamp};
@@ -224,7 +225,11 @@ impl ClaudeFinder {
             }),
             never_prompts: summary.bypasses_permissions,
             channel: inbox(claim, &preferences, summary),
-            abilities: Abilities { keys_while_running: true, ..Abilities::default() },
+            abilities: Abilities {
+                keys_while_running: true,
+                shows_queued: true,
+                ..Abilities::default()
+            },
             between_turns: summary.turn != Turn::Open,
             ..Facts::default()
         };
@@ -239,7 +244,11 @@ impl ClaudeFinder {
                 >= summary.conversation.last_activity.min(observed.session.lifecycle_since)
                 && lifecycle::open_dialog(record, summary).is_some()
         });
+        let (turn_over, said_so) =
+            (!matches!(summary.turn, Turn::Open | Turn::None), summary.background_agents > 0);
         tracked.add_figures(&mut observed, &preferences, scan);
+        observed.facts.only_subagents_run =
+            turn_over && (said_so || Node::of(&observed.session).children().any(Node::is_running));
         Some(observed)
     }
 }

@@ -18,6 +18,7 @@ mod summary;
 mod tap;
 mod window;
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -115,7 +116,12 @@ impl Agent for Claude {
         let message = json!({"type": "user", "message": {"role": "user", "content": text}});
         socket::send(&stream, &message).map_err(|error| {
             Failure::OutcomeUnknown(format!("writing to its inbox failed: {error}"))
-        })
+        })?;
+        // It asks the system who sent the message, which on macOS may need the sender still connected.
+        let _ = stream
+            .set_read_timeout(Some(Duration::from_millis(250)))
+            .and_then(|()| (&stream).read(&mut [0]));
+        Ok(())
     }
 }
 

@@ -191,7 +191,7 @@ impl Summary {
                 id,
                 model,
                 extended,
-                effort: record.effort.string(),
+                effort: record.effort.text().map(|effort| text::excerpt(&effort, 200)),
                 tokens: context,
             });
             self.replies = self.replies.saturating_add(1);

@@ -11,7 +11,7 @@ use super::models::{self, Model};
 use super::rpc::{Connection, Fault};
 use super::server::{self, Page, Status};
 use crate::model::request::Payload;
-use crate::system::command::Failure;
+use crate::system::command::{Command, Failure};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -32,6 +32,12 @@ pub fn carry(socket: &Path, session_id: &str, payload: &Payload) -> Result<(), F
     }
 }
 
+/// For a thread that no server runs. Codex looks at its queue every few seconds.
+pub fn queue(program: &Path, root: &Path, session_id: &str, text: &str) -> Result<(), Failure> {
+    let command = Command::new(program).args(["queue", "--thread", session_id, "--message", text]);
+    command.env("CODEX_HOME", root).timeout(PATIENCE).run().map(drop)
+}
+
 /// The call that fits what the thread is doing this instant. It only reads.
 fn prepare(
     connection: &mut Connection,
@@ -46,7 +52,7 @@ fn prepare(
     if id != session_id && thread.session_id.as_deref() != Some(session_id) {
         return Err(unsent(&"that subagent is not this session's"));
     }
-    if let Some(dialog) = thread.status.awaited() {
+    if let Some(dialog) = thread.status.awaited().filter(|_| id == session_id) {
         return Err(unsent(&format!("it needs input ({dialog}); answer that first")));
     }
     let input = json!([{"type": "text", "text": payload.text()}]);

@@ -13,6 +13,8 @@ pub struct Client {
     pub id: ProcessId,
     /// It runs threads for others, and has no terminal of its own.
     pub is_server: bool,
+    /// Its program, if cmux's wrapper has given it the hooks that keep it off the app server.
+    pub under_cmux: Option<PathBuf>,
     pub cwd: Option<String>,
     /// The threads that run inside it, each with its rollout once there is one.
     pub threads: BTreeMap<String, Option<PathBuf>>,
@@ -56,6 +58,12 @@ pub fn among(processes: &[ProcessId], root: &Path, host: &Host) -> Option<Vec<Cl
                 .arguments
                 .iter()
                 .any(|word| word == "app-server" || word == "mcp-server"),
+            under_cmux: launch.executable.clone().filter(|_| {
+                launch
+                    .arguments
+                    .windows(2)
+                    .any(|pair| pair[0] == "-c" && pair[1].starts_with("hooks."))
+            }),
             cwd: launch.cwd.as_ref().map(|cwd| cwd.to_string_lossy().into_owned()),
             threads,
             ports: open.listening,

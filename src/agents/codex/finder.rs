@@ -167,7 +167,20 @@ impl Home {
         let record =
             record.filter(|record| process.is_none_or(|own| record.pid == Some(own.id.pid)));
         let pane = process.filter(|process| process.foreground && !process.suspended).and_then(
-            |process| scan.panes.iter().find(|pane| pane.tty.is_some() && pane.tty == process.tty),
+            |process| {
+                let on_tty =
+                    scan.panes.iter().find(|pane| pane.tty.is_some() && pane.tty == process.tty);
+                // Among its own surfaces, cmux's record is better evidence than its list of ttys.
+                let recorded = scan
+                    .panes
+                    .iter()
+                    .find(|pane| record.is_some_and(|record| record.place == pane.place));
+                recorded
+                    .filter(|own| {
+                        on_tty.is_some_and(|other| other.place.terminal == own.place.terminal)
+                    })
+                    .or(on_tty)
+            },
         );
         let title = pane.and_then(|pane| pane.title.as_deref()).map(Title);
 
@@ -219,6 +232,7 @@ impl Home {
         (observed.facts.between_turns, observed.facts.announced) =
             (between_turns, signs.is_announced());
 
+        observed.facts.only_subagents_run = between_turns && signs.child_runs;
         let unasked = signs.status.is_none() && in_motion;
         scan.report.wants_panes |= title.is_some() && (unasked || self.names_another(id, title));
         if let Some(rollout) = rollout.filter(|_| !observed.session.is_ended()) {
@@ -264,19 +278,34 @@ impl Home {
     fn open_channel(&self, subject: &Subject<'_>, facts: &mut Facts) {
         let poll = self.poller.latest();
         let served = poll.threads.contains_key(subject.id);
-        facts.abilities = Abilities {
-            channel_first: true,
-            channel_controls: true,
-            interrupts_subagents: true,
-            keys_while_running: false,
-        };
-        facts.channel = match (subject.owner, poll.trouble()) {
+        let client = subject
+            .owner
+            .process()
+            .and_then(|own| poll.clients().iter().find(|client| client.id == own.id));
+        let in_cmux = client.and_then(|client| client.under_cmux.as_ref());
+        // After an interrupt or in a turn, Codex holds a queued message for as long as it likes.
+        let takes_queue = subject.rollout.is_some_and(|own| own.summary().turn == Turn::Finished);
+        facts.channel = match (subject.owner, in_cmux, poll.trouble()) {
             _ if served => Channel::Open(server::socket(&self.root)),
-            (Owner::Shown { embedded: true, .. }, _) => Channel::Closed(
-                "it runs without Codex's app server; start it without --no-daemon and -c".into(),
+            (Owner::Shown { embedded: true, .. }, Some(program), _) if takes_queue => Channel::Program(program.clone()),
+            (Owner::Shown { embedded: true, .. }, Some(_), _) => Channel::Closed(
+                "cmux starts Codex without its app server, so it takes a message only after a finished turn; \
+                 for more, set CMUX_CODEX_HOOKS_DISABLED=1 and start it again"
+                    .into(),
             ),
-            (_, Some(fault)) => Channel::Closed(fault.to_string()),
-            (_, None) => Channel::Closed("Codex's app server does not run this thread".into()),
+            (Owner::Shown { embedded: true, .. }, ..) => {
+                Channel::Closed("it runs without Codex's app server; start it without --no-daemon and -c".into())
+            }
+            (.., Some(fault)) => Channel::Closed(fault.to_string()),
+            (.., None) => Channel::Closed("Codex's app server does not run this thread".into()),
+        };
+        let by_server = !matches!(facts.channel, Channel::Program(_));
+        facts.abilities = Abilities {
+            channel_first: by_server,
+            channel_controls: by_server,
+            interrupts_subagents: true,
+            runs_in_server: served,
+            ..Abilities::default()
         };
     }
 

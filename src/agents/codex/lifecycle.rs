@@ -23,7 +23,7 @@ pub struct Signs<'a> {
 }
 
 impl Signs<'_> {
-    /// With whether it runs only because its subagents do.
+    /// With whether it has no turn of its own.
     pub fn state(&self, now: Timestamp) -> (State, bool) {
         let own = self.own(now);
         let in_turn = matches!(own.lifecycle, Lifecycle::Running | Lifecycle::NeedsInput);

@@ -72,6 +72,15 @@ impl Agent for Codex {
         decode::line(line)
     }
 
+    fn use_program(&self, program: &Path, target: &Observed, text: &str) -> Result<(), Failure> {
+        let root = target
+            .facts
+            .root
+            .as_deref()
+            .ok_or_else(|| Failure::NotStarted("its folder is not known".into()))?;
+        channel::queue(program, root, &target.session.session_id, text)
+    }
+
     fn channel_name(&self) -> &'static str {
         "Codex's app server"
     }

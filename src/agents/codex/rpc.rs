@@ -67,7 +67,8 @@ impl Connection {
                     HandshakeError::Failure(error) => Fault::from(error),
                 })?;
         let mut connection = Self { socket, patience, calls: 0 };
-        let client = json!({"name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION")});
+        // Under any other name, the server would put it into the user's own requests to the model.
+        let client = json!({"name": "codex_app_server_daemon", "title": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION")});
         connection.call::<IgnoredAny>("initialize", &json!({"clientInfo": client}))?;
         connection.send(&json!({"method": "initialized"}))?;
         Ok(connection)

@@ -162,7 +162,7 @@ impl Question {
         let moved = poll.locks != self.last.locks || poll.ports() != self.last.ports();
         let died = self.last.clients().iter().any(|client| process::alive(client.id).is_none());
         if self.thorough || moved {
-            poll.processes = process::named("codex").iter().map(|process| process.id).collect();
+            poll.processes = process::named(&["codex"]).iter().map(|process| process.id).collect();
             poll.processes.sort_by_key(|id| id.pid);
         }
         // Without locks, nothing tells that a process has turned to another thread.

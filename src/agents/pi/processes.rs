@@ -11,8 +11,9 @@ use crate::system::host::Host;
 use crate::system::probe::Probe;
 use crate::system::process::{self, Launch};
 
-/// On Linux the title that Pi gives itself becomes its name. On macOS the name is the executable's.
-const LISTED_AS: &str = if cfg!(target_os = "macos") { "node" } else { "pi" };
+/// On Linux the title that Pi gives itself becomes its name. On macOS the name is the
+/// executable's: `node`, or `pi` for the standalone build.
+const LISTED_AS: &[&str] = if cfg!(target_os = "macos") { &["node", "pi"] } else { &["pi"] };
 const VARIABLES: [&str; 4] = ["HOME", "PATH", ROOT_VARIABLE, SESSIONS_VARIABLE];
 /// How long the first listing is worth waiting for.
 const PATIENCE: Duration = Duration::from_millis(1500);

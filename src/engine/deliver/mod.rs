@@ -6,18 +6,19 @@ use std::collections::HashMap;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use self::send::{Outcome, SendJob};
+use self::send::{Manners, Outcome, SendJob};
 use super::handle::Responder;
 use super::{Engine, Input, Mode};
 use crate::model::error::{ApiError, ErrorKind};
 use crate::model::event::EventKind;
 use crate::model::ids::{MessageId, SessionId};
 use crate::model::observed::Observed;
-use crate::model::request::{Payload, Reply};
+use crate::model::request::{Payload, Reply, Route};
 use crate::model::session::Lifecycle;
 use crate::model::state::{Blocker, Cause, Receipt};
 use crate::model::time::Timestamp;
 use crate::rules::Effect;
+use crate::rules::delivery::gate::Whereabouts;
 use crate::rules::delivery::{Outgoing, gate, outbox, receipt};
 use crate::system::jobs::{self, Jobs};
 
@@ -25,6 +26,10 @@ use crate::system::jobs::{self, Jobs};
 const BACK_OFF: Duration = Duration::from_secs(1);
 /// How long a person waits to hear that a working agent has read their message.
 const BUSY_PATIENCE: Duration = Duration::from_secs(4);
+/// How long a message that goes by itself waits for the keys to stop, before it takes only the channel.
+const KEYBOARD_PATIENCE: Duration = Duration::from_secs(14);
+/// A send's checks, its wait for the echo and its Enter.
+pub const LONGEST_SEND: Duration = send::ECHO.saturating_mul(3);
 const SENDING: &str = "sending a message";
 
 pub struct Deliveries {
@@ -34,10 +39,15 @@ pub struct Deliveries {
     pub previews: Jobs,
     /// One at a time to each session.
     under_way: HashMap<SessionId, (Outgoing, Option<Sender>)>,
-    /// How often each has been held back, and when it may be tried next.
-    held_back: HashMap<MessageId, (u32, Instant)>,
+    held_back: HashMap<MessageId, HeldBack>,
     /// People who wait to hear that their message has arrived.
-    listeners: Vec<(SessionId, Instant, Responder)>,
+    listeners: Vec<(SessionId, MessageId, Instant, Responder)>,
+}
+
+struct HeldBack {
+    since: Instant,
+    times: u32,
+    next_try: Instant,
 }
 
 /// The person who waits on a send.
@@ -50,7 +60,7 @@ pub struct Sender {
 /// What a send job tells the engine.
 pub enum Report {
     /// Every check has passed; may it go by this route?
-    Ready(String, mpsc::Sender<Result<(), String>>),
+    Ready((Route, String), mpsc::Sender<Result<(), String>>),
     Done(Outcome),
 }
 
@@ -66,13 +76,29 @@ impl Deliveries {
         }
     }
 
+    pub fn is_sending(&self) -> bool {
+        !self.under_way.is_empty()
+    }
+
     pub fn is_busy(&self) -> bool {
-        !self.under_way.is_empty() || !self.listeners.is_empty()
+        self.is_sending() || !self.listeners.is_empty()
     }
 
     /// How much longer a message that its screen held back is left alone.
     pub fn rest_of(&self, id: &MessageId) -> Option<Duration> {
-        self.held_back.get(id).map(|(_, next)| next.saturating_duration_since(Instant::now()))
+        self.held_back.get(id).map(|held| held.next_try.saturating_duration_since(Instant::now()))
+    }
+
+    /// Each time that it `counts`, the next try is further off.
+    fn hold_back(&mut self, id: &MessageId, counts: bool) {
+        let now = Instant::now();
+        let held = self.held_back.entry(id.clone()).or_insert(HeldBack {
+            since: now,
+            times: 0,
+            next_try: now,
+        });
+        held.times = (held.times + u32::from(counts)).min(10);
+        held.next_try = now + BACK_OFF * if counts { held.times } else { 1 };
     }
 
     fn is_due(&self, id: &MessageId) -> bool {
@@ -124,7 +150,18 @@ impl Engine {
 
     pub(super) fn send_job(&self, target: &Observed, outgoing: &Outgoing) -> SendJob {
         let (host, settings) = (&self.settings.origin.host, &self.settings.current.settings);
-        SendJob::new(host, settings, target, outgoing.payload.clone(), outgoing.delivery)
+        let waited = |id| {
+            self.deliveries
+                .held_back
+                .get(id)
+                .is_some_and(|held| held.since.elapsed() > KEYBOARD_PATIENCE)
+        };
+        let manners = match &outgoing.id {
+            None => Manners::Asked,
+            Some(id) if self.mode == Mode::Once || waited(id) => Manners::Overdue,
+            Some(_) => Manners::Patient,
+        };
+        SendJob::new(host, settings, target, outgoing, manners)
     }
 
     /// Called straight after a scan, so that the answer rests on the present.
@@ -139,11 +176,15 @@ impl Engine {
         }
     }
 
-    fn record(&mut self, session_id: &SessionId, via: String) -> Result<(), String> {
+    fn record(&mut self, session_id: &SessionId, via: (Route, String)) -> Result<(), String> {
         let under_way = self.deliveries.under_way.get(session_id).filter(|_| !self.stopping);
         let (outgoing, sender) = under_way.ok_or("the engine is stopping")?;
-        let target = self.session(session_id).ok_or("the session is gone")?;
-        let outbox = self.state_file.state.outbox(session_id);
+        let target = self
+            .seen
+            .sessions
+            .iter()
+            .find(|observed| observed.session.session_id == *session_id)
+            .ok_or("the session is gone")?;
         if outgoing.id.as_ref().is_some_and(|id| !self.deliveries.is_due(id)) {
             return Err("it is no longer due".into());
         }
@@ -153,29 +194,18 @@ impl Engine {
             }
             gate::switched_off(&self.settings.current.settings, *message_agents)
                 .map_or(Ok(()), Err)?;
-            let unseen = outbox
-                .and_then(|outbox| outbox.sent.as_ref())
-                .is_some_and(|sent| sent.receipt == Receipt::Awaited);
-            if unseen
-                && outgoing.payload.text().is_some()
-                && target.session.lifecycle != Lifecycle::Running
-            {
-                return Err("the last message has not shown up in its transcript yet; try again in a few seconds".into());
-            }
-            // The send job reads only the ends of files; the engine may know of more.
-            gate::check(target, &outgoing.payload, outgoing.delivery, None).route?;
         }
-        if outgoing.payload.text().is_none() {
-            return Ok(());
-        }
+        // The send job reads only the ends of files, so the engine checks again on what it knows.
         let now = Timestamp::now();
-        let sending = Some(receipt::about_to_send(target, outgoing, via, now));
         let recorded = self.state_file.update(|state| {
-            state.memory(session_id, now).outbox.sending = sending;
-            Ok(())
+            receipt::record(target, &mut state.memory(session_id, now).outbox, outgoing, via, now)
+                .map_err(ApiError::refused)
         });
-        recorded.map_err(|_| {
-            "the state file cannot be written, so the send could not be recorded".into()
+        recorded.map_err(|error| match error.kind {
+            ErrorKind::Failed => {
+                "the state file cannot be written, so the send could not be recorded".into()
+            }
+            _ => error.reason,
         })
     }
 
@@ -184,16 +214,16 @@ impl Engine {
         let target =
             self.session(session_id).cloned().unwrap_or_else(|| Observed::gone(session_id));
         let outbox = &mut self.state_file.state.memory(session_id, now).outbox;
-        if matches!(outcome, Outcome::Skipped(_)) {
+        if matches!(outcome, Outcome::Skipped(_) | Outcome::Later) {
             outbox.sending = None;
         }
-        let recorded = outbox.sending.is_some();
+        let recorded = outbox.sending.as_ref().and_then(|sending| sending.message_id.clone());
         receipt::commit(outbox);
         let mut trouble = |headline: &str, text: String| {
             outbox
                 .sent
                 .iter_mut()
-                .filter(|_| recorded)
+                .filter(|_| recorded.is_some())
                 .for_each(|sent| sent.receipt = Receipt::Missing);
             let effect = Effect::record(&target, EventKind::MessageUnconfirmed, &text, now);
             (
@@ -215,12 +245,28 @@ impl Engine {
                 let done = Reply::done(&effect.event.message);
                 (Some(effect), Some(Ok(done)))
             }
-            (Outcome::NeedsEnter(why), ..) => trouble(
-                "Message needs Enter",
-                format!(
-                    "the {what} was typed but not submitted ({why}); look at its terminal, then press Enter or clear the box"
-                ),
-            ),
+            (Outcome::Stranded(whereabouts, why), ..) => {
+                let (headline, advice) = send::advice(whereabouts);
+                // The gate's own advice is for before anything is typed.
+                let why = match whereabouts {
+                    Whereabouts::InDialog => "a dialog opened",
+                    Whereabouts::AtShell => "the agent left its terminal",
+                    _ => &why,
+                };
+                trouble(
+                    headline,
+                    format!("the {what} was typed but not submitted ({why}): {advice}"),
+                )
+            }
+            (Outcome::Later, _, id) => {
+                for queued in
+                    outbox.queued.iter_mut().filter(|queued| Some(&queued.id) == id.as_ref())
+                {
+                    queued.waiting_for = Blocker::Keyboard;
+                    self.deliveries.hold_back(&queued.id, false);
+                }
+                (None, None)
+            }
             (Outcome::Unsure(why), ..) => trouble(
                 "Message not delivered",
                 format!("the {what} may not have arrived ({why}) and will not be sent again"),
@@ -238,9 +284,7 @@ impl Engine {
                 let queued = outbox.queued.iter_mut().find(|queued| queued.id == *id);
                 let effect = queued
                     .and_then(|queued| outbox::defer(&target, queued, Blocker::Gate(why), now));
-                let held_back = &mut self.deliveries.held_back;
-                let times = held_back.get(id).map_or(1, |(times, _)| (times + 1).min(10));
-                held_back.insert(id.clone(), (times, Instant::now() + BACK_OFF * times));
+                self.deliveries.hold_back(id, true);
                 (effect, None)
             }
         };
@@ -251,41 +295,53 @@ impl Engine {
         }
         match (sender, answer) {
             (Some(sender), Some(answer)) => self.replies.push((sender.responder, answer)),
-            (Some(sender), None) => self.deliveries.listeners.push((
-                session_id.clone(),
-                Instant::now(),
-                sender.responder,
-            )),
+            (Some(sender), None) => {
+                let id = recorded.unwrap_or_default();
+                self.deliveries.listeners.push((
+                    session_id.clone(),
+                    id,
+                    Instant::now(),
+                    sender.responder,
+                ));
+            }
             (None, _) => {}
         }
     }
 
     /// Tells the people who wait how their messages have fared.
     pub(super) fn answer_listeners(&mut self) {
-        for (session_id, since, responder) in std::mem::take(&mut self.deliveries.listeners) {
-            let session = self.session(&session_id).map(|observed| &observed.session);
+        for (session_id, id, since, responder) in std::mem::take(&mut self.deliveries.listeners) {
             let sent =
-                self.state_file.state.outbox(&session_id).and_then(|outbox| outbox.sent.as_ref());
-            let working = session.is_some_and(|session| {
-                matches!(session.lifecycle, Lifecycle::Running | Lifecycle::NeedsInput)
-            });
-            let answer = match session.zip(sent) {
-                Some((session, sent)) if sent.receipt == Receipt::Seen => {
-                    Ok(Reply::done(format!("{}: {}", session.label(), receipt::delivered(sent))))
+                self.state_file.state.outbox(&session_id).and_then(|outbox| outbox.send(&id));
+            let unsure = |what: &str| {
+                Err(ErrorKind::OutcomeUnknown.because(format!("it was sent, but {what}")))
+            };
+            let answer = match self.session(&session_id).zip(sent) {
+                Some((target, sent)) => {
+                    let label = target.session.label();
+                    let may_hold_it = matches!(
+                        target.session.lifecycle,
+                        Lifecycle::Running | Lifecycle::NeedsInput
+                    );
+                    match sent.receipt {
+                        Receipt::Seen => {
+                            Ok(Reply::done(format!("{label}: {}", receipt::delivered(sent))))
+                        }
+                        Receipt::Altered => unsure(receipt::ALTERED),
+                        Receipt::Missing => unsure(receipt::UNSEEN),
+                        Receipt::Awaited if may_hold_it && since.elapsed() > BUSY_PATIENCE => {
+                            Ok(Reply::done(format!(
+                                "{label}: handed over {}; it is working and has not read it yet",
+                                sent.via
+                            )))
+                        }
+                        Receipt::Awaited => {
+                            self.deliveries.listeners.push((session_id, id, since, responder));
+                            continue;
+                        }
+                    }
                 }
-                Some((session, sent)) if working && since.elapsed() > BUSY_PATIENCE => {
-                    Ok(Reply::done(format!(
-                        "{}: handed over {}; it is working and has not read it yet",
-                        session.label(),
-                        sent.via
-                    )))
-                }
-                Some((_, sent)) if sent.receipt == Receipt::Awaited => {
-                    self.deliveries.listeners.push((session_id, since, responder));
-                    continue;
-                }
-                _ => Err(ErrorKind::OutcomeUnknown
-                    .because(format!("it was sent, but {}", receipt::UNSEEN))),
+                None => unsure(receipt::UNSEEN),
             };
             self.replies.push((responder, answer));
         }

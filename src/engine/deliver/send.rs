@@ -7,18 +7,32 @@ use crate::engine::observe::{Depth, Observer};
 use crate::model::ids::SessionId;
 use crate::model::observed::{Channel, Facts, Observed, Place};
 use crate::model::request::{Payload, Route};
-use crate::model::screen::InputBox;
 use crate::model::settings::{Delivery, Settings};
-use crate::rules::delivery::gate::{self, Inspection, Verdict};
+use crate::model::time::Timestamp;
+use crate::rules::delivery::Outgoing;
+use crate::rules::delivery::gate::{self, Inspection, Keyboard, Verdict, Whereabouts};
 use crate::system::command::Failure;
 use crate::system::host::Host;
-use crate::system::process::Launch;
+use crate::system::process::{self, Launch};
 use crate::terminals::{Key, Terminal};
 
-/// An agent takes an Enter that comes sooner after the text for a part of it.
-const SETTLE: Duration = Duration::from_millis(300);
+/// An agent takes an Enter that comes sooner after keystrokes for a part of them. A paste needs no pause.
+const SETTLE: Duration = Duration::from_millis(100);
 /// How long the text has to appear in the box.
-const ECHO: Duration = Duration::from_secs(5);
+pub const ECHO: Duration = Duration::from_secs(5);
+/// How long after a key a person still counts as typing.
+const TYPING: Duration = Duration::from_secs(4);
+
+/// How a send gives way to a person at the keyboard.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manners {
+    /// A person has asked for it just now.
+    Asked,
+    /// It goes by itself, and can wait a moment for the keys to stop.
+    Patient,
+    /// It goes by itself, and has waited.
+    Overdue,
+}
 
 pub struct SendJob {
     settings: Settings,
@@ -30,8 +44,9 @@ pub struct SendJob {
     decided_on: Facts,
     /// Whether keys go to the inner of two panes that claim its tty. It is settled once.
     goes_inside: Option<bool>,
-    pub payload: Payload,
+    payload: Payload,
     delivery: Delivery,
+    manners: Manners,
 }
 
 #[derive(Debug, PartialEq)]
@@ -39,8 +54,10 @@ pub enum Outcome {
     /// Nothing went.
     Skipped(String),
     Sent,
-    /// The text is, or may be, in the box.
-    NeedsEnter(String),
+    /// Nothing went, since its terminal has only just had keys.
+    Later,
+    /// It was typed and not submitted, for this reason.
+    Stranded(Whereabouts, String),
     /// It may or may not have arrived.
     Unsure(String),
 }
@@ -48,6 +65,8 @@ pub enum Outcome {
 pub struct Examination {
     pub target: Observed,
     pub verdict: Verdict,
+    /// It would be typed, were it not for the keys that its terminal has only just had.
+    too_soon: bool,
 }
 
 impl SendJob {
@@ -55,8 +74,8 @@ impl SendJob {
         host: &Host,
         settings: &Settings,
         target: &Observed,
-        payload: Payload,
-        delivery: Delivery,
+        outgoing: &Outgoing,
+        manners: Manners,
     ) -> Self {
         let session_id = target.session.session_id.clone();
         let settings = Settings {
@@ -72,81 +91,118 @@ impl SendJob {
             host: host.clone(),
             settings,
             session_id,
-            payload,
-            delivery,
+            payload: outgoing.payload.clone(),
+            delivery: outgoing.delivery,
+            manners,
         }
     }
 
     /// The gate's verdict on facts gathered this instant.
     pub fn examine(&mut self) -> Result<Examination, String> {
-        let (target, inspection) = self.inspect()?;
-        Ok(Examination {
-            verdict: gate::check(&target, &self.payload, self.delivery, Some(&inspection)),
-            target,
-        })
+        let (target, inspection, used) = self.inspect(true)?;
+        let verdict = gate::check(&target, &self.payload, self.delivery, Some(&inspection));
+        let too_soon =
+            used && self.manners == Manners::Patient && verdict.route == Ok(Route::Terminal);
+        Ok(Examination { target, verdict, too_soon })
     }
 
     /// `record` is told how the payload will go, and must have that on disk before it says yes.
-    pub fn deliver(mut self, record: impl FnOnce(String) -> Result<(), String>) -> Outcome {
-        let cleared = self.examine().and_then(|first| {
-            let route = first.verdict.route?;
-            record(describe(route, &first.target))?;
-            let second = self.examine()?;
-            if second.verdict.route? != route
-                || second.target.facts.place != first.target.facts.place
-            {
-                return Err("its terminal changed while the message was being prepared".into());
-            }
-            Ok((route, second.target))
-        });
-        let (route, target) = match cleared {
+    pub fn deliver(
+        mut self,
+        record: impl FnOnce((Route, String)) -> Result<(), String>,
+    ) -> Outcome {
+        let (route, target) = match self.clear(record) {
             Ok(cleared) => cleared,
-            Err(why) => return Outcome::Skipped(why),
+            Err(outcome) => return outcome,
         };
-        match (
-            route,
-            &target.facts.channel,
-            &target.facts.place,
-            self.payload.text().map(str::to_owned),
-        ) {
+        let text = self.payload.text().map(str::to_owned);
+        match (route, &target.facts.channel, &target.facts.place, text) {
             (Route::Channel, Channel::Open(socket), ..) => {
                 outcome(self.agent.use_channel(socket, &self.session_id, &self.payload))
+            }
+            (Route::Channel, Channel::Program(program), _, Some(text)) => {
+                outcome(self.agent.use_program(program, &target, &text))
             }
             (Route::Terminal, _, Some(place), None) => {
                 outcome(self.terminal(place).press(place, Key::Escape))
             }
-            (Route::Terminal, _, Some(place), Some(text)) => self.type_and_submit(place, &text),
+            (Route::Terminal, _, Some(place), Some(text)) => {
+                self.type_and_submit(place, &text, target.facts.turns.marked_at)
+            }
             _ => Outcome::Skipped("it has no route".into()),
         }
     }
 
-    fn type_and_submit(&mut self, place: &Place, text: &str) -> Outcome {
+    /// Looks, has the send recorded, and looks again.
+    fn clear(
+        &mut self,
+        record: impl FnOnce((Route, String)) -> Result<(), String>,
+    ) -> Result<(Route, Observed), Outcome> {
+        let mut look = || match self.examine().map_err(Outcome::Skipped)? {
+            Examination { too_soon: true, .. } => Err(Outcome::Later),
+            Examination { target, verdict, .. } => {
+                Ok((verdict.route.map_err(Outcome::Skipped)?, target))
+            }
+        };
+        let (route, first) = look()?;
+        record((route, describe(route, &first))).map_err(Outcome::Skipped)?;
+        let (still, second) = look()?;
+        if still != route || second.facts.place != first.facts.place {
+            return Err(Outcome::Skipped(
+                "its terminal changed while the message was being prepared".into(),
+            ));
+        }
+        Ok((route, second))
+    }
+
+    /// Enter follows the first look that shows the text, since every moment lets a person's keys in.
+    fn type_and_submit(
+        &mut self,
+        place: &Place,
+        text: &str,
+        marked_before: Option<Timestamp>,
+    ) -> Outcome {
         let typed = outcome(self.terminal(place).type_text(place, text));
         if typed != Outcome::Sent {
             return typed;
         }
         let typed_at = Instant::now();
-        std::thread::sleep(SETTLE);
-        while typed_at.elapsed() < ECHO
-            && !self
-                .read_box(place)
-                .is_ok_and(|input| gate::holds_exactly(&input, text) || input == InputBox::Dialog)
-        {
-            std::thread::sleep(Duration::from_millis(100));
+        if !self.terminal(place).pastes() {
+            std::thread::sleep(SETTLE);
         }
-        let submitted = self.inspect().and_then(|(target, inspection)| {
-            if target.facts.place.as_ref() != Some(place) {
-                return Err("its pane changed".into());
+        loop {
+            let (target, inspection, _) = match self.inspect(false) {
+                Ok(seen) if seen.0.facts.place.as_ref() == Some(place) => seen,
+                Ok((target, ..)) if target.facts.process.is_none() => {
+                    return Outcome::Stranded(Whereabouts::AtShell, "the session has ended".into());
+                }
+                Ok(_) => return Outcome::Stranded(Whereabouts::Unseen, "its pane changed".into()),
+                Err(why) => return Outcome::Stranded(Whereabouts::Unseen, why),
+            };
+            let Err(why) = gate::may_submit(&target, text, &inspection) else {
+                return match self.terminal(place).press(place, Key::Enter) {
+                    Ok(()) => Outcome::Sent,
+                    Err(failure) => Outcome::Stranded(Whereabouts::Unseen, failure.to_string()),
+                };
+            };
+            match gate::whereabouts(&target, text, &inspection) {
+                // A person's own Enter has taken it along. Its receipt will say in what state.
+                Whereabouts::Unseen if target.facts.turns.marked_at != marked_before => {
+                    return Outcome::Sent;
+                }
+                Whereabouts::Unseen if typed_at.elapsed() < ECHO => {
+                    std::thread::sleep(typed_at.elapsed() / 8)
+                }
+                found => return Outcome::Stranded(found, why),
             }
-            gate::may_submit(&target, text, &inspection)?;
-            self.terminal(place).press(place, Key::Enter).map_err(|failure| failure.to_string())
-        });
-        submitted.map_or_else(Outcome::NeedsEnter, |()| Outcome::Sent)
+        }
     }
 
-    /// The screen is read last, so that it is the freshest fact of all.
-    fn inspect(&mut self) -> Result<(Observed, Inspection), String> {
-        let sessions = self.observer.scan(&self.settings, Depth::GLANCE);
+    /// The screen is read last, so that it is the freshest fact of all. `fully` is for a look before any
+    /// key is pressed. Also returns whether its terminal has only just had keys.
+    fn inspect(&mut self, fully: bool) -> Result<(Observed, Inspection, bool), String> {
+        let sessions =
+            self.observer.scan(&self.settings, Depth { thorough: fully, ..Depth::GLANCE });
         let mut target = sessions
             .into_iter()
             .find(|observed| observed.session.session_id == self.session_id)
@@ -186,8 +242,13 @@ impl SendJob {
             input: Err("it has no pane".into()),
             pastes: false,
             keystroke_hazard: None,
+            keyboard: Keyboard::Free,
         };
+        let mut used = false;
         if let Some(place) = &target.facts.place {
+            if fully && self.delivery == Delivery::Auto && self.payload.text().is_some() {
+                (inspection.keyboard, used) = self.keyboard(place, &target.facts);
+            }
             inspection.pastes = self.terminal(place).pastes();
             let screen =
                 self.terminal(place).read_screen(place).map_err(|failure| failure.to_string());
@@ -196,7 +257,22 @@ impl SendJob {
                 .and_then(|screen| self.agent.keystroke_hazard(screen, &target, &self.host));
             inspection.input = screen.map(|screen| self.agent.read_box(&screen));
         }
-        Ok((target, inspection))
+        Ok((target, inspection, used))
+    }
+
+    /// tmux knows a person's keys from a program's. A tty knows only that it has had some, perhaps our own.
+    fn keyboard(&self, place: &Place, facts: &Facts) -> (Keyboard, bool) {
+        let lately =
+            |at: Option<Timestamp>| at.is_some_and(|at| Timestamp::now().since(at) < TYPING);
+        let attended = lately(self.terminal(place).attended_at(place));
+        let used = lately(facts.process.and_then(|process| process::last_input(process.tty?)));
+        let keyboard = match self.manners {
+            Manners::Asked if attended => Keyboard::Avoid,
+            Manners::Patient | Manners::Overdue if attended => Keyboard::Taken,
+            Manners::Overdue if used => Keyboard::Taken,
+            _ => Keyboard::Free,
+        };
+        (keyboard, used)
     }
 
     fn show_the_same(&self, one: &Place, other: &Place) -> bool {
@@ -205,10 +281,6 @@ impl SendJob {
             Some(rows.iter().flat_map(|row| row.text.split_whitespace()).collect::<String>())
         };
         shown(one).is_some_and(|text| Some(text) == shown(other))
-    }
-
-    fn read_box(&self, place: &Place) -> Result<InputBox, Failure> {
-        self.terminal(place).read_screen(place).map(|screen| self.agent.read_box(&screen))
     }
 
     fn terminal(&self, place: &Place) -> &dyn Terminal {
@@ -228,6 +300,29 @@ fn outcome(result: Result<(), Failure>) -> Outcome {
 pub fn describe(route: Route, target: &Observed) -> String {
     match (route, &target.facts.place) {
         (Route::Terminal, Some(place)) => format!("to {}", place.label()),
-        _ => format!("through {}", agents::of(target.session.provider).channel_name()),
+        _ => format!("through {}", agents::channel_name(target)),
     }
+}
+
+/// A headline, and what to do about text that was typed and not submitted.
+pub fn advice(whereabouts: Whereabouts) -> (&'static str, &'static str) {
+    let what_to_do = match whereabouts {
+        Whereabouts::InBox => {
+            return (
+                "Message needs Enter",
+                "its input box holds exactly that text, so press Enter there or clear the box",
+            );
+        }
+        Whereabouts::Joined => "it is in the input box, joined with other text; delete it there",
+        Whereabouts::InDialog => {
+            "it may be in the dialog's answer field, or in the box behind it; delete it before you answer"
+        }
+        Whereabouts::AtShell => {
+            "it may be on the shell's command line; drop that line with Ctrl-C before anything else"
+        }
+        Whereabouts::Unseen => {
+            "it is not known where it went; look at its terminal, and delete it if it is there"
+        }
+    };
+    ("Message left unsent", what_to_do)
 }

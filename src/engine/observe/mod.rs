@@ -1,5 +1,6 @@
 //! One scan at the machine: every agent's sessions, each tied to its terminal. It changes nothing.
 
+mod bounds;
 mod front_matter;
 mod handoffs;
 mod panes;
@@ -11,10 +12,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use self::handoffs::HandoffFinder;
+use self::panes::Placer;
 use crate::agents::{self, Agent, Finder, ScanContext, ScanReport};
-use crate::model::observed::{Facts, Observed, Pane, ProcessId};
-use crate::model::session::{Level, Session};
+use crate::model::ids::SessionId;
+use crate::model::observed::{Channel, Facts, Observed, Pane, ProcessId};
+use crate::model::session::{Level, Lifecycle, Session};
 use crate::model::settings::Settings;
+use crate::model::state::SavedState;
 use crate::model::time::Timestamp;
 use crate::rules;
 use crate::system::follow::Budget;
@@ -27,6 +31,9 @@ const LOCATING: Duration = Duration::from_millis(1500);
 
 /// An engine looks every few seconds. A longer gap means that the machine slept or its clock stepped.
 const SLEEP: Duration = Duration::from_secs(20);
+
+/// An agent that is closing may still write the reply that it cut off.
+const LAST_WORDS: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
 pub struct Depth {
@@ -60,6 +67,11 @@ pub struct Observer {
     /// One for each terminal, so that one that hangs does not hide the other's panes.
     listings: Vec<Probe<Listing>>,
     arrivals: HashMap<ProcessId, Arrival>,
+    /// When a pane that stands in the way of typing was last asked about.
+    obstacles_asked_at: Option<Instant>,
+    placer: Placer,
+    /// The sessions that an engine has seen end, and when.
+    ended: HashMap<SessionId, Timestamp>,
     handoffs: HandoffFinder,
     scanned_at: Option<Timestamp>,
     awake_since: Timestamp,
@@ -80,6 +92,9 @@ impl Observer {
             stores: terminals.iter().filter_map(|terminal| terminal.store()).collect(),
             listings: terminals.iter().map(|_| Probe::default()).collect(),
             arrivals: HashMap::new(),
+            obstacles_asked_at: None,
+            placer: Placer::default(),
+            ended: HashMap::new(),
             handoffs: HandoffFinder::new(),
             scanned_at: None,
             awake_since: Timestamp::default(),
@@ -88,6 +103,14 @@ impl Observer {
             report: ScanReport::default(),
             has_unread: false,
         }
+    }
+
+    pub fn recall(&mut self, state: &SavedState) {
+        let ended = state.sessions.iter().filter_map(|(id, memory)| match memory.lifecycle? {
+            (Lifecycle::Ended, at) => Some((id.clone(), at)),
+            _ => None,
+        });
+        self.ended = ended.collect();
     }
 
     /// The sessions that the settings select, fullest first.
@@ -107,6 +130,7 @@ impl Observer {
             self.listings.iter().flat_map(|listing| listing.latest.panes.iter().cloned()).collect();
 
         let mut sessions = self.find(settings, depth);
+        sessions.retain_mut(|observed| bounds::apply(&mut observed.session, now));
         self.note_arrivals(&sessions, depth.thorough);
         sessions.retain(|observed| settings.watches(&observed.session));
         let silent: Vec<_> = self
@@ -117,8 +141,9 @@ impl Observer {
             .map(|(terminal, _)| terminal.kind())
             .collect();
         self.handoffs.find(&mut sessions, self.waker.as_ref(), &mut self.report);
+        self.placer.place(&mut sessions, &self.panes, &silent);
         for observed in &mut sessions {
-            panes::place(observed, &self.panes, &silent);
+            self.keep_ended(observed);
             let locating = self.is_locating(&observed.facts);
             observed.facts.ready &= !locating;
             self.report.awaits_answer |= locating;
@@ -176,6 +201,16 @@ impl Observer {
         sessions
     }
 
+    /// A transcript may not show that its agent has quit. It stays ended until it shows a sign of life.
+    fn keep_ended(&self, Observed { session, facts }: &mut Observed) {
+        let Some(&at) = self.ended.get(&session.session_id) else { return };
+        let unheld = facts.process.is_none() && matches!(facts.channel, Channel::Closed(_));
+        if unheld && !session.is_ended() && session.last_activity_at <= Some(at + LAST_WORDS) {
+            (session.lifecycle, session.lifecycle_since) = (Lifecycle::Ended, Some(at));
+            session.lifecycle_detail = Some("its process is gone".into());
+        }
+    }
+
     fn ask_terminals(&mut self) {
         for (listing, terminal) in
             self.listings.iter_mut().zip(self.terminals.iter().map(Arc::clone))
@@ -207,7 +242,22 @@ impl Observer {
             matches!(now, Arrival::Asked(_)) && self.arrivals.get(id) != Some(now)
         });
         self.arrivals = arrivals;
-        if thorough || newly_asked || self.report.wants_panes {
+        // Nothing else tells that copy mode has ended.
+        let in_the_way = |pane: &Pane| {
+            pane.obstacle.is_some()
+                && sessions.iter().any(|observed| {
+                    observed
+                        .facts
+                        .process
+                        .is_some_and(|own| own.tty.is_some() && own.tty == pane.tty)
+                })
+        };
+        let recheck = self.obstacles_asked_at.is_none_or(|at| at.elapsed() >= LOCATING)
+            && self.panes.iter().any(in_the_way);
+        if recheck {
+            self.obstacles_asked_at = Some(Instant::now());
+        }
+        if thorough || newly_asked || recheck || self.report.wants_panes {
             self.ask_terminals();
         }
     }

@@ -83,10 +83,10 @@ impl Outputs {
             if settings.dry_run && effect.notification.is_some() { "dry-run notify " } else { "" };
         match level {
             EventLevel::Info | EventLevel::Unknown => {
-                tracing::info!("{simulated}{kind}: {message}")
+                tracing::info!("{simulated}{kind}: {message}");
             }
             EventLevel::Warn | EventLevel::Critical => {
-                tracing::warn!("{simulated}{kind}: {message}")
+                tracing::warn!("{simulated}{kind}: {message}");
             }
             EventLevel::Error => tracing::error!("{simulated}{kind}: {message}"),
         }

@@ -11,8 +11,7 @@ use crate::system::host::Host;
 use crate::system::jobs::{Jobs, locked};
 use crate::terminals::{Terminal, Terminals};
 
-pub const FIX: &str =
-    "run cmux, install notify-send (libnotify), attach a tmux client, or add a hook for each alert";
+pub const FIX: &str = "run cmux, install notify-send (libnotify), or add a hook for each alert";
 
 pub struct Notifier {
     host: Host,
@@ -80,10 +79,25 @@ pub fn routes<'a>(host: &Host, terminals: &'a Terminals) -> Vec<Route<'a>> {
 
 /// Returns the name of the route that took it, or why each did not.
 pub fn notify(host: &Host, terminals: &Terminals, note: &Notification) -> Result<String, String> {
+    let mut routes = routes(host, terminals);
+    // While cmux is in front, it shows no banner for a notification that names no surface of its own.
+    let is_elsewhere = |terminal: &dyn Terminal| {
+        note.place.as_ref().is_none_or(|place| place.terminal != terminal.kind())
+    };
+    routes.sort_by_key(|route| matches!(route, Route::Terminal(terminal) if !terminal.notifies_like_an_app() || is_elsewhere(*terminal)));
     let mut failures = Vec::new();
-    for route in routes(host, terminals) {
+    for route in &routes {
         match route.notify(host, note) {
-            Ok(()) => return Ok(route.name()),
+            Ok(()) => {
+                if note.fleeting
+                    && matches!(route, Route::Terminal(terminal) if terminal.notifies_like_an_app())
+                {
+                    let mut desktops =
+                        routes.iter().filter(|route| matches!(route, Route::Desktop(..)));
+                    desktops.any(|desktop| desktop.notify(host, note).is_ok());
+                }
+                return Ok(route.name());
+            }
             Err(failure) => {
                 tracing::debug!(
                     "notifying through {} failed, falling back: {failure}",

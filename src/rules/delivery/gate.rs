@@ -26,6 +26,30 @@ pub struct Inspection {
     pub pastes: bool,
     /// Why keystrokes would not be taken as text.
     pub keystroke_hazard: Option<&'static str>,
+    pub keyboard: Keyboard,
+}
+
+/// How far `auto` must keep off the keyboard, because a person's keys could join ours.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Keyboard {
+    Free,
+    /// Only if there is no channel.
+    Avoid,
+    Taken,
+}
+
+/// Where typed text stands.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Whereabouts {
+    /// The box holds exactly it, and the agent would take an Enter.
+    InBox,
+    /// The box holds it and something else.
+    Joined,
+    /// The agent has opened a dialog, whose answer field may have taken it.
+    InDialog,
+    /// The agent has left the terminal to the shell.
+    AtShell,
+    Unseen,
 }
 
 #[derive(Debug)]
@@ -62,14 +86,43 @@ pub fn check(
     delivery: Delivery,
     inspection: Option<&Inspection>,
 ) -> Verdict {
+    match node_for(target, payload) {
+        Ok(node) => check_node(target, node, payload, delivery, inspection),
+        Err(why) => Verdict { checks: Vec::new(), route: Err(why) },
+    }
+}
+
+/// The checks that hold for every route. They need nothing from its terminal, which may be out of date.
+pub fn stands(target: &Observed, payload: &Payload) -> Result<(), String> {
+    for_any_route(target, node_for(target, payload)?, payload, None).fault().map_or(Ok(()), Err)
+}
+
+fn node_for<'a>(target: &'a Observed, payload: &Payload) -> Result<Node<'a>, String> {
     let subagent = match payload {
         Payload::Interrupt { subagent } => subagent.as_ref(),
         Payload::Say { .. } => None,
     };
-    match Node::find(&target.session, subagent) {
-        Some(node) => check_node(target, node, payload, delivery, inspection),
-        None => Verdict { checks: Vec::new(), route: Err(NO_SUBAGENT.into()) },
+    Node::find(&target.session, subagent).ok_or_else(|| NO_SUBAGENT.into())
+}
+
+fn for_any_route(
+    target: &Observed,
+    node: Node<'_>,
+    payload: &Payload,
+    inspection: Option<&Inspection>,
+) -> Checks {
+    let by_server = target.facts.abilities.runs_in_server && payload.text().is_none();
+    let mut checks = Checks::default();
+    // The server takes an interrupt by the thread's id.
+    if !by_server {
+        is_own_process(target, inspection, &mut checks);
     }
+    // Stopping a subagent answers nothing, and may be just what its prompt calls for.
+    if node.subagent.is_none() {
+        is_free(target, inspection, &mut checks);
+    }
+    fits_the_moment(target, node, payload, &mut checks);
+    checks
 }
 
 fn check_node(
@@ -79,15 +132,20 @@ fn check_node(
     delivery: Delivery,
     inspection: Option<&Inspection>,
 ) -> Verdict {
-    let mut checks = standing(target, inspection);
-    fits_the_moment(target, node, payload, &mut checks);
+    let mut checks = for_any_route(target, node, payload, inspection);
     if let Some(fault) = checks.fault() {
         return Verdict { checks: checks.0, route: Err(fault) };
     }
+    let keyboard = inspection
+        .filter(|_| delivery == Delivery::Auto)
+        .map_or(Keyboard::Free, |seen| seen.keyboard);
+    let Observed { session, facts } = target;
+    let dialog_may_open = session.lifecycle == Lifecycle::Running && !facts.never_prompts;
+    let spare_keys = payload.text().is_some() && (dialog_may_open || keyboard != Keyboard::Free);
     let routes: &[Route] = match delivery {
         Delivery::Terminal => &[Route::Terminal],
         Delivery::Channel => &[Route::Channel],
-        Delivery::Auto if target.facts.abilities.channel_first => {
+        Delivery::Auto if facts.abilities.channel_first || spare_keys => {
             &[Route::Channel, Route::Terminal]
         }
         Delivery::Auto => &[Route::Terminal, Route::Channel],
@@ -95,7 +153,11 @@ fn check_node(
     let mut faults = Vec::new();
     for &route in routes {
         let own = match route {
-            Route::Terminal => typing(target, payload, inspection),
+            Route::Terminal => {
+                let mut own = typing(target, payload, inspection);
+                own.forbid(keyboard == Keyboard::Taken, "someone is typing in its terminal");
+                own
+            }
             Route::Channel => channel(target, payload),
         };
         let Some(fault) = own.fault() else {
@@ -114,7 +176,9 @@ fn check_node(
 
 /// Whether Enter may follow the text that was just typed.
 pub fn may_submit(target: &Observed, text: &str, inspection: &Inspection) -> Result<(), String> {
-    let mut checks = standing(target, Some(inspection));
+    let mut checks = Checks::default();
+    is_own_process(target, Some(inspection), &mut checks);
+    is_free(target, Some(inspection), &mut checks);
     keys_arrive(target, &mut checks);
     let fault = match &inspection.input {
         Ok(input) if holds_exactly(input, text) => None,
@@ -126,15 +190,34 @@ pub fn may_submit(target: &Observed, text: &str, inspection: &Inspection) -> Res
     checks.fault().or(fault).map_or(Ok(()), Err)
 }
 
-/// Wrapping aside, which can drop a space or break a word.
-pub fn holds_exactly(input: &InputBox, text: &str) -> bool {
-    let ink = |text: &str| text.chars().filter(|c| !c.is_whitespace()).collect::<String>();
+pub fn whereabouts(target: &Observed, text: &str, inspection: &Inspection) -> Whereabouts {
+    // A stopped or killed agent leaves its box on the screen.
+    let has_terminal = inspection.same_program
+        && target.facts.process.is_some_and(|process| process.foreground && !process.suspended);
+    match &inspection.input {
+        _ if !has_terminal => Whereabouts::AtShell,
+        _ if target.session.lifecycle == Lifecycle::NeedsInput => Whereabouts::InDialog,
+        Ok(InputBox::Dialog) => Whereabouts::InDialog,
+        Ok(input) if holds_exactly(input, text) => Whereabouts::InBox,
+        Ok(InputBox::Holds(held)) if ink(held).contains(&ink(text)) => Whereabouts::Joined,
+        _ => Whereabouts::Unseen,
+    }
+}
+
+fn holds_exactly(input: &InputBox, text: &str) -> bool {
     matches!(input, InputBox::Holds(held) if ink(held) == ink(text))
 }
 
-/// What every route needs.
-fn standing(Observed { session, facts }: &Observed, inspection: Option<&Inspection>) -> Checks {
-    let mut checks = Checks::default();
+/// A text without its spacing, since wrapping can drop a space or break a word.
+pub fn ink(text: &str) -> String {
+    text.split_whitespace().collect()
+}
+
+fn is_own_process(
+    Observed { session, facts }: &Observed,
+    inspection: Option<&Inspection>,
+    checks: &mut Checks,
+) {
     let process_fault = match facts.process {
         _ if session.is_ended() => Some("the session has ended"),
         None => Some("no live process is known to hold this session"),
@@ -152,6 +235,13 @@ fn standing(Observed { session, facts }: &Observed, inspection: Option<&Inspecti
         facts.identity_doubt.as_ref(),
     );
     checks.forbid(facts.unreadable, "its transcript cannot be read; see `agent-watchdog doctor`");
+}
+
+fn is_free(
+    Observed { session, .. }: &Observed,
+    inspection: Option<&Inspection>,
+    checks: &mut Checks,
+) {
     let state_fault = match session.lifecycle {
         Lifecycle::NeedsInput => Some(format!(
             "it needs input ({}); answer that first",
@@ -164,7 +254,6 @@ fn standing(Observed { session, facts }: &Observed, inspection: Option<&Inspecti
         _ => None,
     };
     checks.require("it is not waiting for an answer", state_fault);
-    checks
 }
 
 fn fits_the_moment(
@@ -178,7 +267,12 @@ fn fits_the_moment(
         Payload::Interrupt { subagent: None } => {
             // A prompt has failed its own check already, and its turn is not over.
             let prompting = session.lifecycle == Lifecycle::NeedsInput;
-            checks.forbid(!prompting && (!running || facts.between_turns), "no turn is running");
+            let why = if running && facts.only_subagents_run {
+                "its own turn is over, and only its subagents are running"
+            } else {
+                "no turn is running"
+            };
+            checks.forbid(!prompting && (!running || facts.between_turns), why);
         }
         Payload::Interrupt { subagent: Some(_) } => {
             checks.forbid(
@@ -205,7 +299,7 @@ fn channel(Observed { facts, .. }: &Observed, payload: &Payload) -> Checks {
         "its channel carries only messages",
     );
     let fault = match &facts.channel {
-        Channel::Open(_) => None,
+        Channel::Open(_) | Channel::Program(_) => None,
         Channel::Closed(why) => Some(why),
     };
     checks.require("its channel is open, so no key is pressed", fault);
@@ -234,6 +328,10 @@ fn typing(target: &Observed, payload: &Payload, inspection: Option<&Inspection>)
             | Payload::Say { effort: Some(_), .. }
     );
     checks.forbid(only_by_channel, "keys cannot do that");
+    checks.forbid(
+        facts.abilities.runs_in_server && payload.text().is_none(),
+        "only its server can interrupt it",
+    );
     keys_arrive(target, &mut checks);
     checks.forbid(
         running && !facts.abilities.keys_while_running,
@@ -282,7 +380,7 @@ pub fn switched_off(settings: &Settings, message_agents: Option<bool>) -> Option
 }
 
 pub fn may_retry(target: &Observed) -> Result<(), String> {
-    let running = target.session.lifecycle == Lifecycle::Running;
+    let running = target.session.lifecycle == Lifecycle::Running && !target.is_at_rest();
     if running { Err("a turn is running; interrupt it first".into()) } else { Ok(()) }
 }
 

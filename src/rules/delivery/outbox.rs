@@ -1,6 +1,6 @@
 //! A session's queue of messages: when one arises, waits, lapses or is due.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use super::Outgoing;
@@ -14,7 +14,7 @@ use crate::model::observed::Observed;
 use crate::model::request::Payload;
 use crate::model::session::{Level, Lifecycle, WindowSource};
 use crate::model::settings::{self, CacheAction, Confirm, CriticalAction, Settings, Template};
-use crate::model::state::{Blocker, Cause, Consent, Outbox, Queued, Receipt};
+use crate::model::state::{Blocker, Cause, Consent, Outbox, Queued, Receipt, Sent};
 use crate::model::status::{MessageKind, Pending};
 use crate::model::time::Timestamp;
 use crate::rules::Effect;
@@ -30,7 +30,6 @@ pub fn review(
     context: RuleContext<'_>,
     effects: &mut Vec<Effect>,
 ) -> Option<Outgoing> {
-    effects.extend(receipt::receipt(observed, outbox, context.now));
     for cause in [Cause::Critical, Cause::Cache, Cause::Reminder] {
         let wanted = wanted(&cause, observed, outbox, context);
         match (outbox.queued.iter_mut().find(|queued| queued.cause == cause), wanted) {
@@ -63,8 +62,10 @@ pub fn review(
     }
     let mut due = None;
     for at in 0..outbox.queued.len() {
-        let ready = advance(observed, outbox, at, context, effects);
-        due = due.or(ready);
+        match advance(observed, outbox, at, context, effects) {
+            Some(_) if due.is_some() => outbox.queued[at].waiting_for = Blocker::EarlierMessage,
+            ready => due = due.or(ready),
+        }
     }
     due
 }
@@ -154,7 +155,10 @@ pub fn holds(
                 "no reminder is left",
             )?;
             unless(
-                outbox.sent.as_ref().is_none_or(|sent| sent.receipt != Receipt::Seen),
+                outbox
+                    .sends()
+                    .rfind(|sent| sent.kind.asks_for_handoff())
+                    .is_none_or(|sent| sent.receipt != Receipt::Seen),
                 "the request was never seen to arrive",
             )?;
             unless(
@@ -167,12 +171,15 @@ pub fn holds(
     }
 }
 
+pub fn new_id(observed: &Observed, cause: &Cause, now: Timestamp) -> MessageId {
+    // A random key, since one person's two messages can be made in one millisecond.
+    let hash = RandomState::new().hash_one((&observed.session.session_id, cause, now));
+    format!("{:06x}", hash & 0xff_ffff).into()
+}
+
 pub fn queued(observed: &Observed, cause: Cause, kind: MessageKind, now: Timestamp) -> Queued {
-    let mut hasher = DefaultHasher::new();
-    (&observed.session.session_id, &cause, now).hash(&mut hasher);
-    let id = format!("{:06x}", hasher.finish() & 0xff_ffff).into();
     Queued {
-        id,
+        id: new_id(observed, &cause, now),
         cause,
         kind,
         since: now,
@@ -218,8 +225,10 @@ pub fn advance(
 ) -> Option<Outgoing> {
     let RuleContext { settings, now, presence, .. } = context;
     let barred = bar(observed, outbox, &outbox.queued[at].cause);
-    let busy = outbox.sending.is_some()
-        || outbox.sent.as_ref().is_some_and(|sent| sent.receipt == Receipt::Awaited);
+    let is_another = |sending: &Sent| sending.message_id.as_ref() != Some(&outbox.queued[at].id);
+    let (sending, behind) =
+        (outbox.sending.is_some(), outbox.sending.as_ref().is_some_and(is_another));
+    let awaited = receipt::is_awaited(outbox, now);
     let queued = &mut outbox.queued[at];
     if let Some(why) = barred {
         effects.extend(defer(observed, queued, why, now));
@@ -249,9 +258,7 @@ pub fn advance(
         queued.waiting_for = Blocker::Confirmation;
         return None;
     }
-    if queued.cause == Cause::Person
-        && !matches!(observed.session.lifecycle, Lifecycle::Idle | Lifecycle::Error)
-    {
+    if queued.cause == Cause::Person && !observed.is_at_rest() {
         queued.waiting_for = Blocker::TurnEnd;
         return None;
     }
@@ -265,11 +272,14 @@ pub fn advance(
         effects.extend(defer(observed, queued, Blocker::Gate(why), now));
         return None;
     }
-    // What a look at the screen found stands until the next look.
-    if !matches!(queued.waiting_for, Blocker::Gate(_)) {
-        queued.waiting_for = Blocker::Checks;
+    match queued.waiting_for {
+        _ if awaited => queued.waiting_for = Blocker::Receipt,
+        _ if behind => queued.waiting_for = Blocker::EarlierMessage,
+        // What a look at its terminal found stands until the next look.
+        Blocker::Gate(_) | Blocker::Keyboard => {}
+        _ => queued.waiting_for = Blocker::Checks,
     }
-    (!busy).then(|| Outgoing {
+    (!awaited && !sending).then(|| Outgoing {
         session_id: observed.session.session_id.clone(),
         id: Some(queued.id.clone()),
         cause: queued.cause.clone(),
@@ -325,12 +335,19 @@ pub fn defer(
     ))
 }
 
-/// The wake-loop guard: after one of our messages, no more until a person has spoken. The
+/// The wake-loop guard: after one of our messages, no more until a person has spoken, by a prompt or
+/// their own `send`. The
 /// transcript is asked too, so that losing the state file does not open it.
 pub fn is_guarded(observed: &Observed, outbox: &Outbox, cause: &Cause) -> bool {
     let turns = &observed.facts.turns;
-    let unanswered =
-        outbox.sent.as_ref().filter(|sent| sent.human_at == turns.human_at || turns.marked_last);
+    // One that never showed up woke nobody, and must not cost a full context its handoff.
+    let arms = |sent: &&Sent| {
+        !(sent.is_persons_own() || *cause == Cause::Critical && sent.receipt == Receipt::Missing)
+    };
+    let unanswered = outbox
+        .sends()
+        .rfind(arms)
+        .filter(|sent| sent.human_at == turns.human_at || turns.marked_last);
     match cause {
         Cause::Person | Cause::Reminder => false,
         // A policy keeps its own cadence, but does not wake an agent that was told to wait.

@@ -8,7 +8,6 @@ use crate::model::ids::MessageId;
 use crate::model::message;
 use crate::model::observed::Observed;
 use crate::model::request::{Control, ControlRequest, MESSAGING_OFF, Payload};
-use crate::model::session::Lifecycle;
 use crate::model::state::{Cause, Outbox};
 use crate::model::status::MessageKind;
 use crate::rules::RuleContext;
@@ -37,12 +36,8 @@ pub fn plan(
         return Err(ApiError::refused(gate::SESSION_ONLY));
     }
     let standard = |kind| (kind, outbox::standard_text(kind, observed, settings, now));
-    let (mut model, mut effort, mut waits) = (
-        None,
-        None,
-        request.after_turn
-            && !matches!(observed.session.lifecycle, Lifecycle::Idle | Lifecycle::Error),
-    );
+    let (mut model, mut effort, mut waits) =
+        (None, None, request.after_turn && !observed.is_at_rest());
     let delivery = request.delivery.unwrap_or(settings.delivery);
     let outgoing = |kind, payload| Outgoing {
         session_id: observed.session.session_id.clone(),

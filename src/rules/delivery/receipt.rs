@@ -2,43 +2,72 @@
 
 use std::time::Duration;
 
-use super::Outgoing;
+use super::{Outgoing, gate, outbox};
 use crate::model::event::EventKind;
-use crate::model::observed::Observed;
-use crate::model::session::Lifecycle;
+use crate::model::observed::{Arrival, Observed};
+use crate::model::request::Route;
 use crate::model::state::{Cause, HandoffRequest, Outbox, Receipt, SavedState, Sent};
 use crate::model::status::MessageKind;
 use crate::model::time::Timestamp;
 use crate::rules::Effect;
 
-/// How long a resting agent has to show a message in its transcript.
+/// How long an agent that could show a message has to do so. No other message waits longer for it.
 pub const RECEIPT_WAIT: Duration = Duration::from_secs(20);
-
+/// A working agent may hold a message until its tool returns, but is not waited for beyond this.
+const LONGEST_WAIT: Duration = Duration::from_mins(10);
+const KEPT: usize = 8;
 pub const UNSEEN: &str = "has not shown up in the transcript; look at the agent's terminal";
+pub const ALTERED: &str =
+    "was altered: it arrived with other text joined to it; look at the agent's terminal";
 
 pub fn delivered(sent: &Sent) -> String {
     format!("{} delivered {}", sent.kind.noun(), sent.via)
 }
 
-/// The record that must be on disk before anything is typed.
-pub fn about_to_send(
+/// Whether a message has only just gone, and has yet to show up.
+pub fn is_awaited(outbox: &Outbox, now: Timestamp) -> bool {
+    outbox.sends().any(|sent| sent.receipt == Receipt::Awaited && now.since(sent.at) < RECEIPT_WAIT)
+}
+
+/// Makes the record that must be on disk before anything is typed, unless the message may no longer go.
+pub fn record(
     observed: &Observed,
+    outbox: &mut Outbox,
     outgoing: &Outgoing,
-    via: String,
+    (route, via): (Route, String),
     now: Timestamp,
-) -> Sent {
-    let turns = &observed.facts.turns;
-    Sent {
+) -> Result<(), String> {
+    gate::stands(observed, &outgoing.payload)?;
+    let Some(text) = outgoing.payload.text() else { return Ok(()) };
+    match &outgoing.id {
+        Some(id) if outbox.find(id).is_none() || outbox.sending.is_some() => {
+            return Err("it is no longer due".into());
+        }
+        None if observed.is_at_rest() && is_awaited(outbox, now) => {
+            return Err("the last message has not shown up in its transcript yet; try again in a few seconds".into());
+        }
+        _ => {}
+    }
+    let Observed { session, facts } = observed;
+    let newest = facts.turns.arrivals.last().and_then(|arrival| arrival.at);
+    outbox.sending = Some(Sent {
         at: now,
         kind: outgoing.kind,
         cause: outgoing.cause.clone(),
-        message_id: outgoing.id.clone(),
+        message_id: Some(
+            outgoing.id.clone().unwrap_or_else(|| outbox::new_id(observed, &outgoing.cause, now)),
+        ),
         via,
-        human_at: turns.human_at,
-        marked_at: turns.marked_at,
-        handoff_then: observed.session.handoff.as_ref().map(|handoff| handoff.written_at),
+        human_at: facts.turns.human_at,
+        // The part that is still unread may hold the same words.
+        marked_at: if facts.ready { newest } else { newest.or(session.last_activity_at) },
+        handoff_then: session.handoff.as_ref().map(|handoff| handoff.written_at),
         receipt: Receipt::Awaited,
-    }
+        text: Some(text.to_owned()),
+        typed: route == Route::Terminal,
+        arrived_at: None,
+    });
+    Ok(())
 }
 
 /// For a state that an engine left while it was sending.
@@ -79,37 +108,114 @@ pub fn commit(outbox: &mut Outbox) {
             });
         }
     }
-    outbox.sent = Some(sent);
+    outbox.earlier.extend(outbox.sent.replace(sent));
+    outbox.earlier.drain(..outbox.earlier.len().saturating_sub(KEPT));
 }
 
-/// A message is delivered only once the transcript shows it.
-pub fn receipt(observed: &Observed, outbox: &mut Outbox, now: Timestamp) -> Option<Effect> {
-    let sent = outbox.sent.as_mut().filter(|sent| sent.receipt != Receipt::Seen)?;
-    let Observed { session, facts } = observed;
-    if facts.turns.marked_at != sent.marked_at && facts.turns.marked_at.is_some() {
-        sent.receipt = Receipt::Seen;
-        let effect = Effect::record(
-            observed,
-            EventKind::MessageSent,
-            &format!("sent {} {}", sent.kind.noun(), sent.via),
-            now,
-        );
-        return Some(Effect { delivered: Some(sent.kind), ..effect });
+/// A message is delivered only once the transcript shows its own text.
+pub fn review(observed: &mut Observed, outbox: &mut Outbox, now: Timestamp) -> Vec<Effect> {
+    let mut effects = Vec::new();
+    let mut sends: Vec<&mut Sent> = outbox.earlier.iter_mut().chain(&mut outbox.sent).collect();
+    for nth in 0..sends.len() {
+        if matches!(sends[nth].receipt, Receipt::Seen | Receipt::Altered) {
+            continue;
+        }
+        let found = find(sends[nth], &sends, observed);
+        let sent = &mut *sends[nth];
+        sent.at = sent.at.min(now);
+        let (noun, via) = (sent.kind.noun(), sent.via.clone());
+        let trouble = |headline: &str, what: String| {
+            Effect::record(observed, EventKind::MessageUnconfirmed, &what, now)
+                .announced(observed, headline)
+        };
+        if let Some((receipt, at)) = found {
+            (sent.receipt, sent.arrived_at) = (receipt, at);
+            outbox.person_at = if sent.is_persons_own() { at } else { outbox.person_at };
+            effects.push(if receipt == Receipt::Seen {
+                let effect = Effect::record(
+                    observed,
+                    EventKind::MessageSent,
+                    &format!("sent {noun} {via}"),
+                    now,
+                );
+                Effect { delivered: Some(sent.kind), ..effect }
+            } else {
+                trouble("Message altered", format!("the {noun} {via} {ALTERED}"))
+            });
+        } else if sent.receipt == Receipt::Awaited && is_overdue(sent, observed, now) {
+            sent.receipt = Receipt::Missing;
+            let what = format!(
+                "the {noun} {via} has not shown up in its transcript and will not be sent again; look at its terminal"
+            );
+            effects.push(trouble("Message not delivered", what));
+        }
     }
-    // A working agent may hold a message until its tool returns.
-    let resting = !matches!(session.lifecycle, Lifecycle::Running | Lifecycle::NeedsInput);
-    sent.at = sent.at.min(now);
-    let waited =
-        now.since(session.lifecycle_since.map_or(sent.at, |since| since.min(now).max(sent.at)));
-    (sent.receipt == Receipt::Awaited && resting && waited > RECEIPT_WAIT).then(|| {
-        sent.receipt = Receipt::Missing;
-        let what = format!(
-            "the {} {} has not shown up in its transcript and will not be sent again; \
-             look at its terminal",
-            sent.kind.noun(),
-            sent.via
-        );
-        Effect::record(observed, EventKind::MessageUnconfirmed, &what, now)
-            .announced(observed, "Message not delivered")
-    })
+    count_persons_turn(observed, outbox);
+    effects
+}
+
+/// The transcript cannot tell a person's own message from a rule's, but the outbox can.
+pub fn count_persons_turn(observed: &mut Observed, outbox: &Outbox) {
+    let turns = &mut observed.facts.turns;
+    if outbox.person_at.is_some() {
+        turns.human_at = turns.human_at.max(outbox.person_at);
+        turns.marked_last &= turns.last_arrival != outbox.person_at;
+    }
+}
+
+/// The line that is this message's receipt and no other's.
+fn find(
+    sent: &Sent,
+    all: &[&mut Sent],
+    observed: &Observed,
+) -> Option<(Receipt, Option<Timestamp>)> {
+    let turns = &observed.facts.turns;
+    let Some(text) = &sent.text else {
+        return (turns.marked_at != sent.marked_at)
+            .then_some((Receipt::Seen, Some(turns.marked_at?)));
+    };
+    // By position where it can be told, since a clock can be wrong.
+    let before = turns.arrivals.iter().rposition(|arrival| arrival.at == sent.marked_at);
+    let is_new = |arrival: &&Arrival| before.is_some() || arrival.at > sent.marked_at;
+    let is_of = |arrival: &Arrival, other: &Sent| {
+        other.text.as_ref().is_some_and(|text| gate::ink(text) == gate::ink(&arrival.line))
+    };
+    let is_taken = |arrival: &Arrival| {
+        let holds = |other: &Sent| {
+            other
+                .text
+                .as_ref()
+                .is_some_and(|text| gate::ink(&arrival.line).contains(&gate::ink(text)))
+        };
+        all.iter().any(|other| {
+            other.arrived_at.is_some() && other.arrived_at == arrival.at && holds(other)
+        })
+    };
+    let mut free = turns.arrivals[before.map_or(0, |at| at + 1)..]
+        .iter()
+        .filter(is_new)
+        .filter(|arrival| !is_taken(arrival));
+    if let Some(own) = free.clone().find(|arrival| is_of(arrival, sent)) {
+        return Some((
+            if own.alone || !sent.typed { Receipt::Seen } else { Receipt::Altered },
+            own.at,
+        ));
+    }
+    let joined = |arrival: &&Arrival| {
+        gate::ink(&arrival.line).contains(&gate::ink(text))
+            && !all.iter().any(|other| is_of(arrival, other))
+    };
+    free.find(joined).map(|arrival| (Receipt::Altered, arrival.at))
+}
+
+fn is_overdue(sent: &Sent, observed: &Observed, now: Timestamp) -> bool {
+    let Observed { session, facts } = observed;
+    let resting = observed.is_at_rest() || session.is_ended();
+    let could_since = match session.lifecycle_since {
+        _ if facts.abilities.shows_queued => Some(sent.at),
+        since if resting => Some(since.map_or(sent.at, |since| since.min(now).max(sent.at))),
+        _ => facts.turns.finished_at.filter(|at| *at > sent.at),
+    };
+    could_since.is_some_and(|since| now.since(since) > RECEIPT_WAIT)
+        || now.since(sent.at) > LONGEST_WAIT
 }

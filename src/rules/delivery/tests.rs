@@ -1,15 +1,16 @@
 //! The gate, and a message's way through it.
 
 use proptest::prelude::*;
+use std::sync::Arc;
 
 use super::Outgoing;
-use super::gate::{self, Inspection};
-use crate::model::observed::{Channel, Process};
+use super::gate::{self, Inspection, Keyboard, Whereabouts};
+use crate::model::observed::{Arrival, Channel, Process};
 use crate::model::request::{Payload, Route};
 use crate::model::screen::InputBox;
-use crate::model::session::{Handoff, HandoffLocation, Level, Lifecycle, WindowSource};
+use crate::model::session::{Handoff, HandoffLocation, Level, WindowSource};
 use crate::model::settings::{CacheAction, Confirm, Count, CriticalAction, Delivery};
-use crate::model::state::{Consent, Outbox, Queued};
+use crate::model::state::{Consent, Outbox, Queued, Receipt};
 use crate::rules::tests::{World, at};
 use crate::rules::*;
 
@@ -54,8 +55,46 @@ impl World {
     }
 
     fn record(&mut self, due: &Outgoing, minute: i64) {
-        self.outbox().sending =
-            Some(receipt::about_to_send(&self.observed, due, "somehow".into(), at(minute)));
+        let observed = self.seen();
+        let via = (Route::Terminal, "somehow".into());
+        receipt::record(&observed, self.outbox(), due, via, at(minute)).unwrap();
+    }
+
+    fn seen(&mut self) -> Observed {
+        let mut observed = self.observed.clone();
+        receipt::count_persons_turn(&mut observed, self.outbox());
+        observed
+    }
+
+    fn arrives(&mut self, line: &str, minute: i64) {
+        let turns = &mut self.observed.facts.turns;
+        let at = Some(at(minute));
+        Arc::make_mut(&mut turns.arrivals).push(Arrival {
+            at,
+            line: line.into(),
+            alone: true,
+            queued: false,
+        });
+        (turns.marked_at, turns.last_arrival, turns.marked_last) = (at, at, true);
+    }
+
+    /// A person sends this, and it has yet to arrive.
+    fn person_sends(&mut self, kind: MessageKind, text: &str, minute: i64) {
+        let outgoing = Outgoing {
+            session_id: "a".into(),
+            id: None,
+            cause: Cause::Person,
+            kind,
+            payload: Payload::say(text.into()),
+            delivery: Delivery::Auto,
+        };
+        self.record(&outgoing, minute);
+        receipt::commit(self.outbox());
+    }
+
+    fn receipts(&mut self, minute: i64) -> Vec<Receipt> {
+        self.look(minute);
+        self.outbox().sends().map(|sent| sent.receipt).collect()
     }
 
     /// Looks, and delivers what is due.
@@ -63,8 +102,7 @@ impl World {
         let due = self.decide(minute, Presence::default()).due.pop()?;
         self.record(&due, minute);
         receipt::commit(self.outbox());
-        (self.observed.facts.turns.marked_at, self.observed.facts.turns.marked_last) =
-            (Some(at(minute)), true);
+        self.arrives(due.payload.text()?, minute);
         Some(due)
     }
 
@@ -89,6 +127,7 @@ fn clear() -> Inspection {
         input: Ok(InputBox::Empty { room: 2_000 }),
         pastes: true,
         keystroke_hazard: None,
+        keyboard: Keyboard::Free,
     }
 }
 
@@ -119,9 +158,29 @@ fn a_follow_up_left_by_an_earlier_engine_asks_again_once_its_moment_is_gone() {
 fn each_hazard_closes_the_routes_that_it_should() {
     type Change = fn(&mut Observed, &mut Inspection);
     let (typed, inbox, none) = (Some(Route::Terminal), Some(Route::Channel), None);
-    let cases: [(Change, Option<Route>); 17] = [
+    let cases: [(Change, Option<Route>); 21] = [
         (|_, _| {}, typed),
-        (|target, _| target.session.lifecycle = Lifecycle::Running, typed),
+        (|target, _| target.session.lifecycle = Lifecycle::Running, inbox),
+        (
+            |target, _| {
+                (target.session.lifecycle, target.facts.channel) =
+                    (Lifecycle::Running, Channel::default())
+            },
+            typed,
+        ),
+        (|_, seen| seen.keyboard = Keyboard::Avoid, inbox),
+        (
+            |target, seen| {
+                (seen.keyboard, target.facts.channel) = (Keyboard::Avoid, Channel::default())
+            },
+            typed,
+        ),
+        (
+            |target, seen| {
+                (seen.keyboard, target.facts.channel) = (Keyboard::Taken, Channel::default())
+            },
+            none,
+        ),
         (|target, _| target.facts.abilities.channel_first = true, inbox),
         (|_, seen| seen.input = Ok(InputBox::Holds("a draft".into())), inbox),
         (|_, seen| seen.input = Ok(InputBox::Unrecognised), inbox),
@@ -302,6 +361,81 @@ fn a_message_that_never_shows_up_is_told_of_and_not_sent_again() {
     assert!(world.outbox().queued.is_empty());
 }
 
+#[test]
+fn typed_text_is_in_the_box_only_while_the_agent_has_its_terminal_and_no_dialog() {
+    type Change = fn(&mut Observed, &mut Inspection);
+    let cases: [(Change, Whereabouts); 7] = [
+        (|_, _| {}, Whereabouts::InBox),
+        (|_, seen| seen.input = Ok(InputBox::Holds("one twoy".into())), Whereabouts::Joined),
+        (|_, seen| seen.input = Ok(InputBox::Holds("one".into())), Whereabouts::Unseen),
+        (|_, seen| seen.input = Ok(InputBox::Dialog), Whereabouts::InDialog),
+        (|target, _| target.session.lifecycle = Lifecycle::NeedsInput, Whereabouts::InDialog),
+        (|target, _| target.facts.process = Some(Process::default()), Whereabouts::AtShell),
+        (|_, seen| seen.same_program = false, Whereabouts::AtShell),
+    ];
+    for (change, expected) in cases {
+        let mut target = World::reachable().observed;
+        let mut seen = Inspection { input: Ok(InputBox::Holds("one two".into())), ..clear() };
+        change(&mut target, &mut seen);
+        assert_eq!(gate::whereabouts(&target, "one two", &seen), expected);
+    }
+}
+
+#[test]
+fn each_send_has_a_receipt_of_its_own() {
+    use Receipt::{Altered, Awaited, Seen};
+    let after = |sent: &[&str], arrived: &[&str]| {
+        let mut world = World::reachable();
+        world.observed.session.lifecycle = Lifecycle::Running;
+        world.arrives("go", 0);
+        for text in sent {
+            world.person_sends(MessageKind::Message, text, 1);
+        }
+        for (line, minute) in arrived.iter().zip(2..) {
+            world.arrives(line, minute);
+        }
+        world.receipts(5)
+    };
+    assert_eq!(after(&["go"], &[]), [Awaited], "the same words from before");
+    assert_eq!(after(&["go", "stop"], &["go"]), [Seen, Awaited]);
+    assert_eq!(after(&["go", "stop"], &["stop"]), [Awaited, Seen]);
+    assert_eq!(after(&["go", "go"], &["go"]), [Seen, Awaited]);
+    assert_eq!(after(&["go", "go"], &["go", "go"]), [Seen, Seen]);
+    assert_eq!(after(&["go", "go on"], &["go on"]), [Awaited, Seen]);
+    assert_eq!(after(&["go on"], &["go ony"]), [Altered]);
+}
+
+#[test]
+fn a_lost_message_holds_a_handoff_back_only_briefly_and_by_name() {
+    for kind in [MessageKind::Message, MessageKind::Handoff] {
+        let mut world = World::reachable();
+        (world.observed.session.lifecycle, world.observed.facts.abilities.shows_queued) =
+            (Lifecycle::Running, true);
+        world.person_sends(kind, "lost", 0);
+        world.fill(80.0);
+        assert_eq!(world.sends(0), None);
+        assert_ne!(world.outbox().queued[0].waiting_for, Blocker::Checks);
+        assert_eq!(world.sends(1), Some(MessageKind::Handoff));
+    }
+}
+
+#[test]
+fn a_persons_own_message_is_their_turn_and_a_stop_is_not() {
+    for (kind, follows) in
+        [(MessageKind::Message, Some(MessageKind::Handoff)), (MessageKind::Stop, None)]
+    {
+        let mut world = World::reachable();
+        assert_eq!(world.sends(51), Some(MessageKind::CacheHandoff));
+        world.look(52);
+        world.person_sends(kind, "go", 52);
+        world.arrives("go", 52);
+        world.look(52);
+        world.restart();
+        world.fill(80.0);
+        assert_eq!(world.sends(53), follows);
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(7), ..ProptestConfig::default() })]
 
@@ -326,6 +460,10 @@ proptest! {
                 _ => world.restart(),
             }
             let Some(due) = world.decide(minute, Presence::default()).due.pop() else { continue };
+            // A request that was given up as lost woke nobody.
+            if due.cause == Cause::Critical && world.outbox().sent.as_ref().is_some_and(|sent| sent.receipt == Receipt::Missing) && !world.observed.facts.turns.marked_last {
+                requests_since_person = 0;
+            }
             let Observed { session, facts } = &world.observed;
             prop_assert!(world.settings.message_agents && facts.identity_doubt.is_none() && facts.process.is_some_and(|process| !process.suspended));
             prop_assert!(matches!(session.lifecycle, Lifecycle::Idle | Lifecycle::Running));
@@ -339,8 +477,10 @@ proptest! {
             // The engine dies straight after the record, and the message may or may not have arrived.
             world.record(&due, minute);
             world.restart();
+            let observed = world.seen();
+            prop_assert!(receipt::record(&observed, world.outbox(), &due, (Route::Channel, "again".into()), at(minute)).is_err());
             if nth % 2 == 0 {
-                (world.observed.facts.turns.marked_at, world.observed.facts.turns.marked_last) = (Some(at(200_000 + nth as i64)), true);
+                world.arrives(due.payload.text().unwrap(), 200_000 + nth as i64);
             }
         }
     }

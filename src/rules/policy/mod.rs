@@ -47,22 +47,15 @@ pub fn review(
     effects: &mut Vec<Effect>,
 ) -> Vec<PolicyStatus> {
     let mut statuses = Vec::new();
-    let mut wanted = Vec::new();
+    let (mut wanted, none) = (Vec::new(), PolicyInputs::default());
     for policy in &context.settings.policies {
-        let inputs = policy_inputs.get(&policy.name).cloned().unwrap_or_default();
+        let inputs = policy_inputs.get(&policy.name).unwrap_or(&none);
         let mut memory = state.policies.remove(&policy.name).unwrap_or_default();
         let owner = owner(policy, sessions);
         let (decision, reason) = match &owner {
             Ok(owner) => {
-                let mut turn = Turn {
-                    policy,
-                    owner,
-                    inputs: &inputs,
-                    memory: &mut memory,
-                    state,
-                    context,
-                    effects,
-                };
+                let mut turn =
+                    Turn { policy, owner, inputs, memory: &mut memory, state, context, effects };
                 let (decision, reason) = turn.take();
                 wanted.extend(
                     (decision != Nudge::NoOp || inputs.freshness == Freshness::Unread)
@@ -249,9 +242,10 @@ impl Turn<'_> {
         // After the clock steps back, the window runs from now and not from the future.
         self.memory.nudged_at = self.memory.nudged_at.map(|at| at.min(now));
         let Some(sent) = outbox
-            .sent
-            .clone()
-            .filter(|sent| sent.cause == *cause && sent.message_id != self.memory.counted)
+            .sends()
+            .rfind(|sent| sent.cause == *cause)
+            .filter(|sent| sent.message_id != self.memory.counted)
+            .cloned()
         else {
             return;
         };

@@ -61,7 +61,8 @@ fn from_proc(pid: u32) -> Option<Descriptors> {
 fn from_lsof(lsof: &Path, pids: &[u32]) -> Option<HashMap<u32, Descriptors>> {
     let list = |pids: &[u32]| {
         let pids: Vec<String> = pids.iter().map(u32::to_string).collect();
-        let arguments = ["-nPw", "-a", "-d", "0-65535", "-FpfnT", "-p", &pids.join(",")];
+        // `-b` keeps it off calls that a dead network mount would block.
+        let arguments = ["-bnPw", "-a", "-d", "0-65535", "-FpfnT", "-p", &pids.join(",")];
         Command::new(lsof).args(arguments).timeout(Duration::from_secs(5)).run().ok()
     };
     // It fails as a whole if one of the processes has gone meanwhile.
@@ -117,10 +118,12 @@ mod tests {
             .spawn()
             .unwrap();
         // Until it has become `sleep`, it still has copies of this process's descriptors.
-        let wanted = BTreeSet::from([port]);
+        let (wanted, began) = (BTreeSet::from([port]), std::time::Instant::now());
         let ask = || of_each(&[child.id()], &Host::real().unwrap()).unwrap().remove(&child.id());
-        let open =
-            std::iter::repeat_with(ask).take(1000).flatten().find(|open| open.listening == wanted);
+        let open = std::iter::repeat_with(ask)
+            .take_while(|_| began.elapsed() < Duration::from_secs(30))
+            .flatten()
+            .find(|open| open.listening == wanted);
         child.kill().unwrap();
         child.wait().unwrap();
         assert!(open.unwrap().files.contains(&file.path().canonicalize().unwrap()));

@@ -13,18 +13,23 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 pub use self::kernel::probe;
 use crate::model::observed::{Process, ProcessId};
+use crate::model::time::Timestamp;
 
 /// The process, if the pid still names the one that `id` does.
 pub fn alive(id: ProcessId) -> Option<Process> {
     probe(id.pid).filter(|process| process.id == id)
 }
 
-/// The user's processes with this name. It lists every process, so it is not for every scan.
-pub fn named(name: &str) -> Vec<Process> {
+/// The user's processes with any of these names. It lists every process, so it is not for every scan.
+pub fn named(names: &[&str]) -> Vec<Process> {
     let Ok(mut system) = System::new() else { return Vec::new() };
     let wanted = ProcessRefreshKind::nothing().without_tasks();
     system.refresh_processes_specifics(ProcessesToUpdate::All, false, wanted);
-    let pids = system.processes_by_exact_name(name.as_ref()).map(|process| process.pid().as_u32());
+    let pids = system
+        .processes()
+        .values()
+        .filter(|process| names.iter().any(|name| process.name() == *name))
+        .map(|process| process.pid().as_u32());
     let is_own = |pid: &u32| {
         rustix::process::Pid::from_raw(*pid as i32)
             .is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
@@ -38,6 +43,22 @@ pub fn tty_device(name: &str) -> Option<u64> {
         .ok()
         .map(|meta| meta.rdev())
         .filter(|device| *device != 0)
+}
+
+/// Up to when a process may last have read from its terminal, which is when it got keys.
+pub fn last_input(tty: u64) -> Option<Timestamp> {
+    // Linux numbers its pseudo-terminals from major 136 on; macOS names them by their minor.
+    let (major, minor) = (rustix::fs::major(tty as _), rustix::fs::minor(tty as _));
+    let name = if cfg!(target_os = "macos") {
+        format!("ttys{minor:03}")
+    } else {
+        format!("pts/{}", major.checked_sub(136)? * 256 + minor)
+    };
+    let meta =
+        std::fs::metadata(Path::new("/dev").join(name)).ok().filter(|meta| meta.rdev() == tty)?;
+    // Linux moves the time only once in each eight seconds, to hide the rhythm of typing.
+    let seconds = if cfg!(target_os = "macos") { meta.atime() } else { meta.atime() | 7 };
+    Some(Timestamp::from_seconds((seconds + 1) as f64))
 }
 
 /// How a process was started.
@@ -87,7 +108,14 @@ impl Launch {
             executable: process.exe().map(Path::to_owned),
             arguments: process.cmd().iter().map(|arg| arg.to_string_lossy().into_owned()).collect(),
             cwd: process.cwd().map(Path::to_owned),
-            variables: process.environ().iter().filter_map(wanted).collect(),
+            // On macOS, once a program has blanked its arguments, its first variables are read as those.
+            variables: process
+                .cmd()
+                .iter()
+                .filter(|_| cfg!(target_os = "macos"))
+                .chain(process.environ())
+                .filter_map(wanted)
+                .collect(),
         }
     }
 

@@ -89,7 +89,7 @@ impl Launchd<'_> {
                     self.name(role)
                 );
             }
-            warnings.push(format!("fell back to `launchctl load -w`, since {failure}"));
+            warnings.push(format!("fell back to `launchctl load -w`, since {failure}; if it does not run, allow it under Login Items"));
             break;
         }
         Ok(())
@@ -113,10 +113,7 @@ impl Manager for Launchd<'_> {
     }
 
     fn render(&self, role: Role, job: &Job) -> Result<String> {
-        let (process_type, prefix) = match role {
-            Role::Daemon => ("Background", ""),
-            Role::Menubar => ("Interactive", "menubar."),
-        };
+        let prefix = if role == Role::Menubar { "menubar." } else { "" };
         let log = |stream| path_text(&self.0.mac_log_dir().join(format!("{prefix}{stream}.log")));
         let agent = Agent {
             label: self.name(role),
@@ -124,7 +121,8 @@ impl Manager for Launchd<'_> {
             environment_variables: &job.environment,
             run_at_load: true,
             keep_alive: role == Role::Daemon,
-            process_type,
+            // Any other type is throttled, with its children, past our timeouts while agents build.
+            process_type: "Interactive",
             standard_out_path: log("stdout")?,
             standard_error_path: log("stderr")?,
         };

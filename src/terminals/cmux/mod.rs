@@ -26,7 +26,8 @@ const APP_BUNDLE: &str = "/Applications/cmux.app/Contents/Resources/bin";
 const PILL_KEY: &str = "watchdog";
 const REFUSALS: [&str; 4] =
     ["Access denied", "Broken pipe", "Authentication required", "Invalid password"];
-const NOT_RUNNING: [&str; 2] = ["Socket not found", "Connection refused"];
+const NOT_RUNNING: [&str; 3] =
+    ["Socket not found", "No live cmux socket found", "Connection refused"];
 /// What another program of the same name answers.
 const NAMESAKE: &str = "unknown resource scope";
 

@@ -109,7 +109,7 @@ impl Update<'_> {
                 None => self.toast(Err("the checks are still running".into())),
                 Some(Err(why)) => self.toast(Err(why)),
                 Some(Ok(Prepared { ticket: None, preview })) => {
-                    self.toast(Err(preview.refusal.unwrap_or_default()))
+                    self.toast(Err(preview.refusal.unwrap_or_default()));
                 }
                 Some(Ok(Prepared { ticket: Some(ticket), .. })) => {
                     self.close_with(Task::Commit(ticket));

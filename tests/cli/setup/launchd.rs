@@ -43,7 +43,7 @@ fn install_writes_the_agent_loads_it_and_checks_it_in_a_home_that_needs_escaping
         },
         "RunAtLoad": true,
         "KeepAlive": true,
-        "ProcessType": "Background",
+        "ProcessType": "Interactive",
         "StandardOutPath": home.path("Library/Logs/agent-watchdog/stdout.log"),
         "StandardErrorPath": home.path("Library/Logs/agent-watchdog/stderr.log"),
     });

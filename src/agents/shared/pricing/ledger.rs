@@ -16,6 +16,8 @@ const LONG_WRITE_FACTOR: f64 = 2.0;
 const REMEMBERED_REPLIES: usize = 3_500;
 /// How many of the latest replies can still grow as their later lines arrive.
 const OPEN_REPLIES: usize = 8;
+/// In bytes. A longer one is no model, and would be published whole.
+const MAX_NAME: usize = 200;
 const MAX_RATES: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -92,14 +94,15 @@ impl Ledger {
                 .and_then(|model| model.long_prompt.as_ref())
                 .is_some_and(|long| charge.tokens.prompt() > long.above)
         };
+        let name = &charge.model[..charge.model.floor_char_boundary(MAX_NAME)];
         let same = |rate: &Rate| {
-            rate.model == charge.model
+            rate.model == name
                 && rate.fast == charge.fast
                 && rate.long_prompt == is_long(rate.known)
         };
         let index = self.rates.iter().position(same).unwrap_or(self.rates.len()).min(MAX_RATES);
         if index == self.rates.len() {
-            let model = if index == MAX_RATES { "other models" } else { &charge.model };
+            let model = if index == MAX_RATES { "other models" } else { name };
             let known = catalog::find(model);
             let (fast, long_prompt) = (charge.fast, is_long(known));
             self.rates.push(Rate {
@@ -154,7 +157,7 @@ impl Ledger {
             let mut last_hour = Tokens { cost: rate.total.cost.map(|_| 0.0), ..Tokens::default() };
             rate.lately
                 .iter()
-                .filter(|(minute, _)| *minute > minute_of(now) - 60)
+                .filter(|(minute, _)| (minute_of(now) - 59..=minute_of(now) + 5).contains(minute))
                 .for_each(|(_, tokens)| last_hour.add(*tokens));
             let cost_usd = rate.price(rate.total, settings);
             usage.add(&Usage {

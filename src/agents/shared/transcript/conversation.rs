@@ -2,18 +2,21 @@
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
 
 use super::activity::{Activity, Notice};
 use crate::agents::ScanContext;
 use crate::agents::shared::pricing::ledger::Ledger;
-use crate::model::observed::{Observed, RepeatedCall, Turns};
+use crate::model::observed::{Arrival, Observed, RepeatedCall, Turns};
 use crate::model::session::ContextPoint;
+use crate::model::settings::MAX_MESSAGE;
 use crate::model::text;
 use crate::model::time::Timestamp;
 use crate::model::{MARKER, PARK};
 use crate::system::follow::Coverage;
 
 const MAX_POINTS: usize = 48;
+const MAX_ARRIVALS: usize = 16;
 const MAX_OPEN_CALLS: usize = 32;
 /// A loop may go round several different calls, such as an edit and a test.
 const LOOP_MEMORY: usize = 4;
@@ -54,14 +57,22 @@ pub fn digest(value: impl Hash) -> u64 {
 }
 
 impl Conversation {
+    /// A line from a clock that was wrong must not outrank every later one.
     pub fn active(&mut self, at: Option<Timestamp>) {
-        self.last_activity = self.last_activity.max(at);
+        if at > self.last_activity && at.is_some_and(|at| !at.is_ahead_of(Timestamp::now())) {
+            self.last_activity = at;
+        }
     }
 
     pub fn take(&mut self, at: Option<Timestamp>, activity: &Activity<'_>) {
         match activity {
-            Activity::Prompt { text, typed } => self.prompt(at, text, *typed),
-            Activity::Queued(text) => self.prompt(at, text, false),
+            Activity::Prompt { text, .. } | Activity::Queued(text) if text.contains(MARKER) => {
+                self.arrived(at, text, matches!(activity, Activity::Queued(_)));
+            }
+            Activity::Prompt { typed: true, .. } => {
+                (self.turns.human_at, self.turns.marked_last) = (at, false);
+                self.outcomes.clear();
+            }
             Activity::Reply { text, last: true } if text.raw().contains(PARK) => {
                 self.reply(at, &text.text().unwrap_or_default());
             }
@@ -92,18 +103,33 @@ impl Conversation {
                 (self.turns.compacted_at, self.compaction_unplotted) = (at, true);
             }
             Activity::Charge(charge) => self.ledger.count(at, charge),
-            Activity::Reply { .. } | Activity::Notice(..) | Activity::Error(_) => {}
+            Activity::Prompt { .. }
+            | Activity::Queued(_)
+            | Activity::Reply { .. }
+            | Activity::Notice(..)
+            | Activity::Error(_) => {}
         }
     }
 
-    /// Text that reached the agent. Ours is typed like a person's, so only the marker tells them apart.
-    fn prompt(&mut self, at: Option<Timestamp>, text: &str, from_keyboard: bool) {
-        if text.contains(MARKER) {
-            (self.turns.marked_at, self.turns.marked_last) = (at, true);
-        } else if from_keyboard {
-            (self.turns.human_at, self.turns.marked_last) = (at, false);
-            self.outcomes.clear();
+    /// Ours is typed like a person's text, so only the marker tells them apart.
+    fn arrived(&mut self, at: Option<Timestamp>, text: &str, queued: bool) {
+        (self.turns.marked_at, self.turns.marked_last) = (at, true);
+        let (arrivals, alone) =
+            (Arc::make_mut(&mut self.turns.arrivals), !text.trim().contains('\n'));
+        for line in text.lines().filter(|line| line.contains(MARKER)).take(MAX_ARRIVALS) {
+            let line = text::excerpt(line, 2 * MAX_MESSAGE);
+            // A message that was queued and is now read has arrived once.
+            if let Some(waiting) = arrivals
+                .iter_mut()
+                .find(|known| known.queued && !queued && line.contains(&known.line))
+            {
+                (waiting.queued, self.turns.last_arrival) = (false, waiting.at);
+                continue;
+            }
+            arrivals.push(Arrival { at, line, alone, queued });
+            self.turns.last_arrival = at;
         }
+        arrivals.drain(..arrivals.len().saturating_sub(MAX_ARRIVALS));
     }
 
     /// What the agent said to the user. Only its very end can park a policy, so that a mention does not.
