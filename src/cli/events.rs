@@ -1,6 +1,5 @@
 //! `events`: the history, from the traces.
 
-use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -36,14 +35,8 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         let mut events = feed.take();
         events.retain(wanted);
         for event in &events {
-            // Nobody is reading any more.
-            if writeln!(
-                std::io::stdout(),
-                "{}",
-                if context.json { serde_json::to_string(event)? } else { line(event) }
-            )
-            .is_err()
-            {
+            say!("{}", if context.json { serde_json::to_string(event)? } else { line(event) });
+            if super::stdout::has_failed() {
                 return Ok(ExitCode::SUCCESS);
             }
         }

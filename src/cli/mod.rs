@@ -1,14 +1,13 @@
 //! The command line, one file a command.
 
-/// `println!`, except that a reader who has gone, as `head` does, is no reason to panic.
+/// `println!`, except that a failure is left for the exit code, and is no reason to panic.
 macro_rules! say {
     ($($argument:tt)*) => {{
-        use std::io::Write as _;
-        let _ = writeln!(std::io::stdout(), $($argument)*);
+        crate::cli::stdout::line(format_args!($($argument)*));
     }};
 }
 
-/// The same, to standard error.
+/// `eprintln!`, except that a reader who has gone is no reason to panic.
 macro_rules! remark {
     ($($argument:tt)*) => {{
         use std::io::Write as _;
@@ -30,6 +29,7 @@ mod resume;
 mod send;
 mod setup;
 mod status;
+mod stdout;
 mod table;
 mod tui;
 mod watch;
@@ -47,6 +47,7 @@ use crate::model::settings::Settings;
 use crate::model::text;
 use crate::settings::reload::LiveSettings;
 use crate::settings::{Origin, SettingsError, flags};
+use crate::system::command;
 use crate::system::host::Host;
 use crate::system::logging::{self, Console};
 
@@ -130,7 +131,10 @@ struct Context {
 /// was refused, and 2 for bad usage or settings.
 #[must_use]
 pub fn run() -> ExitCode {
-    dispatch().unwrap_or_else(|error| {
+    let outcome = dispatch();
+    // A hook or a helper that hangs must not outlive us.
+    command::end_all();
+    outcome.and_then(|code| stdout::check().map(|()| code)).unwrap_or_else(|error| {
         let lines: Vec<String> = format!("{error:#}").lines().map(text::clean).collect();
         remark!("error: {}", lines.join("\n"));
         ExitCode::from(if error.is::<SettingsError>() { 2 } else { 1 })
@@ -209,7 +213,7 @@ impl Context {
     fn settings(&self) -> Result<LiveSettings> {
         let settings = self.load()?;
         if settings.current.settings.verbose {
-            logging::start(Console::Stderr, None, true);
+            logging::start(Console::Command, None, true);
         }
         if let Some(file) =
             self.origin.file.as_ref().filter(|file| **file != self.host().config_file())

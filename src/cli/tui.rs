@@ -45,6 +45,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         .contains_key("status-file")
         .then(|| settings.current.status_file.clone());
     let named = by_flag.or_else(|| context.host().path_var("AGENT_WATCHDOG_STATUS_FILE"));
+    let is_own = named.is_none();
     let attach = args.attach || named.is_some() || Daemon::is_live(&settings.current.status_file);
     let source = if args.embedded || !attach {
         context.load()?;
@@ -58,7 +59,8 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     };
     start_log(&settings);
     let code = show(settings, source, context)?;
-    if let Ok(settings) = context.load()
+    if is_own
+        && let Ok(settings) = context.load()
         && !Daemon::is_live(&settings.current.status_file)
     {
         super::pending::mention_stranded(&Client::for_command(settings));

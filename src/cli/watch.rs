@@ -10,8 +10,9 @@ use super::Context;
 use crate::api::{self, Effect, WatchOptions};
 use crate::model::event::{Event, EventKind};
 use crate::model::session::Session;
-use crate::model::status::MessageKind;
+use crate::model::status::{MAX_EVENTS, MessageKind};
 use crate::model::time::Timestamp;
+use crate::system::console;
 use crate::system::logging::{self, Console};
 
 /// Set in the service's environment.
@@ -41,8 +42,9 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let write_status =
         !args.no_status_file && (!args.once || context.origin.flags.contains_key("status-file"));
     let listener = context.json.then(|| Box::new(snapshots(args.once)) as _);
-    api::watch(settings, WatchOptions { once: args.once, write_status, listener })?;
-    Ok(ExitCode::SUCCESS)
+    let outcome = api::watch(settings, WatchOptions { once: args.once, write_status, listener });
+    console::finish();
+    outcome.map(|()| ExitCode::SUCCESS)
 }
 
 #[derive(Serialize)]
@@ -104,11 +106,15 @@ fn snapshots(once: bool) -> impl FnMut(&api::Snapshot, &[Effect]) {
                 injected,
             }
         });
-        say!(
-            "{}",
-            serde_json::to_string(&Snapshot { at: status.at, sessions: sessions.collect() })
-                .unwrap_or_default()
-        );
-        actions.clear();
+        let line = serde_json::to_string(&Snapshot { at: status.at, sessions: sessions.collect() })
+            .unwrap_or_default();
+        if once {
+            say!("{line}");
+        } else if console::offer_document(line + "\n") {
+            actions.clear();
+        } else {
+            // The next line that its reader takes will have them.
+            actions.drain(..actions.len().saturating_sub(MAX_EVENTS));
+        }
     }
 }

@@ -181,7 +181,7 @@ impl Engine {
         if heartbeat && !self.mode.is_standalone() {
             self.outputs.prune(settings);
         }
-        if self.observer.has_unread {
+        let due_in = if self.observer.has_unread {
             Duration::ZERO
         } else if self.observer.report.awaits_answer {
             SOON
@@ -190,7 +190,8 @@ impl Engine {
         } else {
             self.last_full_scan
                 .map_or(Duration::ZERO, |last| settings.interval.0.saturating_sub(last.elapsed()))
-        }
+        };
+        self.outputs.due_in().map_or(due_in, |write| write.min(due_in))
     }
 
     /// A running engine reads at most `slice` bytes of the past.

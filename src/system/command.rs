@@ -5,12 +5,14 @@ use std::fmt;
 use std::io;
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::files::{self, MIB};
+use super::jobs::locked;
 use super::runtime;
 use crate::model::settings::Span;
 use crate::model::text;
@@ -18,6 +20,9 @@ use crate::model::text;
 const MAX_OUTPUT: u64 = 2 * MIB;
 /// How long to keep reading after the child has gone, in case a grandchild holds its pipes.
 const LINGER: Duration = Duration::from_millis(200);
+
+/// The process groups of the commands that are running.
+static RUNNING: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
 
 pub struct Command {
     name: String,
@@ -103,6 +108,7 @@ impl Command {
             .process_group(0)
             .spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id as i32));
+        let _listed = group.map(Listed::new);
         let (stdin, stdout, stderr) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (mut out, mut err) = (Vec::new(), Vec::new());
@@ -150,6 +156,28 @@ impl Command {
         }
         let _ = tokio::time::timeout(Duration::from_secs(1), child.wait()).await;
         Ok(Err(Failure::OutcomeUnknown(format!("{} {why}", self.name))))
+    }
+}
+
+/// For a process that is about to exit, and can then no longer keep their timeouts.
+pub fn end_all() {
+    for group in locked(&RUNNING).iter() {
+        let _ = kill_process_group(*group, Signal::KILL);
+    }
+}
+
+struct Listed(Pid);
+
+impl Listed {
+    fn new(group: Pid) -> Self {
+        locked(&RUNNING).push(group);
+        Self(group)
+    }
+}
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        locked(&RUNNING).retain(|group| *group != self.0);
     }
 }
 

@@ -44,13 +44,18 @@ impl Jobs {
         let Ok(admitted) = Arc::clone(&self.admitted).try_acquire_owned() else { return false };
         let (what, running) = (self.what, Arc::clone(&self.running));
         runtime::handle().spawn(async move {
-            let turn = running.acquire_owned().await;
+            let Ok(turn) = running.acquire_owned().await else { return };
             spawn(what, move || {
                 let _held = (admitted, turn);
                 guarded(what, job);
             });
         });
         true
+    }
+
+    /// Those that have not begun never will.
+    pub fn close(&self) {
+        self.running.close();
     }
 
     pub fn is_idle(&self) -> bool {

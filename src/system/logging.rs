@@ -1,6 +1,7 @@
 //! Log lines of the form `<time> <level> <message>`, to the console and to rotating files.
 
 use std::fmt::Write as _;
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -8,9 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tracing::field::Field;
 use tracing::{Level, Metadata, Subscriber};
-use tracing_appender::rolling::{RollingFileAppender, Rotation};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
+use super::console;
 use super::files::{self, MIB};
 use crate::model::text;
 use crate::model::time::Timestamp;
@@ -25,7 +26,10 @@ static VERBOSE: AtomicBool = AtomicBool::new(false);
 pub enum Console {
     /// Warnings and errors to standard error, the rest to standard output.
     Split,
+    /// For a daemon whose standard output is JSON.
     Stderr,
+    /// To standard error, in step with a command's own output.
+    Command,
     /// For a service manager, whose own log files nothing rotates.
     ErrorsOnly,
     Silent,
@@ -33,7 +37,7 @@ pub enum Console {
 
 pub fn start(console: Console, dir: Option<PathBuf>, verbose: bool) {
     set_verbose(verbose);
-    let file = dir.map(|dir| Mutex::new(LogFile { dir, appender: None, day: 0, written: 0 }));
+    let file = dir.map(|dir| Mutex::new(LogFile { dir, file: None, day: 0, written: 0 }));
     let _ = tracing::subscriber::set_global_default(
         tracing_subscriber::registry().with(Logger { console, file }),
     );
@@ -44,7 +48,17 @@ pub fn set_verbose(verbose: bool) {
 }
 
 pub fn newest_file(dir: &Path) -> Option<PathBuf> {
-    files::list(dir).into_iter().rfind(|path| files::name_of(path).starts_with(FILE_PREFIX))
+    own_files(dir).pop()
+}
+
+/// Oldest first.
+fn own_files(dir: &Path) -> Vec<PathBuf> {
+    let mut paths = files::list(dir);
+    paths.retain(|path| {
+        files::name_of(path).starts_with(FILE_PREFIX)
+            && path.extension().is_some_and(|end| end == "log")
+    });
+    paths
 }
 
 struct Logger {
@@ -69,13 +83,15 @@ impl<S: Subscriber> Layer<S> for Logger {
         let now = Timestamp::now();
         let line =
             format!("{now} {:<5} {}\n", level.as_str().to_lowercase(), text::clean(&message));
-        // A closed pipe or a full disk is no reason to stop watching.
-        let _ = match self.console {
-            Console::Silent => Ok(()),
-            Console::ErrorsOnly if level > Level::ERROR => Ok(()),
-            Console::Split if level > Level::WARN => std::io::stdout().write_all(line.as_bytes()),
-            _ => std::io::stderr().write_all(line.as_bytes()),
-        };
+        match self.console {
+            Console::Silent => {}
+            Console::Command => _ = std::io::stderr().write_all(line.as_bytes()),
+            Console::ErrorsOnly if level > Level::ERROR => {}
+            Console::Split if level > Level::WARN => {
+                console::offer_log(line.clone(), std::io::stdout());
+            }
+            _ => console::offer_log(line.clone(), std::io::stderr()),
+        }
         if let Some(Ok(mut file)) = self.file.as_ref().map(Mutex::lock) {
             file.write(&line, now);
         }
@@ -84,7 +100,7 @@ impl<S: Subscriber> Layer<S> for Logger {
 
 struct LogFile {
     dir: PathBuf,
-    appender: Option<RollingFileAppender>,
+    file: Option<File>,
     day: i64,
     written: u64,
 }
@@ -93,27 +109,27 @@ impl LogFile {
     fn write(&mut self, line: &str, now: Timestamp) {
         let day = now.millis() / 86_400_000;
         if day != self.day {
-            (self.day, self.written) = (day, 0);
+            (self.day, self.written, self.file) = (day, 0, None);
         }
         if self.written > BYTES_A_DAY {
             return;
         }
-        if (self.appender.is_none() || !self.dir.exists())
-            && files::create_private_dir(&self.dir).is_ok()
-        {
-            let builder =
-                RollingFileAppender::builder().rotation(Rotation::DAILY).max_log_files(DAYS_KEPT);
-            self.appender =
-                builder.filename_prefix(FILE_PREFIX).filename_suffix("log").build(&self.dir).ok();
+        if self.file.is_none() || !self.dir.exists() {
+            let name = format!("{FILE_PREFIX}.{}.log", &now.to_string()[..10]);
+            self.file = files::open_private(&self.dir.join(name)).ok();
+            for old in own_files(&self.dir).iter().rev().skip(DAYS_KEPT) {
+                let _ = std::fs::remove_file(old);
+            }
         }
-        if let Some(appender) = &mut self.appender {
+        // A full disk is no reason to stop watching.
+        if let Some(file) = &mut self.file {
             self.written += line.len() as u64;
             let full = if self.written > BYTES_A_DAY {
                 "today's log is full; it goes on tomorrow\n"
             } else {
                 ""
             };
-            let _ = appender.write_all([line, full].concat().as_bytes());
+            let _ = file.write_all([line, full].concat().as_bytes());
         }
     }
 }

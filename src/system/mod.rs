@@ -2,6 +2,7 @@
 
 pub mod ansi;
 pub mod command;
+pub mod console;
 pub mod desktop;
 pub mod files;
 pub mod follow;

@@ -47,6 +47,8 @@ impl Effects {
             subscription: None,
             attendance: Attendance::default(),
         };
+        // The traces here are not those of whoever wrote a named file.
+        let is_own = !matches!(source, Source::Attached(Some(_)));
         match source {
             Source::Replay(player) => {
                 effects.send(Message::Replay(player));
@@ -57,7 +59,11 @@ impl Effects {
             Source::Demo(lock) => effects.embed(lock, Connection::Demo)?,
         }
         let (sender, client) = (effects.sender.clone(), effects.client.clone());
-        jobs::spawn(WHAT, move || _ = sender.send(Message::History(client.latest_events(1_000))));
+        if is_own {
+            jobs::spawn(WHAT, move || {
+                _ = sender.send(Message::History(client.latest_events(1_000)));
+            });
+        }
         Ok(effects)
     }
 

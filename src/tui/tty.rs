@@ -74,21 +74,24 @@ impl Tty {
             Rect::new(0, 0, size.ws_col, size.ws_row)
         };
         let frame = view::render(app, area);
-        let (mut terminal, last) = match self.shown.take() {
-            Some(shown) if shown.1.area == area => shown,
-            _ => {
+        if self.shown.as_ref().is_some_and(|(_, last)| last.area != area) {
+            self.drop_terminal();
+        }
+        let (terminal, last) = match &mut self.shown {
+            Some(shown) => shown,
+            none => {
                 execute!(io::stdout(), Clear(ClearType::All))?;
                 let options = TerminalOptions { viewport: Viewport::Fixed(area) };
-                (
+                none.insert((
                     Terminal::with_options(CrosstermBackend::new(io::stdout()), options)?,
                     Buffer::default(),
-                )
+                ))
             }
         };
-        if frame != last {
+        if frame != *last {
             terminal.draw(|target| target.buffer_mut().clone_from(&frame))?;
+            *last = frame;
         }
-        self.shown = Some((terminal, frame));
         Ok(())
     }
 
@@ -125,13 +128,17 @@ impl Tty {
     }
 
     fn release(&mut self) {
-        // ratatui would show the cursor as it is dropped, and panics if that cannot be printed.
+        self.drop_terminal();
+        restore();
+    }
+
+    /// ratatui shows the cursor as it is dropped, and panics if that cannot be printed.
+    fn drop_terminal(&mut self) {
         if let Some((mut terminal, _)) = self.shown.take()
             && terminal.show_cursor().is_err()
         {
             std::mem::forget(terminal);
         }
-        restore();
     }
 }
 

@@ -184,24 +184,23 @@ fn a_later_releases_names_cost_no_record() {
     let home = Home::new();
     Transcript::at(&home, 310_000);
     home.daemon(&[]).stop(Signal::TERM);
-    let renamed = |text: String| {
-        [
-            ("\"critical\"", "\"dire\""),
-            ("\"claude\"", "\"newcomer\""),
-            ("\"idle\"", "\"dozing\""),
-            ("\"table\"", "\"oracle\""),
-            ("\"auto\"", "\"pigeon\""),
-            ("\"default\"", "\"cloud\""),
-        ]
-        .iter()
-        .fold(text, |text, (known, later)| {
-            assert_has(&text, known);
-            text.replace(known, later)
-        })
-    };
-    let trace = files_under(&home.path(STATE_DIR).join("traces")).remove(0);
-    for file in [trace, home.path(STATE_DIR).join("status.json")] {
-        std::fs::write(&file, renamed(std::fs::read_to_string(&file).unwrap())).unwrap();
+    let later_names = [
+        ("critical", "dire"),
+        ("claude", "newcomer"),
+        ("idle", "dozing"),
+        ("table", "oracle"),
+        ("auto", "pigeon"),
+        ("default", "cloud"),
+    ];
+    let status = home.path(STATE_DIR).join("status.json");
+    for (known, later) in
+        later_names.map(|(known, later)| (format!("{known:?}"), format!("{later:?}")))
+    {
+        assert_has(std::fs::read_to_string(&status).unwrap(), &known);
+        for file in files_under(&home.path(STATE_DIR).join("traces")).iter().chain([&status]) {
+            std::fs::write(file, std::fs::read_to_string(file).unwrap().replace(&known, &later))
+                .unwrap();
+        }
     }
     assert_has(home.ok(&["events"]), "context at 78%");
     for args in [["replay", "latest"], ["tui", "--attach"]] {

@@ -114,15 +114,23 @@ fn ctrl_z_shows_as_suspended_until_it_is_continued() {
 #[test]
 fn a_workflows_subagent_shows_until_its_file_goes() {
     let home = Home::new();
-    let transcript = Transcript::at(&home, 50_000);
+    let mut transcript = Transcript::at(&home, 50_000);
     let _agent = transcript.live("busy");
     let mut child = transcript.subagent("w", &json!({}));
     child.path = child.path.with_file_name("workflows/one/agent-w.jsonl");
     std::fs::create_dir_all(child.path.parent().unwrap()).unwrap();
     child.prompt("look").call("ls");
+
     let _daemon = home.daemon(&["--interval", "1h"]);
     let first = |status: &Value| status["sessions"][0]["subagents"][0]["state"].clone();
     home.published("the subagent", |status| first(status) == "running");
     std::fs::remove_file(&child.path).unwrap();
-    home.published("it to go", |status| status.is_object() && first(status).is_null());
+    // The rows are rebuilt each minute anyway, so it must be gone at the very next look.
+    transcript.turn(60_000);
+    assert!(
+        first(
+            &home.published("the next look", |status| row(status, "a")["contextTokens"] == 60_000)
+        )
+        .is_null()
+    );
 }

@@ -61,6 +61,10 @@ fn kill_9_at_any_moment_leaves_whole_files_and_repeats_no_alert() {
             .turn(18_000)
             .turn(310_000);
         let daemon = home.spawn(&["watch", "--interval", "5ms"]);
+        if round % 5 == 4 {
+            let title = format!("Context critical: p{round}");
+            wait_until("its alert", || home.notified().contains(&title));
+        }
         // Each round dies at another point of its start: this is how long to let it run, not a wait for anything.
         std::thread::sleep(std::time::Duration::from_millis((round * round * 7 % 90) as u64));
         daemon.stop(Signal::KILL);
@@ -76,7 +80,10 @@ fn kill_9_at_any_moment_leaves_whole_files_and_repeats_no_alert() {
     home.once(&[]);
     let mut notified = home.notified();
     notified.sort();
-    assert!(notified.windows(2).all(|pair| pair[0] != pair[1]), "{notified:?}");
+    assert!(
+        notified.len() >= 5 && notified.windows(2).all(|pair| pair[0] != pair[1]),
+        "{notified:?}"
+    );
     assert!(
         home.once(&[]).is_empty()
             && files_under(&home.path(STATE_DIR))

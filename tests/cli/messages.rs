@@ -6,7 +6,7 @@ use crate::support::*;
 const ASK: [&str; 3] = ["--message-agents", "--on-critical", "handoff"];
 
 /// Runs a command while the agent answers the one message that it sends.
-fn sent_by(home: &Home, inbox: &mut Inbox, args: &[&str]) -> (String, String) {
+pub fn sent_by(home: &Home, inbox: &mut Inbox, args: &[&str]) -> (String, String) {
     std::thread::scope(|scope| {
         let command = scope.spawn(|| home.ok(args));
         (inbox.expect(310_000), command.join().unwrap())
@@ -170,7 +170,7 @@ fn templates_take_the_placeholders_and_refuse_others() {
 }
 
 /// An agent on a real tty that a stand-in cmux lists, with a box that shows what is typed and then `extra`.
-fn in_cmux(home: &Home, version: &str, extra: &str) -> (Transcript, Pty) {
+pub fn in_cmux(home: &Home, version: &str, extra: &str) -> (Transcript, Pty) {
     std::os::unix::fs::symlink("/bin/sh", home.path("claude")).unwrap();
     let mut command = portable_pty::CommandBuilder::new(home.path("claude"));
     command.args(["-c", "echo $$ $(/usr/bin/tty) ready; read line"]);
@@ -186,16 +186,16 @@ fn in_cmux(home: &Home, version: &str, extra: &str) -> (Transcript, Pty) {
     let tree = json!({"windows": [{"workspaces": [{"id": WORKSPACE, "panes": [{"surfaces": [{"id": SURFACE, "tty": tty}]}]}]}]});
     let (rule, arrival) = (
         "─".repeat(120),
-        json!({"type": "queue-operation", "operation": "enqueue", "content": "[agent-watchdog]", "timestamp": iso(millis_ago(0))}),
+        json!({"type": "queue-operation", "operation": "enqueue", "content": "%s", "timestamp": iso(millis_ago(0))}),
     );
     home.stand_in("cmux", &format!(
         "case $1 in --json) echo '{tree}';; version) echo cmux {version};; rpc) [ -s ~/box ] && echo '{{\"state\":\"draft\"}}' || echo '{{\"state\":\"empty\"}}';;\n\
          read-screen) [ -s ~/box ] && box=\"$(cat ~/box){extra}\" || box=$(cat ~/ghost); printf '{rule}\\n❯\u{a0}%s\\n{rule}\\n' \"$box\";;\n\
-         send|paste) printf %s \"$5\" >>~/box; echo OK;; send-key) echo '{arrival}' >>'{}'; echo OK;; *) echo OK;; esac", transcript.path.display()));
+         send|paste) printf %s \"$5\" >>~/box; echo OK;; send-key) printf '{arrival}\\n' \"$(sed 's/\\\\/&&/g' ~/box)\" >>'{}'; echo OK;; *) echo OK;; esac", transcript.path.display()));
     (transcript, agent)
 }
 
-fn typed(home: &Home) -> Vec<String> {
+pub fn typed(home: &Home) -> Vec<String> {
     home.calls("cmux")
         .into_iter()
         .filter(|call| ["send", "paste", "send-key"].contains(&call[0].as_str()))
@@ -222,13 +222,28 @@ fn a_newer_cmux_pastes_and_tells_a_suggestion_from_a_draft() {
 fn a_surface_that_wrongly_claims_the_agents_tty_gets_no_keys() {
     let home = Home::new();
     let _agent = in_cmux(&home, "0.64.22", "");
-    let crossed = home.read("bin/cmux").replace(SURFACE, &SURFACE.replace('7', "8"));
+    let (stranger, send) =
+        (SURFACE.replace('7', "8"), ["send", "shop", "hi", "--yes", "--message-agents"]);
+    let crossed = home.read("bin/cmux").replace(SURFACE, &stranger);
     home.stand_in("cmux", crossed.splitn(4, '\n').last().unwrap());
-    assert_has(
-        home.fails(1, &["send", "shop", "hi", "--yes", "--message-agents"]),
-        "not where the agent was started",
-    );
+    assert_has(home.fails(1, &send), "not where the agent was started");
     assert!(typed(&home).is_empty());
+
+    // Once its own surface is listed too, that one wins, whatever tty it is said to have.
+    let both = crossed.replace(
+        "\"surfaces\":[",
+        &format!("\"surfaces\":[{{\"id\":\"{SURFACE}\",\"tty\":null}},"),
+    );
+    home.stand_in("cmux", both.splitn(4, '\n').last().unwrap());
+    assert_eq!(home.session()["surfaceId"], SURFACE);
+    home.ok(&send);
+    assert!(
+        !typed(&home).is_empty()
+            && !home
+                .read("cmux.calls")
+                .split('\n')
+                .any(|call| call.starts_with("send") && call.contains(&stranger))
+    );
 }
 
 #[test]
@@ -269,7 +284,7 @@ fn a_yes_to_a_dry_run_is_not_kept_for_the_next_engine() {
 }
 
 #[test]
-fn if_someone_types_after_our_text_enter_is_left_to_them() {
+fn if_someone_types_after_our_text_enter_is_neither_pressed_nor_advised() {
     let home = Home::new();
     let _agent = in_cmux(&home, "0.64.22", " and mine");
     assert_has(
@@ -277,7 +292,13 @@ fn if_someone_types_after_our_text_enter_is_left_to_them() {
         "typed but not submitted",
     );
     assert_eq!(typed(&home), ["send [agent-watchdog] hi"]);
-    assert_has(home.read("cmux.calls"), "Message needs Enter: shop");
+    let told = home.read("cmux.calls");
+    assert!(
+        told.contains("Message left unsent: shop")
+            && told.contains("joined with other text")
+            && !told.contains("Enter"),
+        "{told}"
+    );
 }
 
 #[test]

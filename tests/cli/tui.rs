@@ -81,6 +81,44 @@ fn it_exits_when_its_terminal_closes_even_with_no_signal() {
 }
 
 #[test]
+fn it_makes_its_last_write_when_its_terminal_closes_in_the_middle_of_a_frame() {
+    let home = Home::new();
+    let pair = portable_pty::native_pty_system().openpty(size(500, 300)).unwrap();
+    let mut command = pty::command(&home, &["tui"]);
+    command.set_controlling_tty(false);
+    let mut child = pair.slave.spawn_command(command).unwrap();
+    let (mut reader, mut terminal) = (pair.master.try_clone_reader().unwrap(), Vec::new());
+    let mut read_until = |text: &str| {
+        while !String::from_utf8_lossy(&terminal).contains(text) {
+            let mut bytes = [0; 256];
+            let read = std::io::Read::read(&mut reader, &mut bytes).unwrap();
+            terminal.drain(..terminal.len().saturating_sub(64));
+            terminal.extend(&bytes[..read]);
+        }
+    };
+    read_until("quit");
+    // This frame is far more than a terminal buffers, so it is still being written when the reading stops.
+    let mut keys = pair.master.take_writer().unwrap();
+    std::io::Write::write_all(&mut keys, b"P").unwrap();
+    read_until("Policies");
+    drop((reader, keys, pair));
+    let exited = eventually(|| child.try_wait().unwrap().is_some());
+    let _ = child.kill();
+    assert!(exited);
+    assert!(read_json(&home.path(STATE_DIR).join("status.json"))["stoppedAt"].is_string());
+}
+
+#[test]
+fn a_named_status_file_gets_no_local_events() {
+    let home = Home::new();
+    Transcript::at(&home, 310_000);
+    home.write("elsewhere.json", home.status().to_string());
+    home.once(&[]);
+    let mut tui = Pty::run(&home, &["tui", "--status-file", "elsewhere.json"]);
+    tui.sees(" 78%!").press("O").sees("schemaVersion").press("q2").sees("0 events");
+}
+
+#[test]
 fn a_saved_setting_keeps_the_other_keys_and_spares_an_edit_made_meanwhile() {
     let home = Home::new();
     home.configure(&json!({"sidebar": false, "interval": "20s"}));

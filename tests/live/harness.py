@@ -1,15 +1,21 @@
 """A lab bench for each test, with the binary under test run inside it."""
 
+import contextlib
 import json
 import os
+import pty
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+import termios
+import threading
 import time
 import unittest
+from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 REPO = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(REPO / "tests/lab"))
@@ -18,6 +24,12 @@ from bench import Bench  # noqa: E402
 BINARY = Path(os.environ.get("CARGO_TARGET_DIR") or REPO / "target").resolve() / "debug/agent-watchdog"
 MARKER = "[agent-watchdog]"
 PATIENCE = int(os.environ.get("LIVE_PATIENCE", 90))
+# Pi has no permission prompt of its own.
+PI_GUARD = """export default (pi) => pi.on("tool_call", async ({ input }, ctx) => {
+  if (input.command?.includes("deploy") && !(await ctx.ui.confirm("Allow this command?", input.command)))
+    return { block: true, reason: "declined" };
+});
+"""
 
 
 def read_json(path, default=None):
@@ -106,9 +118,12 @@ class LiveTest(unittest.TestCase):
         return read_json(self.home / ".cmuxterm/lab-state.json", {"notifications": [], "workspaces": {}})
 
     def notified(self):
+        """The alerts that a person would have seen. One that went both ways counts once."""
         desktop = self.home / "desktop.log"
-        titles = desktop.read_text().splitlines() if desktop.exists() else []
-        return titles + [note["title"] for note in self.cmux_state()["notifications"]]
+        titles = Counter(desktop.read_text().splitlines() if desktop.exists() else [])
+        notes = self.cmux_state()["notifications"]
+        lasting = Counter(note["title"] for note in notes if not note["hidden"] and not note.get("erased"))
+        return list((titles | lasting).elements())
 
     def share_environment(self, name):
         """Gives new windows what the lab gave this agent, as a user's shell profile would."""
@@ -182,6 +197,25 @@ class LiveTest(unittest.TestCase):
     def tui(self, *flags, name="tui"):
         self.tmux("new-window", "-d", "-t", "lab:", "-n", name, str(BINARY), "tui", *flags)
         self.names.append(name)
+
+    def attach(self, name):
+        """Returns the terminal of a person who has this pane in front of them."""
+        terminal, client_end = pty.openpty()
+        termios.tcsetwinsize(terminal, (46, 160))
+        command = ["tmux", "-u", "attach", "-t", f"lab:{name}"]
+        client = subprocess.Popen(command, env=self.bench.env(), stdin=client_end, stdout=client_end)
+        os.close(client_end)
+        self.addCleanup(self.stop, client)
+        shown = bytearray()
+
+        def read():
+            with contextlib.suppress(OSError), open(terminal, "rb", buffering=0) as stream:
+                while chunk := stream.read(65536):
+                    shown.extend(chunk)
+
+        threading.Thread(target=read, daemon=True).start()
+        self.until("the client", lambda: self.tmux("list-clients"))
+        return SimpleNamespace(press=lambda keys: os.write(terminal, keys.encode()), shown=shown)
 
     def until(self, what, test):
         deadline = time.monotonic() + PATIENCE

@@ -12,7 +12,7 @@ class CodexTest(LiveTest):
     def codex(self, name, *flags, **options):
         self.start(name, *flags, agent="codex", **options)
 
-    def order(self, *args, code=0):
+    def agreed(self, *args, code=0):
         return self.watchdog(*args, "--message-agents", "--yes", code=code)
 
     def command(self, name, text):
@@ -59,7 +59,7 @@ class CodexPanes(CodexTest):
         }
         self.assertEqual(len(self.sessions()), 3)
 
-        self.order("send", ids["solo"], "typed to it")
+        self.agreed("send", ids["solo"], "typed to it")
         self.sees("solo", "done-2")
         self.assertEqual(len(self.prompts(ids["solo"])), 1)
 
@@ -68,8 +68,8 @@ class CodexPanes(CodexTest):
             self.say(name, "go +ask", "Yes, proceed")
             self.row(ids[name], lambda row: row["lifecycle"] == "needsInput")
             self.session(name, lifecycle="needsInput", lifecycleDetail="permission prompt")
-            self.assertIn("needs input", self.order("send", ids[name], "y", code=1))
-            self.assertIn("needs input", self.order("interrupt", ids[name], code=1))
+            self.assertIn("needs input", self.agreed("send", ids[name], "y", code=1))
+            self.assertIn("needs input", self.agreed("interrupt", ids[name], code=1))
         self.heartbeats()
         for name in ("shop", "solo"):
             self.assertIn("Yes, proceed", self.screen(name))
@@ -97,7 +97,7 @@ class CodexThreads(CodexTest):
             self.command(name, "/new")
             second = self.session(name, contextTokens=None, lifecycle="idle")["sessionId"]
             self.ended(first)
-            self.assertIn("ended", self.order("send", first, "too late", code=1))
+            self.assertIn("ended", self.agreed("send", first, "too late", code=1))
             self.until("the new composer", lambda name=name: "done-1" not in self.screen(name))
             self.say(name, "again +tokens=60000", "done-1")
             self.session(name, sessionId=second, contextTokens=60000)
@@ -139,21 +139,21 @@ class CodexControls(CodexTest):
             self.until(f"{words!r} to reach the model", lambda: any(words in text for text in self.prompts(shop)))
 
         self.paste("shop", "half a thought")
-        self.assertIn("app server", self.order("send", shop, "--handoff"))
+        self.assertIn("app server", self.agreed("send", shop, "--handoff"))
         self.row(shop, lambda row: row["handoff"] and row["lifecycle"] == "idle")
         self.assertIn("─\n› half a thought\n─", self.screen("shop"))
         self.keys("shop", "C-c")
 
         running("slow +sleep=600")
-        self.order("send", shop, "steered")
+        self.agreed("send", shop, "steered")
         reached("steered")
         idle()
 
         running("slower +sleep=600")
-        self.order("send", shop, "afterwards", "--after-turn")
+        self.agreed("send", shop, "afterwards", "--after-turn")
         self.heartbeats()
         self.assertNotIn("afterwards", " ".join(self.prompts()))
-        self.order("interrupt", shop)
+        self.agreed("interrupt", shop)
         self.sees("shop", "Conversation interrupted")
         reached("afterwards")
         idle()
@@ -163,7 +163,7 @@ class CodexControls(CodexTest):
         for flag in ("--model", "--effort"):
             refusal = self.watchdog("retry", shop, flag, "hgih", "--yes", "--message-agents", code=1)
             self.assertIn("must be one of", refusal)
-        self.order("retry", shop, "--model", "gpt-6-luna", "--effort", "high", "once more")
+        self.agreed("retry", shop, "--model", "gpt-6-luna", "--effort", "high", "once more")
         reached("once more")
         last = json.loads((self.root / "prompts.jsonl").read_text().splitlines()[-1])
         self.assertEqual(last["model"], "gpt-6-luna")
@@ -174,7 +174,7 @@ class CodexControls(CodexTest):
 
         self.say("shop", "split +subagents=2 +sleep=15")
         first, second = children("running", "running")["subagents"]
-        self.order("interrupt", shop, "--subagent", first["id"])
+        self.agreed("interrupt", shop, "--subagent", first["id"])
         children("stopped", "running")
         second = children("stopped", "finished")["subagents"][1]
         self.assertEqual((second["requestedModel"], second["model"]), ("gpt-6-luna", "gpt-6-luna"))
@@ -185,3 +185,19 @@ class CodexControls(CodexTest):
         log = self.root / "prompts.jsonl"
         self.until("the successor's prompt", lambda: f"left a handoff in handoff-{shop}.md" in log.read_text())
         self.until("two panes", lambda: len({row["surfaceId"] for row in self.sessions()} - {None}) == 2)
+
+
+class CodexServer(CodexTest):
+    def test_watching_leaves_its_requests_alone_and_a_turn_that_outlives_quit_can_be_stopped(self):
+        self.codex("shop")
+        shop = self.session("shop", lifecycle="idle")["sessionId"]
+        self.say("shop", "slow +sleep=600")
+        log = self.root / "prompts.jsonl"
+        self.until("the request", lambda: "slow" in log.read_text())
+        self.assertNotIn("watchdog", json.loads(log.read_text().splitlines()[-1])["client"])
+        os.kill(self.agent_pid("shop"), signal.SIGKILL)
+        self.until(
+            "its pane to go", lambda: [(r["lifecycle"], r["surfaceId"]) for r in self.sessions()] == [("running", None)]
+        )
+        self.agreed("interrupt", shop)
+        self.ended(shop)

@@ -8,14 +8,9 @@ import socket
 import stat
 from pathlib import Path
 
-from harness import MARKER, PATIENCE, LiveTest, read_json
+from harness import MARKER, PATIENCE, PI_GUARD, LiveTest, read_json
 
 YES = ("--yes", "--message-agents")
-GUARD = """export default (pi) => pi.on("tool_call", async ({ input }, ctx) => {
-  if (input.command?.includes("deploy") && !(await ctx.ui.confirm("Allow this command?", input.command)))
-    return { block: true, reason: "declined" };
-});
-"""
 
 
 class PiTest(LiveTest):
@@ -133,7 +128,7 @@ class PiWithTheExtension(PiTest):
         self.assertNotEqual(successor, right["sessionId"])
 
     def test_each_control_acts_and_a_dialog_is_left_alone(self):
-        (self.home / ".pi/agent/extensions/guard.js").write_text(GUARD)
+        (self.home / ".pi/agent/extensions/guard.js").write_text(PI_GUARD)
         self.pi("shop", prompts=["hello +tokens=100000"])
         shop = self.session("shop", lifecycle="idle")["shortId"]
         self.daemon("--message-agents")

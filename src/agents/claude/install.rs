@@ -46,7 +46,8 @@ pub fn integrate(root: &Path, host: &Host, remove: bool) -> Result<String> {
             own => settings.insert(SETTING.into(), own),
         };
     } else {
-        files::write_atomic(&kept, users_own.to_string().as_bytes(), Durability::Synced)?;
+        files::write_atomic(&kept, users_own.to_string().as_bytes(), Durability::Synced)
+            .with_context(|| format!("cannot write {}", kept.display()))?;
         let mut wrapped = present.as_object().cloned().unwrap_or_default();
         wrapped.extend([
             ("type".into(), json!("command")),

@@ -184,6 +184,30 @@ mod tests {
     }
 
     #[test]
+    fn leaving_out_the_bulk_changes_no_total_and_no_landmark() {
+        let mut left_out = 0;
+        for path in samples(&crate::agents::claude::Claude, ".jsonl") {
+            let text = std::fs::read_to_string(&path).unwrap();
+            let session_id = files::name_of(&path).trim_end_matches(".jsonl");
+            let read = |far_back| {
+                let mut summary = Summary::default();
+                for line in text.lines() {
+                    summary
+                        .feed(line.as_bytes(), far_back, Reader { session_id, parent: None })
+                        .unwrap();
+                }
+                let Summary { conversation, reply, peak, .. } = summary;
+                let usage = conversation.ledger.usage(&Settings::default(), Timestamp::default());
+                let turns = conversation.turns;
+                (usage, reply, peak, turns.human_at, turns.arrivals, turns.compacted_at)
+            };
+            left_out += text.lines().filter(|line| is_bulk(line.as_bytes())).count();
+            assert_eq!(read(true), read(false), "{}", path.display());
+        }
+        assert!(left_out > 100, "{left_out}");
+    }
+
+    #[test]
     fn only_a_block_with_the_same_id_usage_and_turn_is_a_repeat() {
         let digest = |line: String| Block::of(line.as_bytes(), false).unwrap().digest();
         let first = digest(line("msg_1", "", "null", 5));

@@ -9,6 +9,7 @@ use proptest::sample::Index;
 use serde_json::Value;
 
 use crate::agents::{ALL, Agent, Finder, ScanContext, ScanReport};
+use crate::model::observed::HookRecord;
 use crate::model::session::{Provider, Session};
 use crate::model::settings::Settings;
 use crate::model::time::Timestamp;
@@ -211,6 +212,9 @@ proptest! {
         let mut store = terminals.iter().find_map(|terminal| terminal.store()).unwrap();
         let (records, problem) = store.records(Provider::Claude);
         prop_assert!(problem.is_none() && records.iter().any(|record| record.session_id == "good"));
-        prop_assert!(records.iter().all(|record| crate::agents::recorded_process(record).is_none_or(|process| Some(process.id.pid) == record.pid)));
+        // Whatever the damage, a record from 1970 is no live process's.
+        let own = |record: &HookRecord| HookRecord { pid: Some(std::process::id()), ..record.clone() };
+        let ancient = records.iter().filter(|record| record.pid_started_at.unwrap_or(record.updated_at).millis() < 10_000);
+        prop_assert!(ancient.clone().count() > 0 && ancient.map(own).all(|record| crate::agents::recorded_process(&record).is_none()));
     }
 }

@@ -191,7 +191,7 @@ impl SendJob {
                     return Outcome::Sent;
                 }
                 Whereabouts::Unseen if typed_at.elapsed() < ECHO => {
-                    std::thread::sleep(typed_at.elapsed() / 8)
+                    std::thread::sleep(typed_at.elapsed() / 8);
                 }
                 found => return Outcome::Stranded(found, why),
             }

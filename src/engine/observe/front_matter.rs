@@ -1,13 +1,18 @@
 //! The YAML between two `---` lines at the top of a file that a policy watches.
 
+use std::collections::HashMap;
 use std::io::{self, Read};
 use std::path::Path;
 
-use yaml_rust2::{Yaml, YamlLoader};
+use yaml_rust2::parser::Parser;
+use yaml_rust2::{Event, Yaml, YamlLoader};
 
 use crate::system::files;
 
 const LONGEST_FRONT_MATTER: u64 = 64 * 1024;
+const DEEPEST: usize = 32;
+/// In values and bytes of text, once every alias is spelled out.
+const HEAVIEST: usize = 200_000;
 
 #[derive(Clone, Default)]
 pub struct FrontMatter {
@@ -31,8 +36,10 @@ pub fn read(path: &Path) -> io::Result<FrontMatter> {
     let end = lines
         .iter()
         .position(|line| matches!(*line, "---" | "..."))
-        .ok_or_else(|| io::Error::other("its front matter has no closing ---"))?;
-    let documents = YamlLoader::load_from_str(&lines[..end].join("\n"))
+        .ok_or_else(|| io::Error::other("its front matter has no closing --- within 64 KiB"))?;
+    let yaml = lines[..end].join("\n");
+    check_size(&yaml)?;
+    let documents = YamlLoader::load_from_str(&yaml)
         .map_err(|error| io::Error::other(format!("its front matter is not YAML: {error}")))?;
     let fields = match documents.first() {
         None | Some(Yaml::Null | Yaml::BadValue) => return Ok(FrontMatter::default()),
@@ -51,4 +58,43 @@ pub fn read(path: &Path) -> io::Result<FrontMatter> {
         text.map(|text| text.trim().to_lowercase()).filter(|text| !text.is_empty())
     };
     Ok(FrontMatter { status: field("status"), key: field("key") })
+}
+
+/// The loader recurses into nested values and copies what an alias names, so a few hundred bytes
+/// could take all the stack or all the memory. The parser alone does neither.
+fn check_size(yaml: &str) -> io::Result<()> {
+    let mut parser = Parser::new_from_str(yaml);
+    // Each open list or mapping, with its anchor and the weight before it.
+    let mut open: Vec<(usize, usize)> = Vec::new();
+    let (mut anchors, mut weight) = (HashMap::new(), 0);
+    // A syntax error is the loader's to report. It stops at the same place.
+    while let Ok((event, _)) = parser.next_token() {
+        match event {
+            Event::StreamEnd => break,
+            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
+                open.push((anchor, weight));
+            }
+            Event::SequenceEnd | Event::MappingEnd => {
+                anchors.extend(open.pop().map(|(anchor, before)| (anchor, weight - before)));
+            }
+            Event::Scalar(text, _, anchor, _) => {
+                anchors.insert(anchor, text.len());
+                weight += text.len();
+            }
+            Event::Alias(anchor) => weight += anchors.get(&anchor).copied().unwrap_or_default(),
+            _ => {}
+        }
+        weight += 1;
+        if open.len() > DEEPEST {
+            return Err(io::Error::other(format!(
+                "its front matter is nested over {DEEPEST} deep"
+            )));
+        }
+        if weight > HEAVIEST {
+            return Err(io::Error::other(
+                "its front matter is too large once its aliases are spelled out",
+            ));
+        }
+    }
+    Ok(())
 }

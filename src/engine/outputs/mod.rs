@@ -9,7 +9,7 @@ pub mod trace;
 use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use self::hooks::Hooks;
 use self::notifier::Notifier;
@@ -117,20 +117,25 @@ impl Outputs {
         let overdue = now < self.last.at
             || now.since(self.last.at).as_millis() > u128::from(status.interval_ms) + 2_000;
         let deleted = self.status_file.as_ref().is_some_and(|file| file.is_missing(path));
-        if !(heartbeat || overdue || deleted) && status == *self.last {
+        let forced = heartbeat || overdue || deleted;
+        if !forced && status == *self.last {
+            if let Some(file) = &mut self.status_file {
+                file.catch_up(&self.last, path);
+            }
             return None;
         }
         status.at = now;
         let effects = std::mem::take(&mut self.unpublished);
         self.log(&status, &effects, heartbeat);
-        let events = effects.iter().map(|effect| effect.event.clone()).collect();
+        let events: Vec<Event> = effects.iter().map(|effect| effect.event.clone()).collect();
         if self.brief {
-            self.recorder.record_events(now, events);
+            self.recorder.record_events(now, &events);
         } else {
             self.recorder.record(&self.last, &status, events);
         }
         if let Some(file) = &mut self.status_file {
-            file.write(&status, path);
+            file.changed(forced || !effects.is_empty() || status.pending != self.last.pending);
+            file.catch_up(&status, path);
         }
         self.last = Arc::new(status);
         let facts = sessions.iter().map(|observed| observed.facts.clone()).collect();
@@ -141,6 +146,11 @@ impl Outputs {
         Some(Arc::new(snapshot))
     }
 
+    /// How soon a publication is due though nothing changes.
+    pub fn due_in(&self) -> Option<Duration> {
+        self.status_file.as_ref()?.due_in()
+    }
+
     pub fn prune(&self, settings: &Settings) {
         self.recorder.prune(settings.keep_traces.0, Timestamp::now());
     }
@@ -148,6 +158,7 @@ impl Outputs {
     pub fn finish(&self, deadline: Instant) {
         self.notifier.finish(deadline);
         self.hooks.jobs.finish(deadline);
+        self.hooks.jobs.close();
     }
 
     fn log(&self, status: &Status, effects: &[Effect], heartbeat: bool) {

@@ -3,25 +3,54 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use crate::model::status::{Config, Problem, ProblemKind, SCHEMA_VERSION, Status};
 use crate::model::time::Timestamp;
 use crate::settings::reload::LiveSettings;
 use crate::system::files::{self, Durability, MIB};
 
+/// A document up to this size is written at every change. A larger one waits a second for each further such amount.
+const FREE: usize = 256 * 1024;
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
 #[derive(Default)]
 pub struct StatusFile {
     swept: bool,
+    next_write: Option<Instant>,
+    /// The file is behind the last publication.
+    behind: bool,
     pub problem: Option<Problem>,
 }
 
 impl StatusFile {
-    pub fn write(&mut self, status: &Status, path: &Path) {
+    /// Notes that the status has changed. An `urgent` change does not wait.
+    pub fn changed(&mut self, urgent: bool) {
+        self.behind = true;
+        self.next_write.take_if(|_| urgent);
+    }
+
+    /// How soon `catch_up` has something to write.
+    pub fn due_in(&self) -> Option<Duration> {
+        self.behind.then(|| {
+            self.next_write
+                .map_or(Duration::ZERO, |at| at.saturating_duration_since(Instant::now()))
+        })
+    }
+
+    pub fn catch_up(&mut self, status: &Status, path: &Path) {
+        if self.due_in() != Some(Duration::ZERO) {
+            return;
+        }
+        self.behind = false;
         if !std::mem::replace(&mut self.swept, true) {
             files::sweep_temporaries(path);
         }
         let written = serde_json::to_vec(status).map_err(io::Error::from).and_then(|mut json| {
             json.push(b'\n');
+            let pause =
+                Duration::from_secs_f64(json.len().saturating_sub(FREE) as f64 / FREE as f64);
+            self.next_write = Some(Instant::now() + pause.min(LONGEST_PAUSE));
             files::write_atomic(path, &json, Durability::Cached)
         });
         self.problem = written.err().map(|error| {

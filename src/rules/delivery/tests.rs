@@ -164,20 +164,20 @@ fn each_hazard_closes_the_routes_that_it_should() {
         (
             |target, _| {
                 (target.session.lifecycle, target.facts.channel) =
-                    (Lifecycle::Running, Channel::default())
+                    (Lifecycle::Running, Channel::default());
             },
             typed,
         ),
         (|_, seen| seen.keyboard = Keyboard::Avoid, inbox),
         (
             |target, seen| {
-                (seen.keyboard, target.facts.channel) = (Keyboard::Avoid, Channel::default())
+                (seen.keyboard, target.facts.channel) = (Keyboard::Avoid, Channel::default());
             },
             typed,
         ),
         (
             |target, seen| {
-                (seen.keyboard, target.facts.channel) = (Keyboard::Taken, Channel::default())
+                (seen.keyboard, target.facts.channel) = (Keyboard::Taken, Channel::default());
             },
             none,
         ),

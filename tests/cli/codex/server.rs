@@ -207,3 +207,32 @@ fn each_subagent_has_its_own_controls() {
     );
     assert_eq!(session["controls"]["interruptSubagent"]["available"], true);
 }
+
+#[test]
+fn a_child_that_awaits_approval_can_be_stopped_and_its_parent_gets_no_message() {
+    let bench = bench();
+    with_children(&bench);
+    bench.server.script().threads[1]["status"]["activeFlags"] = json!(["waitingOnApproval"]);
+    assert_has(bench.home.fails(1, &agreed(&["send", FIRST, "yes"])), "needs input");
+    bench.home.ok(&agreed(&["interrupt", FIRST, "--subagent", THIRD]));
+    assert_eq!(bench.server.calls("turn/")[0]["params"]["threadId"], THIRD);
+}
+
+#[test]
+fn a_turn_that_outlives_its_terminal_can_be_interrupted_and_not_messaged() {
+    let Bench { home, server, rollout, client, _lock, .. } = bench();
+    rollout.begin(TURN);
+    server.activate(&[]);
+    client.stop(Signal::KILL);
+    assert_has(home.fails(1, &agreed(&["send", FIRST, "hello"])), "no live process");
+    home.ok(&agreed(&["interrupt", FIRST]));
+    assert_eq!(server.calls("turn/")[0]["method"], "turn/interrupt");
+}
+
+#[test]
+fn we_connect_under_the_one_name_that_the_server_keeps_out_of_the_users_requests() {
+    let bench = bench();
+    bench.home.status();
+    let client = &bench.server.calls("initialize")[0]["params"]["clientInfo"];
+    assert_eq!([&client["name"], &client["title"]], ["codex_app_server_daemon", "agent-watchdog"]);
+}

@@ -45,3 +45,18 @@ fn a_file_alone_has_not_ended_and_takes_no_message() {
         "no live process",
     );
 }
+
+#[test]
+fn one_that_was_seen_to_quit_stays_ended_for_status_and_the_next_engine() {
+    let home = Home::new();
+    let pi = Running::named("pi");
+    SessionFile::new(&home, ID).turn(50_000);
+    store(&home, &pi, &[ID]);
+    drop(pi);
+    home.once(&[]);
+    // Nothing but the state file now says that it had a process.
+    std::fs::remove_dir_all(home.path(".cmuxterm")).unwrap();
+    assert_eq!(home.session()["lifecycle"], "ended");
+    home.once(&[]);
+    assert_eq!(read_json(&home.path("once.json"))["sessions"][0]["lifecycle"], "ended");
+}

@@ -41,7 +41,9 @@ def launch(bench, cwd, args):
     path.write_text(config)
     if "codex-reaper" not in bench.tmux("list-windows", "-F", "#W").split():
         bench.tmux("new-window", "-d", "-t", "lab:", "-n", "codex-reaper", "sh", "-c", REAPER)
-    return ["codex", *args], {}
+    # cmux's wrapper passes its hooks as flags, and any `-c` keeps Codex off the shared server.
+    hooks = ["--enable", "hooks", "-c", "hooks.Stop=[]"] if bench.has_cmux else []
+    return ["codex", *hooks, *args], {}
 
 
 def serve(call):
@@ -61,9 +63,9 @@ def serve(call):
     prompts = [text(items[at]) for at in starts]
     tokens = context_tokens(call, items[starts[-1] :] if child else items)
     if not child:
-        thread = meta["thread_id"]
+        thread, client = meta["thread_id"], f"{call.headers['originator']} {call.headers['user-agent']}"
         for prompt in prompts[recorded.get(thread, len(prompts) - 1) :]:
-            call.record(prompt=prompt, session=thread, context_tokens=tokens, model=call.body["model"])
+            call.record(prompt=prompt, session=thread, context_tokens=tokens, model=call.body["model"], client=client)
         recorded[thread] = len(prompts)
 
     wants, since = call.directives(prompts[-1]), items[starts[-1] :]

@@ -57,11 +57,11 @@ pub fn digest(value: impl Hash) -> u64 {
 }
 
 impl Conversation {
-    /// A line from a clock that was wrong must not outrank every later one.
+    /// A line from a clock that was wrong must not outrank those from one that is right.
     pub fn active(&mut self, at: Option<Timestamp>) {
-        if at > self.last_activity && at.is_some_and(|at| !at.is_ahead_of(Timestamp::now())) {
-            self.last_activity = at;
-        }
+        let now = Timestamp::now();
+        let rank = |at: &Timestamp| (!at.is_ahead_of(now), *at);
+        self.last_activity = self.last_activity.into_iter().chain(at).max_by_key(rank);
     }
 
     pub fn take(&mut self, at: Option<Timestamp>, activity: &Activity<'_>) {

@@ -4,10 +4,12 @@
 
 mod player;
 mod recorder;
+mod subagents;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -20,7 +22,9 @@ use crate::system::files;
 use crate::system::lines::{Cursor, Line};
 
 const VERSION: u32 = 1;
-/// Ends the name of a file that holds only the events of one day's brief runs.
+/// Ends the name of a file that holds one day's events. No cap on size removes it.
+const EVENTS: &str = "-events.jsonl";
+/// The first release's name for it. That release kept a run's events in the run's own file.
 const COMMANDS: &str = "-commands.jsonl";
 
 /// The fields of an object that have changed, each with its whole new value.
@@ -40,8 +44,36 @@ struct Frame {
     /// `null` is a session that is no longer listed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     sessions: BTreeMap<SessionId, Option<Patch>>,
+    /// By session id, for a session that earlier frames have shown.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    subagents: BTreeMap<SessionId, subagents::Changes>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     events: Vec<Event>,
+    /// A run's copies of its events, which are only for its replay.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    shown: Vec<Event>,
+}
+
+fn diff<T: Serialize>(before: Option<&T>, after: &T) -> Patch {
+    let before = serde_json::to_value(before).unwrap_or_default();
+    let Ok(Value::Object(mut fields)) = serde_json::to_value(after) else { return Patch::new() };
+    fields.retain(|name, value| before.get(name) != Some(value));
+    fields
+}
+
+fn patch<T: Serialize + DeserializeOwned>(value: &mut T, fields: Patch) {
+    if let (false, Ok(Value::Object(mut whole))) =
+        (fields.is_empty(), serde_json::to_value(&*value))
+    {
+        whole.extend(fields);
+        if let Ok(patched) = serde_json::from_value(Value::Object(whole)) {
+            *value = patched;
+        }
+    }
+}
+
+fn holds_only_events(path: &Path) -> bool {
+    [EVENTS, COMMANDS].iter().any(|end| files::name_of(path).ends_with(end))
 }
 
 pub fn folder(state_file: &Path) -> PathBuf {
@@ -65,7 +97,7 @@ pub fn all_files(folder: &Path) -> Vec<PathBuf> {
 
 /// The files that can be replayed, oldest first.
 pub fn runs(folder: &Path) -> Vec<PathBuf> {
-    all_files(folder).into_iter().filter(|path| !files::name_of(path).ends_with(COMMANDS)).collect()
+    all_files(folder).into_iter().filter(|path| !holds_only_events(path)).collect()
 }
 
 /// The events in a file past the cursor, which it moves on.
@@ -95,7 +127,9 @@ pub fn read_events(path: &Path, cursor: &mut Cursor) -> Vec<Event> {
 /// At least the newest `wanted` events, if there are that many, in no particular order.
 pub fn latest_events(folder: &Path, wanted: usize) -> Vec<Event> {
     let mut events = Vec::new();
-    for path in all_files(folder).iter().rev().take(16) {
+    let (days, runs): (Vec<_>, Vec<_>) =
+        all_files(folder).into_iter().rev().partition(|path| holds_only_events(path));
+    for path in days.iter().chain(runs.iter().take(16)) {
         if events.len() < wanted {
             events.extend(read_events(path, &mut Cursor::default()));
         }

@@ -4,11 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Deserialize;
 
-use super::{Frame, Header, Patch, VERSION};
+use super::{Frame, Header, VERSION, patch, subagents};
 use crate::model::session::{ContextPoint, Session};
 use crate::model::status::Status;
 use crate::model::time::Timestamp;
@@ -116,7 +114,11 @@ fn apply(frame: Frame, status: &mut Status) {
             .map(|at| sessions.remove(at));
         let Some(fields) = fields else { continue };
         let mut session: Session = known.unwrap_or_default();
+        // Left in, they would be turned into JSON and back at every frame.
+        let family =
+            (!fields.contains_key("subagents")).then(|| std::mem::take(&mut session.subagents));
         patch(&mut session, fields);
+        session.subagents = family.unwrap_or(session.subagents);
         let last = session.history.last().map(|point| point.tokens);
         if let Some(tokens) = session.context_tokens.filter(|tokens| Some(*tokens) != last) {
             session.history.push(ContextPoint {
@@ -128,18 +130,12 @@ fn apply(frame: Frame, status: &mut Status) {
         }
         sessions.push(session);
     }
-    sessions.sort_by(Session::fullest_first);
-    events.extend(frame.events);
-    (status.at, status.sessions, status.events) = (frame.at, sessions, events);
-}
-
-fn patch<T: Serialize + DeserializeOwned>(value: &mut T, fields: Patch) {
-    if let (false, Ok(Value::Object(mut whole))) =
-        (fields.is_empty(), serde_json::to_value(&*value))
-    {
-        whole.extend(fields);
-        if let Ok(patched) = serde_json::from_value(Value::Object(whole)) {
-            *value = patched;
+    for (id, changes) in frame.subagents {
+        if let Some(session) = sessions.iter_mut().find(|session| session.session_id == id) {
+            session.subagents = subagents::apply(&session.subagents, changes).into();
         }
     }
+    sessions.sort_by(Session::fullest_first);
+    events.extend(frame.events.into_iter().chain(frame.shown));
+    (status.at, status.sessions, status.events) = (frame.at, sessions, events);
 }

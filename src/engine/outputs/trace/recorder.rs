@@ -8,9 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
-use serde_json::Value;
 
-use super::{COMMANDS, Frame, Header, Patch, VERSION};
+use super::{EVENTS, Frame, Header, Patch, VERSION, diff, holds_only_events, subagents};
 use crate::model::event::Event;
 use crate::model::ids::SessionId;
 use crate::model::session::Session;
@@ -42,12 +41,17 @@ impl Recorder {
 
     /// Appends what has changed or, where a new file begins, the whole document.
     pub fn record(&mut self, last: &Status, status: &Status, events: Vec<Event>) {
+        let listed = self.append_events(status.at, &events);
         self.open.take_if(|open| {
             status.at.since(open.since) > MAX_AGE
                 || !Stamp::of(&open.path).is_ok_and(|stamp| stamp.len < MAX_FILE)
         });
         let frame = frame(self.open.as_ref().map(|_| last), status, events);
-        if frame.status.is_empty() && frame.sessions.is_empty() && frame.events.is_empty() {
+        if frame.status.is_empty()
+            && frame.sessions.is_empty()
+            && frame.subagents.is_empty()
+            && frame.shown.is_empty()
+        {
             return;
         }
         let written =
@@ -56,27 +60,37 @@ impl Recorder {
                 self.open = Some(open);
                 Ok(())
             });
-        self.note(written);
+        self.note(listed.and(written));
     }
 
     /// For a brief run, which is not worth a replay of its own.
-    pub fn record_events(&mut self, at: Timestamp, events: Vec<Event>) {
+    pub fn record_events(&mut self, at: Timestamp, events: &[Event]) {
         if !events.is_empty() {
-            let path = self.folder.join(format!("{}T000000Z{COMMANDS}", &compact(at)[..8]));
-            let written = open(&path)
-                .and_then(|mut file| append(&mut file, &Frame { at, events, ..Frame::default() }));
-            self.note(written);
+            self.note(self.append_events(at, events));
         }
     }
 
-    /// Removes the files that are older than `keep`, and the oldest while all are too large together.
+    fn append_events(&self, at: Timestamp, events: &[Event]) -> io::Result<()> {
+        if events.is_empty() {
+            return Ok(());
+        }
+        let mut file = open(&self.folder.join(format!("{}T000000Z{EVENTS}", &compact(at)[..8])))?;
+        // A full disk may have left half a line, which must not take this one with it.
+        if self.problem.is_some() {
+            file.write_all(b"\n")?;
+        }
+        append(&mut file, &Frame { at, events: events.to_vec(), ..Frame::default() })
+    }
+
+    /// Removes the files that are older than `keep`, and the oldest runs while all are too large together.
     pub fn prune(&self, keep: Duration, now: Timestamp) {
         let mut kept = 0;
         for path in super::all_files(&self.folder).into_iter().rev() {
             let Ok(stamp) = Stamp::of(&path) else { continue };
-            kept += stamp.len;
+            let is_run = !holds_only_events(&path);
+            kept += if is_run { stamp.len } else { 0 };
             let in_use = self.open.as_ref().is_some_and(|open| open.path == path);
-            if !in_use && (now.since(stamp.modified) > keep || kept > MAX_FOLDER) {
+            if !in_use && (now.since(stamp.modified) > keep || (is_run && kept > MAX_FOLDER)) {
                 let _ = std::fs::remove_file(path);
             }
         }
@@ -132,15 +146,21 @@ fn frame(last: Option<&Status>, status: &Status, events: Vec<Event>) -> Frame {
         ..status.clone()
     };
     let (before, after) = (last.map(outline), outline(status));
-    let mut frame = Frame { at: status.at, events, ..Frame::default() };
+    let mut frame = Frame { at: status.at, shown: events, ..Frame::default() };
     if before.as_ref() != Some(&after) {
-        frame.status = patch(before.as_ref(), &after);
+        frame.status = diff(before.as_ref(), &after);
     }
     let earlier = last.into_iter().flat_map(|last| &last.sessions);
     let mut earlier: HashMap<&SessionId, &Session> =
         earlier.map(|session| (&session.session_id, session)).collect();
     for session in &status.sessions {
         let before = earlier.remove(&session.session_id);
+        if let Some(before) = before.filter(|before| before.subagents != session.subagents) {
+            frame.subagents.insert(
+                session.session_id.clone(),
+                subagents::changes(&before.subagents, &session.subagents),
+            );
+        }
         let fields = (before != Some(session)).then(|| session_patch(before, session));
         if fields.as_ref().is_some_and(|fields| !fields.is_empty()) {
             frame.sessions.insert(session.session_id.clone(), fields);
@@ -151,20 +171,13 @@ fn frame(last: Option<&Status>, status: &Status, events: Vec<Event>) -> Frame {
 }
 
 fn session_patch(before: Option<&Session>, after: &Session) -> Patch {
-    let Some(before) = before else { return patch(None, after) };
-    // A replay draws the chart from the figures as they come. Neither list is worth comparing as JSON.
-    let (charted, same_family) = (!before.history.is_empty(), before.subagents == after.subagents);
+    let Some(before) = before else { return diff(None, after) };
+    // A replay draws the chart from the figures as they come.
+    let charted = !before.history.is_empty();
     let compared = |session: &Session| Session {
         history: if charted { Vec::new() } else { session.history.clone() },
-        subagents: if same_family { Arc::default() } else { Arc::clone(&session.subagents) },
+        subagents: Arc::default(),
         ..session.clone()
     };
-    patch(Some(&compared(before)), &compared(after))
-}
-
-fn patch<T: Serialize>(before: Option<&T>, after: &T) -> Patch {
-    let before = serde_json::to_value(before).unwrap_or_default();
-    let Ok(Value::Object(mut fields)) = serde_json::to_value(after) else { return Patch::new() };
-    fields.retain(|name, value| before.get(name) != Some(value));
-    fields
+    diff(Some(&compared(before)), &compared(after))
 }

@@ -1,0 +1,29 @@
+//! Standard output and error for a daemon, which must go on though nobody reads them.
+
+use std::io::Write;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use super::jobs::Jobs;
+
+/// How long a stopping daemon waits for its reader.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+static DOCUMENTS: LazyLock<Jobs> = LazyLock::new(|| Jobs::new("printing", 1, 8));
+static LOG: LazyLock<Jobs> = LazyLock::new(|| Jobs::new("logging", 1, 2_000));
+
+/// To standard output. Returns false, and drops the line, if its reader is too far behind.
+pub fn offer_document(line: String) -> bool {
+    DOCUMENTS.run(move || _ = std::io::stdout().write_all(line.as_bytes()))
+}
+
+/// Drops the line if its reader is too far behind. The log file still has it.
+pub fn offer_log(line: String, mut stream: impl Write + Send + 'static) {
+    LOG.run(move || _ = stream.write_all(line.as_bytes()));
+}
+
+pub fn finish() {
+    let deadline = Instant::now() + FAREWELL;
+    DOCUMENTS.finish(deadline);
+    LOG.finish(deadline);
+}
