@@ -234,28 +234,29 @@ class CmuxHazards(DeliveryTest):
 class Crashes(DeliveryTest):
     def test_kill_9_at_any_step_never_sends_twice(self):
         self.start("one")
-        # A tmux that kills the daemon at its nth call to type, read or press, before or after doing it.
+        # A tmux that kills the daemon at its nth call of one command, before or after carrying it out.
         wrapper = self.root / "bin/tmux"
         wrapper.write_text(
-            '#!/bin/bash\ncase "$*" in *-N*capture-pane*|*-N*paste-buffer*|*-N*send-keys*) ;;\n'
-            '*) exec /usr/bin/tmux "$@";; esac\n'
-            "left=$(($(cat ~/fuse) - 1)); echo $left >~/fuse\n[ $left = 0 ] && kill -9 $PPID && exit 1\n"
-            '/usr/bin/tmux "$@"; code=$?; left=$((left - 1)); echo $left >~/fuse\n'
-            "[ $left = 0 ] && kill -9 $PPID\nexit $code\n"
+            '#!/bin/bash\nread command left when <~/fuse\n[[ $* == *-N*$command* ]] || exec /usr/bin/tmux "$@"\n'
+            "echo $command $((left - 1)) $when >~/fuse\n"
+            '[ $left$when = 1before ] && kill -9 $PPID && exit 1\n/usr/bin/tmux "$@"; code=$?\n'
+            "[ $left$when = 1after ] && kill -9 $PPID\nexit $code\n"
         )
+        (self.home / "fuse").write_text("none 0 never\n")
         wrapper.chmod(0o755)
         outcomes = []
-        for fuse in (2, 3, 5, 6, 9, 11, 12):
+        steps = ["capture-pane 1 after", "capture-pane 2 before", "paste-buffer 1 before", "paste-buffer 1 after"]
+        for fuse in [*steps, "capture-pane 3 after", "send-keys 1 before", "send-keys 1 after"]:
             before = len(self.prompts())
             self.say("one", f"shrink {fuse} +tokens=30000")
             self.session("one", contextTokens=30000, lifecycle="idle")
-            (self.home / "fuse").write_text(str(fuse))
+            (self.home / "fuse").write_text(fuse + "\n")
             daemon = self.daemon(*TYPE)
             self.heartbeats(1)
             self.say("one", f"grow {fuse} +tokens=310000 +sleep=0.1")
             self.until("the crash", lambda daemon=daemon: daemon.poll() == -signal.SIGKILL)
             daemon = self.daemon(*TYPE)
-            self.published("nothing to be owed", lambda status: not status["pending"])
+            self.published("nothing to be pending", lambda status: not status["pending"])
             self.heartbeats(2)
             self.stop(daemon)
             in_box = "❯\u00a0" + MARKER in self.screen("one")

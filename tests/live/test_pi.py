@@ -71,7 +71,7 @@ class PiWithNoSetUp(PiTest):
 
         self.watchdog("integrate", "pi")
         self.say("shop", "/reload", "Reloaded")
-        self.until("the handoff that was owed", lambda: self.row(shop)["handoff"])
+        self.until("the handoff that waited", lambda: self.row(shop)["handoff"])
         self.assertEqual(len(self.prompts(shop["sessionId"])), 1)
         self.stop(daemon)
 

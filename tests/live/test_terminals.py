@@ -1,4 +1,4 @@
-"""What differs between terminals and between their releases. `.ci/run` repeats the Tmux class on an old and a new tmux."""
+"""What differs between terminals and their releases. `.ci/run` repeats the Tmux class on an old and a new tmux."""
 
 import json
 
