@@ -115,7 +115,7 @@ impl Client {
 
 fn reach(observed: &Observed, settings: &Settings) -> Reach {
     let facts = &observed.facts;
-    match gate::may_queue(observed, settings.delivery) {
+    match gate::may_queue(observed, "", settings.delivery) {
         Ok(Route::Terminal) => {
             Reach::Typing(facts.place.as_ref().map_or("its terminal".into(), Place::label))
         }

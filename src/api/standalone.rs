@@ -1,5 +1,7 @@
 //! Changing things when no engine runs, or when one starts halfway through.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::Client;
@@ -41,9 +43,17 @@ impl Client {
         let mut standalone = self.standalone_for(&request.target.session_id);
         let (handle, mut alone) = (standalone.handle(), true);
         // Stopping between the text and its Enter would leave a draft behind.
-        signals::on(&signals::STOPPING, move |_| handle.send(Input::Stop))
-            .map_err(ApiError::failed)?;
+        let stopped = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&stopped);
+        let stop = move |_| {
+            flag.store(true, Ordering::SeqCst);
+            handle.send(Input::Stop);
+        };
+        signals::on(&signals::STOPPING, stop).map_err(ApiError::failed)?;
         let reply = when_free(|| {
+            if stopped.load(Ordering::SeqCst) {
+                return Ok(Err(ApiError::refused("it was stopped, and nothing was sent")));
+            }
             standalone.serve(Command::Perform(request.clone())).or_else(|holder| {
                 let reply = self.perform_there(request).transpose().ok_or(holder)?;
                 alone = false;

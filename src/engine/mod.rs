@@ -173,6 +173,7 @@ impl Engine {
             }
             self.decide(false);
         }
+        self.answer_ready();
         self.start_due();
         self.answer_listeners();
         self.ask_policy_inputs();
@@ -204,7 +205,7 @@ impl Engine {
         self.seen.sessions = match &self.mode {
             Mode::Watch => self
                 .observer
-                .scan(settings, Depth { budget: Budget::slice(slice), totals: true, thorough }),
+                .scan(settings, Depth { budget: Budget::slice(slice), thorough, ..Depth::WHOLE }),
             Mode::Once => self.observer.scan(settings, Depth { thorough, ..Depth::WHOLE }),
             Mode::Standalone { session: None, .. } => {
                 self.observer.scan(settings, Depth { thorough, ..Depth::GLANCE })

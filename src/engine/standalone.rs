@@ -112,6 +112,7 @@ impl Standalone {
         if engine.stopping {
             return Ok(false);
         }
+        engine.reload_settings();
         engine.observe(false, 0);
         let mut state = engine.state_file.state.clone();
         receipt::commit_all(&mut state);

@@ -147,3 +147,14 @@ fn a_closed_cmux_is_no_problem_in_either_wording() {
     home.stand_in("cmux", "echo 'Error: No live cmux socket found. Tried: /none' >&2; exit 1");
     assert_eq!(home.status()["problems"], json!([]));
 }
+
+#[test]
+fn a_queued_message_that_was_taken_back_does_not_hide_its_repeat() {
+    let home = Home::new();
+    let mut inbox = Inbox::at(&home, 50_000);
+    for operation in ["enqueue", "popAll"] {
+        inbox.transcript.line(json!({"type": "queue-operation", "operation": operation, "content": "[agent-watchdog] go"}));
+    }
+    sent_by(&home, &mut inbox, &send(&["go"]));
+    assert_has(home.ok(&["events"]), "sent message");
+}

@@ -126,3 +126,27 @@ fn a_send_reads_its_own_transcript_once_and_only_the_ends_of_the_others() {
     // A line longer than the buffer is measured first, and then read.
     assert!((SIZE..3 * SIZE).contains(&read), "{read}");
 }
+
+#[test]
+fn turning_messaging_off_stops_a_message_that_waits_with_no_daemon() {
+    let home = Home::new();
+    let mut inbox = busy(&home);
+    home.configure(&json!({"message-agents": true}));
+    let mut command = home.spawn(&AFTER_TURN[..5]);
+    wait_until("it to be queued", || home.read("daemon.log").contains("this command waits"));
+    home.configure(&json!({"message-agents": false}));
+    inbox.transcript.turn(50_000);
+    inbox.register(json!({"status": "idle"}));
+    assert_eq!((command.0.wait().unwrap().code(), inbox.take(50_000)), (Some(1), None));
+}
+
+#[test]
+fn a_message_that_could_never_be_typed_is_not_queued() {
+    let home = Home::new();
+    let _inbox = busy(&home);
+    home.write(".claude/settings.json", r#"{"crossSessionInbound": "refuse"}"#);
+    let _daemon = home.daemon(&["--message-agents"]);
+    let long = "x".repeat(900);
+    home.fails(1, &["send", "shop", &long, "--after-turn", "--yes"]);
+    assert_eq!(home.json(&["pending"]), json!([]));
+}

@@ -56,6 +56,9 @@ impl Decoder {
                     record.content.string().filter(|text| !text.starts_with("<task-notification>"));
                 queued.map(Activity::Queued).into_iter().collect()
             }
+            ("queue-operation", _) if record.operation.name() == "popAll" => {
+                vec![Activity::Withdrawn]
+            }
             _ => Vec::new(),
         };
         Decoded { at: record.timestamp.time(), activities }

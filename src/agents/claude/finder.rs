@@ -224,7 +224,7 @@ impl ClaudeFinder {
                 format!("{TEMPORARY}/claude-{}/{project}/{id}/scratchpad", host::uid()).into()
             }),
             never_prompts: summary.bypasses_permissions,
-            channel: inbox(claim, &preferences, summary),
+            channel: inbox(claim, Some(&preferences).filter(|_| scan.projects), summary),
             abilities: Abilities {
                 keys_while_running: true,
                 shows_queued: true,
@@ -325,15 +325,16 @@ fn doubt(claim: &Claim<'_>, processes: &[Process], summary: &Summary) -> Option<
     Some(doubt.to_owned())
 }
 
-fn inbox(claim: &Claim<'_>, preferences: &Preferences, summary: &Summary) -> Channel {
+/// Without `preferences`, only whether it has one.
+fn inbox(claim: &Claim<'_>, preferences: Option<&Preferences>, summary: &Summary) -> Channel {
     let Some(socket) = claim.live_entry().and_then(|entry| entry.inbox.clone()) else {
         return Channel::Closed("it has no inbox; Claude Code has one from 2.1.224".into());
     };
-    match preferences.inbound.as_deref() {
-        Some(choice @ ("hold" | "refuse")) => {
+    match preferences.map(|known| known.inbound.as_deref()) {
+        Some(Some(choice @ ("hold" | "refuse"))) => {
             Channel::Closed(format!("your Claude Code setting crossSessionInbound is \"{choice}\""))
         }
-        None if summary.bypasses_permissions => Channel::Closed(
+        Some(None) if summary.bypasses_permissions => Channel::Closed(
             "a session that bypasses permissions holds inbox messages, \
              unless crossSessionInbound is \"accept\""
                 .into(),

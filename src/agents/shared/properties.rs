@@ -98,6 +98,7 @@ impl Reader {
             now,
             thorough: true,
             totals: true,
+            projects: true,
             budget,
             waker: None,
             panes: &[],

@@ -40,6 +40,8 @@ pub struct Deliveries {
     /// One at a time to each session.
     under_way: HashMap<SessionId, (Outgoing, Option<Sender>)>,
     held_back: HashMap<MessageId, HeldBack>,
+    /// Send jobs that wait to be told whether they may go.
+    ready: Vec<(SessionId, Ready)>,
     /// People who wait to hear that their message has arrived.
     listeners: Vec<(SessionId, MessageId, Instant, Responder)>,
 }
@@ -59,9 +61,14 @@ pub struct Sender {
 
 /// What a send job tells the engine.
 pub enum Report {
-    /// Every check has passed; may it go by this route?
-    Ready((Route, String), mpsc::Sender<Result<(), String>>),
+    Ready(Ready),
     Done(Outcome),
+}
+
+/// Every check has passed; may it go by this route?
+pub struct Ready {
+    via: (Route, String),
+    answer: mpsc::Sender<Result<(), String>>,
 }
 
 impl Deliveries {
@@ -72,6 +79,7 @@ impl Deliveries {
             previews: Jobs::new("checking a message", 4, 64),
             under_way: HashMap::new(),
             held_back: HashMap::new(),
+            ready: Vec::new(),
             listeners: Vec::new(),
         }
     }
@@ -130,7 +138,10 @@ impl Engine {
             self.deliveries.jobs.run(move || {
                 let record = |via| {
                     let (sender, answer) = mpsc::channel();
-                    handle.send(Input::Report(id.clone(), Report::Ready(via, sender)));
+                    handle.send(Input::Report(
+                        id.clone(),
+                        Report::Ready(Ready { via, answer: sender }),
+                    ));
                     answer.recv().unwrap_or_else(|_| Err("the engine has stopped".into()))
                 };
                 let outcome = jobs::guarded(SENDING, || job.deliver(record));
@@ -164,14 +175,23 @@ impl Engine {
         SendJob::new(host, settings, target, outgoing, manners)
     }
 
-    /// Called straight after a scan, so that the answer rests on the present.
     pub(super) fn hear(&mut self, session_id: &SessionId, report: Report) {
         match report {
-            Report::Ready(via, answer) => _ = answer.send(self.record(session_id, via)),
+            Report::Ready(ready) => self.deliveries.ready.push((session_id.clone(), ready)),
             Report::Done(outcome) => {
                 if let Some((outgoing, sender)) = self.deliveries.under_way.remove(session_id) {
                     self.settle(&outgoing, sender, outcome);
                 }
+            }
+        }
+    }
+
+    /// Called straight after a scan, so that the answers rest on the present. Settings that have
+    /// just changed may forbid a send, so they are waited for.
+    pub(super) fn answer_ready(&mut self) {
+        if !self.settings.is_settling() {
+            for (session_id, Ready { via, answer }) in std::mem::take(&mut self.deliveries.ready) {
+                let _ = answer.send(self.record(&session_id, via));
             }
         }
     }

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use crate::agents::{self, Agent};
 use crate::engine::observe::{Depth, Observer};
 use crate::model::ids::SessionId;
-use crate::model::observed::{Channel, Facts, Observed, Place};
+use crate::model::observed::{Arrival, Channel, Facts, Observed, Place};
 use crate::model::request::{Payload, Route};
 use crate::model::settings::{Delivery, Settings};
 use crate::model::time::Timestamp;
-use crate::rules::delivery::Outgoing;
 use crate::rules::delivery::gate::{self, Inspection, Keyboard, Verdict, Whereabouts};
+use crate::rules::delivery::{Outgoing, receipt};
 use crate::system::command::Failure;
 use crate::system::host::Host;
 use crate::system::process::{self, Launch};
@@ -127,7 +127,7 @@ impl SendJob {
                 outcome(self.terminal(place).press(place, Key::Escape))
             }
             (Route::Terminal, _, Some(place), Some(text)) => {
-                self.type_and_submit(place, &text, target.facts.turns.marked_at)
+                self.type_and_submit(place, &text, &target.facts.turns.arrivals)
             }
             _ => Outcome::Skipped("it has no route".into()),
         }
@@ -160,7 +160,7 @@ impl SendJob {
         &mut self,
         place: &Place,
         text: &str,
-        marked_before: Option<Timestamp>,
+        arrived_before: &[Arrival],
     ) -> Outcome {
         let typed = outcome(self.terminal(place).type_text(place, text));
         if typed != Outcome::Sent {
@@ -187,7 +187,7 @@ impl SendJob {
             };
             match gate::whereabouts(&target, text, &inspection) {
                 // A person's own Enter has taken it along. Its receipt will say in what state.
-                Whereabouts::Unseen if target.facts.turns.marked_at != marked_before => {
+                Whereabouts::Unseen if receipt::has_arrived(text, &target, arrived_before) => {
                     return Outcome::Sent;
                 }
                 Whereabouts::Unseen if typed_at.elapsed() < ECHO => {
@@ -201,14 +201,15 @@ impl SendJob {
     /// The screen is read last, so that it is the freshest fact of all. `fully` is for a look before any
     /// key is pressed. Also returns whether its terminal has only just had keys.
     fn inspect(&mut self, fully: bool) -> Result<(Observed, Inspection, bool), String> {
-        let sessions =
-            self.observer.scan(&self.settings, Depth { thorough: fully, ..Depth::GLANCE });
+        let sessions = self
+            .observer
+            .scan(&self.settings, Depth { thorough: fully, projects: false, ..Depth::GLANCE });
         let mut target = sessions
             .into_iter()
             .find(|observed| observed.session.session_id == self.session_id)
             .ok_or("the session is gone")?;
         let facts = &mut target.facts;
-        // The end of a transcript may not show its permission mode.
+        // The end of a transcript may not show its permission mode, nor this look its project's settings.
         facts.never_prompts = self.decided_on.never_prompts;
         if let Channel::Closed(why) = &self.decided_on.channel {
             facts.channel = Channel::Closed(why.clone());

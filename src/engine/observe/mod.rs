@@ -40,12 +40,16 @@ pub struct Depth {
     pub budget: Budget,
     pub totals: bool,
     pub thorough: bool,
+    /// Look into users' projects too, which may be on a disk that hangs.
+    pub projects: bool,
 }
 
 impl Depth {
     /// The present state, from the ends of the transcripts.
-    pub const GLANCE: Self = Self { budget: Budget::TAILS, totals: false, thorough: true };
-    pub const WHOLE: Self = Self { budget: Budget::EVERYTHING, totals: true, thorough: true };
+    pub const GLANCE: Self =
+        Self { budget: Budget::TAILS, totals: false, thorough: true, projects: true };
+    pub const WHOLE: Self =
+        Self { budget: Budget::EVERYTHING, totals: true, thorough: true, projects: true };
 }
 
 /// An agent, its finder and its roots.
@@ -140,7 +144,9 @@ impl Observer {
             .filter(|(_, listing)| !listing.latest.answered)
             .map(|(terminal, _)| terminal.kind())
             .collect();
-        self.handoffs.find(&mut sessions, self.waker.as_ref(), &mut self.report);
+        if depth.projects {
+            self.handoffs.find(&mut sessions, self.waker.as_ref(), &mut self.report);
+        }
         self.placer.place(&mut sessions, &self.panes, &silent);
         for observed in &mut sessions {
             self.keep_ended(observed);
@@ -159,7 +165,7 @@ impl Observer {
     fn find(
         &mut self,
         settings: &Settings,
-        Depth { budget, totals, thorough }: Depth,
+        Depth { budget, totals, thorough, projects }: Depth,
     ) -> Vec<Observed> {
         let (host, waker, panes) = (&self.host, self.waker.as_ref(), &self.panes);
         let mut scan = ScanContext {
@@ -168,6 +174,7 @@ impl Observer {
             now: Timestamp::now(),
             thorough,
             totals,
+            projects,
             budget,
             waker,
             panes,

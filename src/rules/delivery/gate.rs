@@ -433,7 +433,7 @@ fn controls(target: &Observed, node: Node<'_>, settings: &Settings) -> Controls 
     Controls {
         send: availability(node, say(None), Ok(())),
         after_turn: Availability::unless(
-            off().or_else(|| may_queue(target, settings.delivery).err()),
+            off().or_else(|| may_queue(target, "", settings.delivery).err()),
         ),
         interrupt: interrupt(node),
         interrupt_subagent: interrupt(
@@ -445,11 +445,11 @@ fn controls(target: &Observed, node: Node<'_>, settings: &Settings) -> Controls 
 }
 
 /// Whether a message would have a route once the session is at rest.
-pub fn may_queue(target: &Observed, delivery: Delivery) -> Result<Route, String> {
+pub fn may_queue(target: &Observed, text: &str, delivery: Delivery) -> Result<Route, String> {
     let lifecycle = if target.session.is_ended() { Lifecycle::Ended } else { Lifecycle::Idle };
     let at_rest = Observed {
         session: Session { lifecycle, ..Default::default() },
         facts: target.facts.clone(),
     };
-    check(&at_rest, &Payload::say(String::new()), delivery, None).route
+    check(&at_rest, &Payload::say(text.to_owned()), delivery, None).route
 }

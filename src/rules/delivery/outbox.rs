@@ -23,13 +23,14 @@ use crate::rules::alerts;
 
 const LONG_REST: Duration = Duration::from_mins(10);
 
-/// Brings the outbox up to date, and returns the first message that is due.
+/// Brings the outbox up to date, and returns the messages that are due. One that its terminal holds
+/// back must not hold up the rest, so only a person's own wait for each other.
 pub fn review(
     observed: &Observed,
     outbox: &mut Outbox,
     context: RuleContext<'_>,
     effects: &mut Vec<Effect>,
-) -> Option<Outgoing> {
+) -> Vec<Outgoing> {
     for cause in [Cause::Critical, Cause::Cache, Cause::Reminder] {
         let wanted = wanted(&cause, observed, outbox, context);
         match (outbox.queued.iter_mut().find(|queued| queued.cause == cause), wanted) {
@@ -60,11 +61,14 @@ pub fn review(
             effects,
         );
     }
-    let mut due = None;
+    let mut due: Vec<Outgoing> = Vec::new();
+    let is_persons = |outgoing: &Outgoing| outgoing.cause == Cause::Person;
     for at in 0..outbox.queued.len() {
         match advance(observed, outbox, at, context, effects) {
-            Some(_) if due.is_some() => outbox.queued[at].waiting_for = Blocker::EarlierMessage,
-            ready => due = due.or(ready),
+            Some(ready) if is_persons(&ready) && due.iter().any(is_persons) => {
+                outbox.queued[at].waiting_for = Blocker::EarlierMessage;
+            }
+            ready => due.extend(ready),
         }
     }
     due
@@ -228,7 +232,7 @@ pub fn advance(
     let is_another = |sending: &Sent| sending.message_id.as_ref() != Some(&outbox.queued[at].id);
     let (sending, behind) =
         (outbox.sending.is_some(), outbox.sending.as_ref().is_some_and(is_another));
-    let awaited = receipt::is_awaited(outbox, now);
+    let (awaited, person_at) = (receipt::is_awaited(outbox, now), outbox.person_at);
     let queued = &mut outbox.queued[at];
     if let Some(why) = barred {
         effects.extend(defer(observed, queued, why, now));
@@ -240,7 +244,7 @@ pub fn advance(
     let asks = match queued.consent {
         Consent::NotAsked => must_ask,
         Consent::Asked => false,
-        Consent::Given => missed_its_moment(queued, observed, context),
+        Consent::Given => missed_its_moment(queued, observed, person_at, context),
     };
     if asks && !yes_in_advance {
         queued.consent = Consent::Asked;
@@ -293,13 +297,16 @@ pub fn advance(
 fn missed_its_moment(
     queued: &Queued,
     Observed { session, facts }: &Observed,
+    person_at: Option<Timestamp>,
     context: RuleContext<'_>,
 ) -> bool {
+    // The follow-up before it does not count.
+    let prompted_at = facts.turns.human_at.filter(|at| Some(*at) != person_at);
     let rested = session.lifecycle != Lifecycle::Running
         && session.lifecycle_since.is_some_and(|since| context.now.since(since) > LONG_REST);
     queued.cause == Cause::Person
         && queued.since < context.started_at
-        && (facts.turns.human_at > Some(queued.since) || rested)
+        && (prompted_at > Some(queued.since) || rested)
 }
 
 /// What holds an automatic message back whether or not anyone says yes.

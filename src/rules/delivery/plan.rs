@@ -75,11 +75,11 @@ pub fn plan(
             return Ok(Plan::Now(outgoing(MessageKind::Message, payload)));
         }
     };
-    if waits && request.after_turn {
-        gate::may_queue(observed, delivery).map_err(ApiError::refused)?;
-    }
     let text = request.text.as_deref().map_or(text, message::sendable);
     message::check_length(&text).map_err(ApiError::refused)?;
+    if waits && request.after_turn {
+        gate::may_queue(observed, &text, delivery).map_err(ApiError::refused)?;
+    }
     let outgoing = outgoing(kind, Payload::Say { text, model, effort });
     Ok(if waits { Plan::Queue(outgoing) } else { Plan::Now(outgoing) })
 }

@@ -116,10 +116,10 @@ pub fn commit(outbox: &mut Outbox) {
 pub fn review(observed: &mut Observed, outbox: &mut Outbox, now: Timestamp) -> Vec<Effect> {
     let mut effects = Vec::new();
     let mut sends: Vec<&mut Sent> = outbox.earlier.iter_mut().chain(&mut outbox.sent).collect();
-    for nth in 0..sends.len() {
-        if matches!(sends[nth].receipt, Receipt::Seen | Receipt::Altered) {
-            continue;
-        }
+    // A message that was lost and then sent anew must not take the new one's receipt.
+    let with =
+        |receipt| (0..sends.len()).filter(|nth| sends[*nth].receipt == receipt).collect::<Vec<_>>();
+    for nth in with(Receipt::Awaited).into_iter().chain(with(Receipt::Missing).into_iter().rev()) {
         let found = find(sends[nth], &sends, observed);
         let sent = &mut *sends[nth];
         sent.at = sent.at.min(now);
@@ -159,8 +159,20 @@ pub fn count_persons_turn(observed: &mut Observed, outbox: &Outbox) {
     let turns = &mut observed.facts.turns;
     if outbox.person_at.is_some() {
         turns.human_at = turns.human_at.max(outbox.person_at);
-        turns.marked_last &= turns.last_arrival != outbox.person_at;
+        // Two messages can show up in one prompt.
+        let last = outbox.sends().rfind(|sent| sent.arrived_at == turns.last_arrival);
+        turns.marked_last &= turns.last_arrival != outbox.person_at
+            || last.is_some_and(|sent| !sent.is_persons_own());
     }
+}
+
+/// Whether `text` is in a line that has shown up since those in `before`.
+pub fn has_arrived(text: &str, observed: &Observed, before: &[Arrival]) -> bool {
+    let is_new = |arrival: &&Arrival| {
+        before.iter().all(|old| (old.at, &old.line) != (arrival.at, &arrival.line))
+    };
+    let mut new = observed.facts.turns.arrivals.iter().filter(is_new);
+    new.any(|arrival| gate::ink(&arrival.line).contains(&gate::ink(text)))
 }
 
 /// The line that is this message's receipt and no other's.
@@ -171,7 +183,7 @@ fn find(
 ) -> Option<(Receipt, Option<Timestamp>)> {
     let turns = &observed.facts.turns;
     let Some(text) = &sent.text else {
-        return (turns.marked_at != sent.marked_at)
+        return (sent.receipt == Receipt::Awaited && turns.marked_at != sent.marked_at)
             .then_some((Receipt::Seen, Some(turns.marked_at?)));
     };
     // By position where it can be told, since a clock can be wrong.

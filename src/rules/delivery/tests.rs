@@ -99,7 +99,7 @@ impl World {
 
     /// Looks, and delivers what is due.
     pub fn deliver(&mut self, minute: i64) -> Option<Outgoing> {
-        let due = self.decide(minute, Presence::default()).due.pop()?;
+        let due = self.decide(minute, Presence::default()).due.into_iter().next()?;
         self.record(&due, minute);
         receipt::commit(self.outbox());
         self.arrives(due.payload.text()?, minute);
@@ -484,4 +484,65 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn a_lost_message_does_not_take_the_receipt_of_its_repeat() {
+    let mut world = World::reachable();
+    world.person_sends(MessageKind::Message, "[agent-watchdog] go", 1);
+    assert_eq!(world.receipts(2), [Receipt::Missing]);
+    world.person_sends(MessageKind::Message, "[agent-watchdog] go", 3);
+    world.arrives("[agent-watchdog] go", 3);
+    assert_eq!(world.receipts(3), [Receipt::Missing, Receipt::Seen]);
+}
+
+#[test]
+fn a_lost_message_of_the_first_release_stays_lost() {
+    let mut world = World::reachable();
+    world.person_sends(MessageKind::Message, "[agent-watchdog] go", 1);
+    assert_eq!(world.receipts(2), [Receipt::Missing]);
+    world.outbox().sent.as_mut().unwrap().text = None;
+    world.arrives("[agent-watchdog] another", 3);
+    assert_eq!(world.receipts(3), [Receipt::Missing]);
+}
+
+#[test]
+fn a_stop_that_arrives_with_a_persons_message_still_holds_a_policy_back() {
+    let mut world = World::reachable();
+    world.observed.session.lifecycle = Lifecycle::Running;
+    world.person_sends(MessageKind::Message, "[agent-watchdog] go", 1);
+    world.person_sends(MessageKind::Stop, "[agent-watchdog] stop", 1);
+    world.arrives("[agent-watchdog] go", 2);
+    world.arrives("[agent-watchdog] stop", 2);
+    assert_eq!(world.receipts(2), [Receipt::Seen; 2]);
+    assert!(outbox::is_guarded(&world.seen(), world.outbox(), &Cause::Policy("p".into())));
+}
+
+#[test]
+fn follow_ups_keep_their_order_and_their_yes_and_hold_up_no_handoff() {
+    let mut world = World::critical();
+    for text in ["one", "two"] {
+        let queued = outbox::queued(&world.observed, Cause::Person, MessageKind::Message, at(-1));
+        world.outbox().queued.push(Queued {
+            text: Some(text.into()),
+            consent: Consent::Given,
+            ..queued
+        });
+    }
+    let due = world.decide(1, Presence::default()).due;
+    let kinds: Vec<_> = due.iter().map(|due| due.kind).collect();
+    assert_eq!(kinds, [MessageKind::Message, MessageKind::Handoff]);
+    let mut next = |minute| world.deliver(minute).unwrap().payload.text().unwrap().to_owned();
+    assert_eq!([next(1), next(2)], ["[agent-watchdog] one", "[agent-watchdog] two"]);
+}
+
+#[test]
+fn only_its_own_text_shows_that_a_persons_enter_took_a_message_along() {
+    let mut world = World::reachable();
+    world.arrives("[agent-watchdog] b", 1);
+    let before = world.observed.facts.turns.arrivals.clone();
+    world.arrives("[agent-watchdog] a", 2);
+    assert!(!receipt::has_arrived("[agent-watchdog] b", &world.observed, &before));
+    world.arrives("x[agent-watchdog] b", 3);
+    assert!(receipt::has_arrived("[agent-watchdog] b", &world.observed, &before));
 }

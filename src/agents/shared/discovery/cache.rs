@@ -65,6 +65,9 @@ impl<T: SettingsFile> SettingsFiles<T> {
 
     /// A file in a user's project, which is read in the background.
     pub fn in_project(&mut self, path: &PathBuf, scan: &ScanContext<'_>) -> Option<T> {
+        if !scan.projects {
+            return None;
+        }
         let answer = self.projects.get(path, None, scan.waker);
         self.progress = self.progress.max(answer.progress);
         answer.value?.value.clone()

@@ -19,6 +19,8 @@ pub struct ScanContext<'a> {
     pub thorough: bool,
     /// Report token totals and cost.
     pub totals: bool,
+    /// Read the settings in users' projects.
+    pub projects: bool,
     pub budget: Budget,
     /// With a waker, slow questions are asked in the background.
     pub waker: Option<&'a Waker>,

@@ -22,6 +22,8 @@ pub enum Activity<'a> {
     },
     /// A message that the agent has accepted and not yet read. Its `Prompt` follows.
     Queued(String),
+    /// The user has taken the queued messages back.
+    Withdrawn,
     /// `last` if the turn ends with it.
     Reply {
         text: Content<'a>,

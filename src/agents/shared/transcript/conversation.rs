@@ -102,6 +102,11 @@ impl Conversation {
             Activity::Notice(Notice::Compacted, _) => {
                 (self.turns.compacted_at, self.compaction_unplotted) = (at, true);
             }
+            Activity::Withdrawn => {
+                for arrival in Arc::make_mut(&mut self.turns.arrivals) {
+                    arrival.queued = false;
+                }
+            }
             Activity::Charge(charge) => self.ledger.count(at, charge),
             Activity::Prompt { .. }
             | Activity::Queued(_)
@@ -119,9 +124,8 @@ impl Conversation {
         for line in text.lines().filter(|line| line.contains(MARKER)).take(MAX_ARRIVALS) {
             let line = text::excerpt(line, 2 * MAX_MESSAGE);
             // A message that was queued and is now read has arrived once.
-            if let Some(waiting) = arrivals
-                .iter_mut()
-                .find(|known| known.queued && !queued && line.contains(&known.line))
+            if let Some(waiting) =
+                arrivals.iter_mut().find(|known| known.queued && !queued && line == known.line)
             {
                 (waiting.queued, self.turns.last_arrival) = (false, waiting.at);
                 continue;
