@@ -3,15 +3,17 @@
 mod claude;
 mod codex;
 mod pi;
+mod roots;
 mod shared;
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub use self::claude::demo;
+pub use self::roots::Roots;
 use self::shared::discovery::cache::carry_over;
 pub use self::shared::discovery::context::{ScanContext, ScanReport};
 use self::shared::discovery::state::State;
+pub use self::shared::pricing::catalog::as_of as prices_as_of;
 use self::shared::transcript::activity::Decoded;
 pub use self::shared::transcript::timeline;
 use self::shared::window::Window;
@@ -116,16 +118,11 @@ pub trait Finder: Send {
     ) -> Vec<Observed>;
 }
 
-/// The setting's folders, or else the agent's own variable and usual places. Symlinked twins count once.
-pub fn roots(agent: &dyn Agent, host: &Host, settings: &Settings) -> Vec<PathBuf> {
-    let (configured, (variable, usual)) = (agent.chosen_roots(settings), agent.root_variable());
-    let defaults =
-        host.path_var(variable).into_iter().chain(usual.iter().map(|dir| host.home.join(dir)));
-    let mut roots: Vec<PathBuf> =
-        if configured.is_empty() { defaults.collect() } else { configured.to_vec() };
-    let mut seen = BTreeSet::new();
-    roots.retain(|root| seen.insert(std::fs::canonicalize(root).unwrap_or_else(|_| root.clone())));
-    roots
+/// Whether a process of this name is worth a closer look. A name may be a version, or a runtime's.
+fn may_be(agent: &dyn Agent, name: &str) -> bool {
+    name.trim_start_matches('.').starts_with(agent.program())
+        || name.starts_with(|c: char| c.is_ascii_digit())
+        || process::is_runtime(name)
 }
 
 /// The process that a terminal's hooks recorded, if it still runs.

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::Client;
 use crate::agents;
+pub use crate::agents::prices_as_of;
 use crate::engine::observe::Depth;
 use crate::engine::outputs::notifier;
 pub use crate::engine::outputs::notifier::FIX as NOTIFIER_FIX;
@@ -38,6 +39,8 @@ pub struct AgentFolders {
     pub chosen: bool,
     /// Each with whether the integration is installed there.
     pub roots: Vec<(PathBuf, bool)>,
+    /// Folders that a running one uses, and the settings leave out.
+    pub unwatched: Vec<PathBuf>,
     /// What its integration adds, if it has one.
     pub benefit: Option<&'static str>,
 }
@@ -54,17 +57,20 @@ pub enum Reach {
 impl Client {
     pub fn diagnose(&self) -> Diagnosis {
         let (host, settings, mut observer) = (self.host(), self.settings(), self.observer());
-        let sessions = observer.scan(settings, Depth::GLANCE);
+        let sessions = observer.scan(settings, Depth::WHOLE);
         let folders = |agent: &&'static dyn agents::Agent| {
             let installed =
                 |root: &Path| agent.integration().is_some_and(|it| it.is_installed(root));
             AgentFolders {
                 provider: agent.provider(),
                 chosen: !agent.chosen_roots(settings).is_empty(),
-                roots: agents::roots(*agent, host, settings)
+                roots: observer
+                    .roots
+                    .of(*agent, host, settings)
                     .into_iter()
                     .map(|root| (root.clone(), installed(&root)))
                     .collect(),
+                unwatched: observer.roots.unwatched(*agent, host, settings),
                 benefit: agent.integration().map(agents::Integration::benefit),
             }
         };
@@ -105,7 +111,9 @@ impl Client {
     pub fn integrate(&self, provider: Provider, remove: bool) -> Result<Vec<String>> {
         let agent = agents::of(provider);
         let Some(integration) = agent.integration() else { return Ok(Vec::new()) };
-        let mut roots = agents::roots(agent, self.host(), self.settings());
+        let mut known = agents::Roots::default();
+        known.refresh(true, self.host(), None);
+        let mut roots = known.of(agent, self.host(), self.settings());
         let any_in_use = roots.iter().any(|root| root.is_dir());
         roots.retain(|root| root.is_dir() || !any_in_use);
         roots.truncate(if any_in_use { roots.len() } else { 1 });

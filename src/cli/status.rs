@@ -8,8 +8,9 @@ use crossterm::style::Color;
 use super::formats::Format;
 use super::table::{Cell, Column, Output};
 use super::{Context, print_json, usage_error};
+use crate::model::session::Usage;
 use crate::model::session::{Level, Lifecycle, Session, WindowSource};
-use crate::model::text::{dollars, grouped, percent};
+use crate::model::text::{grouped, percent};
 use crate::model::time::{Timestamp, brief, relative};
 
 #[derive(clap::Args, Default)]
@@ -121,6 +122,6 @@ fn row(session: &Session, now: Timestamp) -> Vec<Cell> {
             .map(|handoff| handoff.location.to_string())
             .unwrap_or_default()
             .into(),
-        known(session.usage.as_ref().map(|usage| dollars(usage.cost_usd))).into(),
+        known(session.usage.as_ref().map(Usage::cost)).into(),
     ]
 }

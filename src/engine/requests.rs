@@ -107,6 +107,9 @@ impl Engine {
         {
             return Err(ApiError::refused(why));
         }
+        if matches!(&request.control, Control::Confirm { id } if self.deliveries.is_under_way(id)) {
+            return Err(ApiError::refused("too late: it is being sent"));
+        }
         let now = Timestamp::now();
         let (id, outcome) = self.state_file.update(|state| {
             let outbox = &mut state.memory(&outgoing.session_id, now).outbox;

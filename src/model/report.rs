@@ -145,7 +145,7 @@ fn cost(usage: &Usage) -> String {
             dollars(Some(total)),
             dollars(Some(hourly))
         ),
-        _ => format!("unpriced; set model-price for {}", usage.unpriced_models.join(", ")),
+        _ => format!("{}; set model-price for {}", usage.cost(), usage.unpriced_models.join(", ")),
     };
     let fed = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens;
     format!("{price} · {} in, {} out", grouped(fed), grouped(usage.output_tokens))

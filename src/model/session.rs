@@ -270,6 +270,9 @@ pub struct Usage {
     pub cache_write_tokens: u64,
     /// `null` if any model has no price.
     pub cost_usd: Option<f64>,
+    /// The part of the cost whose price is known.
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub priced_cost_usd: f64,
     /// What the last 60 minutes cost.
     pub cost_per_hour_usd: Option<f64>,
     pub unpriced_models: Vec<String>,
@@ -388,6 +391,22 @@ impl Session {
         matches!(self.lifecycle, Lifecycle::NeedsInput | Lifecycle::Error)
     }
 
+    /// The percentage that the thresholds apply to. Where the agent would compact first, it is scaled
+    /// so that critical falls at nine tenths of the way there.
+    pub fn pressure(&self, settings: &Settings) -> Option<f64> {
+        let critical = settings.critical_context.0;
+        let early = |point: &u64| {
+            *point > 0
+                && self
+                    .context_window
+                    .is_some_and(|size| size as f64 * critical > *point as f64 * 97.0)
+        };
+        match self.compacts_at.filter(early).zip(self.context_tokens) {
+            Some((point, tokens)) => Some(tokens as f64 * 10.0 * critical / (point as f64 * 9.0)),
+            None => self.context_pct,
+        }
+    }
+
     /// The order of the status document.
     pub fn fullest_first(a: &Self, b: &Self) -> std::cmp::Ordering {
         let fullness = |session: &Self| session.context_pct.unwrap_or(-1.0);
@@ -449,13 +468,10 @@ impl Session {
 
 /// `$12.40`, or `at least $12.40` if some session's cost is not known.
 pub fn total_cost<'a>(sessions: impl Iterator<Item = &'a Session>) -> String {
-    let costs: Vec<Option<f64>> =
-        sessions.map(|session| session.usage.as_ref()?.cost_usd).collect();
-    let bound = if costs.contains(&None) { "at least " } else { "" };
-    format!(
-        "{bound}{}",
-        text::dollars(Some(costs.iter().flatten().fold(0.0, |sum, cost| sum + cost)))
-    )
+    let usages: Vec<Option<&Usage>> = sessions.map(|session| session.usage.as_ref()).collect();
+    let whole = usages.iter().all(|usage| usage.is_some_and(|usage| usage.cost_usd.is_some()));
+    let sum = usages.iter().flatten().fold(0.0, |sum, usage| sum + usage.at_least());
+    format!("{}{}", if whole { "" } else { "at least " }, text::dollars(Some(sum)))
 }
 
 impl RateLimit {
@@ -489,6 +505,21 @@ impl Usage {
         Self { cost_usd: Some(0.0), cost_per_hour_usd: Some(0.0), ..Self::default() }
     }
 
+    /// The least that it has cost. A document of the first release has no priced part.
+    pub fn at_least(&self) -> f64 {
+        self.cost_usd.unwrap_or(self.priced_cost_usd)
+    }
+
+    /// `$1.20`, `at least $1.20` or `unpriced`.
+    pub fn cost(&self) -> String {
+        match self.cost_usd {
+            None if self.priced_cost_usd > 0.0 => {
+                format!("at least {}", text::dollars(Some(self.priced_cost_usd)))
+            }
+            whole => text::dollars(whole),
+        }
+    }
+
     pub fn add(&mut self, other: &Self) {
         let sum = |a: Option<f64>, b: Option<f64>| Some(a? + b?);
         self.input_tokens += other.input_tokens;
@@ -496,6 +527,7 @@ impl Usage {
         self.cache_read_tokens += other.cache_read_tokens;
         self.cache_write_tokens += other.cache_write_tokens;
         self.cost_usd = sum(self.cost_usd, other.cost_usd);
+        self.priced_cost_usd += other.priced_cost_usd;
         self.cost_per_hour_usd = sum(self.cost_per_hour_usd, other.cost_per_hour_usd);
         self.unpriced_models.extend(other.unpriced_models.iter().cloned());
         self.unpriced_models.sort();

@@ -59,6 +59,27 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
+/// A whole number as people type it: `200000`, `200,000`, `200k` or `1.5M`.
+pub fn count(typed: &str) -> Option<u64> {
+    let typed = typed.trim().to_lowercase();
+    let (number, unit) = match (typed.strip_suffix('k'), typed.strip_suffix('m')) {
+        (Some(number), _) => (number, 1e3),
+        (_, Some(number)) => (number, 1e6),
+        _ => (typed.as_str(), 1.0),
+    };
+    let groups: Vec<&str> = number.trim().split([',', '_', ' ', '\u{a0}', '\u{202f}']).collect();
+    // `1,5M` and `200.000` are other countries' marks, and would be far off.
+    let in_thousands = groups[1..].iter().all(|group| group.len() == 3);
+    let count = groups
+        .concat()
+        .parse::<f64>()
+        .ok()
+        .filter(|_| in_thousands && (unit > 1.0 || !number.contains('.')))?
+        * unit;
+    ((count - count.round()).abs() < 1e-6 && (0.0..1e15).contains(&count))
+        .then(|| count.round() as u64)
+}
+
 /// Rounds halves up, as the agents do. `{:.0}` would round 12.5 down to the even number.
 pub fn percent(pct: f64) -> String {
     format!("{}%", pct.round())
@@ -109,6 +130,16 @@ mod tests {
             (fit("abc", 3), fit("abc", 1), fit("abc", 0)),
             ("abc".into(), "…".into(), String::new())
         );
+    }
+
+    #[test]
+    fn counts_are_read_as_typed_and_doubtful_ones_refused() {
+        for typed in ["200000", "200k", " 200 K ", "0.2M", "200,000", "200_000", "200 000"] {
+            assert_eq!(count(typed), Some(200_000), "{typed}");
+        }
+        for typed in ["1,5M", "200.000", "1.2345k", "-5k", "k", "", "infk", "2,00"] {
+            assert_eq!(count(typed), None, "{typed}");
+        }
     }
 
     #[test]

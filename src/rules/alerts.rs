@@ -50,7 +50,7 @@ pub fn cache_needs_help(observed: &Observed, context: RuleContext<'_>) -> Option
 impl Alerts<'_> {
     fn context(&mut self) {
         let (session, settings) = (&self.observed.session, self.context.settings);
-        let pct = session.context_pct;
+        let pct = session.pressure(settings);
         let mut crossed = None;
         for (kind, threshold) in [
             (EventKind::Warn, settings.warn_context.0),
@@ -195,13 +195,15 @@ impl Alerts<'_> {
     }
 
     fn cost(&mut self) {
-        let spent = self.observed.session.usage.as_ref().and_then(|usage| usage.cost_usd);
-        if let Some(limit) = self.context.settings.cost_limit.filter(|limit| spent >= Some(limit.0))
+        let Some(usage) = &self.observed.session.usage else { return };
+        if let Some(limit) =
+            self.context.settings.cost_limit.filter(|limit| usage.at_least() >= limit.0)
             && self.memory.fired.insert(EventKind::Cost)
         {
             let what = format!(
-                "has cost about {} at list price, past the limit of {}",
-                dollars(spent),
+                "has cost {}{} at list price, past the limit of {}",
+                if usage.cost_usd.is_some() { "about " } else { "" },
+                usage.cost(),
                 dollars(Some(limit.0))
             );
             self.alert(EventKind::Cost, "Cost limit", &what, self.wanted(NotifyOn::Cost));

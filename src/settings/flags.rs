@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Layer, SettingsError, check, shown, values};
 use crate::model::settings::{SPECS, Settings, Spec, ValueKind};
+use crate::model::text;
 use crate::system::host::Host;
 
 pub fn arguments() -> Vec<Arg> {
@@ -113,7 +114,11 @@ pub fn parse(spec: &Spec, words: &[&str], host: &Host) -> Result<Value, Settings
                 "USD" => last.trim().trim_start_matches('$'),
                 _ => last.trim(),
             };
-            digits.parse().map_or_else(|_| last.into(), Value::Number)
+            let count = text::count(digits).filter(|_| !matches!(unit, "PCT" | "USD"));
+            count.map_or_else(
+                || digits.trim().parse().map_or_else(|_| last.into(), Value::Number),
+                Value::from,
+            )
         }
         ValueKind::Duration | ValueKind::Message | ValueKind::OneOf(_) => last.trim().into(),
         ValueKind::Document => serde_json::from_str(last).map_err(|error| {

@@ -79,6 +79,16 @@ pub fn list(dir: &Path) -> Vec<PathBuf> {
     paths
 }
 
+/// The `.jsonl` files in `dir`, and in folders up to `depth` below it.
+pub fn logs_under(dir: &Path, depth: usize) -> Vec<PathBuf> {
+    let below = |path: PathBuf| match path.extension() {
+        Some(end) if end == "jsonl" => vec![path],
+        None if depth > 0 => logs_under(&path, depth - 1),
+        _ => Vec::new(),
+    };
+    list(dir).into_iter().flat_map(below).collect()
+}
+
 pub fn name_of(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }

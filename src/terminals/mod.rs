@@ -40,6 +40,12 @@ pub trait Terminal: Send + Sync {
     fn attended_at(&self, _place: &Place) -> Option<Timestamp> {
         None
     }
+
+    /// Whether another terminal may be showing its panes, so that keys sent there go to whichever is in front.
+    fn has_clients(&self, _place: &Place) -> bool {
+        false
+    }
+
     fn focus(&self, place: &Place) -> Result<(), Failure>;
 
     /// Its notifications reach someone who is looking elsewhere, so they come before the desktop's.

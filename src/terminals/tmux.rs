@@ -169,6 +169,11 @@ impl Terminal for Tmux {
         clients.filter_map(|(_, seconds)| seconds.parse().ok().map(Timestamp::from_seconds)).max()
     }
 
+    fn has_clients(&self, place: &Place) -> bool {
+        let clients = self.clients(place.server.as_deref().unwrap_or(Path::new("")));
+        !clients.is_ok_and(|clients| clients.is_empty())
+    }
+
     fn focus(&self, place: &Place) -> Result<(), Failure> {
         let pane = place.surface.as_str();
         self.at(place)?

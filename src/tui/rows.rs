@@ -65,13 +65,7 @@ impl App {
             }),
             Sort::Activity => sessions.sort_by_key(|session| Reverse(session.last_activity_at)),
             Sort::Cost => sessions.sort_by_key(|session| {
-                Reverse(
-                    session
-                        .usage
-                        .as_ref()
-                        .and_then(|usage| usage.cost_usd)
-                        .map(|cost| (cost * 1e4) as u64),
-                )
+                Reverse(session.usage.as_ref().map(|usage| (usage.at_least() * 1e4) as u64))
             }),
             Sort::Project => sessions.sort_by_key(|session| session.project().to_lowercase()),
         }

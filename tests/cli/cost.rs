@@ -2,12 +2,12 @@
 
 use crate::support::*;
 
-fn usage(home: &Home) -> Value {
+pub fn usage(home: &Home) -> Value {
     home.session_with(&["--cost"])["usage"].clone()
 }
 
 #[track_caller]
-fn assert_cost(usage: &Value, dollars: f64) {
+pub fn assert_cost(usage: &Value, dollars: f64) {
     assert!(
         (usage["costUsd"].as_f64().unwrap() - dollars).abs() < 1e-9,
         "{usage} is not ${dollars}"
@@ -15,7 +15,7 @@ fn assert_cost(usage: &Value, dollars: f64) {
 }
 
 /// A reply with only these tokens.
-fn billed(id: &str, model: &str, usage: Value) -> Value {
+pub fn billed(id: &str, model: &str, usage: Value) -> Value {
     let tiers = json!({"ephemeral_1h_input_tokens": 0});
     let nothing = json!({"input_tokens": 0, "output_tokens": 0, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 0, "cache_creation": tiers});
     json!({"message": {"id": id, "model": model, "usage": merged(nothing, usage)}})
@@ -223,4 +223,39 @@ fn a_stall_needs_silence_in_the_children_too_and_alerts_once() {
         [home.once(&["--stall-after", "3m"]), home.once(&["--stall-after", "3m"])].concat(),
         ["stall"]
     );
+}
+
+#[test]
+fn other_makers_models_and_gateways_spellings_have_their_prices() {
+    for (model, tokens, dollars) in [
+        ("anthropic/claude-opus-4.8", json!({"input_tokens": 160_000}), 0.8),
+        ("z-ai/glm-4.6", json!({"cache_creation_input_tokens": 100_000}), 0.06),
+        ("qwen3-coder-plus", json!({"input_tokens": 30_000}), 0.03),
+        ("qwen3-coder-plus", json!({"input_tokens": 200_000}), 0.6),
+        (
+            "claude-haiku-4-5",
+            json!({"input_tokens": 100_000, "server_tool_use": {"web_search_requests": 3}}),
+            0.13,
+        ),
+    ] {
+        let home = Home::new();
+        Transcript::new(&home, "a", "shop").reply(2000, billed("m", model, tokens));
+        assert_cost(&usage(&home), dollars);
+    }
+}
+
+#[test]
+fn an_unpriced_helper_hides_neither_the_cost_nor_the_limit() {
+    let home = Home::new();
+    let million = json!({"input_tokens": 10, "output_tokens": 1_000_000});
+    Transcript::new(&home, "a", "shop")
+        .reply(2000, billed("m0", "helper-1", million.clone()))
+        .reply(2000, billed("m1", "claude-haiku-4-5", million));
+    assert_eq!(usage(&home)["costUsd"], Value::Null);
+    assert_has(home.ok(&["status", "--cost"]), "at least $5.00\nTotal at least $5.00");
+    assert_eq!(home.once(&["--cost-limit", "4"]), ["cost"]);
+    assert_has(home.read("notify-send.calls"), "has cost at least $5.00");
+    let doctor = home.run(&["doctor"]).out;
+    assert_has(&doctor, "helper-1 has no price");
+    assert_has(doctor, "prices are from the built-in table of 20");
 }

@@ -238,3 +238,43 @@ fn a_key_never_leaves_pis_files() {
         }
     }
 }
+
+#[test]
+fn children_in_the_sessions_folder_count_once_whatever_its_tool_reports() {
+    let cost = |dollars: f64| json!({"usage": {"cost": {"total": dollars}}});
+    let spent = json!({"input": 10, "cost": 2.0});
+    for (report, has_file) in [
+        (json!({}), true),
+        (json!({"usage": {"input": 10, "cost": {"total": 2.0}}}), true),
+        (json!({"details": {"results": [{"usage": spent}]}}), true),
+        (json!({"details": {"results": [{"usage": spent}]}}), false),
+    ] {
+        let home = Home::new();
+        let result = merged(json!({"role": "toolResult", "toolName": "subagent"}), report);
+        SessionFile::new(&home, ID)
+            .turn_with(1_000, cost(1.0))
+            .add(json!({"type": "message", "message": result}));
+        if has_file {
+            let run = format!(".pi/agent/sessions/--shop--/then_{ID}/ab12/run-0");
+            let mut child = SessionFile::begun(&home, &run, OTHER_ID, millis_ago(0));
+            fs::rename(
+                &child.turn_with(1_000, cost(2.0)).path,
+                home.path(&run).join("session.jsonl"),
+            )
+            .unwrap();
+        }
+        let session = home.session_with(&["--cost"]);
+        assert_eq!(session["usage"]["costUsd"], 3.0, "{result}");
+        assert_eq!(session["subagents"][0]["id"], json!(has_file.then_some("ab12/run-0")));
+    }
+}
+
+#[test]
+fn a_project_that_is_not_trusted_does_not_move_the_compaction_point() {
+    let home = Home::new();
+    SessionFile::new(&home, ID).turn(1_000);
+    home.write(".pi/settings.json", r#"{"compaction": {"reserveTokens": 500000}}"#);
+    assert_eq!(home.session()["compactsAt"], 500_000);
+    home.write(".pi/agent/trust.json", json!({home.root.to_str().unwrap(): false}).to_string());
+    assert_eq!(home.session()["compactsAt"], 983_616);
+}

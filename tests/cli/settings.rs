@@ -205,3 +205,21 @@ fn a_reload_names_what_changed() {
     home.configure(&json!({"stall-after": "3m", "warn-context": 35}));
     wait_until("the reload", || home.read("daemon.log").contains("; changed: stall-after\n"));
 }
+
+#[test]
+fn counts_and_percentages_are_taken_as_people_write_them() {
+    let home = Home::new();
+    Transcript::new(&home, "a", "shop").turn_on("unheard-of", 100_000);
+    let figures = |flags: &[&str]| {
+        let session = home.session_with(flags);
+        json!([session["contextWindow"], session["level"]])
+    };
+    assert_eq!(
+        figures(&["--context-window", "1M", "--warn-context", "10%"]),
+        json!([1_000_000, "warn"])
+    );
+    assert_eq!(figures(&["--model-window", "unheard=400k"]), json!([400_000, "ok"]));
+    home.configure(&json!({"context-window": "200,000", "critical-context": "50 %"}));
+    assert_eq!(figures(&[]), json!([200_000, "critical"]));
+    home.fails(2, &["status", "--context-window", "1,5M"]);
+}

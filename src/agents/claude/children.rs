@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::flat_children;
+use super::replies::Payers;
 use super::summary::{Reader, Summary, Turn};
 use crate::agents::ScanContext;
 use crate::agents::shared::discovery::subagents::{Child, Family};
@@ -15,6 +17,16 @@ use crate::model::session::{Subagent, SubagentState};
 use crate::model::text;
 use crate::system::files::{self, Cached, MIB, Stamp};
 use crate::system::follow::Follower;
+
+/// How the ids begin of the forks that Claude Code makes for its own ends.
+const OWN_FORKS: [&str; 6] = [
+    "acompact-",
+    "aprompt_suggestion-",
+    "aside_question-",
+    "aextract_memories-",
+    "asession_memory-",
+    "aagent_summary-",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -39,7 +51,9 @@ struct Tracked {
 
 #[derive(Default)]
 pub struct Children {
-    listed: Option<Stamp>,
+    /// The folder as it was last listed, and how many children were elsewhere.
+    listed: Option<(Option<Stamp>, usize)>,
+    payers: Payers,
     by_id: BTreeMap<String, Tracked>,
     /// Claude Code's own calls, such as compactions: a cost, but no agent.
     own_calls: Option<Follower<Summary>>,
@@ -59,6 +73,8 @@ struct Basis {
 #[derive(Clone, Copy)]
 pub struct Parent<'a> {
     pub follower: &'a Follower<Summary>,
+    /// Its children in the older layout.
+    pub flat: &'a [PathBuf],
     pub changed: bool,
     pub alive: bool,
 }
@@ -75,11 +91,14 @@ impl Children {
         scan: &mut ScanContext<'_>,
     ) {
         let folder = folder(&parent.follower.path);
-        let Ok(stamp) = Stamp::of(&folder) else { return *self = Self::default() };
+        let stamp = (Stamp::of(&folder).ok(), parent.flat.len());
+        if stamp == (None, 0) {
+            return *self = Self::default();
+        }
         let relisted = self.listed.replace(stamp) != Some(stamp) || scan.thorough;
         let awake = || self.by_id.values().filter(|child| !child.dormant);
         let nested = awake().any(|child| child.follower.path.parent() != Some(&folder));
-        let lost_one = (relisted || nested) && self.list(&folder);
+        let lost_one = (relisted || nested) && self.list(&folder, parent.flat);
         // Replies replayed from the parent are told by its ledger, which must be complete first.
         if scan.totals && !parent.follower.is_whole() {
             return self.family = None;
@@ -87,10 +106,12 @@ impl Children {
         let reader = Reader {
             session_id: &observed.session.session_id,
             parent: Some(&parent.follower.summary().conversation.ledger),
+            siblings: None,
         };
         let stirred = relisted || parent.changed;
         let mut changed = relisted || lost_one;
-        for child in self.by_id.values_mut().filter(|child| stirred || !child.dormant) {
+        for (id, child) in self.by_id.iter_mut().filter(|(_, child)| stirred || !child.dormant) {
+            let reader = Reader { siblings: Some((&self.payers, digest(id))), ..reader };
             changed |= child.refresh(reader, parent.alive, scan);
         }
         if scan.totals {
@@ -136,31 +157,17 @@ impl Children {
     }
 
     /// Returns whether a known subagent has gone.
-    fn list(&mut self, folder: &Path) -> bool {
+    fn list(&mut self, folder: &Path, flat: &[PathBuf]) -> bool {
         let mut last = std::mem::take(&mut self.by_id);
-        let mut queue = vec![(folder.to_owned(), 0)];
-        while let Some((folder, depth)) = queue.pop() {
-            for path in files::list(&folder) {
-                match files::name_of(&path)
-                    .strip_prefix("agent-")
-                    .and_then(|rest| rest.strip_suffix(".jsonl"))
-                    .map(str::to_owned)
-                {
-                    Some(id) => {
-                        let new = || Tracked {
-                            meta: Cached::default(),
-                            follower: Follower::new(path),
-                            dormant: false,
-                        };
-                        self.by_id.insert(id.clone(), last.remove(&id).unwrap_or_else(new));
-                    }
-                    // Workflows keep their agents in folders of their own.
-                    None if path.extension().is_none() && depth < 3 => {
-                        queue.push((path, depth + 1));
-                    }
-                    None => {}
-                }
-            }
+        // Workflows keep their agents in folders of their own.
+        for path in files::logs_under(folder, 3).into_iter().chain(flat.iter().cloned()) {
+            let Some(id) = flat_children::id_of(&path).map(str::to_owned) else { continue };
+            let new = || Tracked {
+                meta: Cached::default(),
+                follower: Follower::new(path),
+                dormant: false,
+            };
+            self.by_id.insert(id.clone(), last.remove(&id).unwrap_or_else(new));
         }
         !last.is_empty()
     }
@@ -232,7 +239,8 @@ impl Tracked {
         };
         let parent =
             words(|meta| &meta.parent_agent_id).or_else(|| spawner.map(|id| (*id).clone()));
-        Child { parent, subagent, transcript: Some(self.follower.path.clone()) }
+        let listed = !summary.is_warm_up && !OWN_FORKS.iter().any(|start| id.starts_with(start));
+        Child { parent, subagent, transcript: Some(self.follower.path.clone()), listed }
     }
 
     fn state(&self, parent_alive: bool) -> SubagentState {

@@ -3,33 +3,23 @@
 use std::borrow::Cow;
 
 use super::record::{self, Attachment, Message, Origin, Record, Usage};
-use crate::agents::shared::pricing::ledger::{Charge, Ledger};
+use super::replies::{Reader, Replies, Since};
+use crate::agents::shared::pricing::ledger::{Charge, Speed};
 use crate::agents::shared::transcript::activity::{Activity, Content, Decoded, Notice, text_of};
 use crate::agents::shared::transcript::conversation::digest;
 use crate::model::text;
 use crate::system::json::Lazy;
 
-/// Whose file is being read.
-#[derive(Clone, Copy, Default)]
-pub struct Reader<'a> {
-    pub session_id: &'a str,
-    /// For a subagent's file: what its session has already been charged for.
-    pub parent: Option<&'a Ledger>,
-}
-
 #[derive(Debug, Default)]
 pub struct Decoder {
     /// The model that was last asked for. Only this says whether it was `<model>[1m]`.
     pub selected_model: Option<String>,
+    pub replies: Replies,
 }
 
 pub fn line(line: &[u8]) -> Option<Decoded<'_>> {
     let record: Record<'_> = serde_json::from_slice(line).ok()?;
     Some(Decoder::default().decode(&record, false, Reader::default()))
-}
-
-pub fn reply_id(message: &Message<'_>) -> Option<u64> {
-    message.id.is_present().then(|| digest(message.id.raw()))
 }
 
 pub fn spawns(tool: &str) -> bool {
@@ -45,8 +35,18 @@ impl Decoder {
         reader: Reader<'_>,
     ) -> Decoded<'a> {
         let activities = match (record.kind.name(), &record.message) {
-            ("assistant", Some(message)) => assistant(record, message, far_back, reader),
-            ("user", Some(message)) => user(record, message),
+            ("assistant", Some(message)) => {
+                assistant(record, message, far_back, &mut self.replies, reader)
+            }
+            ("user", Some(message)) => {
+                let said = user(record, message);
+                let is_prompt = matches!(
+                    said.first(),
+                    Some(Activity::Prompt { .. } | Activity::Notice(Notice::Task, _))
+                );
+                self.replies.saw(if is_prompt { Since::Prompt } else { Since::ToolResult });
+                said
+            }
             ("system", _) => system(record).into_iter().collect(),
             ("attachment", _) => {
                 self.attachment(record.attachment.get().unwrap_or_default()).into_iter().collect()
@@ -82,7 +82,7 @@ impl Decoder {
                 Some(Activity::Charge(Charge {
                     id: None,
                     model: model.into(),
-                    fast: false,
+                    speed: Speed::Standard,
                     tokens,
                 }))
             }
@@ -95,6 +95,7 @@ fn assistant<'a>(
     record: &Record<'a>,
     message: &Message<'a>,
     far_back: bool,
+    replies: &mut Replies,
     reader: Reader<'_>,
 ) -> Vec<Activity<'a>> {
     if record.is_api_error_message.is_true() {
@@ -114,8 +115,11 @@ fn assistant<'a>(
         calls.is_empty() && !matches!(message.stop_reason.name(), "" | "tool_use" | "pause_turn");
 
     let billed = message.usage.as_ref().filter(|usage| usage.context() > 0);
-    let mut activities =
-        billed.map(|usage| charges(record, message, usage, reader)).unwrap_or_default();
+    let mut activities = billed
+        .map(|usage| (usage, replies.identify(record, message, usage.context())))
+        .filter(|(_, id)| !reader.is_paid_elsewhere(record, *id))
+        .map(|(usage, id)| charges(message, usage, id))
+        .unwrap_or_default();
     activities.push(Activity::Reply { text: Content(message.content), last });
     activities.extend(calls.iter().map(|call| Activity::ToolStart {
         id: call.id.name(),
@@ -126,24 +130,12 @@ fn assistant<'a>(
     activities
 }
 
-fn charges<'a>(
-    record: &Record<'a>,
-    message: &Message<'a>,
-    usage: &Usage<'a>,
-    reader: Reader<'_>,
-) -> Vec<Activity<'a>> {
-    let id = reply_id(message);
-    let elsewhere = |owner: Lazy<'_>| owner.is_present() && owner.name() != reader.session_id;
-    let replayed = reader.parent.zip(id).is_some_and(|(parent, id)| parent.has_counted(id));
-    // A fork copies its history, which has been paid for once already.
-    if replayed || elsewhere(record.request_session_id) || elsewhere(record.session_id) {
-        return Vec::new();
-    }
+fn charges<'a>(message: &Message<'a>, usage: &Usage<'a>, id: Option<u64>) -> Vec<Activity<'a>> {
     let model = |name: Lazy<'a>| -> Cow<'a, str> { name.text().unwrap_or_default().into() };
     let own = Charge {
         id,
         model: model(message.model),
-        fast: usage.speed.name() == "fast",
+        speed: Speed::named(usage.speed.name()),
         tokens: usage.tokens(),
     };
     let passes = usage.iterations.iter().flatten().enumerate();
@@ -152,7 +144,7 @@ fn charges<'a>(
             Charge {
                 id: id.map(|id| digest((id, nth))),
                 model: model(pass.model),
-                fast: false,
+                speed: Speed::Standard,
                 tokens: pass.tokens(),
             }
         });

@@ -1,6 +1,6 @@
 //! A session's figures from its transcript, with a scan at the file's head where a tail cannot tell.
 
-use super::preferences::Preferences;
+use super::preferences::{Compaction, Preferences};
 use super::summary::{Reader, Summary};
 use super::{cache, slug, window};
 use crate::agents::ScanContext;
@@ -9,17 +9,17 @@ use crate::model::session::Session;
 use crate::system::files;
 use crate::system::follow::{self, Follower};
 
-/// Sets the context, window and cache figures.
+/// Sets the context, window and cache figures. Returns how it compacts, for a window that is yet to be corrected.
 pub fn measure(
     session: &mut Session,
     follower: &Follower<Summary>,
     preferences: &Preferences,
     scan: &ScanContext<'_>,
-) {
+) -> Option<Compaction> {
     let summary = follower.summary();
     session.context_tokens = summary.tokens();
     session.context_estimated = summary.compacted.is_some();
-    let Some(reply) = &summary.reply else { return };
+    let reply = summary.reply.as_ref()?;
     session.effort.clone_from(&reply.effort);
     let overhead = overhead(follower, &session.session_id);
     let evidence = window::Evidence {
@@ -27,9 +27,11 @@ pub fn measure(
         version: summary.version.as_deref(),
         preferences,
         peak: summary.peak,
+        sustained: summary.sustained,
         overhead,
     };
-    window::resolve(&evidence, scan.settings).apply(session);
+    let (window, compaction) = window::resolve(&evidence, scan.settings);
+    window.apply(session);
     if let Some((lifetime, expires_at)) = summary.cache.countdown() {
         (session.cache_ttl_ms, session.cache_expires_at) =
             (Some(lifetime.as_millis() as u64), Some(expires_at));
@@ -40,6 +42,7 @@ pub fn measure(
             scan.settings,
         );
     }
+    compaction
 }
 
 /// A tail does not show the first request, so its file's head is asked, when the answer could matter.
@@ -64,5 +67,5 @@ pub fn starting_folder(follower: &Follower<Summary>, id: &str) -> Option<String>
 }
 
 fn head(follower: &Follower<Summary>, id: &str, enough: fn(&Summary) -> bool) -> Summary {
-    follow::read_head(&follower.path, Reader { session_id: id, parent: None }, enough)
+    follow::read_head(&follower.path, Reader { session_id: id, ..Reader::default() }, enough)
 }

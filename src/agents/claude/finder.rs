@@ -1,13 +1,16 @@
 //! Joining the registry, the terminal's records and the transcripts into one row a session.
 
 use std::collections::HashMap;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::children::{Children, Parent};
+use super::flat_children::{self, FlatChildren};
 use super::ownership::{self, Claim, Claims};
 use super::preferences::{self, Preferences};
 use super::registry::{Phase, Registry};
 use super::summary::{Reader, Summary, Turn};
+use super::window;
 use super::{figures, lifecycle, slug, tap};
 use crate::agents::shared::discovery::cache::point_at;
 use crate::agents::shared::discovery::recent::{self, RecentFiles};
@@ -24,6 +27,9 @@ use crate::system::process::{self, Launch};
 pub struct ClaudeFinder {
     registry: Registry,
     listing: RecentFiles,
+    flat_children: FlatChildren,
+    /// The project folders in which such a child has lately written.
+    flat_projects: HashSet<PathBuf>,
     settings_files: preferences::Files,
     launches: HashMap<ProcessId, Launch>,
     /// By session id.
@@ -57,7 +63,7 @@ impl Finder for ClaudeFinder {
             point_at(&mut tracked.follower, claim.transcript.as_ref());
             if let Some(follower) = &mut tracked.follower {
                 tracked.changed =
-                    scan.follow(follower, id, Reader { session_id: id, parent: None });
+                    scan.follow(follower, id, Reader { session_id: id, ..Reader::default() });
             }
         }
         let followers: HashMap<&PathBuf, &Summary> = self
@@ -86,7 +92,9 @@ impl ClaudeFinder {
     ) {
         for path in self.listing.recent(roots.iter().map(|root| root.join("projects")), 1, scan) {
             let id = files::name_of(&path).trim_end_matches(".jsonl");
-            // Older versions keep subagents' files beside their sessions'.
+            if flat_children::id_of(&path).is_some() {
+                self.flat_projects.extend(path.parent().map(Path::to_owned));
+            }
             if id.is_empty()
                 || id.starts_with("agent-")
                 || !(scan.settings.scan_transcripts || claims.contains_key(id))
@@ -246,7 +254,10 @@ impl ClaudeFinder {
         });
         let (turn_over, said_so) =
             (!matches!(summary.turn, Turn::Open | Turn::None), summary.background_agents > 0);
-        tracked.add_figures(&mut observed, &preferences, scan);
+        let is_old = window::predates(summary.version.as_deref(), flat_children::NESTED_SINCE);
+        let flat = folder.filter(|folder| is_old || self.flat_projects.contains(*folder));
+        let flat = flat.map(|folder| self.flat_children.of(folder, id)).unwrap_or_default();
+        tracked.add_figures(&mut observed, &preferences, &flat, scan);
         observed.facts.only_subagents_run =
             turn_over && (said_so || Node::of(&observed.session).children().any(Node::is_running));
         Some(observed)
@@ -258,11 +269,12 @@ impl Tracked {
         &mut self,
         observed: &mut Observed,
         preferences: &Preferences,
+        flat: &[PathBuf],
         scan: &mut ScanContext<'_>,
     ) {
         let Observed { session, facts } = &mut *observed;
         let Some(follower) = &self.follower else { return };
-        figures::measure(session, follower, preferences, scan);
+        let compaction = figures::measure(session, follower, preferences, scan);
         if let Some(path) = facts
             .root
             .as_ref()
@@ -270,7 +282,7 @@ impl Tracked {
             .map(|root| tap::reading_path(root, &session.session_id))
             && let Some(reading) = self.tap.refresh(&path, |path| files::read_json(path, MIB))
         {
-            reading.correct(session, follower.summary().conversation.last_activity);
+            reading.correct(session, compaction, follower.summary().conversation.last_activity);
             scan.watch_folder_of(&path);
         }
         let alive = !session.is_ended()
@@ -278,7 +290,11 @@ impl Tracked {
         if !session.is_ended() {
             scan.watch_folder_of(&follower.path);
         }
-        self.children.attach(observed, Parent { follower, changed: self.changed, alive }, scan);
+        self.children.attach(
+            observed,
+            Parent { follower, flat, changed: self.changed, alive },
+            scan,
+        );
     }
 }
 

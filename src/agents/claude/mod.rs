@@ -6,12 +6,14 @@ mod decode;
 pub mod demo;
 mod figures;
 mod finder;
+mod flat_children;
 mod install;
 mod lifecycle;
 mod ownership;
 mod preferences;
 mod record;
 mod registry;
+mod replies;
 mod screen;
 mod skim;
 mod summary;
@@ -58,20 +60,11 @@ impl Agent for Claude {
         Box::<finder::ClaudeFinder>::default()
     }
 
-    /// The native installer names its binary after the version, and older releases are a script for node.
+    /// The native installer names its binary after the version.
     fn is_own(&self, launch: &Launch) -> bool {
-        let versioned = launch
-            .executable
-            .as_deref()
-            .and_then(Path::parent)
-            .is_some_and(|folder| folder.ends_with("claude/versions"));
-        let script = launch.runs("node")
-            && launch
-                .arguments
-                .iter()
-                .take(4)
-                .any(|word| word.contains("claude-code") || word.ends_with("/claude"));
-        launch.runs(self.program()) || versioned || script
+        let folder = launch.executable.as_deref().and_then(Path::parent);
+        launch.runs(self.program(), "claude-code")
+            || folder.is_some_and(|folder| folder.ends_with("claude/versions"))
     }
 
     fn read_box(&self, screen: &Screen) -> InputBox {

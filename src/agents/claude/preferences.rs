@@ -1,51 +1,112 @@
 //! The few of Claude Code's own flags, variables and settings that change what we report.
 
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::agents::ScanContext;
 use crate::agents::shared::discovery::cache::{SettingsFile, SettingsFiles};
 use crate::agents::shared::pricing::catalog;
+use crate::model::text;
 use crate::system::files::{self, MIB};
 use crate::system::process::Launch;
 
 const AUTO_COMPACT_WINDOW: &str = "CLAUDE_CODE_AUTO_COMPACT_WINDOW";
+const COMPACT_PERCENT: &str = "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE";
 const DISABLE_1M: &str = "CLAUDE_CODE_DISABLE_1M_CONTEXT";
-pub const VARIABLES: [&str; 2] = [AUTO_COMPACT_WINDOW, DISABLE_1M];
+const DISABLE_AUTO_COMPACT: &str = "DISABLE_AUTO_COMPACT";
+const DISABLE_COMPACT: &str = "DISABLE_COMPACT";
+const MAX_CONTEXT: &str = "CLAUDE_CODE_MAX_CONTEXT_TOKENS";
+const MAX_OUTPUT: &str = "CLAUDE_CODE_MAX_OUTPUT_TOKENS";
+const UNKNOWN_UNENFORCED: &str = "CLAUDE_CODE_DISABLE_UNKNOWN_MODEL_WINDOW_ENFORCEMENT";
+pub const VARIABLES: [&str; 8] = [
+    AUTO_COMPACT_WINDOW,
+    COMPACT_PERCENT,
+    DISABLE_1M,
+    DISABLE_AUTO_COMPACT,
+    DISABLE_COMPACT,
+    MAX_CONTEXT,
+    MAX_OUTPUT,
+    UNKNOWN_UNENFORCED,
+];
+
+const MANAGED: &str = if cfg!(target_os = "macos") {
+    "/Library/Application Support/ClaudeCode/managed-settings.json"
+} else {
+    "/etc/claude-code/managed-settings.json"
+};
+const LEAST_WINDOW: u64 = 100_000;
+const MOST_OUTPUT: u64 = 20_000;
+/// Kept free besides the room for a reply.
+const MARGIN: u64 = 13_000;
 
 #[derive(Debug, Default)]
 pub struct Preferences {
     pub auto_compact_window: Option<u64>,
     pub extended_context_disabled: bool,
+    /// `None` if it does not compact by itself.
+    pub compaction: Option<Compaction>,
+    /// Not even `/compact` works.
+    pub cannot_compact: bool,
+    /// The window of a model that it does not know.
+    pub max_context: Option<u64>,
+    /// It leaves such a model to fill up.
+    pub unknown_unenforced: bool,
     /// What becomes of messages to the inbox, if the user has chosen.
     pub inbound: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Compaction {
+    /// The room kept for a reply.
+    output: u64,
+    pub percent: Option<f64>,
+}
+
+impl Compaction {
+    pub fn point(self, window: u64) -> Option<u64> {
+        let usable = window.checked_sub(self.output)?;
+        let share = self.percent.map_or(usable, |percent| (usable as f64 * percent / 100.0) as u64);
+        Some(share.min(usable.checked_sub(MARGIN)?))
+    }
 }
 
 /// Claude Code owns these shapes, so each value is taken as it comes.
 #[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct File {
+    auto_compact_enabled: Value,
     auto_compact_window: Value,
     model_settings: Value,
     cross_session_inbound: Value,
-    env: Variables,
+    #[serde(deserialize_with = "only_ours")]
+    env: HashMap<&'static str, String>,
 }
 
-/// Only these are kept: the others may be secrets.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-struct Variables {
-    #[serde(rename = "CLAUDE_CODE_AUTO_COMPACT_WINDOW")]
-    auto_compact_window: Value,
-    #[serde(rename = "CLAUDE_CODE_DISABLE_1M_CONTEXT")]
-    disable_1m: Value,
+/// The other variables may be secrets.
+fn only_ours<'de, D: Deserializer<'de>>(env: D) -> Result<HashMap<&'static str, String>, D::Error> {
+    let all = Value::deserialize(env)?;
+    Ok(VARIABLES.into_iter().filter_map(|name| Some((name, word(&all[name])?))).collect())
 }
 
 impl SettingsFile for File {
     fn read(path: &Path) -> std::io::Result<Self> {
-        files::read_json(path, MIB)
+        files::read_json(path, 8 * MIB)
+    }
+}
+
+impl File {
+    /// What it says of the window, if anything: `auto` is `Some(None)`.
+    #[expect(clippy::option_option, reason = "`auto` hides the files below, and silence does not")]
+    fn window(&self, model: &str) -> Option<Option<u64>> {
+        let for_model =
+            catalog::names(model).map(|name| &self.model_settings[name]["autoCompactWindow"]);
+        for_model.chain([&self.auto_compact_window]).find_map(|value| match value.as_u64() {
+            Some(size @ LEAST_WINDOW..) => Some(Some(size)),
+            _ => (value == "auto").then_some(None),
+        })
     }
 }
 
@@ -60,56 +121,89 @@ impl Files {
         model: &str,
         scan: &ScanContext<'_>,
     ) -> Preferences {
-        let flag = launch.and_then(|launch| launch.option("--settings"));
-        let inline = flag.and_then(|json| serde_json::from_str::<File>(json).ok());
-        let in_project = |name: &str| cwd.map(|cwd| Path::new(cwd).join(name));
-        let strongest_first = [
-            flag.filter(|_| inline.is_none()).and_then(in_project),
-            in_project(".claude/settings.local.json"),
-            in_project(".claude/settings.json"),
-        ];
-        let mut files = Vec::from_iter(inline);
-        files.extend(
-            strongest_first.iter().flatten().filter_map(|path| self.in_project(path, scan)),
-        );
-        files.extend(root.and_then(|root| self.own(&root.join("settings.json"))));
-        let variable = |name: &str, in_file: fn(&File) -> &Value| {
-            files
-                .iter()
-                .find_map(|file| word(in_file(file)))
-                .or_else(|| launch?.variables.get(name).cloned())
+        let files = self.strongest_first(root, cwd, launch, scan);
+        let global = root.and_then(|root| self.in_project(&global_file(root, scan), scan));
+        let with_global = || files.iter().chain(&global);
+        let variable = |name: &str| {
+            with_global()
+                .find_map(|file| file.env.get(name))
+                .or_else(|| launch?.variables.get(name))
         };
-        let for_model =
-            |file: &File| word(&file.model_settings[catalog::plain_id(model)]["autoCompactWindow"]);
-        let window = variable(AUTO_COMPACT_WINDOW, |file| &file.env.auto_compact_window)
-            .or_else(|| launch?.option("--autocompact").map(str::to_owned))
-            .or_else(|| files.iter().find_map(for_model))
-            .or_else(|| files.iter().find_map(|file| word(&file.auto_compact_window)));
-        let disabled = variable(DISABLE_1M, |file| &file.env.disable_1m);
+        let is_on = |name| {
+            variable(name).is_some_and(|value| {
+                matches!(value.trim().to_lowercase().as_str(), "1" | "true" | "yes" | "on")
+            })
+        };
+        let count = |name| variable(name).and_then(|value| token_count(value));
+
+        let by_flag = || {
+            Some(
+                token_count(launch?.option("--autocompact")?)
+                    .map(|size| if size <= 1_000 { size * 1_000 } else { size }),
+            )
+        };
+        let chosen = || by_flag().or_else(|| files.iter().find_map(|file| file.window(model)))?;
+        let percent = variable(COMPACT_PERCENT)
+            .and_then(|value| value.trim().trim_end_matches('%').parse().ok());
+        let compaction = Compaction {
+            output: count(MAX_OUTPUT).unwrap_or(MOST_OUTPUT).min(MOST_OUTPUT),
+            percent: percent.filter(|percent| *percent > 0.0 && *percent <= 100.0),
+        };
+        let enabled =
+            with_global().find_map(|file| file.auto_compact_enabled.as_bool()).unwrap_or(true);
         Preferences {
-            auto_compact_window: window.as_deref().and_then(token_count),
-            extended_context_disabled: disabled.is_some_and(|value| {
-                matches!(value.to_lowercase().as_str(), "1" | "true" | "yes" | "on")
-            }),
+            auto_compact_window: count(AUTO_COMPACT_WINDOW)
+                .or_else(chosen)
+                .map(|size| size.clamp(LEAST_WINDOW, 1_000_000)),
+            extended_context_disabled: is_on(DISABLE_1M),
+            compaction: (enabled && !is_on(DISABLE_AUTO_COMPACT) && !is_on(DISABLE_COMPACT))
+                .then_some(compaction),
+            cannot_compact: is_on(DISABLE_COMPACT),
+            max_context: count(MAX_CONTEXT),
+            unknown_unenforced: is_on(UNKNOWN_UNENFORCED),
             inbound: files.iter().find_map(|file| word(&file.cross_session_inbound)),
         }
     }
+
+    fn strongest_first(
+        &mut self,
+        root: Option<&Path>,
+        cwd: Option<&str>,
+        launch: Option<&Launch>,
+        scan: &ScanContext<'_>,
+    ) -> Vec<File> {
+        let flag = launch.and_then(|launch| launch.option("--settings"));
+        let inline = flag.and_then(|json| serde_json::from_str::<File>(json).ok());
+        let in_project = [
+            flag.filter(|_| inline.is_none()),
+            Some(".claude/settings.local.json"),
+            Some(".claude/settings.json"),
+        ];
+        let mut files =
+            Vec::from_iter(self.own(&MANAGED.into()).filter(|_| !scan.host.is_isolated()));
+        files.extend(inline);
+        files.extend(
+            in_project
+                .into_iter()
+                .filter_map(|name| self.in_project(&Path::new(cwd?).join(name?), scan)),
+        );
+        files.extend(root.and_then(|root| self.own(&root.join("settings.json"))));
+        files
+    }
+}
+
+/// `.claude.json`, which for the usual folder is beside it. It can be large, so it is read in the background.
+fn global_file(root: &Path, scan: &ScanContext<'_>) -> PathBuf {
+    let home = &scan.host.home;
+    if root == home.join(".claude") { home } else { root }.join(".claude.json")
 }
 
 fn word(value: &Value) -> Option<String> {
     (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
 }
 
-/// `600k`, `1m`, `600000`, or `600` for short. `auto` is none.
-fn token_count(text: &str) -> Option<u64> {
-    let text = text.trim().to_lowercase();
-    let number: f64 = text.trim_end_matches(['k', 'm']).parse().ok()?;
-    let unit = if text.ends_with('m') {
-        1e6
-    } else if text.ends_with('k') || number <= 1e3 {
-        1e3
-    } else {
-        1.0
-    };
-    Some(((number * unit) as u64).clamp(100_000, 1_000_000))
+fn token_count(typed: &str) -> Option<u64> {
+    text::count(typed)
+        .or_else(|| typed.trim().parse::<f64>().ok().map(|count| count as u64))
+        .filter(|count| *count > 0)
 }

@@ -14,6 +14,10 @@ pub struct Record<'a> {
     pub timestamp: Lazy<'a>,
     pub session_id: Lazy<'a>,
     pub request_session_id: Lazy<'a>,
+    pub request_id: Lazy<'a>,
+    /// On a record that `/branch` has copied.
+    pub forked_from: Lazy<'a>,
+    pub hook_errors: Lazy<'a>,
     pub cwd: Lazy<'a>,
     pub version: Lazy<'a>,
     pub is_sidechain: Lazy<'a>,
@@ -57,6 +61,7 @@ pub struct Usage<'a> {
     cache_read_input_tokens: Option<u32>,
     cache_creation_input_tokens: Option<u32>,
     cache_creation: Option<Tiers>,
+    server_tool_use: Option<ServerTools>,
     pub speed: Lazy<'a>,
     /// The passes of a turn that consulted an advisor. Each has a `kind` and may have a `model`.
     pub iterations: Option<Vec<Usage<'a>>>,
@@ -69,6 +74,12 @@ pub struct Usage<'a> {
 #[serde(default)]
 struct Tiers {
     ephemeral_1h_input_tokens: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ServerTools {
+    web_search_requests: Option<u32>,
 }
 
 impl Usage<'_> {
@@ -84,6 +95,9 @@ impl Usage<'_> {
             cache_read: count(self.cache_read_input_tokens),
             short_write: written - long_write,
             long_write,
+            searches: count(
+                self.server_tool_use.as_ref().and_then(|tools| tools.web_search_requests),
+            ),
             cost: None,
         }
     }
@@ -141,5 +155,6 @@ pub struct Origin {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Compaction {
+    pub trigger: Option<String>,
     pub post_tokens: Option<u32>,
 }

@@ -63,7 +63,12 @@ impl<'a> Block<'a> {
 
     /// The same for the blocks of one reply that add nothing to each other.
     pub fn digest(&self) -> u64 {
-        digest((self.id.raw(), self.usage, self.leaves_turn_open()))
+        digest((
+            self.id.raw(),
+            after(finder!(r#""requestId":"#), self.after_content).and_then(string).map(Lazy::raw),
+            self.usage,
+            self.leaves_turn_open(),
+        ))
     }
 
     pub fn record(&self) -> Option<Record<'a>> {
@@ -72,7 +77,11 @@ impl<'a> Block<'a> {
         let is_reply = memchr::memchr_iter(b'{', self.before_content).count() == 2
             && before(finder!(r#""message":{"#)).is_some()
             && before(finder!(r#""role":"assistant""#)).is_some();
-        if !is_reply || !(self.of_subagent || before(finder!(r#""isSidechain":false"#)).is_some()) {
+        let is_copy = finder!(r#""forkedFrom":"#).find(self.after_content).is_some();
+        if !is_reply
+            || is_copy
+            || !(self.of_subagent || before(finder!(r#""isSidechain":false"#)).is_some())
+        {
             return None;
         }
         // Only past the last inner object is a key sure to be the line's own: tools' inputs are repeated before it.
@@ -94,6 +103,7 @@ impl<'a> Block<'a> {
             timestamp: field(finder!(r#""timestamp":"#))?,
             session_id: field(finder!(r#""sessionId":"#))?,
             request_session_id: field(finder!(r#""requestSessionId":"#))?,
+            request_id: field(finder!(r#""requestId":"#))?,
             requested_model: field(finder!(r#""requestedModel":"#))?,
             effort: field(finder!(r#""effort":"#))?,
             message: Some(message),
@@ -162,7 +172,9 @@ mod tests {
     fn far_past(text: &str, session_id: &str) -> String {
         let mut summary = Summary::default();
         for line in text.lines() {
-            summary.feed(line.as_bytes(), true, Reader { session_id, parent: None }).unwrap();
+            summary
+                .feed(line.as_bytes(), true, Reader { session_id, parent: None, siblings: None })
+                .unwrap();
         }
         let Summary { conversation, reply, peak, opening, turn, cache, .. } = summary;
         let usage = conversation.ledger.usage(&Settings::default(), Timestamp::default());
@@ -193,7 +205,11 @@ mod tests {
                 let mut summary = Summary::default();
                 for line in text.lines() {
                     summary
-                        .feed(line.as_bytes(), far_back, Reader { session_id, parent: None })
+                        .feed(
+                            line.as_bytes(),
+                            far_back,
+                            Reader { session_id, parent: None, siblings: None },
+                        )
                         .unwrap();
                 }
                 let Summary { conversation, reply, peak, .. } = summary;

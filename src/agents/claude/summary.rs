@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use super::cache::Cache;
-pub use super::decode::Reader;
 use super::decode::{self, Decoder};
 use super::record::{Compaction, Message, Record, Usage};
+pub use super::replies::Reader;
+use super::replies::Since;
 use super::skim;
 use crate::agents::shared::transcript::activity::{Activity, Decoded, Notice};
 pub use crate::agents::shared::transcript::conversation::Turn;
@@ -32,11 +33,15 @@ pub struct Summary {
     pub opening: Option<Opening>,
     /// The largest context under the present model.
     pub peak: u64,
+    /// The largest that two replies in a row have had, since it last compacted by itself.
+    pub sustained: u64,
     pub turn: Turn,
     pub turn_since: Option<Timestamp>,
     pub background_agents: u64,
     /// Claude Code has left the session, and nothing has been said since.
     pub closed: bool,
+    /// It is a subagent that an older version started only to fill the cache.
+    pub is_warm_up: bool,
     /// When `/clear` made this session.
     pub cleared_at: Option<Timestamp>,
     /// Digests of the ids of the calls that started subagents.
@@ -113,6 +118,7 @@ impl Summary {
             | Activity::Notice(Notice::Task | Notice::Shell, text)
                 if in_own_right =>
             {
+                self.is_warm_up = text == "Warmup" && self.turn == Turn::None;
                 self.spoken += text.len() as u64 / 4;
                 // A prompt begins a new turn even if Esc left the last one open.
                 self.set_turn(Turn::None, at);
@@ -140,6 +146,16 @@ impl Summary {
         }
     }
 
+    /// Older versions and gateways leave a turn's last reply without a reason for stopping.
+    fn came_to_rest(&mut self, at: Option<Timestamp>) {
+        if self.turn == Turn::Open
+            && self.decoder.replies.spoke_last()
+            && self.conversation.current_tool().is_none()
+        {
+            self.set_turn(Turn::Finished, at);
+        }
+    }
+
     fn carry_on(&mut self, turn: Turn, at: Option<Timestamp>) {
         self.conversation.active(at);
         self.closed = false;
@@ -153,7 +169,8 @@ impl Summary {
         usage: &Usage<'_>,
         at: Option<Timestamp>,
     ) {
-        let (id, context, tokens) = (decode::reply_id(message), usage.context(), usage.tokens());
+        let (id, context, tokens) =
+            (self.decoder.replies.latest(), usage.context(), usage.tokens());
         self.cache.billed(tokens);
         if let Some(same) = self.reply.as_mut().filter(|last| id.is_some() && last.id == id) {
             same.tokens = context;
@@ -177,7 +194,9 @@ impl Summary {
                 .as_ref()
                 .is_some_and(|last| last.model != model || last.extended != extended)
             {
-                self.peak = 0;
+                (self.peak, self.sustained) = (0, 0);
+            } else if let Some(last) = self.reply.as_ref().filter(|_| self.compacted.is_none()) {
+                self.sustained = self.sustained.max(last.tokens.min(context));
             }
             if self.opening.is_none() || self.compacted.is_some() {
                 let after_compaction = self.compacted.is_some();
@@ -202,11 +221,11 @@ impl Summary {
     }
 
     fn compact(&mut self, record: &Record<'_>, at: Option<Timestamp>) {
-        let estimate = record
-            .compact_metadata
-            .get::<Compaction>()
-            .and_then(|meta| meta.post_tokens)
-            .map(u64::from);
+        let meta = record.compact_metadata.get::<Compaction>();
+        if meta.as_ref().is_some_and(|meta| meta.trigger.as_deref() == Some("auto")) {
+            self.sustained = 0;
+        }
+        let estimate = meta.and_then(|meta| meta.post_tokens).map(u64::from);
         (self.compacted, self.spoken) =
             (Some(Compacted { estimate }), estimate.unwrap_or_default());
         self.opening = None;
@@ -242,7 +261,14 @@ impl Summary {
                 }
             }
             // A recap is a request on the same cache, though it leaves no usage.
-            ("system", "away_summary", _) => self.cache.refreshed(at),
+            ("system", "away_summary", _) => {
+                self.cache.refreshed(at);
+                self.came_to_rest(at);
+            }
+            // A hook that objects keeps the turn going.
+            ("system", "stop_hook_summary", _) if matches!(record.hook_errors.raw(), "" | "[]") => {
+                self.came_to_rest(at);
+            }
             ("api-request", ..) if record.query_source.name().starts_with("repl_main_thread") => {
                 self.cache.may_have_asked(at);
             }
@@ -259,6 +285,7 @@ impl Fold for Summary {
 
     fn feed(&mut self, line: &[u8], far_back: bool, reader: Reader<'_>) -> Option<()> {
         if far_back && skim::is_bulk(line) {
+            self.decoder.replies.saw(Since::ToolResult);
             return Some(());
         }
         let may_skim = far_back && self.cwd.is_some();

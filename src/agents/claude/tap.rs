@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::preferences::Compaction;
 use crate::model::session::{RateLimit, Session, WindowSource};
 use crate::model::settings::Span;
 use crate::model::time::Timestamp;
@@ -86,7 +87,12 @@ pub fn record(root: &Path, input: &[u8]) -> Result<()> {
 
 impl Reading {
     /// Claude Code's own word wins over our estimates, where it is about the reply that we know.
-    pub fn correct(&self, session: &mut Session, last_activity: Option<Timestamp>) {
+    pub fn correct(
+        &self,
+        session: &mut Session,
+        compaction: Option<Compaction>,
+        last_activity: Option<Timestamp>,
+    ) {
         let limits = self
             .rate_limits
             .iter()
@@ -126,11 +132,16 @@ impl Reading {
         let size = [ours, model].into_iter().flatten().find(explains).or(solved);
         match (session.window_source, size, session.context_window) {
             (Some(WindowSource::Override), _, Some(size)) => {
-                super::window::sized(size, WindowSource::Override, model.unwrap_or(size))
-                    .apply(session);
+                super::window::sized(
+                    size,
+                    WindowSource::Override,
+                    model.unwrap_or(size),
+                    compaction,
+                )
+                .apply(session);
             }
             (_, Some(size), _) => {
-                super::window::sized(size, WindowSource::Agent, model.unwrap_or(size))
+                super::window::sized(size, WindowSource::Agent, model.unwrap_or(size), compaction)
                     .apply(session);
             }
             _ => {}

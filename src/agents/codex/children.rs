@@ -43,12 +43,13 @@ impl<'a> Families<'a> {
         let (mut members, mut seen) = (Vec::new(), BTreeSet::from([session]));
         let mut queue = vec![session];
         while let Some(parent) = queue.pop() {
-            let spawns = self.rollouts.by_thread.get(parent).map(|own| &own.summary().spawns);
-            let named = spawns.into_iter().flat_map(|spawns| spawns.keys().map(String::as_str));
+            let spawns: HashMap<&String, &Spawn> =
+                self.rollouts.by_thread.get(parent).into_iter().flat_map(Rollout::spawns).collect();
+            let named = spawns.keys().map(|id| id.as_str());
             let found = self.by_parent.get(parent).into_iter().flatten().copied();
             for id in named.chain(found).collect::<BTreeSet<_>>() {
                 if seen.insert(id) {
-                    let spawn = spawns.and_then(|spawns| spawns.get(id));
+                    let spawn = spawns.get(&id.to_owned()).copied();
                     let (rollout, thread) = (self.rollouts.by_thread.get(id), poll.threads.get(id));
                     members.push(Member { id, parent, spawn, rollout, thread });
                     queue.push(id);
@@ -98,8 +99,8 @@ impl Member<'_> {
             requested_effort: requested.effort,
             ..Subagent::default()
         };
-        let Some(Rollout { identity, follower }) = self.rollout else { return known_to_parent };
-        let summary = follower.summary();
+        let Some(rollout) = self.rollout else { return known_to_parent };
+        let (identity, summary) = (&rollout.identity, rollout.summary());
         let tool = summary.conversation.current_tool().filter(|_| state == SubagentState::Running);
         Subagent {
             name: identity.nickname.clone(),
@@ -109,8 +110,7 @@ impl Member<'_> {
             effort: summary.choice.effort.clone(),
             context_tokens: summary.tokens(),
             last_activity_at: summary.conversation.last_activity,
-            usage: (scan.totals && follower.is_whole())
-                .then(|| summary.conversation.ledger.usage(scan.settings, scan.now)),
+            usage: rollout.usage(scan),
             ..known_to_parent
         }
     }
@@ -125,6 +125,7 @@ pub fn attach(
     let child = |member: &Member<'_>| Child {
         parent: (*member.parent != *observed.session.session_id).then(|| member.parent.to_owned()),
         subagent: member.describe(state(member), scan),
+        listed: true,
         transcript: member.rollout.map(|rollout| rollout.follower.path.clone()),
     };
     Family::new(members.iter().map(child).collect()).attach(observed);

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use super::Codex;
+use super::preferences::Config;
 use super::{identity, locks};
+use crate::agents::Agent;
 use crate::model::observed::ProcessId;
 use crate::system::host::Host;
 use crate::system::process::{Launch, descriptors};
@@ -16,6 +19,7 @@ pub struct Client {
     /// Its program, if cmux's wrapper has given it the hooks that keep it off the app server.
     pub under_cmux: Option<PathBuf>,
     pub cwd: Option<String>,
+    pub flags: Vec<Config>,
     /// The threads that run inside it, each with its rollout once there is one.
     pub threads: BTreeMap<String, Option<PathBuf>>,
     pub ports: BTreeSet<u16>,
@@ -32,7 +36,9 @@ pub fn among(processes: &[ProcessId], root: &Path, host: &Host) -> Option<Vec<Cl
     let real_root = root.canonicalize().ok()?;
     let pids: Vec<u32> = processes.iter().map(|id| id.pid).collect();
     let mut launches = Launch::of_each(&pids, &["CODEX_HOME", "HOME"]);
-    launches.retain(|_, launch| root_of(launch).is_none_or(|own| own == real_root));
+    launches.retain(|_, launch| {
+        Codex.is_own(launch) && root_of(launch).is_none_or(|own| own == real_root)
+    });
     let mut open = descriptors::of_each(&launches.keys().copied().collect::<Vec<_>>(), host)?;
     let client = |id: &ProcessId| {
         let (launch, open) = (launches.get(&id.pid)?, open.remove(&id.pid)?);
@@ -65,6 +71,7 @@ pub fn among(processes: &[ProcessId], root: &Path, host: &Host) -> Option<Vec<Cl
                     .any(|pair| pair[0] == "-c" && pair[1].starts_with("hooks."))
             }),
             cwd: launch.cwd.as_ref().map(|cwd| cwd.to_string_lossy().into_owned()),
+            flags: Config::of_flags(launch),
             threads,
             ports: open.listening,
         })

@@ -3,7 +3,7 @@
 use super::identity::Identity;
 use super::record::{self, Attribution, Choices, Info, Item, Payload, Record};
 use super::spend::Counts;
-use crate::agents::shared::pricing::ledger::Charge;
+use crate::agents::shared::pricing::ledger::{Charge, Speed, Tokens};
 use crate::agents::shared::transcript::activity::{Activity, Content, Decoded, Notice, text_of};
 use crate::agents::shared::transcript::conversation::digest;
 
@@ -15,7 +15,9 @@ const WAITS: [&str; 4] = ["wait", "wait_agent", "write_stdin", "sleep"];
 
 #[derive(Debug, Default)]
 pub struct Decoder {
-    fast: bool,
+    speed: Speed,
+    /// A turn has begun in this file.
+    began: bool,
     /// A program began this turn, and its message has yet to show.
     injected: bool,
     replaying: bool,
@@ -43,25 +45,34 @@ impl Decoder {
             self.running_total = total.and_then(Counts::read).or(self.running_total);
             return None;
         }
-        let fast = self.fast;
-        let charge = |id: Option<u64>, counts: Counts| {
+        if payload.service_tier.is_present() {
+            self.speed = Speed::named(payload.service_tier.name());
+        }
+        let speed = self.speed;
+        let charge = |id: Option<u64>, tokens: Tokens| {
             let model = match payload.model.name() {
                 "" => selected.unwrap_or("an unnamed model").to_owned().into(),
                 named => named.into(),
             };
-            Activity::Charge(Charge { id, model, fast, tokens: counts.tokens() })
+            Activity::Charge(Charge { id, model, speed, tokens })
         };
         let activity = match (record.kind.name(), payload.kind.name()) {
             ("token_usage_record", _) => {
                 self.itemised = true;
                 let id = payload.response_id.text().map(|id| digest(&*id));
-                Counts::read(payload.usage).map(|counts| charge(id, counts))
+                Counts::read(payload.usage).map(|counts| charge(id, counts.tokens()))
             }
             ("event_msg", "token_count") => {
-                self.growth(payload, identity).map(|counts| charge(None, counts))
+                self.growth(payload, identity).map(|counts| charge(None, counts.tokens()))
             }
             ("compacted", _) => {
                 Some(Activity::Notice(Notice::Compacted, "context compacted".into()))
+            }
+            ("response_item", "web_search_call") => {
+                // Opening a page that a search has found is free.
+                let action = payload.action.get::<Item<'_>>().unwrap_or_default();
+                let search = Tokens { searches: 1, ..Tokens::default() };
+                matches!(action.kind.name(), "search" | "").then(|| charge(None, search))
             }
             ("event_msg", event) => self.event(event, payload),
             ("response_item", kind) => exchange(kind, payload),
@@ -89,9 +100,13 @@ impl Decoder {
         let (last, total) =
             (Counts::read(info.last_token_usage)?, Counts::read(info.total_token_usage)?);
         let before = self.running_total.replace(total);
-        // A fork by reference opens by repeating its parent's last count.
-        let is_own =
-            before.is_some() || !(identity.inherits && identity.paginated) || total == last;
+        // A file that goes on from another may open by repeating its last count.
+        let repeats = if identity.rewound {
+            !self.began
+        } else {
+            identity.inherits && identity.paginated && total != last
+        };
+        let is_own = before.is_some() || !repeats;
         total.added_since(before, last).filter(|_| is_own)
     }
 
@@ -99,10 +114,11 @@ impl Decoder {
         match event {
             "thread_settings_applied" => {
                 let settings: Choices<'_> = payload.thread_settings.get().unwrap_or_default();
-                self.fast = matches!(settings.service_tier.name(), "fast" | "priority");
+                self.speed = Speed::named(settings.service_tier.name());
                 None
             }
             "task_started" => {
+                self.began = true;
                 let attribution = payload.turn_attribution.get::<Attribution<'_>>();
                 self.injected = attribution.is_some_and(|by| by.turn_trigger.name() != "user");
                 None

@@ -8,6 +8,7 @@ use super::children::{self, Families, Member};
 use super::lifecycle::Signs;
 use super::names::Names;
 use super::ownership::{Evidence, Owner};
+use super::preferences;
 use super::rollouts::{Rollout, Rollouts};
 use super::screen::Title;
 use super::server_poll::Poller;
@@ -35,6 +36,7 @@ struct Home {
     rollouts: Rollouts,
     poller: Poller,
     names: Follower<Names>,
+    settings_files: preferences::Files,
     shown_by: HashMap<String, ProcessId>,
 }
 
@@ -86,6 +88,7 @@ impl Home {
             rollouts: Rollouts::default(),
             poller: Poller::default(),
             names: Follower::new(root.join("session_index.jsonl")),
+            settings_files: preferences::Files::default(),
             shown_by: HashMap::new(),
         }
     }
@@ -117,9 +120,31 @@ impl Home {
         let mut sessions = Vec::new();
         for subject in subjects {
             if self.is_listed(&subject, scan) {
-                sessions.push(self.observe(&subject, scan));
+                let mut observed = self.observe(&subject, scan);
+                let client = poll
+                    .clients()
+                    .iter()
+                    .find(|client| subject.owner.process().is_some_and(|own| own.id == client.id));
+                let flags = client.map_or(&[][..], |client| &client.flags);
+                let compaction = self.settings_files.compaction(
+                    &self.root,
+                    observed.session.cwd.as_deref(),
+                    flags,
+                    scan,
+                );
+                scan.hold_if(self.settings_files.take_awaited(), &mut observed.facts);
+                if let Some(rollout) = subject.rollout {
+                    window::measure(
+                        &mut observed.session,
+                        rollout.summary(),
+                        &compaction,
+                        scan.settings,
+                    );
+                }
+                sessions.push(observed);
             }
         }
+        self.settings_files.end_scan(scan);
         sessions
     }
 
@@ -198,6 +223,9 @@ impl Home {
         };
         self.open_channel(subject, &mut observed.facts);
         summary.conversation.describe(&mut observed, self.rollouts.coverage(id), scan);
+        if let Some(rollout) = rollout {
+            observed.session.usage = rollout.usage(scan);
+        }
         observed.facts.ready &= self.poller.has_seen(id);
 
         let child_state = |member: &Member<'_>| {
@@ -271,7 +299,6 @@ impl Home {
             ..Session::default()
         };
         session.rate_limits.retain(|limit| limit.resets_at.is_none_or(|at| at > scan.now));
-        window::measure(&mut session, summary, scan.settings);
         session
     }
 

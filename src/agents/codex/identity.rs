@@ -22,6 +22,8 @@ pub struct Identity {
     pub task: Option<String>,
     /// It began with another thread's history, and with its running totals.
     pub inherits: bool,
+    /// It goes on from an earlier file of the same thread.
+    pub rewound: bool,
     /// The ordinal at which the replay of its parent ends.
     pub own_from: Option<u64>,
     /// The format of versions that lock an open thread, and fork by reference.
@@ -71,7 +73,8 @@ impl Fold for Head {
 
 impl Identity {
     pub fn read(rollout: &Path) -> Option<Self> {
-        follow::read_head(rollout, (), Head::has_enough).0
+        let head = follow::read_head(rollout, (), Head::has_enough).0?;
+        Some(Self { rewound: part_of(rollout).is_some(), ..head })
     }
 
     fn from(meta: &Meta<'_>) -> Option<Self> {
@@ -89,6 +92,7 @@ impl Identity {
                 || meta.thread_source.name() == "subagent",
             inherits: parent.is_some() || meta.forked_from_id.is_present(),
             parent,
+            rewound: false,
             nickname: nickname.map(|name| text::excerpt(&name, 200)),
             task: path.as_deref().map(task_name),
             own_from: meta.subagent_history_start_ordinal.count(),
@@ -113,8 +117,18 @@ pub fn task_name(agent_path: &str) -> String {
 
 /// The thread that `rollout-<time>-<id>.jsonl` is named after.
 pub fn thread_of(rollout: &Path) -> Option<&str> {
+    ids(rollout).map(|(thread, _)| thread)
+}
+
+/// A rewind goes on in `rollout-<time>-<id>_<part>.jsonl`. Parts sort by age, and the first file has none.
+pub fn part_of(rollout: &Path) -> Option<&str> {
+    ids(rollout)?.1
+}
+
+fn ids(rollout: &Path) -> Option<(&str, Option<&str>)> {
     let stem = files::name_of(rollout).strip_prefix("rollout-")?.strip_suffix(".jsonl")?;
-    stem.get(stem.len().checked_sub(ID_LENGTH)?..)
+    let (stem, part) = stem.split_once('_').map_or((stem, None), |(stem, part)| (stem, Some(part)));
+    Some((stem.get(stem.len().checked_sub(ID_LENGTH)?..)?, part))
 }
 
 /// The end of the id, since threads begun in the same minute share its start.

@@ -11,6 +11,7 @@ mod locks;
 mod models;
 mod names;
 mod ownership;
+mod preferences;
 mod record;
 mod rollouts;
 mod rpc;
@@ -57,7 +58,7 @@ impl Agent for Codex {
     }
 
     fn is_own(&self, launch: &Launch) -> bool {
-        launch.runs(self.program())
+        launch.runs(self.program(), "codex-cli")
     }
 
     fn read_box(&self, screen: &Screen) -> InputBox {

@@ -34,6 +34,8 @@ pub struct Payload<'a> {
     pub turn_attribution: Lazy<'a>,
     pub model: Lazy<'a>,
     pub effort: Lazy<'a>,
+    pub service_tier: Lazy<'a>,
+    pub action: Lazy<'a>,
     pub approval_policy: Lazy<'a>,
     pub thread_settings: Lazy<'a>,
     pub model_context_window: Lazy<'a>,

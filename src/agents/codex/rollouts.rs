@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use super::identity::{self, Identity};
-use super::summary::{Summary, Turn};
+use super::summary::{Spawn, Summary, Turn};
 use crate::agents::ScanContext;
 use crate::agents::shared::discovery::recent::RecentFiles;
+use crate::model::session::Usage;
 use crate::model::status::ProblemKind;
 use crate::system::files::{self, Stamp};
 use crate::system::follow::{Coverage, Follower};
@@ -17,6 +18,8 @@ const DATE_FOLDERS: usize = 3;
 pub struct Rollout {
     pub identity: Identity,
     pub follower: Follower<Summary>,
+    /// The thread's files from before each rewind, oldest first. They hold spending and children.
+    earlier: Vec<(Identity, Follower<Summary>)>,
 }
 
 #[derive(Default)]
@@ -33,6 +36,23 @@ pub struct Rollouts {
 impl Rollout {
     pub fn summary(&self) -> &Summary {
         self.follower.summary()
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Follower<Summary>> {
+        self.earlier.iter().map(|(_, follower)| follower).chain([&self.follower])
+    }
+
+    /// By the child's thread id.
+    pub fn spawns(&self) -> impl Iterator<Item = (&String, &Spawn)> {
+        self.parts().flat_map(|part| &part.summary().spawns)
+    }
+
+    /// `None` until all its files have been read.
+    pub fn usage(&self, scan: &ScanContext<'_>) -> Option<Usage> {
+        self.parts().try_fold(Usage::nothing(), |mut total, part| {
+            total.add(&part.summary().conversation.ledger.usage(scan.settings, scan.now));
+            (scan.totals && part.is_whole()).then_some(total)
+        })
     }
 
     fn is_at_rest(&self) -> bool {
@@ -72,7 +92,10 @@ impl Rollouts {
         scan: &mut ScanContext<'_>,
     ) -> bool {
         let mut last = std::mem::take(&mut self.by_thread);
-        for path in open.into_iter().chain(self.recent.clone()) {
+        let mut paths: Vec<PathBuf> = open.into_iter().chain(self.recent.clone()).collect();
+        // Whoever names a thread's file may not have heard of its rewind.
+        paths.sort_by(|a, b| identity::part_of(b).cmp(&identity::part_of(a)));
+        for path in paths {
             self.admit(path, &mut last, scan);
         }
         let mut children: HashMap<String, Vec<String>> = HashMap::new();
@@ -95,6 +118,10 @@ impl Rollouts {
             // A finished child costs nothing until something could have woken it.
             if stirred || scan.thorough || !rollout.is_at_rest() || is_active(&id) {
                 scan.follow(&mut rollout.follower, &session, &rollout.identity);
+            }
+            let totals = scan.totals;
+            for (identity, part) in rollout.earlier.iter_mut().filter(|_| totals) {
+                scan.follow(part, &session, identity);
             }
             let grew = before != rollout.follower.stamp;
             any_grew |= grew;
@@ -133,7 +160,8 @@ impl Rollouts {
         let Ok(stamp) = Stamp::of(&path) else { return };
         let tried = self.nameless.get(&path) == Some(&stamp);
         if let Some(identity) = (!tried).then(|| Identity::read(&path)).flatten() {
-            self.by_thread.insert(id, Rollout { identity, follower: Follower::new(path) });
+            let earlier = if identity.rewound { self.parts_before(&path) } else { Vec::new() };
+            self.by_thread.insert(id, Rollout { identity, follower: Follower::new(path), earlier });
             return;
         }
         if let Err(error) = files::open_regular(&path) {
@@ -147,14 +175,32 @@ impl Rollouts {
         self.nameless.insert(path, stamp);
     }
 
+    /// They may be of any age.
+    fn parts_before(&self, latest: &Path) -> Vec<(Identity, Follower<Summary>)> {
+        let mut paths: Vec<PathBuf> =
+            self.listing.folders().flat_map(|folder| files::list(folder)).collect();
+        paths.retain(|path| {
+            identity::thread_of(path) == identity::thread_of(latest)
+                && identity::part_of(path) < identity::part_of(latest)
+        });
+        paths.sort();
+        paths
+            .into_iter()
+            .filter_map(|path| Some((Identity::read(&path)?, Follower::new(path))))
+            .collect()
+    }
+
     /// The children that a thread names and the scan has passed over. Each is searched for once.
     fn older_children(&mut self, parent: &str) -> Vec<(String, PathBuf)> {
         let Some(parent) = self.by_thread.get(parent) else { return Vec::new() };
-        let missing: Vec<&String> =
-            parent.summary().spawns.keys().filter(|id| !self.by_thread.contains_key(*id)).collect();
+        let missing: Vec<&String> = parent
+            .spawns()
+            .map(|(id, _)| id)
+            .filter(|id| !self.by_thread.contains_key(*id))
+            .collect();
         if missing.iter().any(|id| !self.sought.contains_key(*id)) {
             self.sought.extend(missing.iter().map(|id| ((*id).clone(), None)));
-            let began = parent.follower.path.parent();
+            let began = parent.parts().next().and_then(|first| first.path.parent());
             let since = self.listing.folders().filter(|folder| Some(folder.as_path()) >= began);
             for path in since.flat_map(|folder| files::list(folder)) {
                 if let Some(found) =

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use super::Codex;
 use super::clients::{self, Client};
 use super::locks::Locks;
 use super::rpc::Fault;
 use super::server::{self, Thread, Threads};
-use crate::agents::ScanContext;
+use crate::agents::{ScanContext, may_be};
 use crate::model::observed::ProcessId;
 use crate::model::status::ProblemKind;
 use crate::model::time::Timestamp;
@@ -27,7 +28,7 @@ pub struct Poll {
     pub locks: Locks,
     pub threads: Threads,
     pub fault: Option<Fault>,
-    /// Every Codex process of the user's, whatever its folder.
+    /// Every process of the user's that may be a Codex, whatever its folder.
     processes: Vec<ProcessId>,
     /// `None` if they could not be examined.
     pub clients: Option<Vec<Client>>,
@@ -162,7 +163,10 @@ impl Question {
         let moved = poll.locks != self.last.locks || poll.ports() != self.last.ports();
         let died = self.last.clients().iter().any(|client| process::alive(client.id).is_none());
         if self.thorough || moved {
-            poll.processes = process::named(&["codex"]).iter().map(|process| process.id).collect();
+            poll.processes = process::named(|name| may_be(&Codex, name))
+                .iter()
+                .map(|process| process.id)
+                .collect();
             poll.processes.sort_by_key(|id| id.pid);
         }
         // Without locks, nothing tells that a process has turned to another thread.

@@ -80,11 +80,11 @@ impl Fold for Summary {
     }
 }
 
-/// Most of a rollout's bytes, and of no use to totals or landmarks unless it spawns a child.
+/// Most of a rollout's bytes, and of no use to totals or landmarks unless it spawns a child or searches.
 fn is_model_input(line: &[u8]) -> bool {
     let start = &line[..line.len().min(256)];
     let has = |words: &[u8]| memchr::memmem::find(start, words).is_some();
-    has(br#""type":"response_item","payload""#) && !has(b"spawn_agent")
+    has(br#""type":"response_item","payload""#) && !has(b"spawn_agent") && !has(b"web_search_call")
 }
 
 impl Summary {

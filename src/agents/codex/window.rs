@@ -1,7 +1,9 @@
 //! The context figure as Codex's `/status` gives it.
 
+use super::preferences::Compaction;
 use super::summary::{Context, Summary};
 use crate::agents::Window;
+use crate::agents::shared::pricing::catalog;
 use crate::model::session::{Session, WindowSource};
 use crate::model::settings::Settings;
 
@@ -11,10 +13,16 @@ const BASELINE: u64 = 12_000;
 const USABLE_PCT: u64 = 95;
 const COMPACTS_PCT: u64 = 90;
 
-pub fn measure(session: &mut Session, summary: &Summary, settings: &Settings) {
+pub fn measure(
+    session: &mut Session,
+    summary: &Summary,
+    compaction: &Compaction,
+    settings: &Settings,
+) {
     session.context_tokens = summary.tokens();
     session.context_estimated = matches!(summary.context, Some(Context::Estimated(_)));
-    let chosen = session.model.as_deref().and_then(|model| settings.window_override(model));
+    let chosen =
+        session.model.as_deref().and_then(|model| catalog::window_override(model, settings));
     let (size, source) = match (chosen, summary.window) {
         (Some(size), _) => (size, WindowSource::Override),
         (None, Some(size)) => (size, WindowSource::Agent),
@@ -23,7 +31,7 @@ pub fn measure(session: &mut Session, summary: &Summary, settings: &Settings) {
     };
     // Our setting does not move the point at which Codex compacts.
     let model = summary.window.map(|usable| (usable * 100).div_ceil(USABLE_PCT));
-    let compacts_at = model.map(|model| model * COMPACTS_PCT / 100);
+    let compacts_at = compacts_at(summary.window.zip(model), compaction);
     Window { size, source, model, compacts_at }.apply(session);
     session.context_pct = session.context_tokens.map(|tokens| percent_used(tokens, size));
 }
@@ -33,4 +41,19 @@ fn percent_used(tokens: u64, window: u64) -> f64 {
         0 => 100.0,
         room => tokens.saturating_sub(BASELINE).min(room) as f64 * 100.0 / room as f64,
     }
+}
+
+/// `windows` are the usable one and the model's.
+fn compacts_at(windows: Option<(u64, u64)>, compaction: &Compaction) -> Option<u64> {
+    let Some((usable, model)) = windows else { return compaction.limit };
+    let latest = if compaction.counts_growth && compaction.limit.is_some() {
+        usable
+    } else {
+        model * COMPACTS_PCT / 100
+    };
+    let after_turn = compaction
+        .after_turn_pct
+        .filter(|pct| (1..=100).contains(pct))
+        .map(|pct| usable * pct / 100);
+    [Some(latest), compaction.limit, after_turn].into_iter().flatten().min()
 }

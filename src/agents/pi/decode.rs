@@ -1,7 +1,7 @@
 //! A session file's entry as activity.
 
 use super::record::{self, Message, Record, Usage};
-use crate::agents::shared::pricing::ledger::Charge;
+use crate::agents::shared::pricing::ledger::{Charge, Speed};
 use crate::agents::shared::transcript::activity::{Activity, Content, Decoded, Notice, text_of};
 use crate::model::time::Timestamp;
 use crate::system::json::Lazy;
@@ -33,13 +33,23 @@ impl Decoder {
                 "" => selected.unwrap_or("unknown").to_owned().into(),
                 named => named.into(),
             };
-            Some(Activity::Charge(Charge { id: None, model, fast: false, tokens: usage.tokens() }))
+            Some(Charge { id: None, model, speed: Speed::Standard, tokens: usage.tokens() })
         };
-        let mut activities = Vec::from_iter(charge(record.usage, record.model));
+        let mut activities =
+            Vec::from_iter(charge(record.usage, record.model).map(Activity::Charge));
         match (record.kind.name(), &record.message) {
             ("session", _) => self.forked_at = at.filter(|_| record.parent_session.is_present()),
             ("message", Some(message)) => {
-                activities.extend(charge(message.usage, message.model));
+                match message.delegated() {
+                    Some(spent) => activities.extend(
+                        spent
+                            .into_iter()
+                            .filter_map(|(usage, model)| charge(usage, model))
+                            .map(Activity::Delegated),
+                    ),
+                    None => activities
+                        .extend(charge(message.usage, message.model).map(Activity::Charge)),
+                }
                 activities.extend(said(message, far_back));
             }
             ("compaction", _) => {

@@ -81,9 +81,9 @@ fn window(evidence: &Evidence<'_>, tokens: Option<u64>, settings: &Settings) -> 
         .or_else(listed)
         .filter(|(size, _)| *size > 0)
         .map(|(size, source)| (u64::from(size), source));
-    let chosen = [&format!("{provider}/{id}"), id]
-        .into_iter()
-        .find_map(|name| settings.window_override(name));
+    let chosen = settings
+        .window_override(&format!("{provider}/{id}"))
+        .or_else(|| catalog::window_override(id, settings));
     let (size, source) = chosen
         .map(|size| (size, WindowSource::Override))
         .or(known)
@@ -96,7 +96,8 @@ fn window(evidence: &Evidence<'_>, tokens: Option<u64>, settings: &Settings) -> 
 
 /// Even our own table is a guess here, since one model has different windows at different providers.
 fn guess(id: &str, tokens: u64, settings: &Settings) -> (u64, WindowSource) {
-    let (size, source) = match catalog::find(id).and_then(|model| model.window) {
+    let (size, source) = match catalog::find(id).and_then(|model| model.window.or(model.max_input))
+    {
         Some(size) => (size, WindowSource::Guess),
         None => (settings.context_window.0.into(), WindowSource::Default),
     };

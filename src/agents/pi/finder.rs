@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
+use super::children::Children;
 use super::extension_state::{ExtensionStates, Phase};
 use super::figures::{self, Evidence};
 use super::header::Header;
@@ -39,6 +40,7 @@ pub struct PiFinder {
 #[derive(Default)]
 struct Tracked {
     follower: Option<Follower<Summary>>,
+    children: Children,
     holder: Option<Holder>,
     held_at_last_scan: bool,
     /// Processes have been listed for its sake since the last thorough scan.
@@ -324,7 +326,7 @@ impl PiFinder {
             let listed = self.catalogues.find(root, model, scan);
             let preferences =
                 self.settings_files.preferences(root, observed.session.cwd.as_deref(), model, scan);
-            let awaited = self.settings_files.take_awaited()
+            let awaited = self.settings_files.settings.take_awaited()
                 || (process.is_none() && self.processes.is_awaited());
             scan.hold_if(awaited, &mut observed.facts);
             figures::measure(
@@ -332,6 +334,9 @@ impl PiFinder {
                 &mut observed,
                 scan,
             );
+        }
+        if let Some(follower) = &tracked.follower {
+            tracked.children.attach(&mut observed, follower, scan);
         }
         if let Some(path) = claim.transcript.as_ref().filter(|_| !observed.session.is_ended()) {
             scan.watch_folder_of(path);

@@ -2,6 +2,7 @@
 
 mod branch;
 mod channel;
+mod children;
 mod decode;
 mod extension_state;
 mod figures;
@@ -63,7 +64,7 @@ impl Agent for Pi {
 
     /// It runs in node, but overwrites its command line with its own name.
     fn is_own(&self, launch: &Launch) -> bool {
-        launch.runs(self.program())
+        launch.runs(self.program(), "pi-coding-agent")
     }
 
     fn read_box(&self, screen: &Screen) -> InputBox {

@@ -18,6 +18,7 @@ pub struct File {
     pub session_dir: Option<PathBuf>,
     cache_warming: Option<String>,
     compaction: Compaction,
+    default_project_trust: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -41,11 +42,30 @@ impl SettingsFile for File {
     }
 }
 
-pub type Files = SettingsFiles<File>;
+/// `trust.json`: whether the settings in each folder, and in those under it, are to be used.
+#[derive(Clone, Default, Deserialize)]
+struct Trust(HashMap<PathBuf, Option<bool>>);
+
+impl SettingsFile for Trust {
+    fn read(path: &Path) -> std::io::Result<Self> {
+        jsonc::read(path)
+    }
+}
+
+#[derive(Default)]
+pub struct Files {
+    pub settings: SettingsFiles<File>,
+    trust: SettingsFiles<Trust>,
+}
 
 impl Files {
+    pub fn end_scan(&self, scan: &ScanContext<'_>) {
+        self.settings.end_scan(scan);
+        self.trust.end_scan(scan);
+    }
+
     pub fn of_root(&self, root: &Path) -> File {
-        self.own(&root.join("settings.json")).unwrap_or_default()
+        self.settings.own(&root.join("settings.json")).unwrap_or_default()
     }
 
     pub fn preferences(
@@ -56,8 +76,19 @@ impl Files {
         scan: &ScanContext<'_>,
     ) -> Preferences {
         let own = self.of_root(root);
+        let trust = self.trust.own(&root.join("trust.json")).unwrap_or_default();
+        // With no saved answer, Pi has asked, and a yes for one session leaves no trace.
+        let is_trusted = |cwd: &&str| {
+            Path::new(cwd)
+                .ancestors()
+                .find_map(|folder| *trust.0.get(folder)?)
+                .unwrap_or(own.default_project_trust.as_deref() != Some("never"))
+        };
         let project = cwd
-            .and_then(|cwd| self.in_project(&Path::new(cwd).join(".pi/settings.json"), scan))
+            .filter(is_trusted)
+            .and_then(|cwd| {
+                self.settings.in_project(&Path::new(cwd).join(".pi/settings.json"), scan)
+            })
             .unwrap_or_default();
         let layers = [&project.compaction, &own.compaction];
         let key = format!("{}/{}", model.provider, model.id);

@@ -5,15 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::{Pi, ROOT_VARIABLE, SESSIONS_VARIABLE, USUAL_ROOT, models};
-use crate::agents::{Agent, ScanContext};
+use crate::agents::{Agent, ScanContext, may_be};
 use crate::model::observed::{Process, ProcessId};
 use crate::system::host::Host;
 use crate::system::probe::Probe;
 use crate::system::process::{self, Launch};
 
-/// On Linux the title that Pi gives itself becomes its name. On macOS the name is the
-/// executable's: `node`, or `pi` for the standalone build.
-const LISTED_AS: &[&str] = if cfg!(target_os = "macos") { &["node", "pi"] } else { &["pi"] };
 const VARIABLES: [&str; 4] = ["HOME", "PATH", ROOT_VARIABLE, SESSIONS_VARIABLE];
 /// How long the first listing is worth waiting for.
 const PATIENCE: Duration = Duration::from_millis(1500);
@@ -91,7 +88,7 @@ impl Listing {
             let root = path_variable(launch, ROOT_VARIABLE, host).or_else(usual);
             root.is_none_or(|root| real(&root).is_some_and(|root| roots.contains(&root)))
         };
-        let mut launches: Vec<(ProcessId, Launch)> = process::named(LISTED_AS)
+        let mut launches: Vec<(ProcessId, Launch)> = process::named(|name| may_be(&Pi, name))
             .iter()
             .filter_map(|process| Some((process.id, Launch::of(process.id.pid, &VARIABLES)?)))
             .filter(|(_, launch)| Pi.is_own(launch) && is_watched(launch))

@@ -48,6 +48,8 @@ pub struct Message<'a> {
     pub stop_reason: Lazy<'a>,
     pub error_message: Lazy<'a>,
     pub tool_call_id: Lazy<'a>,
+    tool_name: Lazy<'a>,
+    details: Lazy<'a>,
     pub is_error: Lazy<'a>,
     pub command: Lazy<'a>,
     pub output: Lazy<'a>,
@@ -69,8 +71,19 @@ pub struct Usage {
 }
 
 #[derive(Clone, Copy, Deserialize)]
-struct Cost {
-    total: Option<f64>,
+#[serde(untagged)]
+enum Cost {
+    Total(f64),
+    Itemised { total: Option<f64> },
+}
+
+/// A subagent tool's details, and each of its results.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Report<'a> {
+    results: Vec<Report<'a>>,
+    usage: Lazy<'a>,
+    model: Lazy<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -94,7 +107,14 @@ impl Usage {
             cache_read: self.cache_read.into(),
             short_write: (self.cache_write - long_write).into(),
             long_write: long_write.into(),
-            cost: self.cost.and_then(|cost| cost.total).filter(|total| *total >= 0.0),
+            searches: 0,
+            cost: self
+                .cost
+                .and_then(|cost| match cost {
+                    Cost::Total(total) => Some(total),
+                    Cost::Itemised { total } => total,
+                })
+                .filter(|total| *total >= 0.0),
         }
     }
 
@@ -116,7 +136,19 @@ impl Usage {
     }
 }
 
-impl Message<'_> {
+impl<'a> Message<'a> {
+    /// The usages and models that a subagent tool's result reports. `None` for any other message.
+    pub fn delegated(&self) -> Option<Vec<(Lazy<'a>, Lazy<'a>)>> {
+        let tool = self.tool_name.name();
+        let is_subagents =
+            ["agent", "Agent", "delegate", "task", "spawn"].iter().any(|word| tool.contains(word));
+        if is_subagents && self.usage.is_present() {
+            return Some(vec![(self.usage, self.model)]);
+        }
+        let report: Report<'a> = is_subagents.then(|| self.details.get())??;
+        Some(report.results.iter().map(|result| (result.usage, result.model)).collect())
+    }
+
     /// Its size as Pi estimates it.
     pub fn characters(&self) -> u64 {
         match self.role.name() {

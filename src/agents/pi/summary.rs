@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::branch::{Branch, Size, Turn};
 use super::decode::Decoder;
 use super::record::{self, Record};
+use crate::agents::shared::pricing::ledger::Ledger;
 use crate::agents::shared::transcript::activity::{Activity, Decoded};
 use crate::agents::shared::transcript::conversation::{Conversation, digest};
 use crate::model::text;
@@ -17,6 +18,8 @@ pub const REMEMBERED_ENTRIES: usize = 2_048;
 #[derive(Debug, Default)]
 pub struct Summary {
     pub conversation: Conversation,
+    /// What its tools say that subagents have spent.
+    pub delegated: Ledger,
     pub title: Option<String>,
     /// The active one.
     pub branch: Branch,
@@ -70,8 +73,10 @@ impl Fold for Summary {
         let selected = self.branch.model.as_ref().map(|model| model.id.as_str());
         let Decoded { at, activities } = self.decoder.decode(&record, far_back, selected);
         for activity in &activities {
-            if let Activity::Reply { last, .. } = activity {
-                self.replied(at, *last);
+            match activity {
+                Activity::Reply { last, .. } => self.replied(at, *last),
+                Activity::Delegated(charge) => self.delegated.count(at, charge),
+                _ => {}
             }
             self.conversation.take(at, activity);
         }

@@ -88,6 +88,11 @@ impl Deliveries {
         !self.under_way.is_empty()
     }
 
+    /// Whether a job has this queued message in hand, and so its words are settled.
+    pub fn is_under_way(&self, id: &MessageId) -> bool {
+        self.under_way.values().any(|(outgoing, _)| outgoing.id.as_ref() == Some(id))
+    }
+
     pub fn is_busy(&self) -> bool {
         self.is_sending() || !self.listeners.is_empty()
     }
@@ -342,7 +347,7 @@ impl Engine {
                     let may_hold_it = matches!(
                         target.session.lifecycle,
                         Lifecycle::Running | Lifecycle::NeedsInput
-                    );
+                    ) && !(sent.typed && target.facts.abilities.shows_queued);
                     match sent.receipt {
                         Receipt::Seen => {
                             Ok(Reply::done(format!("{label}: {}", receipt::delivered(sent))))

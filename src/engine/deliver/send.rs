@@ -83,8 +83,12 @@ impl SendJob {
             provider: vec![target.session.provider],
             ..settings.clone()
         };
+        let mut observer = Observer::new(host, &settings, None);
+        if let Some(root) = &target.facts.root {
+            observer.roots.add(target.session.provider, root.clone());
+        }
         Self {
-            observer: Observer::new(host, &settings, None),
+            observer,
             agent: agents::of(target.session.provider),
             decided_on: target.facts.clone(),
             goes_inside: None,
@@ -215,7 +219,9 @@ impl SendJob {
             facts.channel = Channel::Closed(why.clone());
         }
         if let (Some(outer), Some(inner)) = (&facts.place, &facts.inner_place) {
-            let goes_inside = self.goes_inside.unwrap_or_else(|| !self.show_the_same(outer, inner));
+            let goes_inside = self.goes_inside.unwrap_or_else(|| {
+                self.terminal(inner).has_clients(inner) || !self.show_the_same(outer, inner)
+            });
             (self.goes_inside, facts.place) =
                 (Some(goes_inside), Some(if goes_inside { inner } else { outer }.clone()));
         }

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use self::handoffs::HandoffFinder;
 use self::panes::Placer;
-use crate::agents::{self, Agent, Finder, ScanContext, ScanReport};
+use crate::agents::{self, Agent, Finder, Roots, ScanContext, ScanReport};
 use crate::model::ids::SessionId;
 use crate::model::observed::{Channel, Facts, Observed, Pane, ProcessId};
 use crate::model::session::{Level, Lifecycle, Session};
@@ -40,7 +40,7 @@ pub struct Depth {
     pub budget: Budget,
     pub totals: bool,
     pub thorough: bool,
-    /// Look into users' projects too, which may be on a disk that hangs.
+    /// Look into users' projects and for agents' folders too. A send has neither the need nor the time.
     pub projects: bool,
 }
 
@@ -79,6 +79,7 @@ pub struct Observer {
     handoffs: HandoffFinder,
     scanned_at: Option<Timestamp>,
     awake_since: Timestamp,
+    pub roots: Roots,
     pub terminals: Terminals,
     pub panes: Vec<Pane>,
     pub report: ScanReport,
@@ -103,6 +104,7 @@ impl Observer {
             scanned_at: None,
             awake_since: Timestamp::default(),
             terminals,
+            roots: Roots::default(),
             panes: Vec::new(),
             report: ScanReport::default(),
             has_unread: false,
@@ -156,7 +158,7 @@ impl Observer {
             observed.session.warnings =
                 rules::warnings::of(observed, settings, now, self.awake_since);
             rules::delivery::gate::set_controls(observed, settings);
-            observed.session.level = Level::of(observed.session.context_pct, settings);
+            observed.session.level = Level::of(observed.session.pressure(settings), settings);
         }
         sessions.sort_by(|a, b| Session::fullest_first(&a.session, &b.session));
         sessions
@@ -180,14 +182,16 @@ impl Observer {
             panes,
             report: ScanReport::default(),
         };
+        let moved = self.roots.refresh(thorough && projects, host, waker);
+        scan.report.awaits_answer |= self.roots.is_awaited();
         let mut sessions = Vec::new();
         for (agent, finder, roots) in self
             .finders
             .iter_mut()
             .filter(|(agent, ..)| settings.watches_provider(agent.provider()))
         {
-            if thorough {
-                *roots = agents::roots(*agent, host, settings);
+            if thorough || moved {
+                *roots = self.roots.of(*agent, host, settings);
             }
             let mut records = Vec::new();
             for store in &mut self.stores {

@@ -228,11 +228,11 @@ settings! {
         "model-price" model_price: Vec<ModelPrice> = vec![], List("MODEL=INPUT/OUTPUT/CACHE_READ");
         /// The window to assume for a model that nothing is known of.
         "context-window" context_window: Count = Count(200_000), Number("TOKENS");
-        /// Claude Code's folders. Empty means `$CLAUDE_CONFIG_DIR`, `~/.claude` and `~/.config/claude`.
+        /// Claude Code's folders. Empty means `$CLAUDE_CONFIG_DIR`, `~/.claude`, `~/.config/claude` and any in use.
         "claude-dir" claude_dir: Vec<PathBuf> = vec![], Paths;
-        /// Codex's folders. Empty means `$CODEX_HOME` and `~/.codex`.
+        /// Codex's folders. Empty means `$CODEX_HOME`, `~/.codex` and any in use.
         "codex-dir" codex_dir: Vec<PathBuf> = vec![], Paths;
-        /// Pi's folders. Empty means `$PI_CODING_AGENT_DIR` and `~/.pi/agent`.
+        /// Pi's folders. Empty means `$PI_CODING_AGENT_DIR`, `~/.pi/agent` and any in use.
         "pi-dir" pi_dir: Vec<PathBuf> = vec![], Paths;
     }
     Thresholds {

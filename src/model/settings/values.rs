@@ -1,5 +1,6 @@
 //! The kinds of value that settings take. Each refuses what is out of range as it is read.
 
+use crate::model::text::count;
 use std::borrow::Cow;
 use std::fmt;
 use std::time::Duration;
@@ -96,13 +97,15 @@ impl fmt::Display for Span {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value", into = "Value")]
 #[schemars(inline, !try_from, !into, extend("minimum" = 0, "maximum" = 100))]
+#[schemars(extend("type" = ["number", "string"], "pattern" = r"^\s*[0-9.]+\s*%\s*$"))]
 pub struct Percent(pub f64);
 
 impl TryFrom<Value> for Percent {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
-        let pct = value.as_f64().filter(|pct| (0.0..=100.0).contains(pct));
+        let typed = || value.as_str()?.trim().strip_suffix('%')?.trim().parse().ok();
+        let pct = value.as_f64().or_else(typed).filter(|pct| (0.0..=100.0).contains(pct));
         pct.map(Self).ok_or_else(|| not_a(&value, "a number from 0 to 100"))
     }
 }
@@ -134,14 +137,18 @@ impl TryFrom<Value> for Dollars {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
 #[schemars(inline, !try_from, description = "", extend("minimum" = MIN))]
+#[schemars(extend("type" = ["integer", "string"], "pattern" = r"^\s*([0-9.]+\s*[kKmM]|[0-9]{1,3}([,_ ][0-9]{3})+)\s*$"))]
 pub struct Count<const MIN: u32 = 1>(pub u32);
 
 impl<const MIN: u32> TryFrom<Value> for Count<MIN> {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
+        let typed =
+            || value.as_str().filter(|text| text.trim().parse::<f64>().is_err()).and_then(count);
         let whole = value
             .as_f64()
+            .or_else(|| typed().map(|n| n as f64))
             .filter(|n| n.fract() == 0.0 && (f64::from(MIN)..=f64::from(u32::MAX)).contains(n));
         whole
             .map(|n| Self(n as u32))
@@ -165,14 +172,14 @@ pub struct ModelWindow {
     pub tokens: u64,
 }
 
-shown_as_string!(ModelWindow, {"type": "string", "pattern": r"^.+=\s*[0-9]+\s*$"});
+shown_as_string!(ModelWindow, {"type": "string", "pattern": r"^.+=\s*[0-9][0-9.,_ ]*[kKmM]?\s*$"});
 
 impl TryFrom<String> for ModelWindow {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
         let entry = for_model(&text)
-            .and_then(|(model, tokens)| Some(Self { model, tokens: tokens.parse().ok()? }));
+            .and_then(|(model, tokens)| Some(Self { model, tokens: count(tokens)? }));
         let entry = entry.filter(|entry| entry.tokens > 0);
         entry.ok_or_else(|| format!("{text:?} must be MODEL=TOKENS, such as claude-opus-5=200000"))
     }

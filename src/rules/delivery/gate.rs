@@ -306,7 +306,7 @@ fn channel(Observed { facts, .. }: &Observed, payload: &Payload) -> Checks {
     checks
 }
 
-fn keys_arrive(Observed { facts, .. }: &Observed, checks: &mut Checks) {
+fn keys_arrive(Observed { session, facts }: &Observed, checks: &mut Checks) {
     let behind = facts
         .process
         .is_none_or(|process| !process.foreground)
@@ -314,6 +314,10 @@ fn keys_arrive(Observed { facts, .. }: &Observed, checks: &mut Checks) {
     checks.require(
         "it is in the foreground of its own pane, which takes keys",
         facts.key_obstacle.as_deref().or(behind),
+    );
+    checks.forbid(
+        session.lifecycle == Lifecycle::Running && !facts.abilities.keys_while_running,
+        "this agent takes keys from us only while it is idle",
     );
 }
 
@@ -333,10 +337,6 @@ fn typing(target: &Observed, payload: &Payload, inspection: Option<&Inspection>)
         "only its server can interrupt it",
     );
     keys_arrive(target, &mut checks);
-    checks.forbid(
-        running && !facts.abilities.keys_while_running,
-        "this agent takes keys from us only while it is idle",
-    );
     let text = payload.text().unwrap_or_default();
     checks.forbid(
         text.encode_utf16().count() > MAX_TYPED,

@@ -490,20 +490,20 @@ proptest! {
 fn a_lost_message_does_not_take_the_receipt_of_its_repeat() {
     let mut world = World::reachable();
     world.person_sends(MessageKind::Message, "[agent-watchdog] go", 1);
-    assert_eq!(world.receipts(2), [Receipt::Missing]);
-    world.person_sends(MessageKind::Message, "[agent-watchdog] go", 3);
-    world.arrives("[agent-watchdog] go", 3);
-    assert_eq!(world.receipts(3), [Receipt::Missing, Receipt::Seen]);
+    assert_eq!(world.receipts(12), [Receipt::Missing]);
+    world.person_sends(MessageKind::Message, "[agent-watchdog] go", 13);
+    world.arrives("[agent-watchdog] go", 13);
+    assert_eq!(world.receipts(13), [Receipt::Missing, Receipt::Seen]);
 }
 
 #[test]
 fn a_lost_message_of_the_first_release_stays_lost() {
     let mut world = World::reachable();
     world.person_sends(MessageKind::Message, "[agent-watchdog] go", 1);
-    assert_eq!(world.receipts(2), [Receipt::Missing]);
+    assert_eq!(world.receipts(12), [Receipt::Missing]);
     world.outbox().sent.as_mut().unwrap().text = None;
-    world.arrives("[agent-watchdog] another", 3);
-    assert_eq!(world.receipts(3), [Receipt::Missing]);
+    world.arrives("[agent-watchdog] another", 13);
+    assert_eq!(world.receipts(13), [Receipt::Missing]);
 }
 
 #[test]
@@ -545,4 +545,14 @@ fn only_its_own_text_shows_that_a_persons_enter_took_a_message_along() {
     assert!(!receipt::has_arrived("[agent-watchdog] b", &world.observed, &before));
     world.arrives("x[agent-watchdog] b", 3);
     assert!(receipt::has_arrived("[agent-watchdog] b", &world.observed, &before));
+}
+
+#[test]
+fn enter_is_not_pressed_once_a_turn_has_begun_in_an_agent_that_takes_keys_only_at_rest() {
+    let mut target = World::reachable().observed;
+    let echoed = Inspection { input: Ok(InputBox::Holds("hi".into())), ..clear() };
+    target.facts.abilities.keys_while_running = false;
+    assert_eq!(gate::may_submit(&target, "hi", &echoed), Ok(()));
+    target.session.lifecycle = Lifecycle::Running;
+    assert!(gate::may_submit(&target, "hi", &echoed).is_err());
 }

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 pub use self::kernel::probe;
+use super::files;
 use crate::model::observed::{Process, ProcessId};
 use crate::model::time::Timestamp;
 
@@ -20,15 +21,15 @@ pub fn alive(id: ProcessId) -> Option<Process> {
     probe(id.pid).filter(|process| process.id == id)
 }
 
-/// The user's processes with any of these names. It lists every process, so it is not for every scan.
-pub fn named(names: &[&str]) -> Vec<Process> {
+/// The user's processes whose name passes. It lists every process, so it is not for every scan.
+pub fn named(passes: impl Fn(&str) -> bool) -> Vec<Process> {
     let Ok(mut system) = System::new() else { return Vec::new() };
     let wanted = ProcessRefreshKind::nothing().without_tasks();
     system.refresh_processes_specifics(ProcessesToUpdate::All, false, wanted);
     let pids = system
         .processes()
         .values()
-        .filter(|process| names.iter().any(|name| process.name() == *name))
+        .filter(|process| passes(&process.name().to_string_lossy()))
         .map(|process| process.pid().as_u32());
     let is_own = |pid: &u32| {
         rustix::process::Pid::from_raw(*pid as i32)
@@ -119,23 +120,73 @@ impl Launch {
         }
     }
 
-    /// Whether its name, its executable or its first argument is `program`'s.
-    pub fn runs(&self, program: &str) -> bool {
-        let named = |path: &Path| path.file_stem().is_some_and(|stem| stem == program);
-        named(Path::new(&self.name))
-            || self.executable.as_deref().is_some_and(named)
-            || self.arguments.first().is_some_and(|first| named(Path::new(first)))
+    /// Whether it is `program`, as installed by any means, or a script of that name or from `package`.
+    pub fn runs(&self, program: &str, package: &str) -> bool {
+        let first = self.arguments.first().map(Path::new);
+        let names = || {
+            [Some(Path::new(&self.name)), self.executable.as_deref(), first]
+                .into_iter()
+                .flatten()
+                .map(files::name_of)
+        };
+        let is_its = |script: &Path| {
+            is_named(files::name_of(script), program)
+                || script.parent().is_some_and(|folder| folder.iter().any(|part| part == package))
+        };
+        let script =
+            self.arguments.iter().skip(1).find(|word| !word.starts_with('-') && word.contains('/'));
+        names().any(|name| is_named(name, program))
+            || (names().any(is_runtime) && script.is_some_and(|script| is_its(Path::new(script))))
     }
 
     /// The value of `--flag value` or `--flag=value`.
     pub fn option(&self, flag: &str) -> Option<&str> {
-        self.arguments.iter().enumerate().rev().find_map(|(at, argument)| {
-            match argument.strip_prefix(flag)? {
+        self.options(&[flag]).next()
+    }
+
+    /// The values of a flag under any of its names, the last first.
+    pub fn options<'s>(&'s self, flags: &[&str]) -> impl Iterator<Item = &'s str> {
+        self.arguments.iter().enumerate().rev().filter_map(|(at, argument)| {
+            flags.iter().find_map(|flag| match argument.strip_prefix(flag)? {
                 "" => self.arguments.get(at + 1).map(String::as_str),
-                rest => rest.strip_prefix('='),
-            }
+                rest => rest.strip_prefix('=').or((flag.len() == 2).then_some(rest)),
+            })
         })
     }
+}
+
+/// `codex`, and what packagers make of it: `codex.exe`, `.codex-wrapped`, `codex-0.9.1` or
+/// `codex-x86_64-unknown-linux-musl`. Not `codex-usage`, which is another program.
+fn is_named(name: &str, program: &str) -> bool {
+    const ENDINGS: [&str; 11] = [
+        "exe",
+        "bin",
+        "js",
+        "real",
+        "orig",
+        "raw",
+        "wrapped",
+        "unwrapped",
+        "code",
+        "linux",
+        "darwin",
+    ];
+    let Some(rest) = name.trim_start_matches('.').strip_prefix(program) else { return false };
+    let word = rest.strip_prefix(['.', '-', '_']).map(|rest| rest.trim_end_matches('_'));
+    rest.is_empty()
+        || word.is_some_and(|word| {
+            ENDINGS.contains(&word)
+                || ["x86_64-", "aarch64-", "linux-", "darwin-"]
+                    .iter()
+                    .any(|start| word.starts_with(start))
+                || word.split('.').all(|part| part.parse::<u32>().is_ok())
+        })
+}
+
+/// A program that runs another one which it is given.
+pub fn is_runtime(name: &str) -> bool {
+    ["node", "nodejs", "bun", "deno", "MainThread"].iter().any(|runtime| is_named(name, runtime))
+        || name.starts_with("ld-")
 }
 
 #[cfg(test)]
@@ -153,6 +204,40 @@ mod tests {
         child.kill().unwrap();
         child.wait().unwrap();
         assert!(alive(process.id).is_none());
+    }
+
+    #[test]
+    fn a_program_is_known_however_it_is_packaged_and_a_stranger_is_not() {
+        let runs = |line: &str| {
+            let arguments: Vec<String> = line.split(' ').map(String::from).collect();
+            Launch { arguments, ..Launch::default() }.runs("claude", "claude-code")
+        };
+        for own in [
+            "claude",
+            "claude.exe -c",
+            "/nix/store/x/bin/.claude-wrapped",
+            "/nix/store/x/bin/.claude-unwrapped_",
+            "claude-2.1.358",
+            "claude-code",
+            "claude-linux-x64",
+            "node --no-warnings /lib/node_modules/@anthropic-ai/claude-code/cli.js",
+            "bun /home/dev/.bun/bin/claude",
+            "/lib/ld-linux-x86-64.so.2 /opt/claude",
+        ] {
+            assert!(runs(own), "{own}");
+        }
+        for stranger in [
+            "claude-monitor",
+            "claudette",
+            "claude.py",
+            "vim /bin/claude",
+            "bash /usr/bin/claude",
+            "claude-code-router",
+            "node /lib/node_modules/claude-code-router/cli.js",
+            "node ./server.js /bin/claude",
+        ] {
+            assert!(!runs(stranger), "{stranger}");
+        }
     }
 
     #[test]

@@ -184,5 +184,5 @@ pub fn tokens(count: Option<u64>) -> String {
 }
 
 pub fn cost(usage: Option<&crate::model::session::Usage>) -> String {
-    usage.map_or(UNKNOWN.into(), |usage| text::dollars(usage.cost_usd))
+    usage.map_or(UNKNOWN.into(), |usage| usage.cost().replace("at least ", "≥"))
 }

@@ -89,3 +89,61 @@ fn a_nested_child_counts_however_old_and_a_lost_one_makes_the_total_unknown() {
     assert!(session["usage"].is_null());
     assert_eq!(session["subagents"][0]["subagents"][0]["state"], "unknown");
 }
+
+#[test]
+fn tiers_long_prompts_and_searches_have_their_rates() {
+    for (model, tier, input, searches, dollars) in [
+        ("gpt-5.3-codex", "default", 100_000, 0, 0.175),
+        ("gpt-5.5", "priority", 100_000, 0, 1.25),
+        ("gpt-5.5-2026-04-23", "flex", 100_000, 0, 0.25),
+        ("gpt-5.4", "default", 300_000, 0, 1.5),
+        ("us.openai.gpt-5.5", "default", 100_000, 2, 0.52),
+    ] {
+        let home = Home::new();
+        let rollout = Rollout::new(&home, FIRST);
+        rollout.begin(TURN).event(
+            "thread_settings_applied",
+            json!({"thread_settings": {"model": model, "service_tier": tier}}),
+        );
+        for action in ["search"].repeat(searches).into_iter().chain(["open_page"]) {
+            rollout.line(
+                "response_item",
+                json!({"type": "web_search_call", "action": {"type": action}}),
+            );
+        }
+        rollout.response("a", model, &usage(input, 0, 0)).end();
+        crate::cost::assert_cost(&crate::cost::usage(&home), dollars);
+    }
+}
+
+#[test]
+fn a_rewind_goes_on_in_the_same_row_and_keeps_what_was_spent() {
+    let home = Home::new();
+    let first = Rollout::new(&home, FIRST);
+    first.turn(60_000);
+    let _agent = embedded(&home, &[FIRST]);
+    let _daemon = home.daemon(&[]);
+    for (part, tokens) in [(SECOND, 100_000), (THIRD, 240_000)] {
+        let base = usage(29_900, 0, 100);
+        Rollout::with(
+            &home,
+            &format!("{FIRST}_{part}"),
+            json!({"id": FIRST, "history_base": {"thread_id": FIRST}}),
+        )
+        .count(&base, &base)
+        .begin(TURN)
+        .count(&usage(tokens + 29_800, 0, 200), &usage(tokens - 100, 0, 100));
+    }
+    let status = home.published("the new file", |status| {
+        row(status, FIRST)["usage"]["inputTokens"] == 399_700
+            && kinds(status).contains(&"critical".into())
+    });
+    assert_eq!(status["sessions"].as_array().unwrap().len(), 1);
+    let long_ago = std::time::SystemTime::now() - std::time::Duration::from_hours(48);
+    std::fs::File::open(&first.path).unwrap().set_modified(long_ago).unwrap();
+    let session = home.session_with(&["--cost"]);
+    assert_eq!(
+        json!([session["contextTokens"], session["lifecycle"], session["usage"]["inputTokens"]]),
+        json!([240_000, "running", 399_700])
+    );
+}

@@ -158,3 +158,32 @@ fn a_turn_that_a_kill_left_open_neither_runs_nor_hides_a_new_thread() {
     let status = home.status();
     assert_eq!([FIRST, SECOND].map(|id| &row(&status, id)["lifecycle"]), ["ended", "idle"]);
 }
+
+#[test]
+fn codexs_own_settings_move_the_compaction_point_and_critical_with_it() {
+    let home = Home::new();
+    Rollout::with(&home, FIRST, json!({"cwd": home.path("shop/api")})).turn(95_000);
+    home.write("shop/.codex/config.toml", "model_auto_compact_token_limit = 120_000");
+    let trusted =
+        format!("[projects.{:?}]\ntrust_level = 'trusted'", home.path("shop").to_str().unwrap());
+    for (config, point, level) in [
+        ("model_auto_compact_token_limit = 100000", 100_000, "critical"),
+        ("\u{feff}model_auto_compact_token_limit = 500000\r\n", 244_800, "ok"),
+        (
+            "model_auto_compact_token_limit = 500000\nmodel_auto_compact_token_limit_scope = 'body_after_prefix'",
+            258_400,
+            "ok",
+        ),
+        ("model_post_turn_compact_threshold_percent = 50", 129_200, "warn"),
+        ("profile = 'a'\n[profiles.a]\nmodel_auto_compact_token_limit = 90000", 90_000, "critical"),
+        (&trusted, 120_000, "warn"),
+    ] {
+        home.write(".codex/config.toml", config);
+        let session = home.session();
+        assert_eq!(
+            json!([session["compactsAt"], session["level"]]),
+            json!([point, level]),
+            "{config}"
+        );
+    }
+}

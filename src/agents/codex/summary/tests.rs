@@ -51,6 +51,7 @@ fn a_command_that_fails_alike_repeats_although_its_wrapper_never_does() {
             now: Timestamp::default(),
             thorough: false,
             totals: false,
+            projects: false,
             budget: Budget::TAILS,
             waker: None,
             panes: &[],

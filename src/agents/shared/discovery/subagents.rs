@@ -15,6 +15,8 @@ pub struct Child {
     pub parent: Option<String>,
     pub subagent: Subagent,
     pub transcript: Option<PathBuf>,
+    /// False for a call of the agent's own, which is a cost and no subagent.
+    pub listed: bool,
 }
 
 /// Shared with every scan that it is attached to, so that finished subagents cost nothing.
@@ -31,6 +33,7 @@ impl Family {
             total.add(child.subagent.usage.as_ref()?);
             Some(total)
         });
+        children.retain(|child| child.listed);
         let transcripts = children
             .iter_mut()
             .filter_map(|child| Some((child.subagent.id.clone(), child.transcript.take()?)))
@@ -43,6 +46,14 @@ impl Family {
         let mut tree = take_children(None, &mut children, 1);
         tree.extend(children.into_iter().map(|orphan| orphan.subagent));
         Self { tree: tree.into(), transcripts, usage }
+    }
+
+    /// For children whose session has been told of some of their spending: the larger figure counts.
+    pub fn count_at_least(&mut self, reported: Usage) {
+        let size = |usage: &Usage| (usage.at_least(), usage.output_tokens);
+        if let Some(own) = self.usage.as_mut().filter(|own| size(own) < size(&reported)) {
+            *own = reported;
+        }
     }
 
     /// Its usage is added to the session's own.

@@ -1,46 +1,96 @@
 //! What is known of each model, from `assets/models.json`.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
+use crate::model::settings::Settings;
+
+/// Prices are in dollars a million tokens.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Model {
-    id: String,
+    #[serde(skip)]
+    pub id: &'static str,
+    /// The window that Claude Code gives it, for the models that Claude Code knows.
     pub window: Option<u64>,
     /// The smaller window that Claude Code holds it to by default.
     pub auto_compact_window: Option<u64>,
+    /// The longest prompt that its maker takes.
+    pub max_input: Option<u64>,
     pub input: f64,
     pub output: f64,
     pub cache_read: f64,
-    /// The factor on every price in fast mode.
+    /// Factors on the input price, for the five-minute and the one-hour cache.
+    pub cache_write: [f64; 2],
+    /// Dollars a web search.
+    pub search: f64,
+    /// Factors on every token's price at each speed.
     pub fast: Option<f64>,
-    pub long_prompt: Option<Surcharge>,
+    pub flex: Option<f64>,
+    pub ultrafast: Option<f64>,
+    /// From the shortest.
+    long_prompt: Vec<Surcharge>,
 }
 
 /// Factors on the prices of a request whose prompt is longer than `above`.
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 pub struct Surcharge {
-    pub above: u64,
+    above: u64,
     pub input: f64,
     pub output: f64,
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Table<'a> {
+    as_of: &'a str,
+    models: HashMap<&'a str, Model>,
+}
+
 struct Catalog {
-    models: Vec<Model>,
+    as_of: &'static str,
+    by_spelling: HashMap<String, Model>,
 }
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
-    serde_json::from_str(include_str!("../../../../assets/models.json"))
-        .expect("the built-in catalog is valid")
+    let Table { as_of, models } =
+        serde_json::from_str(include_str!("../../../../assets/models.json"))
+            .expect("the built-in catalog is valid");
+    let by_spelling = models.into_iter().map(|(id, model)| (spelling(id), Model { id, ..model }));
+    Catalog { as_of, by_spelling: by_spelling.collect() }
 });
+
+impl Model {
+    pub fn surcharge(&self, prompt: u64) -> Option<Surcharge> {
+        self.long_prompt.iter().rfind(|band| prompt > band.above).copied()
+    }
+}
+
+/// The day on which the table was made.
+pub fn as_of() -> &'static str {
+    CATALOG.as_of
+}
 
 /// Whole versions only: `claude-opus-5-5` is not a kind of `claude-opus-5`.
 pub fn find(id: &str) -> Option<&'static Model> {
-    let id = plain_id(id);
-    CATALOG.models.iter().find(|model| model.id == id)
+    let name = spelling(plain_id(id));
+    let without_mode =
+        ["-1m", "-thinking", "-maas"].iter().find_map(|mode| name.strip_suffix(mode));
+    CATALOG.by_spelling.get(&name).or_else(|| CATALOG.by_spelling.get(plain_id(without_mode?)))
+}
+
+/// The `model-window` for a model, under any of its names.
+pub fn window_override(id: &str, settings: &Settings) -> Option<u64> {
+    names(id).find_map(|name| settings.window_override(name))
+}
+
+/// What a person might call a model in our settings, the most exact first.
+pub fn names(id: &str) -> impl Iterator<Item = &str> {
+    [id, plain_id(id)]
+        .into_iter()
+        .chain(std::iter::once_with(|| find(id)).flatten().map(|known| known.id))
 }
 
 /// The id without what clouds, gateways and dates add to it.
@@ -49,14 +99,43 @@ pub fn plain_id(id: &str) -> &str {
         return id;
     }
     let id = id.rsplit('/').next().unwrap_or(id);
-    let id = id.rsplit("anthropic.").next().unwrap_or(id);
+    let mut id = id.find("claude-").map_or(id, |at| &id[at..]);
+    // `us.openai.`, where a dot inside a name has a digit beside it.
+    while let Some((maker, rest)) = id.split_once(['.', ':'])
+        && !maker.contains(|c: char| c.is_ascii_digit())
+        && rest.contains('-')
+    {
+        id = rest;
+    }
     let id = id.split(['[', '@', ':']).next().unwrap_or(id);
-    let digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    let id =
-        id.rsplit_once("-v").filter(|(_, version)| digits(version)).map_or(id, |(name, _)| name);
-    id.rsplit_once('-')
-        .filter(|(_, date)| date.len() == 8 && digits(date))
-        .map_or(id, |(name, _)| name)
+    // `deepseek-v3` is a model, and Bedrock's `-v1` follows a whole name.
+    let id = without(id, "-v#").filter(|name| name.contains('-')).unwrap_or(id);
+    ["-########", "-####-##-##", "-latest"].iter().find_map(|end| without(id, end)).unwrap_or(id)
+}
+
+/// `text` less an ending of this shape, in which `#` is any digit.
+fn without<'t>(text: &'t str, shape: &str) -> Option<&'t str> {
+    let (start, end) = text.split_at_checked(text.len().checked_sub(shape.len())?)?;
+    let fits = |(got, wanted): (u8, u8)| got == wanted || (wanted == b'#' && got.is_ascii_digit());
+    end.bytes().zip(shape.bytes()).all(fits).then_some(start)
+}
+
+/// One spelling for `Claude-Opus-4.8`, `claude-4.8-opus` and `claude-opus-4-8`, or `glm-4p6` and `glm-4.6`.
+fn spelling(id: &str) -> String {
+    let lower = id.to_lowercase();
+    let is_digit = |at: usize| lower.as_bytes().get(at).is_some_and(u8::is_ascii_digit);
+    let hyphen = |(at, c): (usize, char)| match c {
+        '.' | '_' | ' ' => '-',
+        'p' if at > 0 && is_digit(at - 1) && is_digit(at + 1) => '-',
+        c => c,
+    };
+    let name: String = lower.char_indices().map(hyphen).collect();
+    let reordered = name.strip_prefix("claude-").and_then(|rest| {
+        let (version, family) = rest.rsplit_once('-')?;
+        let is_version = version.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
+        is_version.then(|| format!("claude-{family}-{version}"))
+    });
+    reordered.unwrap_or(name)
 }
 
 #[cfg(test)]
@@ -74,6 +153,42 @@ mod tests {
             "claude-opus-4-6-20260101",
         ] {
             assert_eq!(find(id).unwrap().id, "claude-opus-4-6", "{id}");
+        }
+    }
+
+    #[test]
+    fn gateways_spellings_find_their_model() {
+        for (id, known) in [
+            ("anthropic/claude-opus-4.8", "claude-opus-4-8"),
+            ("openrouter/anthropic/claude-4.5-sonnet-20250929:nitro", "claude-sonnet-4-5"),
+            ("anthropic--claude-4.5-haiku", "claude-haiku-4-5"),
+            ("databricks-claude-opus-4-6", "claude-opus-4-6"),
+            ("us-gov.anthropic.claude-3-7-sonnet-20250219-v1:0", "claude-3-7-sonnet"),
+            ("claude-opus-4-5-20251101-thinking", "claude-opus-4-5"),
+            ("us.openai.gpt-5.5", "gpt-5.5"),
+            ("openai:gpt-5.5", "gpt-5.5"),
+            ("azure/GPT-5.5-2026-04-23", "gpt-5.5"),
+            ("codex-mini-latest", "codex-mini"),
+            ("accounts/fireworks/models/glm-4p6", "glm-4.6"),
+            ("zai.glm-4.7", "glm-4.7"),
+            ("MiniMax-M2.5", "minimax-m2.5"),
+            ("moonshotai/Kimi-K2.5", "kimi-k2.5"),
+            ("deepseek-ai/DeepSeek-V3", "deepseek-v3"),
+            ("qwen.qwen3-coder-next", "qwen3-coder-next"),
+            ("models/gemini-2.5-pro", "gemini-2.5-pro"),
+        ] {
+            assert_eq!(find(id).map(|model| model.id), Some(known), "{id}");
+        }
+    }
+
+    #[test]
+    fn every_model_is_found_by_its_own_name_and_has_prices() {
+        for model in CATALOG.by_spelling.values() {
+            assert_eq!(find(model.id).map(|found| found.id), Some(model.id));
+            assert!(
+                model.input > 0.0 && model.output > 0.0 && model.cache_write[0] > 0.0,
+                "{model:?}"
+            );
         }
     }
 

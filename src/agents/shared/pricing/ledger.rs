@@ -5,13 +5,13 @@ use std::collections::VecDeque;
 
 use foldhash::HashSet;
 
-use super::catalog::{self, Model};
+use super::catalog::{self, Model, Surcharge};
 use crate::model::session::Usage;
 use crate::model::settings::Settings;
 use crate::model::time::Timestamp;
 
-const SHORT_WRITE_FACTOR: f64 = 1.25;
-const LONG_WRITE_FACTOR: f64 = 2.0;
+/// For a model that only `model-price` knows.
+const WRITE_FACTORS: [f64; 2] = [1.25, 2.0];
 /// A repeat is recognised among at least this many earlier replies.
 const REMEMBERED_REPLIES: usize = 3_500;
 /// How many of the latest replies can still grow as their later lines arrive.
@@ -28,6 +28,8 @@ pub struct Tokens {
     pub cache_read: u64,
     pub short_write: u64,
     pub long_write: u64,
+    /// Web searches, which are billed by the piece.
+    pub searches: u64,
     /// Dollars, where the agent has priced the reply itself.
     pub cost: Option<f64>,
 }
@@ -44,6 +46,7 @@ impl Tokens {
             cache_read: each(self.cache_read, other.cache_read),
             short_write: each(self.short_write, other.short_write),
             long_write: each(self.long_write, other.long_write),
+            searches: each(self.searches, other.searches),
             cost: self.cost,
         }
     }
@@ -54,12 +57,33 @@ impl Tokens {
     }
 }
 
+/// The tier of service that a request ran at.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Speed {
+    #[default]
+    Standard,
+    Fast,
+    Flex,
+    Ultrafast,
+}
+
+impl Speed {
+    pub fn named(name: &str) -> Self {
+        match name {
+            "fast" | "priority" => Self::Fast,
+            "flex" => Self::Flex,
+            "ultrafast" => Self::Ultrafast,
+            _ => Self::Standard,
+        }
+    }
+}
+
 /// One billed response.
 pub struct Charge<'a> {
     /// The same for every line of one response.
     pub id: Option<u64>,
     pub model: Cow<'a, str>,
-    pub fast: bool,
+    pub speed: Speed,
     pub tokens: Tokens,
 }
 
@@ -68,8 +92,8 @@ pub struct Charge<'a> {
 struct Rate {
     model: String,
     known: Option<&'static Model>,
-    fast: bool,
-    long_prompt: bool,
+    speed: Speed,
+    surcharge: Option<Surcharge>,
     total: Tokens,
     /// By minute, for the last hour.
     lately: VecDeque<(i64, Tokens)>,
@@ -89,27 +113,23 @@ impl Ledger {
 
     pub fn count(&mut self, at: Option<Timestamp>, charge: &Charge<'_>) {
         let Some(tokens) = self.uncounted_part(charge) else { return };
-        let is_long = |known: Option<&Model>| {
-            known
-                .and_then(|model| model.long_prompt.as_ref())
-                .is_some_and(|long| charge.tokens.prompt() > long.above)
-        };
+        let surcharge = |known: Option<&Model>| known?.surcharge(charge.tokens.prompt());
         let name = &charge.model[..charge.model.floor_char_boundary(MAX_NAME)];
         let same = |rate: &Rate| {
             rate.model == name
-                && rate.fast == charge.fast
-                && rate.long_prompt == is_long(rate.known)
+                && rate.speed == charge.speed
+                && rate.surcharge == surcharge(rate.known)
         };
         let index = self.rates.iter().position(same).unwrap_or(self.rates.len()).min(MAX_RATES);
         if index == self.rates.len() {
             let model = if index == MAX_RATES { "other models" } else { name };
             let known = catalog::find(model);
-            let (fast, long_prompt) = (charge.fast, is_long(known));
+
             self.rates.push(Rate {
                 model: model.to_owned(),
                 known,
-                fast,
-                long_prompt,
+                speed: charge.speed,
+                surcharge: surcharge(known),
                 total: Tokens::default(),
                 lately: VecDeque::new(),
             });
@@ -166,6 +186,7 @@ impl Ledger {
                 cache_read_tokens: rate.total.cache_read,
                 cache_write_tokens: rate.total.short_write + rate.total.long_write,
                 cost_usd,
+                priced_cost_usd: cost_usd.unwrap_or_default(),
                 cost_per_hour_usd: rate.price(last_hour, settings),
                 unpriced_models: cost_usd
                     .is_none()
@@ -180,29 +201,33 @@ impl Ledger {
 
 impl Rate {
     fn price(&self, tokens: Tokens, settings: &Settings) -> Option<f64> {
-        let names = |wanted: &str| wanted == self.model || wanted == catalog::plain_id(&self.model);
-        let (input, output, cache_read) =
-            match (settings.model_price.iter().rfind(|price| names(&price.model)), tokens.cost) {
-                (Some(price), _) => (price.input, price.output, price.cache_read),
-                (None, Some(cost)) => return Some(cost),
-                (None, None) => {
-                    self.known.map(|model| (model.input, model.output, model.cache_read))?
-                }
-            };
-        let surcharge =
-            self.known.and_then(|model| model.long_prompt.as_ref()).filter(|_| self.long_prompt);
+        let chosen = settings
+            .model_price
+            .iter()
+            .rfind(|price| catalog::names(&self.model).any(|name| name == price.model));
+        let (input, output, cache_read) = match (chosen, tokens.cost) {
+            (Some(price), _) => (price.input, price.output, price.cache_read),
+            (None, Some(cost)) => return Some(cost),
+            (None, None) => {
+                self.known.map(|model| (model.input, model.output, model.cache_read))?
+            }
+        };
         let (input_factor, output_factor) =
-            surcharge.map_or((1.0, 1.0), |long| (long.input, long.output));
-        let speed_factor =
-            self.known.and_then(|model| model.fast).filter(|_| self.fast).unwrap_or(1.0);
+            self.surcharge.map_or((1.0, 1.0), |long| (long.input, long.output));
+        let speed_factor = self.known.and_then(|model| match self.speed {
+            Speed::Standard => None,
+            Speed::Fast => model.fast,
+            Speed::Flex => model.flex,
+            Speed::Ultrafast => model.ultrafast,
+        });
+        let [short, long] = self.known.map_or(WRITE_FACTORS, |model| model.cache_write);
         let fresh = tokens.input as f64
-            + tokens.short_write as f64 * SHORT_WRITE_FACTOR
-            + tokens.long_write as f64 * LONG_WRITE_FACTOR;
+            + tokens.short_write as f64 * short
+            + tokens.long_write as f64 * long;
         let prompt = fresh * input + tokens.cache_read as f64 * cache_read;
-        Some(
-            (prompt * input_factor + tokens.output as f64 * output * output_factor) * speed_factor
-                / 1e6,
-        )
+        let millionths = prompt * input_factor + tokens.output as f64 * output * output_factor;
+        let searches = tokens.searches as f64 * self.known.map_or(0.0, |model| model.search);
+        Some(millionths * speed_factor.unwrap_or(1.0) / 1e6 + searches)
     }
 }
 
@@ -220,7 +245,7 @@ pub fn cold_cache_cost(
         &Charge {
             id: None,
             model: model.into(),
-            fast: false,
+            speed: Speed::Standard,
             tokens: Tokens { short_write, long_write, ..Tokens::default() },
         },
     );

@@ -51,6 +51,8 @@ pub enum Activity<'a> {
     Notice(Notice, String),
     Error(String),
     Charge(Charge<'a>),
+    /// What a tool says that subagents have spent. Their own files may say so too.
+    Delegated(Charge<'a>),
 }
 
 /// Something in the conversation that neither the user nor the model said.

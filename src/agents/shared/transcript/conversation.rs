@@ -112,6 +112,7 @@ impl Conversation {
             | Activity::Queued(_)
             | Activity::Reply { .. }
             | Activity::Notice(..)
+            | Activity::Delegated(_)
             | Activity::Error(_) => {}
         }
     }

@@ -90,7 +90,10 @@ fn entry(activity: Activity<'_>, at: Option<Timestamp>, offset: u64) -> Option<E
         }
         Activity::Notice(_, text) => (EntryKind::Notice, text),
         Activity::Error(text) => (EntryKind::Error, text),
-        Activity::Queued(_) | Activity::Withdrawn | Activity::Charge(_) => return None,
+        Activity::Queued(_)
+        | Activity::Withdrawn
+        | Activity::Charge(_)
+        | Activity::Delegated(_) => return None,
     };
     // A command that prints nothing has still ended.
     let worth_a_line = !text.is_empty() || matches!(kind, EntryKind::Result | EntryKind::Error);

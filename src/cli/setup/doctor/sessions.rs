@@ -1,11 +1,12 @@
 //! The agents' folders, the sessions found in them, and how each could be messaged.
 
 use super::findings::{Area, Findings};
-use crate::api::setup::{AgentFolders, Diagnosis, Reach};
+use crate::api::setup::{AgentFolders, Diagnosis, Reach, prices_as_of};
 use crate::model::session::Session;
 use crate::model::settings::Settings;
 use crate::model::text;
 use crate::system::files;
+use std::collections::BTreeSet;
 
 const FOREGROUND: &str =
     "run the agent in the foreground of a cmux surface or tmux pane, with delivery set to auto";
@@ -25,7 +26,17 @@ pub fn check_agents(agents: &[AgentFolders], settings: &Settings, findings: &mut
 }
 
 fn check_roots(agent: &AgentFolders, findings: &mut Findings) {
-    let AgentFolders { provider, chosen, roots, benefit } = agent;
+    let AgentFolders { provider, chosen, roots, unwatched, benefit } = agent;
+    for root in unwatched {
+        findings.note(
+            Area::Agents,
+            format!(
+                "a running {provider} keeps its files in {}, which is not watched",
+                root.display()
+            ),
+            format!("add it to {provider}-dir, or unset that setting"),
+        );
+    }
     let mut absent = Vec::new();
     for (root, integrated) in roots {
         let shown = root.display();
@@ -84,6 +95,7 @@ pub fn check_sessions(
             "agent-watchdog config set message-agents true",
         );
     }
+    check_prices(sessions, findings);
     let listed = if settings.verbose { skipped.len() } else { MAX_SKIPPED };
     for reason in skipped.iter().take(listed) {
         findings.ok(Area::Sessions, format!("skipped {reason}"));
@@ -91,6 +103,21 @@ pub fn check_sessions(
     if skipped.len() > listed {
         let rest = skipped.len() - listed;
         findings.ok(Area::Sessions, format!("skipped {rest} more, which --verbose lists"));
+    }
+}
+
+fn check_prices(sessions: &[(Session, Reach)], findings: &mut Findings) {
+    findings
+        .ok(Area::Sessions, format!("prices are from the built-in table of {}", prices_as_of()));
+    let usages = sessions.iter().filter_map(|(session, _)| session.usage.as_ref());
+    for model in usages.flat_map(|usage| &usage.unpriced_models).collect::<BTreeSet<_>>() {
+        findings.note(
+            Area::Sessions,
+            format!("{model} has no price, so costs leave it out"),
+            format!(
+                "add {model}=INPUT/OUTPUT/CACHE_READ to model-price, in dollars a million tokens"
+            ),
+        );
     }
 }
 

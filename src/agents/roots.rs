@@ -1,0 +1,95 @@
+//! The folders that the agents keep their files in.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::{ALL, Agent, may_be};
+use crate::model::session::Provider;
+use crate::model::settings::Settings;
+use crate::system::host::Host;
+use crate::system::probe::{Probe, Waker};
+use crate::system::process::{self, Launch};
+
+/// A variable is often set by an alias or a profile, where only the agent's own process shows it.
+#[derive(Default)]
+pub struct Roots {
+    /// Kept after their processes have gone, so that their sessions end and do not vanish.
+    in_use: BTreeSet<(Provider, PathBuf)>,
+    listing: Probe<Vec<(Provider, PathBuf)>>,
+}
+
+impl Roots {
+    pub fn add(&mut self, provider: Provider, root: PathBuf) {
+        self.in_use.insert((provider, root));
+    }
+
+    /// With `again`, it asks the running agents. Returns whether a folder is new.
+    pub fn refresh(&mut self, again: bool, host: &Host, waker: Option<&Waker>) -> bool {
+        if again && !host.is_isolated() {
+            let host = host.clone();
+            self.listing.ask(waker, move || of_processes(&host));
+        }
+        self.listing.collect();
+        let known = self.in_use.len();
+        self.in_use.extend(self.listing.latest.iter().cloned());
+        self.in_use.len() > known
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        self.listing.is_asking() && !self.listing.has_answered()
+    }
+
+    /// The setting's folders, or else its variable's, the usual ones and those in use. Symlinked twins count once.
+    pub fn of(&self, agent: &dyn Agent, host: &Host, settings: &Settings) -> Vec<PathBuf> {
+        let (chosen, (variable, usual)) = (agent.chosen_roots(settings), agent.root_variable());
+        let defaults =
+            host.path_var(variable).into_iter().chain(usual.iter().map(|dir| host.home.join(dir)));
+        let mut roots: Vec<PathBuf> = if chosen.is_empty() {
+            defaults.chain(self.in_use(agent)).collect()
+        } else {
+            chosen.to_vec()
+        };
+        let mut seen = BTreeSet::new();
+        roots.retain(|root| seen.insert(real(root)));
+        roots
+    }
+
+    /// Those in use that the settings leave out.
+    pub fn unwatched(&self, agent: &dyn Agent, host: &Host, settings: &Settings) -> Vec<PathBuf> {
+        let watched: Vec<PathBuf> =
+            self.of(agent, host, settings).iter().map(|root| real(root)).collect();
+        self.in_use(agent).filter(|root| !watched.contains(&real(root))).collect()
+    }
+
+    fn in_use(&self, agent: &dyn Agent) -> impl Iterator<Item = PathBuf> {
+        let provider = agent.provider();
+        self.in_use.iter().filter(move |(own, _)| *own == provider).map(|(_, root)| root.clone())
+    }
+}
+
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+/// An agent with another home, as in a sandbox, is not ours to watch.
+fn of_processes(host: &Host) -> Vec<(Provider, PathBuf)> {
+    let candidates = process::named(|name| ALL.iter().any(|agent| may_be(*agent, name)));
+    let pids: Vec<u32> = candidates.iter().map(|process| process.id.pid).collect();
+    let variables: Vec<&str> =
+        ALL.iter().map(|agent| agent.root_variable().0).chain(["HOME"]).collect();
+    let root_of = |launch: Launch| {
+        let agent = ALL.iter().find(|agent| agent.is_own(&launch))?;
+        let named =
+            launch.variables.get(agent.root_variable().0).filter(|value| !value.is_empty())?;
+        let root = host.absolute(Path::new(named), launch.cwd.as_deref());
+        let is_ours = launch.variables.get("HOME").map_or_else(
+            || root.starts_with(&host.home),
+            |home| real(Path::new(home)) == real(&host.home),
+        );
+        is_ours.then(|| (agent.provider(), root))
+    };
+    let mut roots: Vec<_> =
+        Launch::of_each(&pids, &variables).into_values().filter_map(root_of).collect();
+    roots.sort();
+    roots
+}
