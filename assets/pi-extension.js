@@ -27,7 +27,7 @@ import path from "node:path";
 
 const FORMAT = 1;
 const MAX_SOCKET_PATH = 103;
-const MAX_REQUEST = 64 * 1024;
+const MAX_REQUEST = 1024 * 1024;
 const KEEP_LEFTOVERS_MS = 24 * 3600 * 1000;
 const EFFORTS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"];
 const NEWS = [

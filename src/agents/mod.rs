@@ -2,14 +2,14 @@
 
 mod claude;
 mod codex;
+pub mod demo;
 mod pi;
 mod roots;
 mod shared;
 
 use std::path::{Path, PathBuf};
 
-pub use self::claude::demo;
-pub use self::roots::Roots;
+pub use self::roots::{Roots, encloses_us};
 use self::shared::discovery::cache::carry_over;
 pub use self::shared::discovery::context::{ScanContext, ScanReport};
 use self::shared::discovery::state::State;
@@ -17,6 +17,7 @@ pub use self::shared::pricing::catalog::as_of as prices_as_of;
 use self::shared::transcript::activity::Decoded;
 pub use self::shared::transcript::timeline;
 use self::shared::window::Window;
+use crate::model::now::{Answer, OpenRequest};
 use crate::model::observed::{Channel, HookRecord, Observed, Process};
 use crate::model::request::Payload;
 use crate::model::screen::{InputBox, Screen};
@@ -76,12 +77,53 @@ pub trait Agent: Sync {
     /// earlier lines, so only the summary's are to be counted.
     fn decode<'a>(&self, line: &'a [u8]) -> Option<Decoded<'a>>;
 
-    fn integration(&self) -> Option<&'static dyn Integration> {
+    /// The arguments that start it on a new session. Those that it has no flag for are left out.
+    fn start_arguments(&self, start: &Start<'_>) -> std::io::Result<Vec<String>>;
+
+    /// Answers the request if it is still the open one. Fails with [`Failure::NotStarted`] only if it
+    /// is certain that nothing was answered. Returns what else the person should know.
+    fn answer(
+        &self,
+        _session_id: &str,
+        _request: &OpenRequest,
+        _answer: &Answer,
+    ) -> Result<Option<&'static str>, Failure> {
+        Err(Failure::NotStarted(self.why_unanswerable().into()))
+    }
+
+    /// Why a dialog of its may have no open request, and the fix if there is one.
+    fn why_unanswerable(&self) -> &'static str;
+
+    fn integration(&self, _part: Part) -> Option<&'static dyn Integration> {
         None
     }
 }
 
-/// Something that can be installed into an agent's folder to make our figures exact.
+/// A new session.
+pub struct Start<'a> {
+    pub id: &'a str,
+    pub name: Option<&'a str>,
+    pub root: &'a Path,
+    /// A folder of ours, for what the agent is to load.
+    pub own_folder: &'a Path,
+}
+
+impl Start<'_> {
+    /// Claude Code and Pi spell these alike.
+    fn id_and_name(&self) -> Vec<String> {
+        let name = self.name.into_iter().flat_map(|name| ["--name", name]);
+        ["--session-id", self.id].into_iter().chain(name).map(str::to_owned).collect()
+    }
+}
+
+/// What an integration is for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Part {
+    Figures,
+    Answers,
+}
+
+/// Something that can be installed into an agent's folder.
 pub trait Integration: Sync {
     /// What it adds, as in "gives the exact window".
     fn benefit(&self) -> &'static str;
@@ -91,17 +133,20 @@ pub trait Integration: Sync {
     /// Installs or removes it, and says what was done.
     fn set(&self, root: &Path, host: &Host, remove: bool) -> anyhow::Result<String>;
 
-    /// Takes what the installed part pipes to `agent-watchdog tap`, if it works that way.
-    fn receive(&self, _root: &Path, _input: &[u8]) {}
+    /// Takes what the installed part pipes to us, if it works that way, and returns what it is to be told.
+    fn receive(&self, _root: &Path, _input: &[u8]) -> Option<String> {
+        None
+    }
 }
 
-pub fn of(provider: Provider) -> &'static dyn Agent {
-    *ALL.iter().find(|agent| agent.provider() == provider).expect("every provider is listed")
+/// `None` for a plain shell.
+pub fn of(provider: Provider) -> Option<&'static dyn Agent> {
+    ALL.iter().find(|agent| agent.provider() == provider).copied()
 }
 
 /// What a session's channel is called, as in "through its inbox".
 pub fn channel_name(Observed { session, facts }: &Observed) -> String {
-    let agent = of(session.provider);
+    let Some(agent) = of(session.provider) else { return "no channel".into() };
     match facts.channel {
         Channel::Program(_) => format!("`{} queue`", agent.program()),
         _ => agent.channel_name().to_owned(),

@@ -71,6 +71,17 @@ fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
+/// Whether this process descends from an agent of ours. Codex's server counts, since it runs the commands.
+pub fn encloses_us(host: &Host) -> bool {
+    let is_elsewhere = |launch: &Launch| {
+        launch.variables.get("HOME").is_some_and(|home| real(Path::new(home)) != real(&host.home))
+    };
+    let ancestors = Launch::of_each(&process::ancestors(), &["HOME"]);
+    ancestors
+        .values()
+        .any(|launch| !is_elsewhere(launch) && ALL.iter().any(|agent| agent.is_own(launch)))
+}
+
 /// An agent with another home, as in a sandbox, is not ours to watch.
 fn of_processes(host: &Host) -> Vec<(Provider, PathBuf)> {
     let candidates = process::named(|name| ALL.iter().any(|agent| may_be(*agent, name)));

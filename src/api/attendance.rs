@@ -13,6 +13,7 @@ pub struct Attendance {
     state_file: PathBuf,
     attached: Option<Lock>,
     away: Option<Lock>,
+    untouched: bool,
     failing: bool,
 }
 
@@ -26,7 +27,7 @@ impl Attendance {
         }
         self.state_file.clone_from(state_file);
         self.away = self.away.take().and_then(|_| Sign::Away.show(state_file).ok());
-        let shown = Sign::Attached.show(state_file);
+        let shown = if self.untouched { Sign::Untouched } else { Sign::Attached }.show(state_file);
         let was_failing = std::mem::replace(&mut self.failing, shown.is_err());
         self.attached = None;
         match shown {
@@ -40,6 +41,12 @@ impl Attendance {
             }
         }
         Ok(())
+    }
+
+    /// Says whether the person has left it alone for `away-after`.
+    pub fn set_untouched(&mut self, untouched: bool, client: &Client) -> ApiResult<()> {
+        (self.untouched, self.state_file) = (untouched, PathBuf::new());
+        self.renew(client)
     }
 
     /// Gives or takes back the yes in advance to automatic handoffs.

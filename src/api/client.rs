@@ -9,6 +9,7 @@ use crate::engine::{Command, EngineHandle};
 use crate::model::caller::Caller;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::ids::{MessageId, SessionId, Target, Ticket};
+use crate::model::now::Answer;
 use crate::model::observed::Observed;
 use crate::model::request::{Control, ControlRequest, DRY_RUN, Prepared, Reply, Request};
 use crate::model::settings::Settings;
@@ -54,6 +55,8 @@ pub(super) struct Own {
 pub(super) enum Action {
     Control(ControlRequest),
     Resume(SessionId, NewPane),
+    /// To the request with this id.
+    Answer(SessionId, String, Answer),
 }
 
 pub struct Waiting {
@@ -178,6 +181,7 @@ impl Client {
         match self.own.tickets.redeem(ticket, &self.caller, Timestamp::now())? {
             Action::Control(request) => self.perform_alone(&request, waiting),
             Action::Resume(id, launch) => self.launch(&id, &launch),
+            Action::Answer(id, request, answer) => self.answer(&id, &request, &answer),
         }
     }
 

@@ -2,23 +2,24 @@
 //! admits that process even when it refuses the daemon.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use super::Client;
 use super::client::Action;
 use crate::agents::{self, timeline};
-use crate::engine::observe::{Depth, Observer};
+use crate::engine::observe::{Depth, Observer, looks};
 use crate::engine::outputs::status_file;
 use crate::engine::state_file;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::ids::{SessionId, Target, Ticket};
 use crate::model::observed::{Observed, Place};
 use crate::model::session::{Provider, Session};
-use crate::model::settings::Settings;
+use crate::model::settings::{Settings, Span};
 use crate::model::status::Status;
 use crate::model::text;
-use crate::model::timeline::{Paging, Timeline};
+use crate::model::timeline::{LastReply, Paging, Timeline};
 use crate::system::host::Host;
 use crate::system::jobs::locked;
 use crate::terminals::{NewPane, Terminals};
@@ -48,7 +49,10 @@ impl Client {
         let (observed, _) = self.locate(id, Depth::WHOLE)?;
         let state = state_file::read(&self.live.current.state_file).ok().flatten();
         let memory = state.and_then(|mut state| state.sessions.remove(id));
+        // Its name depends on the others.
+        let named = self.glance().into_iter().find(|other| other.session.session_id == *id);
         let session = Session {
+            name: named.map_or_else(|| observed.session.name.clone(), |own| own.session.name),
             transitions: memory.map(|memory| memory.transitions).unwrap_or_default(),
             ..observed.session.clone()
         };
@@ -56,10 +60,40 @@ impl Client {
         Ok(session)
     }
 
+    /// Sessions that have a handoff, also those that ended too long ago to be in the status.
+    pub fn with_handoffs(&self) -> Vec<Session> {
+        let sessions = self.observer().scan(&self.long_memory(), Depth::GLANCE).into_iter();
+        sessions
+            .map(|observed| observed.session)
+            .filter(|session| session.handoff.is_some())
+            .collect()
+    }
+
+    /// These settings, with sessions kept for as long as Claude Code keeps their transcripts.
+    pub(super) fn long_memory(&self) -> Settings {
+        let stale_after = Span(self.settings().stale_after.0.max(Duration::from_hours(30 * 24)));
+        Settings { stale_after, ..self.settings().clone() }
+    }
+
+    /// Clears its `unread`. A look that cannot be noted leaves the mark, and no more.
+    pub fn looked_at(&self, id: &SessionId) {
+        if !self.settings().dry_run {
+            let _ = looks::note(&self.live.current.state_file, id);
+        }
+    }
+
+    pub fn last_reply(&self, target: &Target) -> ApiResult<Option<LastReply>> {
+        let (Observed { session, facts }, _) = self.locate(&target.session_id, Depth::GLANCE)?;
+        let Some(agent) = agents::of(session.provider) else { return Ok(None) };
+        timeline::last_reply(agent, &facts, target.subagent.as_ref())
+    }
+
     pub fn focus(&self, id: &SessionId) -> ApiResult<String> {
         self.caller.must_be_person()?;
         let (observed, observer) = self.locate(id, Depth::GLANCE)?;
-        focus(&observed, &observer.terminals).map_err(ApiError::failed)
+        focus(&observed, &observer.terminals)
+            .map_err(ApiError::failed)
+            .inspect(|_| self.looked_at(id))
     }
 
     /// What the session's pane shows, with escape codes if its terminal gives them.
@@ -92,7 +126,7 @@ impl Client {
             .as_ref()
             .or_else(|| observer.panes.first().map(|pane| &pane.place));
         let near = near.ok_or_else(|| ApiError::refused("neither cmux nor tmux is running; `resume --print` gives the command to run yourself"))?;
-        observer.terminals.of(near).open(near, launch).map_err(ApiError::failed)?;
+        observer.terminals.of(near).open(Some(near), launch).map_err(ApiError::failed)?;
         Ok(format!(
             "started a fresh agent in {}, under the name {}, from the handoff of {}",
             near.terminal,
@@ -105,7 +139,7 @@ impl Client {
         let subagent = target.subagent.as_ref();
         locked(&self.own.located).take_if(|known| known.facts.transcript_of(subagent).is_none());
         self.with_located(&target.session_id, |Observed { session, facts }| {
-            timeline::of(agents::of(session.provider), facts, subagent, paging)
+            timeline::of(session.provider, facts, subagent, paging)
         })
     }
 
@@ -137,13 +171,11 @@ impl Client {
     }
 
     /// The session as this process sees it. Where only the daemon can see it, its published place serves.
-    fn locate(&self, id: &SessionId, depth: Depth) -> ApiResult<(Observed, Observer)> {
+    pub(super) fn locate(&self, id: &SessionId, depth: Depth) -> ApiResult<(Observed, Observer)> {
         let mut observer = self.observer();
-        let only = Settings { session: vec![id.to_string()], ..self.settings().clone() };
-        let seen = observer
-            .scan(&only, depth)
-            .into_iter()
-            .find(|observed| observed.session.session_id == *id);
+        let only = |settings| Settings { session: vec![id.to_string()], ..settings };
+        let is_it = |observed: &Observed| observed.session.session_id == *id;
+        let seen = observer.scan(&only(self.settings().clone()), depth).into_iter().find(is_it);
         let published = || {
             let sessions = &self.published.as_ref()?.sessions;
             let session = sessions.iter().find(|session| {
@@ -160,6 +192,9 @@ impl Client {
         };
         let observed = seen
             .or_else(published)
+            .or_else(|| {
+                self.observer().scan(&only(self.long_memory()), depth).into_iter().find(is_it)
+            })
             .ok_or_else(|| ErrorKind::NotFound.because("that session is gone"))?;
         Ok((observed, observer))
     }
@@ -205,7 +240,7 @@ fn successor(Observed { session, facts }: &Observed, host: &Host) -> Result<NewP
         "An earlier session left a handoff in {file} for you. Read it, then continue with its next steps."
     ));
 
-    let agent = agents::of(session.provider);
+    let agent = agents::of(session.provider).context("a shell has no handoff")?;
     let (variable, usual) = agent.root_variable();
     let own_root = facts.root.as_ref().filter(|root| **root != host.home.join(usual[0]));
     let mut argv: Vec<String> = own_root
@@ -213,7 +248,7 @@ fn successor(Observed { session, facts }: &Observed, host: &Host) -> Result<NewP
         .flat_map(|root| ["env".into(), format!("{variable}={}", root.display())])
         .collect();
     argv.extend([agent.program().to_owned(), prompt]);
-    Ok(NewPane { name: text::clean(session.project()), cwd, argv })
+    Ok(NewPane { name: text::clean(session.called()), cwd, argv, focus: true })
 }
 
 fn place(Observed { session, facts }: &Observed) -> Result<&Place> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Client;
+use crate::engine::observe::Depth;
 use crate::model::error::{ApiResult, ErrorKind};
 use crate::model::ids::{SessionId, Target};
 use crate::model::node::Node;
@@ -23,6 +24,9 @@ impl Client {
     /// Of several sessions in one folder, only one may have a handoff.
     pub fn resolve_with_handoff(&self, name: &str) -> ApiResult<SessionId> {
         let mut sessions = self.glance();
+        if resolve(&sessions, name).is_err_and(|error| error.kind == ErrorKind::NotFound) {
+            sessions = self.observer().scan(&self.long_memory(), Depth::GLANCE);
+        }
         let id = |sessions: &[Observed]| {
             resolve(sessions, name).map(|found| found.session.session_id.clone())
         };
@@ -33,7 +37,8 @@ impl Client {
     }
 }
 
-/// The one session that `name` means: its id, a prefix of it, its short id or its folder's name.
+/// The one session that `name` means: its id, a prefix of it, its short id or its folder's name, or
+/// failing those its name, title, branch or pane.
 fn resolve<'a>(sessions: &'a [Observed], name: &str) -> ApiResult<&'a Observed> {
     let exact = |session: &Session| {
         session.session_id.eq_ignore_ascii_case(name) || session.short_id.eq_ignore_ascii_case(name)
@@ -44,27 +49,50 @@ fn resolve<'a>(sessions: &'a [Observed], name: &str) -> ApiResult<&'a Observed> 
     };
     let loose =
         |session: &Session| !name.is_empty() && (session.answers_to(name) || in_folder(session));
-    let matching = |test: &dyn Fn(&Session) -> bool| {
-        sessions.iter().filter(|observed| test(&observed.session)).collect::<Vec<_>>()
+    let same = |word: &str| word.to_lowercase() == name.to_lowercase();
+    let tests: [&dyn Fn(&Observed) -> bool; 4] = [
+        &|own| exact(&own.session) || own.facts.launch_id.as_deref() == Some(name),
+        &|own| loose(&own.session),
+        &|own| same(&own.session.name) || own.facts.given_name.as_deref().is_some_and(same),
+        &|Observed { session, .. }| {
+            [&session.title, &session.branch, &session.surface_id]
+                .into_iter()
+                .flatten()
+                .any(|word| same(word))
+        },
+    ];
+    let matching = |test: &dyn Fn(&Observed) -> bool| {
+        sessions.iter().filter(|own| test(own)).collect::<Vec<_>>()
     };
-    let mut candidates = Some(matching(&exact))
-        .filter(|found| !found.is_empty())
-        .unwrap_or_else(|| matching(&loose));
+    let mut candidates =
+        tests.map(matching).into_iter().find(|found| !found.is_empty()).unwrap_or_default();
     if candidates.iter().any(|observed| !observed.session.is_ended()) {
         candidates.retain(|observed| !observed.session.is_ended());
     }
+    // Of several in one folder, one may have been given another name.
+    if let [only] = matching(&|own| own.session.name == name && !own.session.is_ended())[..]
+        && candidates.len() > 1
+    {
+        return Ok(only);
+    }
     match candidates[..] {
         [] => {
-            let live = matching(&|session| !session.is_ended());
-            let folders: BTreeSet<String> = live
-                .iter()
-                .take(12)
-                .map(|observed| text::clean(observed.session.project()))
-                .collect();
-            let hint = if folders.is_empty() {
+            let live = matching(&|own| !own.session.is_ended());
+            // A name that an id or a folder would win over is of no use.
+            let usable = |own: &&Observed| {
+                let Session { name, short_id, .. } = &own.session;
+                let shadowed = sessions.iter().any(|other| {
+                    other.session.session_id != own.session.session_id
+                        && (other.session.answers_to(name)
+                            || (other.session.project() == name && own.session.project() != name))
+                });
+                text::clean(if shadowed { short_id } else { name })
+            };
+            let names: BTreeSet<String> = live.iter().take(12).map(usable).collect();
+            let hint = if names.is_empty() {
                 String::new()
             } else {
-                format!("try {}, or ", Vec::from_iter(folders).join(", "))
+                format!("try {}, or ", Vec::from_iter(names).join(", "))
             };
             Err(ErrorKind::NotFound.because(format!(
                 "no session matches {name:?}; {hint}see `agent-watchdog status --all`"
@@ -78,13 +106,16 @@ fn resolve<'a>(sessions: &'a [Observed], name: &str) -> ApiResult<&'a Observed> 
                     session.title.as_deref().unwrap_or_default(),
                 );
                 text::clean(&format!(
-                    "  {}  {}  {}  {cwd}  {title}",
-                    session.session_id, session.provider, session.lifecycle
+                    "  {}  {}  {}  {}  {cwd}  {title}",
+                    session.name,
+                    session.session_id,
+                    session.provider,
+                    session.lifecycle.word()
                 ))
             };
             let rows: BTreeSet<String> = candidates.iter().map(row).collect();
             Err(ErrorKind::Ambiguous.because(format!(
-                "{name:?} matches {} sessions; give an id:\n{}",
+                "{name:?} matches {} sessions; give a name or an id:\n{}",
                 rows.len(),
                 Vec::from_iter(rows).join("\n")
             )))

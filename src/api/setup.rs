@@ -3,16 +3,17 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::Client;
 use crate::agents;
-pub use crate::agents::prices_as_of;
+pub use crate::agents::{Part, prices_as_of};
 use crate::engine::observe::Depth;
-use crate::engine::outputs::notifier;
 pub use crate::engine::outputs::notifier::FIX as NOTIFIER_FIX;
-use crate::model::observed::{Notification, Observed, Place};
-use crate::model::request::Route;
+use crate::engine::outputs::{listeners, notifier};
+use crate::model::error::ApiResult;
+use crate::model::observed::{Observed, Place};
+use crate::model::request::{Check, Payload, Reply, Request, Route};
 use crate::model::session::{Provider, Session, TerminalKind};
 use crate::model::settings::Settings;
 use crate::model::status::Problem;
@@ -59,8 +60,9 @@ impl Client {
         let (host, settings, mut observer) = (self.host(), self.settings(), self.observer());
         let sessions = observer.scan(settings, Depth::WHOLE);
         let folders = |agent: &&'static dyn agents::Agent| {
-            let installed =
-                |root: &Path| agent.integration().is_some_and(|it| it.is_installed(root));
+            let installed = |root: &Path| {
+                agent.integration(Part::Figures).is_some_and(|it| it.is_installed(root))
+            };
             AgentFolders {
                 provider: agent.provider(),
                 chosen: !agent.chosen_roots(settings).is_empty(),
@@ -71,7 +73,7 @@ impl Client {
                     .map(|root| (root.clone(), installed(&root)))
                     .collect(),
                 unwatched: observer.roots.unwatched(*agent, host, settings),
-                benefit: agent.integration().map(agents::Integration::benefit),
+                benefit: agent.integration(Part::Figures).map(agents::Integration::benefit),
             }
         };
         let panes = |kind| observer.panes.iter().filter(|pane| pane.place.terminal == kind).count();
@@ -94,23 +96,20 @@ impl Client {
         }
     }
 
-    /// Returns the name of the route that took it, or why each did not.
-    pub fn test_notification(&self) -> Result<String, String> {
-        let note = Notification {
-            title: "agent-watchdog test".into(),
-            body: "Alerts will look like this.".into(),
-            urgent: false,
-            fleeting: false,
-            place: None,
-        };
-        notifier::notify(self.host(), &Terminals::new(self.host(), self.settings()), &note)
+    /// Tries the notifier, and each push and hook. Returns who tried: the daemon, if one runs.
+    pub fn test_alerts(&self) -> ApiResult<(&'static str, Vec<Check>)> {
+        match self.ask(Request::TestAlerts)? {
+            Some(Reply::Tested { checks }) => Ok(("the daemon", checks)),
+            Some(_) => Err(super::client::mismatched()),
+            None => Ok(("this shell", listeners::test(self.host(), self.settings()))),
+        }
     }
 
     /// Installs or removes an agent's integration in each of its folders that is in use, or else in
     /// the first. Says what was done in each.
-    pub fn integrate(&self, provider: Provider, remove: bool) -> Result<Vec<String>> {
-        let agent = agents::of(provider);
-        let Some(integration) = agent.integration() else { return Ok(Vec::new()) };
+    pub fn integrate(&self, provider: Provider, part: Part, remove: bool) -> Result<Vec<String>> {
+        let agent = agents::of(provider).context("a shell needs no integration")?;
+        let Some(integration) = agent.integration(part) else { return Ok(Vec::new()) };
         let mut known = agents::Roots::default();
         known.refresh(true, self.host(), None);
         let mut roots = known.of(agent, self.host(), self.settings());
@@ -123,7 +122,7 @@ impl Client {
 
 fn reach(observed: &Observed, settings: &Settings) -> Reach {
     let facts = &observed.facts;
-    match gate::may_queue(observed, "", settings.delivery) {
+    match gate::may_queue(observed, &Payload::say(String::new()), settings.delivery) {
         Ok(Route::Terminal) => {
             Reach::Typing(facts.place.as_ref().map_or("its terminal".into(), Place::label))
         }
@@ -137,15 +136,13 @@ pub fn providers() -> impl Iterator<Item = Provider> {
     agents::ALL.iter().map(|agent| agent.provider())
 }
 
-pub fn has_integration(provider: Provider) -> bool {
-    agents::of(provider).integration().is_some()
+pub fn has_integration(provider: Provider, part: Part) -> bool {
+    agents::of(provider).is_some_and(|agent| agent.integration(part).is_some())
 }
 
-/// Takes what an installed integration pipes to `agent-watchdog tap`.
-pub fn tap(provider: Provider, root: &Path, input: &[u8]) {
-    if let Some(integration) = agents::of(provider).integration() {
-        integration.receive(root, input);
-    }
+/// Takes what an installed integration pipes to us, and returns what it is to be told.
+pub fn receive(provider: Provider, part: Part, root: &Path, input: &[u8]) -> Option<String> {
+    agents::of(provider)?.integration(part)?.receive(root, input)
 }
 
 /// The variables that move the agents' folders.

@@ -47,7 +47,7 @@ fn summary(sessions: &[&Session]) -> Vec<(String, Option<&'static str>)> {
     if let Some((worst, pct)) = sessions.first().and_then(|worst| Some((worst, worst.context_pct?)))
     {
         parts.push((
-            format!("{} {}", text::fit(&text::clean(worst.project()), 24), percent(pct)),
+            format!("{} {}", text::fit(&text::clean(worst.called()), 24), percent(pct)),
             color(worst.level),
         ));
     }
@@ -83,10 +83,10 @@ fn swiftbar(sessions: &[&Session], now: Timestamp) -> String {
             format!("cache {} {}", if at > now { "expires" } else { "expired" }, relative(at, now))
         });
         let parts = [
-            Some(session.project().to_owned()),
+            Some(session.called().to_owned()),
             session.short_model().map(str::to_owned),
             session.context_pct.map(percent),
-            Some(session.lifecycle.to_string()),
+            Some(session.lifecycle.word().to_owned()),
             cache,
         ];
         let level = if session.level == Level::Ok {

@@ -11,9 +11,12 @@ use crate::model::settings::{SPECS, ValueKind};
 const WITH_SETTINGS: [&str; 4] = ["status", "watch", "tui", "install"];
 
 const GROUPS: [(&str, &[&str]); 4] = [
-    ("Look", &["tui", "status", "inspect", "events", "replay", "focus"]),
+    ("Look", &["tui", "status", "tree", "inspect", "last", "log", "events", "replay", "focus"]),
     ("Watch", &["watch", "policies", "service", "doctor"]),
-    ("Act on an agent", &["send", "pending", "interrupt", "retry", "resume"]),
+    (
+        "Act on an agent",
+        &["new", "send", "answer", "wait", "pending", "interrupt", "retry", "resume"],
+    ),
     ("Set up", &["config", "install", "uninstall", "link", "integrate", "completions", "man"]),
 ];
 
@@ -24,7 +27,9 @@ Examples:
   agent-watchdog install                               Watch now and at every login
   agent-watchdog config set warn-context 50            Save a setting
   agent-watchdog send shop --handoff --message-agents  Ask the session in `shop` for a handoff
+  agent-watchdog new --name fix 'Fix the tests'        Start an agent; then `wait fix` and `last fix`
 
+`ps`, `steer`, `follow-up` and `traces` stand for `status`, `send`, `send --after-turn` and `replay --list`.
 Every setting is also a flag of every command; `agent-watchdog status --help` lists them by group.
 Exit codes: 0 done, 1 failed or refused, 2 bad usage or settings.";
 
@@ -49,12 +54,12 @@ pub fn arrange(command: clap::Command, settings: Vec<Arg>) -> clap::Command {
     let unlisted = || settings.iter().map(|flag| flag.clone().hide_long_help(true));
     let command = command.mut_subcommands(|subcommand| {
         if WITH_SETTINGS.contains(&subcommand.get_name()) {
-            subcommand
+            subcommand.args(settings.clone())
         } else {
             subcommand.args(unlisted())
         }
     });
-    command.args(settings).help_template(template).after_help(EXAMPLES)
+    command.args(unlisted()).help_template(template).after_help(EXAMPLES)
 }
 
 /// For two likely slips: a flag of `send` as a command, and `true` after a switch, as `config set` takes it.

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Context, SessionArg, found, print_json};
+use super::{Context, SessionArg, found, log, print_json};
 use crate::model::session::{Session, Subagent};
 use crate::model::time::{Timestamp, brief};
 use crate::model::timeline::{Entry, Paging};
@@ -38,6 +38,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let target =
         found(&client, client.resolve_target(&args.target.session, args.subagent.as_deref()))?;
     let session = client.inspect(&target.session_id)?;
+    client.looked_at(&target.session_id);
     let timeline = client.timeline(&target, Paging::LATEST);
     let activity =
         timeline.inspect_err(|error| remark!("warning: {error}")).unwrap_or_default().entries;
@@ -53,10 +54,9 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         .map(|()| ExitCode::SUCCESS);
     }
     let mut lines = describe(&session);
-    let clock = |at: Option<Timestamp>| at.map(|at| at.local("%T")).unwrap_or_default();
-    let recent = activity[activity.len().saturating_sub(RECENT)..].iter().map(|entry| {
-        format!("  {:8}  {:6}  {}", clock(entry.at), entry.kind, text::fit(&entry.text, 140))
-    });
+    let recent = activity[activity.len().saturating_sub(RECENT)..]
+        .iter()
+        .map(|entry| format!("  {}", text::fit(&log::line(entry), 158)));
     section(
         &target.subagent.map_or("Latest activity".into(), |id| format!("Latest activity of {id}")),
         recent.collect(),
@@ -82,7 +82,8 @@ fn describe(session: &Session) -> Vec<String> {
     let facts = [("id", session.session_id.to_string())]
         .into_iter()
         .chain(model)
-        .chain(report::session(session, Timestamp::now()));
+        .chain(report::session(session, Timestamp::now()))
+        .chain(report::window(session).map(|words| ("window", words)));
     let facts =
         facts.chain(session.handoff.as_ref().map(|handoff| ("handoff", handoff.path.clone())));
     let facts =
@@ -99,8 +100,8 @@ fn describe(session: &Session) -> Vec<String> {
         format!(
             "  {}  {} → {} after {lasted}  {}",
             change.at.local("%T"),
-            change.from,
-            change.to,
+            change.from.word(),
+            change.to.word(),
             change.detail.as_deref().unwrap_or_default()
         )
     });

@@ -1,4 +1,4 @@
-//! `integrate`: the optional additions to an agent that make our figures exact.
+//! `integrate`: the optional additions to an agent, and the commands that those run.
 
 use std::io::{Read, Write};
 use std::path::PathBuf;
@@ -8,16 +8,25 @@ use anyhow::Result;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::{Context, usage_error};
-use crate::api::setup;
+use crate::api::setup::{self, Part};
 use crate::model::session::Provider;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(value_parser = provider())]
     agent: Provider,
-    /// Take it out again, and restore what it replaced
+    /// Add these in place of the tap or the extension
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "PARTS")]
+    with: Vec<Extra>,
+    /// Take it out again, and restore what it replaced. Without --with, every part goes
     #[arg(long)]
     remove: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Extra {
+    /// A hook through which `answer` reaches Claude Code's prompts
+    Answers,
 }
 
 #[derive(clap::Args)]
@@ -29,18 +38,38 @@ pub struct TapArgs {
 
 fn provider() -> impl TypedValueParser<Value = Provider> {
     let value = |provider: Provider| {
-        PossibleValue::new(provider.to_string()).hide(!setup::has_integration(provider))
+        PossibleValue::new(provider.to_string())
+            .hide(!setup::has_integration(provider, Part::Figures))
     };
     PossibleValuesParser::new(setup::providers().map(value))
         .map(|name| name.parse().unwrap_or_default())
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    if !setup::has_integration(args.agent) {
-        return Err(usage_error(format!("{} needs no integration", args.agent)));
+    let mut parts: Vec<Part> = args.with.iter().map(|Extra::Answers| Part::Answers).collect();
+    if parts.is_empty() {
+        parts.push(Part::Figures);
     }
-    let done = context.client()?.integrate(args.agent, args.remove)?;
-    Ok(context.done(&done.join("; ")))
+    if !parts.iter().all(|part| setup::has_integration(args.agent, *part)) {
+        let purpose = if args.with.is_empty() { "" } else { " for that" };
+        return Err(usage_error(format!("{} needs no integration{purpose}", args.agent)));
+    }
+    if args.remove && args.with.is_empty() {
+        parts.push(Part::Answers);
+    }
+    let client = context.client()?;
+    let done = parts.into_iter().map(|part| client.integrate(args.agent, part, args.remove));
+    Ok(context.done(&done.collect::<Result<Vec<_>>>()?.concat().join("; ")))
+}
+
+/// Prints a person's answer, if one comes. It never fails, so that the agent's own dialog decides.
+pub fn answer_hook(args: &TapArgs) -> ExitCode {
+    let mut input = Vec::new();
+    let _ = std::io::stdin().read_to_end(&mut input);
+    if let Some(decision) = setup::receive(args.agent, Part::Answers, &args.root, &input) {
+        say!("{decision}");
+    }
+    ExitCode::SUCCESS
 }
 
 /// Passes its input on unchanged. It never fails, so that the user's own status line never does.
@@ -48,6 +77,6 @@ pub fn tap(args: &TapArgs) -> ExitCode {
     let mut input = Vec::new();
     let _ = std::io::stdin().read_to_end(&mut input);
     let _ = std::io::stdout().write_all(&input).and_then(|()| std::io::stdout().flush());
-    setup::tap(args.agent, &args.root, &input);
+    setup::receive(args.agent, Part::Figures, &args.root, &input);
     ExitCode::SUCCESS
 }

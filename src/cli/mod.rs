@@ -15,6 +15,7 @@ macro_rules! remark {
     }};
 }
 
+mod answer;
 mod config;
 mod events;
 mod focus;
@@ -22,6 +23,8 @@ mod formats;
 mod help;
 mod inspect;
 mod integrate;
+mod log;
+mod new;
 mod pending;
 mod policies;
 mod replay;
@@ -31,7 +34,9 @@ mod setup;
 mod status;
 mod stdout;
 mod table;
+mod tree;
 mod tui;
+mod wait;
 mod watch;
 
 use std::path::PathBuf;
@@ -77,6 +82,7 @@ enum Command {
     /// Open the terminal interface. The default on a terminal
     Tui(tui::Args),
     /// Look once and print every session. It changes nothing
+    #[command(alias = "ps")]
     Status(status::Args),
     /// Watch, alert and publish status.json until stopped
     Watch(watch::Args),
@@ -89,7 +95,26 @@ enum Command {
     /// Go to a session's cmux surface or tmux pane
     Focus(SessionArg),
     /// Send a session a message, after showing it and asking
+    #[command(alias = "steer")]
     Send(send::SendArgs),
+    /// The same as `send --after-turn`
+    #[command(hide = true)]
+    FollowUp(send::SendArgs),
+    /// The same as `replay --list`
+    #[command(hide = true)]
+    Traces,
+    /// Answer a session's permission prompt or question, after showing it and asking
+    Answer(answer::Args),
+    /// Start an agent or a shell in a new pane
+    New(new::Args),
+    /// Wait until sessions are no longer running
+    Wait(wait::Args),
+    /// Print a session's last reply, whole
+    Last(log::LastArgs),
+    /// Print a session's prompts, replies and tool calls
+    Log(log::LogArgs),
+    /// Show who started whom
+    Tree(tree::Args),
     /// List the messages that wait, or answer for one
     Pending(pending::Args),
     /// Interrupt a running turn or a subagent
@@ -105,17 +130,21 @@ enum Command {
     Config(config::Action),
     #[command(flatten)]
     Setup(setup::Command),
-    /// Install Claude Code's status-line tap or Pi's extension, for exact figures
+    /// Add our status-line tap or hook to Claude Code, or our extension to Pi
     Integrate(integrate::Args),
     #[command(hide = true)]
     Tap(integrate::TapArgs),
+    #[command(hide = true)]
+    AnswerHook(integrate::TapArgs),
+    #[command(hide = true, name = crate::api::LAUNCHER)]
+    Launcher { socket: PathBuf },
     #[command(hide = true, name = crate::api::DEMO_AGENT)]
     DemoAgent,
 }
 
 #[derive(clap::Args)]
 struct SessionArg {
-    /// An id prefix, the short id that the table shows, or a folder's name
+    /// Its name, folder, title, branch or pane, or the start of its id
     #[arg(id = "target", value_name = "SESSION")]
     session: String,
 }
@@ -169,6 +198,21 @@ fn dispatch() -> Result<ExitCode> {
         Some(Command::Watch(args)) => watch::run(&args, &context),
         Some(Command::Focus(args)) => focus::run(&args, &context),
         Some(Command::Send(args)) => send::send(&args, &context),
+        Some(Command::FollowUp(mut args)) => {
+            args.after_turn = true;
+            send::send(&args, &context)
+        }
+        Some(Command::Traces) => replay::run(&replay::Args::listing(), &context),
+        Some(Command::Answer(args)) => answer::run(&args, &context),
+        Some(Command::New(args)) => new::run(&args, &context),
+        Some(Command::Wait(args)) => wait::run(&args, &context),
+        Some(Command::Last(args)) => log::last(&args, &context),
+        Some(Command::Log(args)) => log::log(&args, &context),
+        Some(Command::Tree(args)) => tree::run(&args, &context),
+        Some(Command::AnswerHook(args)) => Ok(integrate::answer_hook(&args)),
+        Some(Command::Launcher { socket }) => {
+            Ok(crate::api::run_launcher(&socket).map(|()| ExitCode::FAILURE)?)
+        }
         Some(Command::Pending(args)) => pending::run(&args, &context),
         Some(Command::Interrupt(args)) => send::interrupt(&args, &context),
         Some(Command::Retry(args)) => send::retry(&args, &context),

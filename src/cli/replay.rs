@@ -24,6 +24,12 @@ pub struct Args {
     list: bool,
 }
 
+impl Args {
+    pub fn listing() -> Self {
+        Self { trace: PathBuf::new(), list: true }
+    }
+}
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Listed {

@@ -1,23 +1,28 @@
 //! `send`, `interrupt` and `retry`: show what would happen, ask, and do it.
 
-use std::io::{BufRead, IsTerminal, Write};
+use std::fs::File;
+use std::io::{BufRead, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use crossterm::style::Color;
 
 use super::table::Output;
-use super::{Context, SessionArg, found, print_json, usage_error};
-use crate::api::Client;
+use super::{Context, SessionArg, found, log, print_json, usage_error, wait};
+use crate::api::{Client, Wait};
+use crate::model::ids::Ticket;
 use crate::model::message;
 use crate::model::request::{Control, ControlRequest, Prepared, Preview};
 use crate::model::text;
+use crate::model::timeline::LastReply;
+use crate::system::files::MIB;
 
 #[derive(clap::Args)]
 #[command(
     group = clap::ArgGroup::new("what").required(true),
     // Left to itself, clap names the group before the session.
-    override_usage = "agent-watchdog send [OPTIONS] <SESSION> <TEXT|--handoff|--stop>",
+    override_usage = "agent-watchdog send [OPTIONS] <SESSION> <TEXT|--file PATH|--handoff|--stop>",
     after_help = "Nothing is sent unless message-agents is set, or --message-agents is given."
 )]
 pub struct SendArgs {
@@ -26,6 +31,9 @@ pub struct SendArgs {
     /// Your own message. It starts a turn, or steers the running one
     #[arg(group = "what")]
     text: Option<String>,
+    /// Take the message from this file, or with - from standard input
+    #[arg(long, group = "what", value_name = "PATH")]
+    file: Option<PathBuf>,
     /// Ask for a handoff
     #[arg(long, group = "what")]
     handoff: bool,
@@ -34,7 +42,18 @@ pub struct SendArgs {
     stop: bool,
     /// Hold the message until the running turn ends
     #[arg(long)]
-    after_turn: bool,
+    pub after_turn: bool,
+    /// Send it as your own prompt: unmarked, with its line breaks, @files and /commands
+    #[arg(long, conflicts_with_all = ["handoff", "stop"])]
+    verbatim: bool,
+    /// Wait for the turn to end, and print the reply
+    #[arg(long)]
+    wait: bool,
+    #[command(flatten)]
+    limit: wait::Limit,
+    /// Send it to this subagent, where that can be done
+    #[arg(long, value_name = "ID")]
+    subagent: Option<String>,
     #[command(flatten)]
     consent: Consent,
 }
@@ -74,25 +93,76 @@ pub struct Consent {
 }
 
 pub fn send(args: &SendArgs, context: &Context) -> Result<ExitCode> {
-    let control = if args.handoff {
-        Control::Handoff
-    } else if args.stop {
-        Control::Stop
-    } else {
-        Control::Message
+    let control = match () {
+        () if args.handoff => Control::Handoff,
+        () if args.stop => Control::Stop,
+        () if args.verbatim => Control::Verbatim,
+        () => Control::Message,
     };
-    check_text(args.text.as_deref())?;
-    if let Some(word @ ("handoff" | "stop")) = args.text.as_deref() {
+    let text = args
+        .file
+        .as_deref()
+        .map(|file| read(file, context))
+        .transpose()?
+        .or_else(|| args.text.clone());
+    if args.verbatim {
+        message::verbatim(text.as_deref().unwrap_or_default()).map_err(usage_error)?;
+    } else {
+        check_text(text.as_deref())?;
+    }
+    if let Some(word @ ("handoff" | "stop")) = text.as_deref() {
         remark!("note: this sends the bare word {word:?}; --{word} sends the full request");
     }
     let client = context.client()?;
-    let id = found(&client, client.resolve(&args.target.session))?;
+    let target =
+        found(&client, client.resolve_target(&args.target.session, args.subagent.as_deref()))?;
     let request = ControlRequest {
-        text: args.text.clone(),
+        text,
         after_turn: args.after_turn,
-        ..ControlRequest::new(&id, control)
+        ..ControlRequest::new(target.clone(), control)
     };
-    carry_out(request, args.consent, &client, context)
+    if !args.wait || client.settings().dry_run {
+        return carry_out(request, args.consent, &client, context);
+    }
+    let before = client.last_reply(&target)?.map(|reply| (reply.at, reply.text));
+    // Only the reply goes to standard output.
+    let ticket = agree(request, args.consent, &client, context, true)?;
+    remark!(
+        "{}",
+        text::clean(&ticket.map_or(Ok(String::new()), |ticket| client.commit(&ticket, |_| ()))?)
+    );
+    let wait = Wait {
+        sessions: vec![target.session_id.clone()],
+        until: wait::AT_REST.into(),
+        any: false,
+        timeout: args.limit.timeout.map(|span| span.0),
+    };
+    let (session, at_rest) = client.wait(&wait).remove(0);
+    let is_new = |reply: &LastReply| {
+        !reply.prompted_since
+            && before.as_ref().is_none_or(|(at, text)| (*at, text) != (reply.at, &reply.text))
+    };
+    match client.last_reply(&target)?.filter(is_new) {
+        Some(reply) if at_rest && !session.needs_person() => {
+            client.looked_at(&target.session_id);
+            log::print_reply(&target, &reply, context)
+        }
+        _ if !at_rest => bail!("it was sent, but the wait timed out: {}", wait::line(&session)),
+        _ => bail!("it was sent, but there is no reply: {}", wait::line(&session)),
+    }
+}
+
+fn read(file: &Path, context: &Context) -> Result<String> {
+    let mut text = String::new();
+    let read = if file == Path::new("-") {
+        std::io::stdin().take(MIB).read_to_string(&mut text)
+    } else {
+        File::open(context.host().absolute(file, None))
+            .and_then(|file| file.take(MIB).read_to_string(&mut text))
+    };
+    read.map(|_| text).map_err(|error| {
+        usage_error(format!("{} cannot be read as UTF-8 text: {error}", file.display()))
+    })
 }
 
 pub fn interrupt(args: &InterruptArgs, context: &Context) -> Result<ExitCode> {
@@ -115,12 +185,14 @@ fn check_text(text: Option<&str>) -> Result<()> {
     text.map_or(Ok(()), |text| message::check_length(&message::sendable(text)).map_err(usage_error))
 }
 
-pub fn carry_out(
+/// Shows the request and asks. `None` in a dry run. `aside` keeps standard output clear.
+fn agree(
     mut request: ControlRequest,
     consent: Consent,
     client: &Client,
     context: &Context,
-) -> Result<ExitCode> {
+    aside: bool,
+) -> Result<Option<Ticket>> {
     let own = client.settings();
     request.message_agents =
         context.origin.flags.contains_key("message-agents").then_some(own.message_agents);
@@ -128,19 +200,32 @@ pub fn carry_out(
     let Prepared { preview, ticket } = client.prepare(&request)?;
     if !context.json || (!consent.yes && std::io::stdin().is_terminal()) {
         let shown = describe(&preview, &request, Output::detect(context.host()));
-        if context.json { remark!("{shown}") } else { say!("{shown}") }
+        if context.json || aside { remark!("{shown}") } else { say!("{shown}") }
     }
     if own.dry_run {
-        return if context.json {
-            print_json(&preview).map(|()| ExitCode::SUCCESS)
+        if context.json {
+            print_json(&preview)?;
         } else {
-            Ok(context.done("dry-run: nothing was sent"))
-        };
+            say!("dry-run: nothing was sent");
+        }
+        return Ok(None);
     }
     let Some(ticket) = ticket else {
         bail!("nothing was sent: {}", preview.refusal.unwrap_or_default());
     };
     consent.obtain(if preview.text.is_some() { "Send it?" } else { "Interrupt it?" })?;
+    Ok(Some(ticket))
+}
+
+pub fn carry_out(
+    request: ControlRequest,
+    consent: Consent,
+    client: &Client,
+    context: &Context,
+) -> Result<ExitCode> {
+    let Some(ticket) = agree(request, consent, client, context, false)? else {
+        return Ok(ExitCode::SUCCESS);
+    };
     let waiting = |message: &str| {
         if !context.json {
             remark!(
@@ -191,6 +276,11 @@ fn describe(preview: &Preview, request: &ControlRequest, output: Output) -> Stri
         };
         lines.push(format!("  {mark} {}", text::clean(&check.finding)));
     }
-    lines.extend(preview.text.as_ref().map(|words| format!("Text   {words}")));
+    lines.extend(
+        preview
+            .text
+            .as_ref()
+            .map(|words| format!("Text   {}", text::visible(words).replace('\n', "\n       "))),
+    );
     lines.join("\n")
 }

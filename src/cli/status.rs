@@ -10,7 +10,7 @@ use super::table::{Cell, Column, Output};
 use super::{Context, print_json, usage_error};
 use crate::model::session::Usage;
 use crate::model::session::{Level, Lifecycle, Session, WindowSource};
-use crate::model::text::{grouped, percent};
+use crate::model::text::{self, grouped, percent};
 use crate::model::time::{Timestamp, brief, relative};
 
 #[derive(clap::Args, Default)]
@@ -29,18 +29,19 @@ pub struct Args {
     format: Option<Format>,
 }
 
-const COLUMNS: [Column; 12] = [
-    Column::new("PROVIDER").dropped(2),
-    Column::new("SESSION"),
-    Column::new("DIR").shrinking(),
+const COLUMNS: [Column; 13] = [
+    Column::new("AGENT").dropped(2),
+    Column::new("ID").dropped(8),
+    Column::new("NAME").shrinking(),
     Column::new("MODEL").dropped(4),
-    Column::new("CONTEXT").right().dropped(5),
-    Column::new("PCT").right(),
+    Column::new("TOKENS").right().dropped(5),
+    Column::new("CONTEXT").right(),
     Column::new("STATE"),
     Column::new("LAST").right().dropped(6),
-    Column::new("CACHE EXPIRES").right().dropped(7),
-    Column::new("SURFACE").dropped(1),
+    Column::new("CACHE").right().dropped(7),
+    Column::new("PANE").dropped(1),
     Column::new("HANDOFF").dropped(3),
+    Column::new("NOW").shrinking(),
     Column::new("COST").right(),
 ];
 
@@ -108,11 +109,11 @@ fn row(session: &Session, now: Timestamp) -> Vec<Cell> {
     vec![
         session.provider.to_string().into(),
         (&session.short_id).into(),
-        session.project().into(),
+        session.called().into(),
         known(session.model.clone()).into(),
         known(context).into(),
         Cell::colored(known(session.context_pct.map(percent)), level_color),
-        Cell::colored(session.lifecycle.to_string(), state_color),
+        Cell::colored(session.lifecycle.word(), state_color),
         known(session.last_activity_at.map(|at| brief(now.since(at)))).into(),
         known(session.cache_expires_at.map(|at| relative(at, now))).into(),
         known(session.surface_id.as_ref().map(|id| id.chars().take(8).collect())).into(),
@@ -122,6 +123,7 @@ fn row(session: &Session, now: Timestamp) -> Vec<Cell> {
             .map(|handoff| handoff.location.to_string())
             .unwrap_or_default()
             .into(),
+        text::fit(&session.news().unwrap_or_default(), 60).into(),
         known(session.usage.as_ref().map(Usage::cost)).into(),
     ]
 }

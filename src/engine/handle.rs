@@ -10,7 +10,7 @@ use tokio::sync::{oneshot, watch};
 
 use super::deliver::Report;
 use super::tickets::Tickets;
-use crate::agents::{self, timeline};
+use crate::agents::timeline;
 use crate::model::caller::Caller;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::ids::{MessageId, SessionId, Target};
@@ -33,6 +33,7 @@ pub enum Input {
 #[derive(Clone)]
 pub enum Command {
     Refresh,
+    TestAlerts,
     Prepare(ControlRequest),
     /// Only ever made from a ticket.
     Perform(ControlRequest),
@@ -137,6 +138,7 @@ impl EngineHandle {
                 Command::Perform(self.tickets.redeem(&ticket, caller, Timestamp::now())?)
             }
             Request::Refresh => Command::Refresh,
+            Request::TestAlerts => Command::TestAlerts,
             Request::Pause { policy, paused } => Command::Pause { policy, paused },
             Request::Reject { id } => Command::Reject(id),
         };
@@ -163,7 +165,7 @@ impl EngineHandle {
             let (session, facts) = sessions
                 .find(|(session, _)| session.session_id == target.session_id)
                 .ok_or_else(not_watched)?;
-            timeline::of(agents::of(session.provider), facts, target.subagent.as_ref(), paging)
+            timeline::of(session.provider, facts, target.subagent.as_ref(), paging)
         };
         tokio::task::spawn_blocking(read).await.map_err(ApiError::failed)?.map(Reply::Timeline)
     }

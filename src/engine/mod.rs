@@ -31,6 +31,7 @@ use crate::model::event::{Event, EventKind};
 use crate::model::ids::{MessageId, SessionId};
 use crate::model::observed::{Notification, Observed};
 use crate::model::request::Reply;
+use crate::model::session::Session;
 use crate::model::settings::Settings;
 use crate::model::status::{Pending, PolicyStatus, Problem, Status};
 use crate::model::time::Timestamp;
@@ -250,7 +251,7 @@ impl Engine {
     fn decide(&mut self, heartbeat: bool) {
         let (settings, seen) = (&self.settings.current.settings, &mut self.seen);
         (seen.presence, seen.presence_problem) = presence::read(&self.settings.current.state_file);
-        seen.presence.attached |= self.attended;
+        seen.presence.attached |= self.attended && !seen.presence.untouched;
         let context = RuleContext {
             settings,
             now: Timestamp::now(),
@@ -274,7 +275,7 @@ impl Engine {
         }
         // Saved first: after a crash, an alert is better lost than repeated. A failure is published.
         let _ = self.state_file.save();
-        for effect in decision.effects.into_iter().chain(self.outputs.hooks.take_failures()) {
+        for effect in decision.effects.into_iter().chain(self.outputs.listeners.take_failures()) {
             self.act(effect);
         }
     }
@@ -298,7 +299,7 @@ impl Engine {
         problems.extend(self.watcher.as_ref().and_then(FolderWatcher::problem));
         problems.extend(self.server.as_ref().err().cloned().flatten());
         problems.extend(self.seen.presence_problem.iter().cloned().chain(jobs::problems()));
-        let status = Status {
+        let mut status = Status {
             daemon_pid: Some(std::process::id()),
             started_at: Some(self.started_at),
             stopped_at,
@@ -307,6 +308,9 @@ impl Engine {
             policies: self.seen.policies.clone(),
             ..document(&self.settings, problems)
         };
+        if !self.settings.current.settings.excerpts {
+            status.sessions.iter_mut().for_each(Session::forget_text);
+        }
         let path = &self.settings.current.status_file;
         if let Some(snapshot) = self.outputs.publish(status, &self.seen.sessions, path, heartbeat) {
             self.inbox.snapshots.send_replace(Some(snapshot));
@@ -373,6 +377,6 @@ impl Engine {
             fleeting: false,
             place: None,
         });
-        self.act(Effect { notification, ..Effect::of(event) });
+        self.act(Effect { notification, raised: true, ..Effect::of(event) });
     }
 }

@@ -13,14 +13,16 @@ pub enum Sign {
     Attached,
     /// The yes in advance.
     Away,
+    /// In place of `Attached`, after `away-after` without a key.
+    Untouched,
 }
 
 impl Sign {
     fn path(self, state_file: &Path) -> PathBuf {
-        state_file.with_added_extension(if matches!(self, Self::Attached) {
-            "attached"
-        } else {
-            "away"
+        state_file.with_added_extension(match self {
+            Self::Attached => "attached",
+            Self::Away => "away",
+            Self::Untouched => "untouched",
         })
     }
 
@@ -46,5 +48,7 @@ pub fn read(state_file: &Path) -> (Presence, Option<Problem>) {
     });
     let attached = attached.unwrap_or(true);
     let away = attached && Lock::is_shared(&Sign::Away.path(state_file)).unwrap_or(false);
-    (Presence { attached, away }, problem)
+    let untouched =
+        !attached && Lock::is_shared(&Sign::Untouched.path(state_file)).unwrap_or(false);
+    (Presence { attached, away, untouched }, problem)
 }

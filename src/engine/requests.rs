@@ -2,6 +2,7 @@
 
 use super::deliver::{Sender, send};
 use super::handle::{Command, Responder, not_watched};
+use super::outputs::listeners;
 use super::{Engine, Mode};
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::event::EventKind;
@@ -28,6 +29,17 @@ impl Engine {
             Command::Refresh => {
                 self.last_full_scan = None;
                 Ok(Reply::done("refreshed"))
+            }
+            Command::TestAlerts if self.settings.current.settings.dry_run => {
+                Err(ApiError::refused(DRY_RUN))
+            }
+            Command::TestAlerts => {
+                let (host, settings) =
+                    (self.settings.origin.host.clone(), self.settings.current.settings.clone());
+                self.deliveries.previews.run(move || {
+                    responder.reply(Ok(Reply::Tested { checks: listeners::test(&host, &settings) }))
+                });
+                return;
             }
             Command::Prepare(request) => match self.preview(&request) {
                 Ok(preview) => {
@@ -132,6 +144,7 @@ impl Engine {
             for queued in outbox.queued.iter_mut().filter(|queued| queued.id == id) {
                 (queued.consent, queued.since) = (Consent::Given, now);
                 queued.text = outgoing.payload.text().map(str::to_owned);
+                queued.verbatim = matches!(outgoing.payload, Payload::Verbatim(_));
                 (queued.allowed_by_flag, queued.delivery) =
                     (request.message_agents == Some(true), request.delivery);
             }

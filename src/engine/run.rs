@@ -129,7 +129,7 @@ impl Engine {
         let mut sends =
             self.state_file.state.sessions.values().flat_map(|memory| memory.outbox.sends());
         self.deliveries.is_busy()
-            || self.outputs.hooks.is_busy()
+            || self.outputs.listeners.is_busy()
             || (self.mode == Mode::Once && sends.any(awaited))
     }
 

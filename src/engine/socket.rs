@@ -23,6 +23,8 @@ use crate::system::{host, runtime};
 /// macOS takes 104 bytes with the final NUL.
 const MAX_PATH: usize = 103;
 const MAX_REQUEST: u64 = 64 * 1024;
+/// After the greeting, so that a person's own prompt fits.
+const MAX_GREETED_REQUEST: u64 = 1024 * 1024;
 const MAX_CLIENTS: usize = 64;
 const CLIENT_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -98,7 +100,8 @@ async fn accept(listener: UnixListener, handle: EngineHandle) {
 async fn converse(stream: UnixStream, handle: &EngineHandle) -> io::Result<()> {
     let connection = stream.as_fd().try_clone_to_owned()?;
     let mut stream = BufReader::new(stream);
-    let mut line = read_line(&mut stream).await?;
+    let mut limit = MAX_REQUEST;
+    let mut line = read_line(&mut stream, limit).await?;
     // A client of the first release begins with its request.
     let mut caller = Caller::Local;
     if let Ok(Greeting::Hello { protocol, caller: named }) = serde_json::from_slice(&line) {
@@ -108,15 +111,15 @@ async fn converse(stream: UnixStream, handle: &EngineHandle) -> io::Result<()> {
             return write_line(&mut stream, &Reply::Refused(error)).await;
         }
         write_line(&mut stream, &Reply::Hello).await?;
-        (caller, line) = (named, read_line(&mut stream).await?);
+        limit = MAX_GREETED_REQUEST;
+        (caller, line) = (named, read_line(&mut stream, limit).await?);
     }
     let reply = match serde_json::from_slice(&line) {
         Ok(Request::Status { follow: true }) => return follow(stream, handle).await,
         Ok(request) => handle.call(&caller, request, Some(connection)).await,
-        Err(_) if line.len() as u64 == MAX_REQUEST => Err(ApiError::refused(format!(
-            "the request is over the limit of {} KiB",
-            MAX_REQUEST / 1024
-        ))),
+        Err(_) if line.len() as u64 == limit => {
+            Err(ApiError::refused(format!("the request is over the limit of {} KiB", limit / 1024)))
+        }
         Err(error) => Err(ErrorKind::OtherRelease.because(format!(
             "the request was not understood; after an upgrade, {RESTART} ({error})"
         ))),
@@ -137,9 +140,9 @@ async fn follow(mut stream: BufReader<UnixStream>, handle: &EngineHandle) -> io:
     }
 }
 
-async fn read_line(stream: &mut BufReader<UnixStream>) -> io::Result<Vec<u8>> {
+async fn read_line(stream: &mut BufReader<UnixStream>, limit: u64) -> io::Result<Vec<u8>> {
     let mut line = Vec::new();
-    timeout(CLIENT_PATIENCE, stream.take(MAX_REQUEST).read_until(b'\n', &mut line)).await??;
+    timeout(CLIENT_PATIENCE, stream.take(limit).read_until(b'\n', &mut line)).await??;
     Ok(line)
 }
 

@@ -8,6 +8,7 @@ use crate::model::caller::Caller;
 use crate::model::error::{ApiError, ApiResult};
 use crate::model::ids::Ticket;
 use crate::model::time::Timestamp;
+use crate::system::files;
 use crate::system::jobs::locked;
 
 const LIFETIME: Duration = Duration::from_mins(2);
@@ -32,9 +33,7 @@ impl<T> Default for Tickets<T> {
 
 impl<T> Tickets<T> {
     pub fn issue(&self, action: T, to: &Caller, now: Timestamp) -> ApiResult<Ticket> {
-        let mut random = [0; 16];
-        getrandom::fill(&mut random).map_err(ApiError::failed)?;
-        let ticket = Ticket::from(format!("{:032x}", u128::from_le_bytes(random)));
+        let ticket = Ticket::from(files::random_id().map_err(ApiError::failed)?);
         let mut issued = locked(&self.0);
         if issued.len() == MOST {
             issued.pop_front();

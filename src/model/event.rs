@@ -70,6 +70,8 @@ pub enum EventKind {
     Transition,
     HookFailed,
     Config,
+    PushFailed,
+    Test,
     #[serde(other)]
     #[schemars(skip)]
     Unknown,
@@ -113,7 +115,7 @@ impl EventKind {
     fn level(self) -> EventLevel {
         match self {
             Self::Critical => EventLevel::Critical,
-            Self::Error | Self::HookFailed | Self::Config => EventLevel::Error,
+            Self::Error | Self::HookFailed | Self::PushFailed | Self::Config => EventLevel::Error,
             Self::Warn
             | Self::CacheExpiry
             | Self::Blocked
@@ -129,6 +131,7 @@ impl EventKind {
             | Self::Control
             | Self::Policy
             | Self::Transition
+            | Self::Test
             | Self::Unknown => EventLevel::Info,
         }
     }

@@ -22,6 +22,36 @@ pub fn sendable(words: &str) -> String {
     line.trim_end().to_owned()
 }
 
+/// Stands for a prompt where its text is not kept. Spacing aside, since agents change that.
+pub fn fingerprint(prompt: &str) -> String {
+    format!("#{:016x}", text::stable_hash(prompt.split_whitespace().collect::<String>().as_bytes()))
+}
+
+/// A person's own prompt as it is, but for its line ends and the spacing around it.
+pub fn verbatim(words: &str) -> Result<String, String> {
+    let prompt = words.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim().to_owned();
+    match (
+        prompt.chars().count(),
+        prompt.chars().find(|c| c.is_control() && !matches!(c, '\n' | '\t')),
+    ) {
+        (0, _) => Err("the message is empty".into()),
+        (length @ 100_001.., _) => Err(format!(
+            "the message has {length} characters and the limit is 100000; shorten it, or point the agent at a file"
+        )),
+        (_, Some(c)) => Err(format!(
+            "the message holds the control character {}, which a terminal would take for a key; remove it",
+            c.escape_unicode()
+        )),
+        _ => Ok(prompt),
+    }
+}
+
+/// Whether it begins like `/compact`, and not like a path.
+pub fn is_command(prompt: &str) -> bool {
+    let first = prompt.split_whitespace().next().unwrap_or_default();
+    first.strip_prefix('/').is_some_and(|name| !name.contains('/'))
+}
+
 pub fn check_length(line: &str) -> Result<(), String> {
     match line.chars().count() {
         _ if line == MARKER => Err("the message is empty".into()),

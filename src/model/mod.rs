@@ -7,6 +7,7 @@ pub mod ids;
 pub mod later;
 pub mod message;
 pub mod node;
+pub mod now;
 pub mod observed;
 pub mod report;
 pub mod request;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::ids::{SessionId, SubagentId};
+use super::now::OpenRequest;
 use super::session::{Lifecycle, Session, TerminalKind};
 use super::time::Timestamp;
 
@@ -37,7 +38,14 @@ pub struct Facts {
     /// The agent's own folder, such as `~/.claude`.
     pub root: Option<PathBuf>,
     pub scratchpad: Option<PathBuf>,
+    /// The name that a person gave it.
+    pub given_name: Option<String>,
+    /// The id that `new` gave for it, before its own was known.
+    pub launch_id: Option<SessionId>,
+    pub request: Option<Arc<OpenRequest>>,
     pub turns: Turns,
+    /// A tool call has no result yet.
+    pub in_call: bool,
     /// It waits in a menu that the user opened, not for an answer.
     pub in_user_menu: bool,
     /// The terminal has already told the user that it waits.
@@ -68,6 +76,8 @@ pub struct Abilities {
     pub runs_in_server: bool,
     /// Its transcript shows a message as soon as it has it, even in the middle of a turn.
     pub shows_queued: bool,
+    /// It draws a long paste as a count of its lines, which can be checked.
+    pub folds_pastes: bool,
     /// Text and Escape are safe in the middle of a turn.
     pub keys_while_running: bool,
 }
@@ -123,7 +133,7 @@ pub struct Turns {
     pub parked: Option<(Timestamp, String)>,
 }
 
-/// A line with our marker in a prompt.
+/// A line with our marker in a prompt, or the fingerprint of a whole prompt.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Arrival {
     pub at: Option<Timestamp>,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::now::Now;
 use super::session::{Lifecycle, Session, Subagent, Usage, WindowSource};
 use super::status::{PolicyState, PolicyStatus};
 use super::text::{dollars, grouped};
@@ -19,13 +20,20 @@ pub fn session(session: &Session, now: Timestamp) -> Details {
         .zip(session.surface_id.as_ref())
         .map(|(terminal, id)| format!("{terminal} {id}"));
     known([
-        ("context", context(session, now)),
+        ("now", session.doing()),
         ("state", Some(state(session, now))),
-        ("cache", cache(session, now)),
-        ("window", window(session)),
+        ("context", context(session, now)),
+        ("cache", cache(session, now).filter(|_| !session.is_ended())),
         ("cost", session.usage.as_ref().map(cost)),
         ("limits", listed(session.rate_limits.iter().map(|limit| Some(limit.describe(now))))),
-        ("where", listed([session.cwd.clone(), place])),
+        (
+            "where",
+            listed([
+                session.cwd.clone(),
+                session.branch.as_ref().map(|branch| format!("branch {branch}")),
+                place,
+            ]),
+        ),
     ])
 }
 
@@ -37,7 +45,8 @@ pub fn subagent(subagent: &Subagent) -> Details {
         ])
     };
     known([
-        ("state", listed([Some(subagent.state.to_string()), subagent.current_tool.clone()])),
+        ("now", subagent.now.as_ref().map(Now::words).or_else(|| subagent.current_tool.clone())),
+        ("state", Some(subagent.state.to_string())),
         ("task", subagent.task.clone()),
         ("model", beside_request(&subagent.model, &subagent.requested_model)),
         ("effort", beside_request(&subagent.effort, &subagent.requested_effort)),
@@ -118,14 +127,15 @@ fn cache(session: &Session, now: Timestamp) -> Option<String> {
     ])
 }
 
-fn window(session: &Session) -> Option<String> {
+/// Where its context window comes from.
+pub fn window(session: &Session) -> Option<String> {
     let origin = match session.window_source? {
         WindowSource::Override => "from your model-window setting",
         WindowSource::Agent => "as the agent reports it",
         WindowSource::AgentSettings => "from the agent's own settings",
-        WindowSource::Table => "from the table of models",
+        WindowSource::Table => "what the agent gives this model by default",
         WindowSource::Usage => "raised to fit what the session has used",
-        WindowSource::Guess => "a guess for a model that is new to us; set model-window",
+        WindowSource::Guess => "a guess; set model-window to be sure",
         WindowSource::Unknown => return None,
         WindowSource::Default => {
             "the context-window setting, as the model is unknown; set model-window"

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::caller::Caller;
 use super::error::{ApiError, ApiResult};
 use super::ids::{MessageId, SubagentId, Target, Ticket};
+use super::message;
 use super::settings::Delivery;
 use super::status::{Pending, Status};
 use super::timeline::{Paging, Timeline};
@@ -38,6 +39,8 @@ pub enum Request {
         target: Target,
         paging: Paging,
     },
+    /// Try the notifier, and each push and hook.
+    TestAlerts,
     /// Scan everything now.
     Refresh,
     /// Say what a control would do, and whether it could. Nothing is sent.
@@ -79,6 +82,8 @@ pub enum Control {
     Handoff,
     Stop,
     Message,
+    /// A message as the person's own prompt.
+    Verbatim,
     /// Say yes to a pending message.
     Confirm {
         id: MessageId,
@@ -108,6 +113,9 @@ pub enum Reply {
         status: Arc<Status>,
     },
     Timeline(Timeline),
+    Tested {
+        checks: Vec<Check>,
+    },
     Pending {
         pending: Vec<Pending>,
         messaging: bool,
@@ -146,8 +154,16 @@ pub struct Check {
 /// What goes to an agent once every check has passed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Payload {
-    Say { text: String, model: Option<String>, effort: Option<String> },
-    Interrupt { subagent: Option<SubagentId> },
+    Say {
+        text: String,
+        model: Option<String>,
+        effort: Option<String>,
+    },
+    /// A person's own prompt, unmarked and unchanged.
+    Verbatim(String),
+    Interrupt {
+        subagent: Option<SubagentId>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -193,9 +209,20 @@ impl Payload {
         Self::Say { text, model: None, effort: None }
     }
 
+    /// What its receipt looks like. A slash command, like an interrupt, leaves none.
+    pub fn receipt(&self) -> Option<String> {
+        match self {
+            Self::Say { text, .. } => Some(text.clone()),
+            Self::Verbatim(text) => {
+                (!message::is_command(text)).then(|| message::fingerprint(text))
+            }
+            Self::Interrupt { .. } => None,
+        }
+    }
+
     pub fn text(&self) -> Option<&str> {
         match self {
-            Self::Say { text, .. } => Some(text),
+            Self::Say { text, .. } | Self::Verbatim(text) => Some(text),
             Self::Interrupt { .. } => None,
         }
     }

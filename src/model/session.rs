@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ids::{SessionId, SubagentId};
+use super::now::Now;
 use super::settings::Settings;
 use super::text;
 use super::time::{Timestamp, brief};
@@ -37,6 +38,8 @@ pub enum Provider {
     Claude,
     Codex,
     Pi,
+    /// A plain shell that `new` has started.
+    Shell,
     // Settings refuse it; only a later release's document reads as this.
     #[serde(skip_deserializing)]
     #[schemars(skip)]
@@ -196,8 +199,21 @@ pub struct Session {
     pub session_id: SessionId,
     /// The part of the id that tables show. Commands accept it.
     pub short_id: String,
+    /// The name that it was given, or else its folder's. No two live sessions have the same.
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub name: String,
     pub title: Option<String>,
     pub cwd: Option<String>,
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub branch: Option<String>,
+    /// The main checkout of its git repository, also for a worktree.
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub repo: Option<String>,
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub now: Option<Now>,
+    /// A turn has ended that you have not looked at.
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub unread: bool,
     pub model: Option<String>,
     pub effort: Option<String>,
     pub source: Source,
@@ -287,6 +303,8 @@ pub struct Subagent {
     pub task: Option<String>,
     pub state: SubagentState,
     pub current_tool: Option<String>,
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub now: Option<Now>,
     pub model: Option<String>,
     pub requested_model: Option<String>,
     pub effort: Option<String>,
@@ -357,14 +375,27 @@ impl Provider {
 }
 
 impl Lifecycle {
+    /// As people read it. JSON and flags have the name.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Idle => "idle",
+            Self::NeedsInput => "needs you",
+            Self::Error => "error",
+            Self::Ended => "ended",
+            Self::Unknown => "unknown",
+        }
+    }
+
     /// `running (Bash)`
     pub fn with_detail(self, detail: Option<&str>) -> String {
-        detail.map_or_else(|| self.to_string(), |detail| format!("{self} ({detail})"))
+        detail
+            .map_or_else(|| self.word().to_owned(), |detail| format!("{} ({detail})", self.word()))
     }
 }
 
 impl Session {
-    /// The name of its folder, which is what people call a session.
+    /// The name of its folder.
     pub fn project(&self) -> &str {
         let folder = self
             .cwd
@@ -373,9 +404,39 @@ impl Session {
         folder.unwrap_or(&self.short_id)
     }
 
+    /// What to call it. A document of the first release has no names.
+    pub fn called(&self) -> &str {
+        if self.name.is_empty() { self.project() } else { &self.name }
+    }
+
+    /// What it is doing, in words.
+    pub fn doing(&self) -> Option<String> {
+        self.now.as_ref().map(Now::words).filter(|words| !words.is_empty())
+    }
+
+    /// As [`Self::doing`], for a list.
+    pub fn news(&self) -> Option<String> {
+        match self.doing() {
+            Some(words) if self.unread => Some(format!("unread: {words}")),
+            words => words.or_else(|| self.unread.then(|| "unread".into())),
+        }
+    }
+
+    /// Takes out what was said in it and in its subagents.
+    pub fn forget_text(&mut self) {
+        fn forget(subagents: &mut [Subagent]) {
+            for subagent in subagents {
+                subagent.now.iter_mut().for_each(Now::forget_text);
+                forget(&mut subagent.subagents);
+            }
+        }
+        self.now.iter_mut().for_each(Now::forget_text);
+        forget(Arc::make_mut(&mut self.subagents));
+    }
+
     /// `shop (claude 415754c5)`
     pub fn label(&self) -> String {
-        text::clean(&format!("{} ({} {})", self.project(), self.provider, self.short_id))
+        text::clean(&format!("{} ({} {})", self.called(), self.provider, self.short_id))
     }
 
     /// `opus-5-6` for `claude-opus-5-6`.

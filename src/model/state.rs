@@ -82,6 +82,9 @@ pub struct Memory {
     pub fired: BTreeSet<EventKind>,
     /// For alerts that fire once an occasion: when the last occasion began.
     pub occasions: BTreeMap<EventKind, Timestamp>,
+    /// When the user was last told that it waits, and how many of those times were reminders.
+    pub called_at: Option<Timestamp>,
+    pub reminders: u32,
     pub handoff_path: Option<String>,
     pub lifecycle: Option<(Lifecycle, Timestamp)>,
     pub transitions: Vec<Transition>,
@@ -133,6 +136,9 @@ pub struct Queued {
     /// A person passed `--message-agents` for it.
     pub allowed_by_flag: bool,
     pub delivery: Option<Delivery>,
+    /// `text` is a person's own prompt, to go as it is.
+    #[serde(default)]
+    pub verbatim: bool,
 }
 
 /// What a message waits for. The stored names are fixed; the words on screen are `Display`'s.
@@ -164,7 +170,7 @@ impl fmt::Display for Blocker {
             Self::Checks => "its checks",
             Self::Confirmation => "your confirmation",
             Self::TurnEnd => "the turn to end",
-            Self::WakeLoopGuard => "deferred until the next genuine user turn (wake-loop guard)",
+            Self::WakeLoopGuard => "its last message was ours; type a prompt into this agent first",
             Self::GuessedWindow => "its context window is a guess; set model-window to confirm it",
             Self::Engine => "an engine to weigh it again",
             Self::Receipt => {
@@ -200,7 +206,7 @@ pub struct Sent {
     pub marked_at: Option<Timestamp>,
     pub handoff_then: Option<Timestamp>,
     pub receipt: Receipt,
-    /// The first release kept none.
+    /// For a person's own prompt, its fingerprint. The first release kept none.
     #[serde(default)]
     pub text: Option<String>,
     /// It went by keys, which a person's keys can join.

@@ -37,6 +37,28 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     }
 }
 
+/// The last `limit` characters or fewer, on one line, from the start of a word.
+pub fn ending(text: &str, limit: usize) -> String {
+    let text = text.trim();
+    let cut = text.char_indices().rev().nth(limit).map(|(at, c)| &text[at + c.len_utf8()..]);
+    let kept =
+        cut.map_or(text, |cut| cut.split_once(char::is_whitespace).map_or(cut, |(_, rest)| rest));
+    let words = clean(&kept.split_whitespace().collect::<Vec<_>>().join(" "));
+    if cut.is_some() { format!("…{words}") } else { words }
+}
+
+/// Its lines, with what [`clean`] would drop spelled out, so that nothing in it can hide.
+pub fn visible(text: &str) -> String {
+    let shown = |c: char| match c {
+        '\n' | '\t' => c.to_string(),
+        _ if c == '\r' || clean(c.encode_utf8(&mut [0; 4])).is_empty() => {
+            c.escape_default().to_string()
+        }
+        _ => c.to_string(),
+    };
+    text.chars().map(shown).collect()
+}
+
 /// Cuts to `width` terminal cells, ending in an ellipsis if anything was lost.
 pub fn fit(text: &str, width: usize) -> String {
     if text.width() <= width {
@@ -140,6 +162,15 @@ mod tests {
         for typed in ["1,5M", "200.000", "1.2345k", "-5k", "k", "", "infk", "2,00"] {
             assert_eq!(count(typed), None, "{typed}");
         }
+    }
+
+    #[test]
+    fn an_ending_starts_at_a_word_and_nothing_hides_in_what_is_visible() {
+        assert_eq!(
+            (ending("one two\n\nthree", 9), ending("one\ntwo", 9)),
+            ("…three".into(), "one two".into())
+        );
+        assert_eq!(visible("ls\x1b[8m\rrm\u{202e}\n"), "ls\\u{1b}[8m\\rrm\\u{202e}\n");
     }
 
     #[test]

@@ -48,8 +48,18 @@ impl Paging {
     pub const LATEST: Self = Self { before: None, limit: 60 };
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LastReply {
+    pub text: String,
+    pub at: Option<Timestamp>,
+    /// A later prompt has no reply yet.
+    pub prompted_since: bool,
+}
+
 impl Entry {
-    pub fn new(at: Option<Timestamp>, kind: EntryKind, text: &str) -> Self {
-        Self { at, kind, text: text::excerpt(text, 400), offset: 0 }
+    /// With its text as one harmless line.
+    pub fn cut(self) -> Self {
+        Self { text: text::excerpt(&self.text, 400), ..self }
     }
 }

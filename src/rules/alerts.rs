@@ -15,6 +15,8 @@ use crate::model::time::{Timestamp, brief};
 /// A context alert re-arms once usage is this many points under its threshold.
 const HYSTERESIS: f64 = 5.0;
 
+const MAX_REMINDERS: u32 = 3;
+
 struct Alerts<'a> {
     observed: &'a Observed,
     memory: &'a mut Memory,
@@ -137,16 +139,13 @@ impl Alerts<'_> {
             Lifecycle::NeedsInput
                 if waited >= self.context.settings.blocked_after.0
                     && !facts.in_user_menu
-                    && self.is_new_occasion(EventKind::Blocked, since) =>
+                    && self.is_time_to_call(since) =>
             {
                 let what =
                     format!("{} for {}", detail.unwrap_or("waiting for an answer"), brief(waited));
-                self.alert(
-                    EventKind::Blocked,
-                    "Needs you",
-                    &what,
-                    self.wanted(NotifyOn::Blocked) && !facts.announced,
-                );
+                let headline =
+                    if self.memory.reminders == 0 { "Needs you" } else { "Still needs you" };
+                self.alert(EventKind::Blocked, headline, &what, self.wanted(NotifyOn::Blocked));
             }
             Lifecycle::Error if self.is_new_occasion(EventKind::Error, since) => {
                 self.alert(
@@ -229,6 +228,21 @@ impl Alerts<'_> {
         }
     }
 
+    /// For a wait that is new, or due a reminder.
+    fn is_time_to_call(&mut self, since: Timestamp) -> bool {
+        let (now, pause) = (self.context.now, self.context.settings.remind_blocked.0);
+        let last = self.memory.called_at;
+        let reminders = match last {
+            _ if self.is_new_occasion(EventKind::Blocked, since) => 0,
+            Some(at) if now.since(at) >= pause && self.memory.reminders < MAX_REMINDERS => {
+                self.memory.reminders + 1
+            }
+            _ => return false,
+        };
+        (self.memory.reminders, self.memory.called_at) = (reminders, Some(now));
+        true
+    }
+
     fn is_new_occasion(&mut self, kind: EventKind, began: Timestamp) -> bool {
         self.memory.occasions.insert(kind, began) != Some(began)
     }
@@ -237,18 +251,29 @@ impl Alerts<'_> {
         self.context.settings.notify_on.contains(&alert)
     }
 
-    /// An alert that nobody is told of is still an event if a hook listens for it, or a message may follow.
-    fn alert(&mut self, kind: EventKind, headline: &str, what: &str, notify: bool) {
-        let effect = Effect::record(self.observed, kind, what, self.context.now);
-        if notify {
-            self.effects.push(effect.announced(self.observed, headline));
-        } else if matches!(kind, EventKind::Critical | EventKind::CacheExpiry)
-            || self
-                .context
-                .settings
-                .hooks
+    /// An alert that nobody is told of is still an event if a hook or a push listens for it, or a message may follow.
+    fn alert(&mut self, kind: EventKind, headline: &str, what: &str, raised: bool) {
+        let (Observed { session, facts }, settings, trigger) =
+            (self.observed, self.context.settings, HookTrigger::Event(kind));
+        let mut effect = Effect::record(self.observed, kind, what, self.context.now)
+            .announced(self.observed, headline);
+        let shown_already =
+            kind == EventKind::Blocked && facts.announced && self.memory.reminders == 0;
+        effect.notification.take_if(|_| !raised || shown_already);
+        effect.raised = raised;
+        effect.excerpt = session.doing().filter(|_| {
+            matches!(
+                kind,
+                EventKind::Blocked | EventKind::Finished | EventKind::Stall | EventKind::Loop
+            )
+        });
+        if effect.notification.is_some()
+            || matches!(kind, EventKind::Critical | EventKind::CacheExpiry)
+            || settings.hooks.iter().any(|hook| hook.listens(trigger, Some(session)))
+            || settings
+                .push
                 .iter()
-                .any(|hook| hook.listens(HookTrigger::Event(kind), Some(&self.observed.session)))
+                .any(|push| push.listens(trigger) || (raised && push.on.is_none()))
         {
             self.effects.push(effect);
         }

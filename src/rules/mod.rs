@@ -3,6 +3,8 @@
 
 mod alerts;
 pub mod delivery;
+pub mod names;
+pub mod now;
 pub mod policy;
 mod transitions;
 pub mod warnings;
@@ -15,7 +17,7 @@ use crate::model::event::{Event, EventKind};
 use crate::model::ids::MessageId;
 use crate::model::observed::{Notification, Observed};
 use crate::model::session::{Lifecycle, Transition};
-use crate::model::settings::Settings;
+use crate::model::settings::{HookTrigger, Settings};
 use crate::model::state::{Blocker, Cause, SavedState};
 use crate::model::status::{MessageKind, PolicyStatus};
 use crate::model::text;
@@ -30,6 +32,12 @@ const SEEN_STEP: Duration = Duration::from_hours(1);
 pub struct Effect {
     pub event: Event,
     pub notification: Option<Notification>,
+    /// `Needs you: shop`, for an alert.
+    pub title: Option<String>,
+    /// It is an alert that the settings ask for, even if a terminal has already shown it.
+    pub raised: bool,
+    /// What the agent said or wants. It joins the message only where the user has chosen that.
+    pub excerpt: Option<String>,
     /// The message that this event says has arrived.
     pub delivered: Option<MessageKind>,
     /// The change of state that this event is. Such events go to hooks, and not into the history.
@@ -51,6 +59,8 @@ pub struct Presence {
     pub attached: bool,
     /// Its user has said yes in advance to automatic handoffs.
     pub away: bool,
+    /// A TUI is open, but has had no key for `away-after`, and no other has.
+    pub untouched: bool,
 }
 
 pub struct Decision {
@@ -79,7 +89,11 @@ pub fn decide(
                 &format!("now {state}"),
                 context.now,
             );
-            effects.push(Effect { entered: Some(change), ..effect });
+            effects.push(Effect {
+                entered: Some(change),
+                excerpt: observed.session.doing(),
+                ..effect
+            });
         }
         if observed.facts.ready {
             effects.extend(receipt::review(observed, &mut memory.outbox, context.now));
@@ -153,13 +167,39 @@ impl Effect {
     }
 
     pub fn of(event: Event) -> Self {
-        Self { event, notification: None, delivered: None, entered: None }
+        Self {
+            event,
+            notification: None,
+            title: None,
+            raised: false,
+            excerpt: None,
+            delivered: None,
+            entered: None,
+        }
     }
 
-    /// Also tells the user, under the title `<headline>: <project>`.
+    pub fn event_with_excerpt(&self) -> Event {
+        let message =
+            self.excerpt.as_ref().map(|excerpt| format!("{} · {excerpt}", self.event.message));
+        Event {
+            message: message.unwrap_or_else(|| self.event.message.clone()),
+            ..self.event.clone()
+        }
+    }
+
+    /// What a hook or a push may listen for.
+    pub fn triggers(&self) -> impl Iterator<Item = HookTrigger> {
+        [HookTrigger::Event(self.event.kind)]
+            .into_iter()
+            .chain(self.entered.as_ref().map(|change| HookTrigger::State(change.to)))
+    }
+
+    /// Also tells the user, under the title `<headline>: <name>`.
     pub fn announced(mut self, observed: &Observed, headline: &str) -> Self {
+        let title = text::clean(&format!("{headline}: {}", observed.session.called()));
+        (self.title, self.raised) = (Some(title.clone()), true);
         self.notification = Some(Notification {
-            title: text::clean(&format!("{headline}: {}", observed.session.project())),
+            title,
             body: self.event.message.clone(),
             urgent: self.event.kind == EventKind::Critical,
             fleeting: observed.session.lifecycle == Lifecycle::Running,

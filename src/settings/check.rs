@@ -118,6 +118,9 @@ fn parse(layer: Layer) -> Result<Settings, SettingsError> {
     for (at, hook) in settings.hooks.iter().enumerate() {
         hook.fault().map_or(Ok(()), |what| Err(fault(&format!("hooks[{at}]"), what)))?;
     }
+    for (at, push) in settings.push.iter().enumerate() {
+        push.fault().map_or(Ok(()), |what| Err(fault(&format!("push[{at}]"), what)))?;
+    }
     for (at, policy) in settings.policies.iter().enumerate() {
         let taken = settings.policies[..at].iter().any(|earlier| earlier.name == policy.name);
         let what =

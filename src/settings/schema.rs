@@ -25,12 +25,17 @@ pub fn settings() -> Value {
 }
 
 pub fn status() -> Value {
-    SchemaSettings::draft2020_12()
+    let mut schema = SchemaSettings::draft2020_12()
         .for_serialize()
         .with_transform(RecursiveTransform(require_only_first_fields))
         .into_generator()
         .into_root_schema_for::<Status>()
-        .to_value()
+        .to_value();
+    // Each release has the settings of its time.
+    if let Some(settings) = schema["$defs"]["Settings"].as_object_mut() {
+        settings.shift_remove("required");
+    }
+    schema
 }
 
 /// A field marked `x-since` is missing from an earlier release's documents, which must still fit.

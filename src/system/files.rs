@@ -89,6 +89,13 @@ pub fn logs_under(dir: &Path, depth: usize) -> Vec<PathBuf> {
     list(dir).into_iter().flat_map(below).collect()
 }
 
+/// 32 hexadecimal digits that nobody can guess.
+pub fn random_id() -> io::Result<String> {
+    let mut random = [0; 16];
+    getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(format!("{:032x}", u128::from_le_bytes(random)))
+}
+
 pub fn name_of(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }

@@ -42,6 +42,10 @@ impl Host {
             .filter(|value| !value.is_empty())
     }
 
+    pub fn variables(&self) -> Vec<(OsString, OsString)> {
+        self.vars.clone().into_iter().flatten().collect()
+    }
+
     pub fn path_var(&self, name: &str) -> Option<PathBuf> {
         self.var(name).map(|value| self.absolute(Path::new(value), None))
     }

@@ -9,6 +9,7 @@ pub mod follow;
 pub mod host;
 pub mod jobs;
 pub mod json;
+pub mod launcher;
 pub mod lines;
 pub mod lock;
 pub mod logging;

@@ -2,10 +2,12 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixListener;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, poll};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use socket2::{Domain, SockAddr, Socket, Type};
@@ -56,4 +58,20 @@ mod tests {
         let clients: Vec<_> = (0..8).map(|_| connect(&path, Duration::from_millis(10))).collect();
         assert!(clients[0].is_ok() && clients[7].is_err());
     }
+}
+
+/// A folder for a socket, gone when it is dropped. Not under `$TMPDIR`, which on macOS is too long for one.
+pub fn private_folder() -> io::Result<tempfile::TempDir> {
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    tempfile::Builder::new().prefix("agent-watchdog-").permissions(private).tempdir_in("/tmp")
+}
+
+/// The next connection, if one comes in time. It has as long again for each read and write.
+pub fn accept(listener: &UnixListener, patience: Duration) -> Option<UnixStream> {
+    let mut ready = [PollFd::new(listener, PollFlags::IN)];
+    poll(&mut ready, Some(&patience.try_into().ok()?)).ok().filter(|count| *count > 0)?;
+    let (stream, _) = listener.accept().ok()?;
+    let patience = Some(patience.max(Duration::from_secs(2)));
+    stream.set_read_timeout(patience).and_then(|()| stream.set_write_timeout(patience)).ok()?;
+    Some(stream)
 }

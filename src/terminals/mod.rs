@@ -72,8 +72,8 @@ pub trait Terminal: Send + Sync {
 
     fn press(&self, place: &Place, key: Key) -> Result<(), Failure>;
 
-    /// Runs a command in a new window or workspace, beside `near`.
-    fn open(&self, near: &Place, launch: &NewPane) -> Result<(), Failure>;
+    /// Runs a command in a new window or workspace, beside `near`. With nothing near, tmux starts a server.
+    fn open(&self, near: Option<&Place>, launch: &NewPane) -> Result<(), Failure>;
 }
 
 #[derive(Clone, Copy)]

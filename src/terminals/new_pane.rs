@@ -5,6 +5,8 @@ pub struct NewPane {
     pub name: String,
     pub cwd: String,
     pub argv: Vec<String>,
+    /// Bring it to the front.
+    pub focus: bool,
 }
 
 impl NewPane {

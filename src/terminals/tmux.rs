@@ -252,21 +252,31 @@ impl Terminal for Tmux {
     }
 
     /// Given several words, tmux runs them without a shell.
-    fn open(&self, near: &Place, launch: &NewPane) -> Result<(), Failure> {
-        let session = self
-            .at(near)?
-            .args(["display-message", "-p", "-t", &near.surface, "#{session_id}:"])
-            .run()?;
-        let window = self.at(near)?.args([
-            "new-window",
-            "-t",
-            session.trim(),
-            "-n",
-            &literal(&launch.name),
-            "-c",
-            &literal(&launch.cwd),
-            "--",
-        ]);
+    fn open(&self, near: Option<&Place>, launch: &NewPane) -> Result<(), Failure> {
+        let window = if let Some(near) = near {
+            let session = self
+                .at(near)?
+                .args(["display-message", "-p", "-t", &near.surface, "#{session_id}:"])
+                .run()?;
+            self.at(near)?
+                .args(["new-window", "-t", session.trim()])
+                .args((!launch.focus).then_some("-d"))
+        } else {
+            let program = self.program.as_ref().ok_or_else(|| not_installed(self.kind()))?;
+            let server =
+                self.chosen.first().cloned().unwrap_or_else(|| self.socket_dir.join("default"));
+            let _ = files::create_private_dir(&self.socket_dir);
+            // Until a client attaches, an agent needs room to draw its input box.
+            Command::new(program).args(["-u", "-S"]).arg(server).args([
+                "new-session",
+                "-d",
+                "-x",
+                "160",
+                "-y",
+                "48",
+            ])
+        };
+        let window = window.args(["-n", &literal(&launch.name), "-c", &literal(&launch.cwd), "--"]);
         window.args(launch.argv.iter().map(|word| unsplit(word))).run().map(drop)
     }
 }

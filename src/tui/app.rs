@@ -13,10 +13,12 @@ use super::tab::Tab;
 use crate::api::Daemon;
 use crate::api::history::Player;
 use crate::model::event::{Event, EventLevel};
-use crate::model::ids::{MessageId, SessionId};
+use crate::model::ids::{MessageId, SessionId, Target};
+use crate::model::session::Session;
 use crate::model::settings::Settings;
 use crate::model::status::{Health, Status};
 use crate::model::time::Timestamp;
+use crate::model::timeline::Entry;
 use crate::settings::Layer;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -27,12 +29,12 @@ pub enum Sort {
     Cache,
     Activity,
     Cost,
-    Project,
+    Name,
 }
 
 impl Sort {
     pub const ALL: [Self; 6] =
-        [Self::Urgency, Self::Context, Self::Cache, Self::Activity, Self::Cost, Self::Project];
+        [Self::Urgency, Self::Context, Self::Cache, Self::Activity, Self::Cost, Self::Name];
 }
 
 /// The place in a list. It holds to its row's key, so it follows the row when rows move.
@@ -98,9 +100,25 @@ pub struct App {
     pub lowest_level: Option<EventLevel>,
     pub event_session: Option<SessionId>,
 
+    pub timeline: LiveTimeline,
     pub handoff: HandoffDocument,
+    /// Sessions with a handoff, among them those that the status has forgotten.
+    pub with_handoffs: Vec<Session>,
+    pub setting_filter: String,
+    /// The real time of the last key, and whether `away-after` has passed since.
+    pub touched_at: Option<Timestamp>,
+    pub untouched: bool,
     /// The settings file as it was last read.
     pub settings_file: Option<Result<Layer, String>>,
+}
+
+/// The selected row's latest activity.
+#[derive(Default)]
+pub struct LiveTimeline {
+    /// Whose was last asked for, and as of what activity.
+    pub asked: Option<(Target, Option<Timestamp>)>,
+    pub loading: bool,
+    pub entries: Option<Result<Vec<Entry>, String>>,
 }
 
 #[derive(Default)]

@@ -88,6 +88,9 @@ impl Effects {
                 }
                 Ok(())
             }
+            Task::Untouched(untouched) => {
+                self.attendance.set_untouched(untouched, &client).map_err(Into::into)
+            }
             Task::TakeOver => self.take_over(),
             Task::HandOver => self.attach(None),
             task => {

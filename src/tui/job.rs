@@ -46,6 +46,24 @@ impl Job {
                     .prepare_resume(&id)
                     .and_then(|(_, _, ticket)| client.commit(&ticket, |_| ())),
             )),
+            Task::Start(new) => Message::Outcome(
+                words(client.start(&new)).map(|session| format!("started {}", session.label())),
+            ),
+            Task::ReadRequest(id) => Message::Request(id.clone(), words(client.open_request(&id))),
+            Task::Answer(id, request, answer) => Message::Outcome(words(
+                client
+                    .prepare_answer(&id, Some(&request), &answer)
+                    .and_then(|prepared| client.commit(&prepared.ticket, |_| ())),
+            )),
+            Task::LookedAt(id) => {
+                client.looked_at(&id);
+                Message::Tick
+            }
+            Task::ReadTimeline(target) => Message::Timeline(
+                target.clone(),
+                words(client.timeline(&target, Paging::LATEST)).map(|page| page.entries),
+            ),
+            Task::FindHandoffs => Message::WithHandoffs(client.with_handoffs()),
             Task::Load(page) => Message::Page(page.clone(), words(self.load(page))),
             Task::ReadHandoff(path) => Message::Handoff(
                 path.clone(),
@@ -65,7 +83,7 @@ impl Job {
                 }
                 Message::Outcome(outcome)
             }
-            Task::Upkeep | Task::Away(_) | Task::TakeOver | Task::HandOver => {
+            Task::Upkeep | Task::Away(_) | Task::Untouched(_) | Task::TakeOver | Task::HandOver => {
                 unreachable!("`Effects` does these itself")
             }
         }

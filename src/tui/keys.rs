@@ -15,6 +15,7 @@ pub enum Scope {
     Global,
     Moving,
     Confirm,
+    Answer,
     Question,
     Line,
     Lines,
@@ -39,7 +40,9 @@ pub enum Action {
     Log,
     StatusFile,
     Away,
+    OpenPending,
     Answer,
+    New,
     Policies,
     Focus,
     NextNeedingYou,
@@ -69,6 +72,7 @@ pub enum Action {
     Speed(bool),
     Yes,
     No,
+    Deny,
     EditText,
     ClearLine,
     Toggle,
@@ -98,21 +102,23 @@ macro_rules! bindings {
 bindings! {
     Sessions {
         "Enter" Focus, "focus", "Go to the session's terminal";
+        "A" Answer, "answer", "Answer its permission prompt or question";
+        "m" Message, "message", "Write it a message, which starts a turn or steers the running one";
+        "x" Interrupt, "interrupt", "Interrupt the turn, or the selected subagent";
         "n" NextNeedingYou, "next", "Select the next session that needs you";
         "h" Handoff, "handoff", "Ask for a handoff";
+        "N" New, "new", "Start an agent or a shell in its folder";
+        "/" Filter, "filter", "Filter by name, folder, branch, title, model, agent, state or id";
         "s" Stop, "stop", "Ask it to stop at a safe point";
-        "m" Message, "message", "Write it a message, which starts a turn or steers the running one";
         "f" FollowUp, "", "Write it a message for when the running turn ends";
-        "x" Interrupt, "", "Interrupt the turn, or the selected subagent";
         "r" Retry, "", "Have it try again, if you like with another model or effort";
-        "/" Filter, "filter", "Filter by folder, title, model, agent, state or id";
         "Esc" ClearFilter, "", "Clear the filter";
-        "i" Inspect, "inspect", "Show its latest prompts, replies and tool calls";
+        "i" Inspect, "timeline", "Open its timeline in full, which marks it as read";
         "v" ViewPane, "view", "Watch its pane, read-only";
         "Space" Fold(None), "subagents", "Show or hide its subagents";
         "Right" Fold(Some(true)), "", "Show its subagents";
         "Left" Fold(Some(false)), "", "Hide its subagents";
-        "o" Sort, "sort", "Sort by urgency, context, cache, activity, cost or project";
+        "o" Sort, "sort", "Sort by urgency, context, cache, activity, cost or name";
         "e" ShowEnded, "ended", "Show or hide ended sessions";
     }
     Events {
@@ -135,6 +141,8 @@ bindings! {
         "Enter Space" EditSetting, "edit", "Edit the setting, or flip a switch";
         "d" ResetSetting, "default", "Remove it from the file, so that its default applies";
         "e" OpenInEditor, "open file", "Open the settings file in $VISUAL or $EDITOR";
+        "/" Filter, "filter", "Filter by name or description";
+        "Esc" ClearFilter, "", "Clear the filter";
     }
     Replay {
         "Space" Play, "play/pause", "Play or pause";
@@ -150,7 +158,7 @@ bindings! {
         "4" Show(Tab::Config), "", "Config";
         "Tab" CycleTab(1), "", "The next pane";
         "Shift-Tab" CycleTab(3), "", "The pane before";
-        "c" Answer, "", "Open a pending message, to confirm or reject it";
+        "c" OpenPending, "", "Open a pending message, to confirm or reject it";
         "a" Away, "away", "Say yes in advance to automatic handoffs, until the next key";
         "P" Policies, "", "Show the policies and their last decisions";
         "!" Problems, "", "Show every problem with its fix";
@@ -178,6 +186,12 @@ bindings! {
         "n" No, "no", "Do not send it. A pending message is rejected";
         "e" EditText, "edit", "Edit the text";
         "Esc Ctrl-C" Close, "close", "Close. A pending message goes on waiting";
+    }
+    Answer {
+        "y" Yes, "yes", "Allow it this once, or give the choices that are marked";
+        "d" Deny, "deny", "Deny it";
+        "Space" Toggle, "mark", "Mark a choice";
+        "Esc n Ctrl-C" Close, "close", "Close, and leave it waiting";
     }
     Question {
         "y" Yes, "yes", "Do it";
@@ -218,6 +232,7 @@ impl Scope {
             Self::Global => "Everywhere",
             Self::Moving => "Moving",
             Self::Confirm => "Confirm dialog",
+            Self::Answer => "Answering",
             Self::Question => "Questions",
             Self::Line => "Editing a line",
             Self::Lines => "Editing a list",

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use ratatui::text::Text;
 use serde_json::Value;
 
-use crate::api::Daemon;
 use crate::api::history::Player;
+use crate::api::{Daemon, NewSession};
 use crate::model::event::Event;
 use crate::model::ids::{MessageId, SessionId, Target, Ticket};
+use crate::model::now::{Answer, OpenRequest};
 use crate::model::request::{ControlRequest, Prepared};
+use crate::model::session::Session;
 use crate::model::status::Status;
 use crate::model::timeline::Entry;
 use crate::settings::Layer;
@@ -36,6 +38,9 @@ pub enum Message {
     /// For the confirm dialog that asked with this number.
     Prepared(u64, Result<Prepared, String>),
     Page(Page, Result<Content, String>),
+    Timeline(Target, Result<Vec<Entry>, String>),
+    Request(SessionId, Result<Arc<OpenRequest>, String>),
+    WithHandoffs(Vec<Session>),
     Handoff(String, Result<String, String>),
     SettingsFile(Result<Layer, String>),
     Saved(Outcome),
@@ -73,6 +78,13 @@ pub enum Task {
     },
     Focus(SessionId),
     Resume(SessionId),
+    Start(NewSession),
+    ReadRequest(SessionId),
+    /// To the request with this id, and no other.
+    Answer(SessionId, String, Answer),
+    LookedAt(SessionId),
+    ReadTimeline(Target),
+    FindHandoffs,
     Load(Page),
     ReadHandoff(String),
     ReadSettings,
@@ -83,6 +95,7 @@ pub enum Task {
         value: Option<Value>,
     },
     Away(bool),
+    Untouched(bool),
     TakeOver,
     HandOver,
     Service(Verb),

@@ -1,6 +1,6 @@
 //! Why an action cannot work right now. The footer dims such an action, and its key gives the reason.
 
-use crate::model::session::{Availability, Controls};
+use crate::model::session::{Availability, Controls, Lifecycle};
 use crate::model::status::SettingSource;
 use crate::tui::app::App;
 use crate::tui::keys::Action;
@@ -51,9 +51,12 @@ fn check(app: &App, action: Action) -> Result<(), String> {
 
         Action::Interrupt => control(|controls| &controls.interrupt),
         Action::Retry => control(|controls| &controls.retry),
-        Action::Answer => {
+        Action::OpenPending => {
             messaging().and(unless(app.status.pending.is_empty(), "no message is pending"))
         }
+        Action::Answer => real()
+            .and(unless(!app.settings().message_agents, MESSAGING_OFF))
+            .and(unless(session()?.lifecycle != Lifecycle::NeedsInput, "it waits for no answer")),
         Action::Away => messaging(),
         Action::Refresh => Ok(engine()?),
         Action::Inspect => live().and(session().map(drop).map_err(Into::into)),
@@ -78,7 +81,7 @@ fn check(app: &App, action: Action) -> Result<(), String> {
         }
         Action::EditSetting | Action::ResetSetting => {
             check(app, Action::OpenInEditor)?;
-            let key = app.selected_setting().key;
+            let key = app.selected_setting().ok_or("no setting matches the filter")?.key;
             unless(
                 app.status.config_sources.get(key) == Some(&SettingSource::Cli),
                 "it is set by a flag; restart without that flag, or run `agent-watchdog install` again",
@@ -99,7 +102,7 @@ fn check(app: &App, action: Action) -> Result<(), String> {
             unless(app.connection == Connection::Embedded, "the engine runs here already")
                 .and(unless(!app.is_stale(), "the daemon is running"))
         }
-        Action::Service(_) => real(),
+        Action::Service(_) | Action::New => real(),
         Action::Log => live(),
         _ => Ok(()),
     }

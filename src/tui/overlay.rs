@@ -1,6 +1,9 @@
 //! What can take the keys from the panes: dialogs, editors and the pager.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use ratatui::style::Style;
 use ratatui_textarea::{CursorMove, TextArea, WrapMode};
@@ -9,11 +12,18 @@ use serde_json::Value;
 use super::keys::Scope;
 use super::message::{Content, Page, Task};
 use crate::model::ids::SessionId;
+use crate::model::now::{Choice, OpenRequest};
 use crate::model::request::{ControlRequest, Prepared};
 use crate::model::settings::{Spec, ValueKind};
 
 pub enum Overlay {
     Confirm(Box<Confirm>),
+    Answer(Box<Answering>),
+    /// What to start in this folder.
+    New {
+        folder: PathBuf,
+        input: Box<TextArea<'static>>,
+    },
     /// A plain yes or no.
     Question {
         title: &'static str,
@@ -41,6 +51,31 @@ pub struct Confirm {
     pub asking: bool,
     pub editor: Option<TextArea<'static>>,
     pub scroll: Cell<usize>,
+}
+
+pub struct Answering {
+    pub session_id: SessionId,
+    /// It stays as it was first read, so that the answer is to what was shown.
+    pub request: Option<Result<Arc<OpenRequest>, String>>,
+    /// Among the choices of all its questions, in order.
+    pub index: usize,
+    pub marked: BTreeSet<usize>,
+    pub scroll: Cell<usize>,
+}
+
+impl Answering {
+    pub fn request(&self) -> Option<&OpenRequest> {
+        self.request.as_ref()?.as_deref().ok()
+    }
+
+    /// Each with the number of its question.
+    pub fn choices(&self) -> Vec<(usize, &Choice)> {
+        let questions =
+            self.request().into_iter().flat_map(|request| request.questions.iter().enumerate());
+        questions
+            .flat_map(|(nth, question)| question.options.iter().map(move |choice| (nth, choice)))
+            .collect()
+    }
 }
 
 pub struct Pager {
@@ -71,6 +106,7 @@ impl Overlay {
     pub fn scope(&self) -> Scope {
         match self {
             Self::Confirm(confirm) if confirm.editor.is_none() => Scope::Confirm,
+            Self::Answer(_) => Scope::Answer,
             Self::Question { .. } => Scope::Question,
             Self::Pager(_) => Scope::Pager,
             Self::Policies { .. } => Scope::Policies,
@@ -85,9 +121,11 @@ impl Overlay {
             {
                 Scope::Lines
             }
-            Self::Confirm(_) | Self::Filter(_) | Self::Retry { .. } | Self::Setting(_) => {
-                Scope::Line
-            }
+            Self::Confirm(_)
+            | Self::Filter(_)
+            | Self::Retry { .. }
+            | Self::New { .. }
+            | Self::Setting(_) => Scope::Line,
         }
     }
 
@@ -95,7 +133,9 @@ impl Overlay {
     pub fn input(&mut self) -> Option<&mut TextArea<'static>> {
         match self {
             Self::Confirm(confirm) => confirm.editor.as_mut(),
-            Self::Filter(input) | Self::Retry { input, .. } => Some(input),
+            Self::Filter(input) | Self::Retry { input, .. } | Self::New { input, .. } => {
+                Some(input)
+            }
             Self::Setting(editor) => match &mut editor.field {
                 Field::Text(input) => Some(input),
                 Field::Choices { .. } => None,

@@ -67,7 +67,7 @@ impl App {
             Sort::Cost => sessions.sort_by_key(|session| {
                 Reverse(session.usage.as_ref().map(|usage| (usage.at_least() * 1e4) as u64))
             }),
-            Sort::Project => sessions.sort_by_key(|session| session.project().to_lowercase()),
+            Sort::Name => sessions.sort_by_key(|session| session.called().to_lowercase()),
         }
         let open = |row: &SessionRow<'_>| self.unfolded.contains(&row.key());
         let mut rows = Vec::new();
@@ -83,13 +83,14 @@ impl App {
 
     fn urgency(&self, session: &Session) -> u8 {
         match session.lifecycle {
-            Lifecycle::Ended => 6,
+            Lifecycle::Ended => 7,
             Lifecycle::NeedsInput => 0,
             Lifecycle::Error => 1,
             _ if self.needs_you(session) => 2,
             _ if session.level == Level::Critical => 3,
             _ if self.cache_is_at_risk(session) || !session.warnings.is_empty() => 4,
-            _ => 5,
+            _ if session.unread => 5,
+            _ => 6,
         }
     }
 
@@ -130,6 +131,9 @@ impl App {
     pub fn handoff_rows(&self) -> Vec<&Session> {
         let mut sessions: Vec<&Session> =
             self.status.sessions.iter().filter(|session| session.handoff.is_some()).collect();
+        sessions.extend(
+            self.with_handoffs.iter().filter(|old| self.session(&old.session_id).is_none()),
+        );
         sessions.sort_by_key(|session| {
             Reverse(session.handoff.as_ref().map(|handoff| handoff.written_at))
         });
@@ -147,7 +151,7 @@ impl App {
             Tab::Handoffs => {
                 self.handoff_rows().iter().map(|session| session.session_id.to_string()).collect()
             }
-            Tab::Config => SPECS.iter().map(|spec| spec.key.to_owned()).collect(),
+            Tab::Config => self.setting_rows().iter().map(|spec| spec.key.to_owned()).collect(),
         }
     }
 
@@ -159,8 +163,15 @@ impl App {
         self.event_rows().get(self.selections[Tab::Events as usize].index).copied()
     }
 
-    pub fn selected_setting(&self) -> &'static Spec {
-        &SPECS[self.selections[Tab::Config as usize].index.min(SPECS.len() - 1)]
+    pub fn setting_rows(&self) -> Vec<&'static Spec> {
+        SPECS
+            .iter()
+            .filter(|spec| matches(&self.setting_filter, &format!("{} {}", spec.key, spec.help())))
+            .collect()
+    }
+
+    pub fn selected_setting(&self) -> Option<&'static Spec> {
+        self.setting_rows().get(self.selections[Tab::Config as usize].index).copied()
     }
 
     /// The session that the present pane's selection is about.
@@ -175,10 +186,16 @@ impl App {
 }
 
 fn searchable(session: &Session) -> String {
-    let optional = [&session.cwd, &session.title, &session.model]
+    let optional = [&session.cwd, &session.title, &session.model, &session.branch]
         .map(|text| text.as_deref().unwrap_or_default())
         .join(" ");
-    format!("{optional} {} {} {}", session.provider, session.lifecycle, session.session_id)
+    format!(
+        "{optional} {} {} {} {}",
+        session.name,
+        session.provider,
+        session.lifecycle.word(),
+        session.session_id
+    )
 }
 
 /// Every word of the filter, in any case and any order.

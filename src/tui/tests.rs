@@ -15,9 +15,29 @@ use super::message::{Content, Effect, Message, Page, Task};
 use super::view;
 use crate::api::{Daemon, StatusFile};
 use crate::model::ids::Target;
+use crate::model::now::{Answer, Now, OpenRequest};
 use crate::model::request::{Control, ControlRequest};
 use crate::model::status::Status;
 use crate::model::timeline::{Entry, EntryKind};
+
+fn colours() -> serde_json::Value {
+    json!([{"question": "Which colour?", "options": [{"label": "Red", "description": "Warm"}, {"label": "Blue"}]}])
+}
+
+fn asked(whole: &str, questions: &serde_json::Value) -> Driver {
+    let request = OpenRequest {
+        id: "r1".into(),
+        now: Now::default(),
+        whole: whole.into(),
+        questions: serde_json::from_value(questions.clone()).unwrap(),
+        socket: "/hook".into(),
+        subagent: None,
+    };
+    let mut driver = Driver::after("A");
+    driver.effects.clear();
+    driver.send(Message::Request("cccc3333".into(), Ok(request.into())));
+    driver
+}
 
 fn scenes() -> Vec<(&'static str, Driver)> {
     let then = |mut driver: Driver, act: &dyn Fn(&mut Driver) -> &mut Driver| {
@@ -26,8 +46,13 @@ fn scenes() -> Vec<(&'static str, Driver)> {
     };
     let markdown = "# Handoff\n\n## State\n\nThe **guide** is done but for `upgrade.md`.\n\n1. Review\n2. Publish\n";
     let entries = [
-        Entry::new(Some(minutes(-1)), EntryKind::Prompt, "Fix it"),
-        Entry::new(Some(minutes(0)), EntryKind::Call, "Bash cargo test"),
+        Entry { at: Some(minutes(-1)), kind: EntryKind::Prompt, text: "Fix it".into(), offset: 0 },
+        Entry {
+            at: Some(minutes(0)),
+            kind: EntryKind::Call,
+            text: "Bash: cargo test".into(),
+            offset: 1,
+        },
     ];
     let activity = Page::Timeline(Target { session_id: "cccc3333".into(), subagent: None });
     let troubled = json!({"problem": {"kind": "cmux", "message": "cmux refuses this process", "fix": "choose Automation mode"}, "error": {"message": "unknown setting \"x\"", "path": "/config.json", "at": minutes(0)}});
@@ -73,6 +98,10 @@ fn scenes() -> Vec<(&'static str, Driver)> {
                 driver.previewed(Some("its input box holds a draft")).press("y")
             }),
         ),
+        ("answer", asked("Bash\ncommand: rm -rf build\ndescription: Clean up", &json!([]))),
+        ("answer_choices", asked("", &colours())),
+        ("new", Driver::after("Ncodex fix the build")),
+        ("config_filter", Driver::after("4/push\n")),
         ("compose", Driver::after("jmplease stop")),
         ("retry", Driver::after("jrgpt-6-luna")),
         ("policies", Driver::after("P")),
@@ -203,6 +232,20 @@ fn only_y_sends_and_only_what_was_shown() {
 }
 
 #[test]
+fn an_answer_names_the_request_that_was_shown() {
+    let to = |answer| Task::Answer("cccc3333".into(), "r1".into(), answer);
+    assert_eq!(Driver::after("Ay").tasks(), [&Task::ReadRequest("cccc3333".into())]);
+    assert!(asked("rm", &json!([])).press("\n Y").tasks().is_empty());
+    assert_eq!(asked("rm", &json!([])).press("y").tasks(), [&to(Answer::Allow)]);
+    assert_eq!(asked("rm", &json!([])).press("d").tasks(), [&to(Answer::Deny(None))]);
+    assert!(asked("", &colours()).press("y").shows("mark a choice"));
+    assert_eq!(
+        asked("", &colours()).press(" j y").tasks(),
+        [&to(Answer::Choose(vec!["Blue".into()]))]
+    );
+}
+
+#[test]
 fn a_dialog_that_opens_by_itself_ignores_keys_until_the_typing_stops() {
     let mut driver = Driver::showing(held());
     driver.previewed(None);
@@ -243,7 +286,7 @@ fn typing_that_outlasts_its_dialog_is_not_taken_for_commands() {
 fn the_yes_in_advance_lasts_until_the_next_key() {
     let mut driver = Driver::after("a");
     assert!(driver.shows("Away"));
-    assert_eq!(driver.press("q").effects, [Task::Away(true).into(), Task::Away(false).into()]);
+    assert_eq!(driver.press("q").effects[1..], [Task::Away(true).into(), Task::Away(false).into()]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "helpers fail their test by panicking")]
 
 mod alerts;
+mod answers;
 mod api;
 mod claude_cache;
 mod claude_compaction;
@@ -19,10 +20,13 @@ mod hooks;
 mod layers;
 mod load;
 mod messages;
+mod now;
 mod pi;
 mod policies;
+mod push;
 mod released;
 mod roots;
+mod scripts;
 mod settings;
 mod setup;
 mod standalone;

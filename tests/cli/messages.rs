@@ -138,7 +138,10 @@ fn only_a_person_releases_the_wake_loop_guard() {
         .reply(320_000, json!({}));
     inbox.register(json!({}));
     home.once(&ASK);
-    assert_has(home.json(&["pending"])[0]["waitingFor"].to_string(), "wake-loop guard");
+    assert_has(
+        home.json(&["pending"])[0]["waitingFor"].to_string(),
+        "type a prompt into this agent first",
+    );
     let queued = json!({"type": "queued_command", "prompt": "go on", "origin": {"kind": "human"}});
     inbox.transcript.line(json!({"type": "attachment", "attachment": queued}));
     assert_has(sent_by(&home, &mut inbox, &once).0, "80% full");

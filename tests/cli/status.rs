@@ -12,7 +12,7 @@ fn the_table_is_plain_in_a_pipe_and_sorted_by_fullness() {
         table.lines().map(|line| line.split_whitespace().collect()).collect();
     assert_eq!(
         rows[0].join(" "),
-        "PROVIDER SESSION DIR MODEL CONTEXT PCT STATE LAST CACHE EXPIRES SURFACE HANDOFF"
+        "AGENT ID NAME MODEL TOKENS CONTEXT STATE LAST CACHE PANE HANDOFF NOW"
     );
     assert_eq!(
         rows[1][..7],

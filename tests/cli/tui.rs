@@ -168,6 +168,19 @@ fn an_open_tui_holds_a_message_for_its_yes_even_across_a_restart_of_the_daemon()
 }
 
 #[test]
+fn a_tui_that_nobody_touches_stops_holding_messages() {
+    let home = Home::new();
+    let mut inbox = Inbox::at(&home, 100_000);
+    home.configure(
+        &json!({"message-agents": true, "on-critical": ["handoff"], "away-after": "2s"}),
+    );
+    let mut tui = Pty::run(&home, &["tui"]);
+    tui.sees(" 25% ");
+    inbox.transcript.turn(310_000);
+    assert_has(inbox.expect(310_000), "Save a handoff");
+}
+
+#[test]
 fn starting_the_service_hands_the_engine_over() {
     let home = Home::new();
     let (service, manager) =
@@ -197,12 +210,12 @@ fn the_demo_shows_the_whole_product_and_touches_nothing_real() {
     let mut tui = Pty::run(&home, &["tui", "--demo"]);
     tui.sees("DEMO")
         .sees("▲ looping")
-        .sees("7 sessions")
-        .press("/search\rh")
+        .sees("8 sessions")
+        .press("/limiter\rh")
         .sees("✓ its channel is open")
         .press("y")
         .sees("delivered");
-    assert_eq!(tui.press("3").sees("3 handoffs").press("q").exit_code(), 0);
+    assert_eq!(tui.press("3").sees("2 handoffs").press("q").exit_code(), 0);
     assert_eq!(files_under(&home.root), before);
 }
 

@@ -153,7 +153,7 @@ class LiveTest(unittest.TestCase):
     def sessions(self, *flags):
         return json.loads(self.watchdog("status", "--json", *flags))["sessions"]
 
-    def session(self, name, *flags, **expected):
+    def session(self, name, /, *flags, **expected):
         """Waits for the row in this pane to have these fields."""
         surface = self.surface(name)
 

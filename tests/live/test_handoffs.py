@@ -51,7 +51,7 @@ class Handoffs(DeliveryTest):
         # The cache lapses again and again, and a restart forgets nothing.
         self.stop(daemon, signal.SIGKILL)
         self.daemon(*ASK, *cache, "--delivery", self.delivery)
-        self.published("the guard", lambda s: any("wake-loop guard" in p["waitingFor"] for p in s["pending"]))
+        self.published("the guard", lambda s: any("type a prompt" in p["waitingFor"] for p in s["pending"]))
         self.say("full", "/clear")
         self.session("full", contextTokens=None)
         self.say("full", "hello", "done-1")

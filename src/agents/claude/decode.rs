@@ -54,7 +54,7 @@ impl Decoder {
             ("queue-operation", _) if record.operation.name() == "enqueue" => {
                 let queued =
                     record.content.string().filter(|text| !text.starts_with("<task-notification>"));
-                queued.map(Activity::Queued).into_iter().collect()
+                queued.map(unwrapped).map(Activity::Queued).into_iter().collect()
             }
             ("queue-operation", _) if record.operation.name() == "popAll" => {
                 vec![Activity::Withdrawn]
@@ -174,6 +174,8 @@ fn user<'a>(record: &Record<'a>, message: &Message<'a>) -> Vec<Activity<'a>> {
     match origin {
         _ if !results.is_empty() => results,
         Some(origin) => vec![said(text, &origin)],
+        None if text.starts_with("<task-notification>") => vec![said(text, "task-notification")],
+        None if text.starts_with("<command-message>") => vec![said(text, "")],
         None if text.starts_with("<bash-") => {
             let typed = tagged(&text, "bash-input").map(|input| format!("!{input}"));
             let printed = || {
@@ -198,7 +200,16 @@ fn said(text: String, origin: &str) -> Activity<'static> {
     }
     // A command that the model carries out, such as a skill, is a prompt in the same tags.
     let command = text.starts_with("<command-message>").then(|| command_line(&text)).flatten();
-    Activity::Prompt { text: command.unwrap_or(text), typed: origin == "human" }
+    Activity::Prompt { text: command.unwrap_or_else(|| unwrapped(text)), typed: origin == "human" }
+}
+
+/// Without the lines that Claude Code puts around a long paste.
+fn unwrapped(prompt: String) -> String {
+    let is_tag = |line: &str| line.trim_start_matches(['<', '/']).starts_with("pasted_content id=");
+    if prompt.contains("<pasted_content id=") {
+        return prompt.lines().filter(|line| !is_tag(line)).collect::<Vec<_>>().join("\n");
+    }
+    prompt
 }
 
 fn system(record: &Record<'_>) -> Option<Activity<'static>> {

@@ -1,4 +1,4 @@
-//! Made-up sessions for `tui --demo`, written as Claude Code would write them into a temporary home.
+//! Made-up Claude Code sessions, written as it would write them.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixListener;
@@ -14,13 +14,15 @@ use crate::system::files::{self, Durability};
 
 /// The hidden command that stands in for an agent's process. It ends when its input closes.
 pub const IDLE_COMMAND: &str = "demo-agent";
-pub const BEAT: Duration = Duration::from_millis(500);
 
 const HANDOFF: &str = "# Handoff\n\n- Session: made up for the demo\n- Branch: `main`, working tree clean\n\n## Milestone\n\n\
 Ship the change behind a flag, with the old path still working.\n\n## Plans and references\n\n- `docs/plans/rollout.md`\n\n\
 ## State\n\nThe new path passes its tests. The **migration** is written but has not been run.\n\n## Decisions\n\n\
 - Keep both paths for one release, so that a rollback needs no deploy.\n\n## Open questions\n\n- Who owns the flag after launch?\n\n\
 ## Next steps\n\n1. Run the migration on a copy of production.\n2. Turn the flag on for staff.\n3. Remove the old path.\n";
+
+const COMMANDS: [&str; 4] = ["cargo test", "rg -n", "git diff --stat", "cargo clippy -p"];
+const PARTS: [&str; 7] = ["cart", "checkout", "orders", "refunds", "retry", "tokens", "limits"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -33,17 +35,16 @@ enum Role {
 }
 
 /// Folder, title, model, role, context in thousands of tokens, and minutes since its last turn.
-const CAST: [(&str, &str, &str, Role, u64, u64); 7] = [
+const CAST: [(&str, &str, &str, Role, u64, u64); 6] = [
     ("shop", "Checkout rewrite", "claude-fable-5-2", Role::Delegates, 291, 0),
     ("billing", "Fix the retry logic", "claude-opus-5-6", Role::Asks, 112, 2),
     ("docs", "Migration guide", "claude-sonnet-5-6", Role::Rests, 204, 52),
-    ("search", "Speed up the indexer", "claude-opus-5-6", Role::Works, 64, 0),
     ("mobile", "Flaky login test", "claude-sonnet-5-6", Role::Loops, 88, 0),
     ("infra", "Upgrade the database", "claude-opus-5-6", Role::Fails, 47, 6),
-    ("api", "Rate limiter", "claude-haiku-4-5", Role::Rests, 58, 190),
+    ("api", "Rate limiter", "claude-haiku-4-5", Role::Works, 58, 0),
 ];
 
-pub struct Demo {
+pub struct Cast {
     actors: Vec<Actor>,
     beats: u64,
 }
@@ -61,7 +62,7 @@ struct Actor {
     inbox: (UnixListener, PathBuf),
 }
 
-impl Demo {
+impl Cast {
     pub fn stage(home: &Path) -> io::Result<Self> {
         let actors = CAST
             .iter()
@@ -71,7 +72,7 @@ impl Demo {
         Ok(Self { actors, beats: 0 })
     }
 
-    /// Moves every session on by one [`BEAT`].
+    /// Moves every session on by one beat.
     pub fn advance(&mut self) -> io::Result<()> {
         self.beats += 1;
         for (nth, actor) in self.actors.iter_mut().enumerate() {
@@ -136,6 +137,9 @@ impl Actor {
             let goal =
                 if role == Role::Delegates && left > 27 { 366_000 } else { thousands * 1000 };
             let steps = if goal == 366_000 { left - 27 } else { left };
+            if left % 9 == 4 {
+                actor.reply(ago(left * 120 + 20), &json!({"type": "text", "text": "That part passes. Next is the old path, which must keep working behind the flag."}), "tool_use")?;
+            }
             actor.work(ago(left * 120), goal.saturating_sub(actor.tokens) / steps)?;
             if actor.tokens >= 366_000 {
                 actor.compact(ago(left * 120 - 30))?;
@@ -187,10 +191,14 @@ impl Actor {
             &if stuck {
                 "npm test -- login".into()
             } else {
-                format!("cargo test part_{}", self.lines)
+                format!(
+                    "{} {}",
+                    COMMANDS[(self.lines / 2 % 4) as usize],
+                    PARTS[(self.lines / 2 % 7) as usize]
+                )
             },
         )?;
-        let result = json!({"type": "tool_result", "tool_use_id": "call", "is_error": stuck, "content": if stuck { "1 failed" } else { "ok" }});
+        let result = json!({"type": "tool_result", "tool_use_id": "call", "is_error": stuck, "content": if stuck { "1 failed" } else { ["14 passed", "3 matches", "2 files changed", "no warnings"][(self.lines / 2 % 4) as usize] }});
         self.write(at, json!({"type": "user", "message": {"content": [result]}}))?;
         if self.tokens > 367_000 { self.compact(at) } else { Ok(()) }
     }
@@ -225,7 +233,7 @@ impl Actor {
         let mut file = std::fs::File::create(self.cwd.join(format!("handoff-{}.md", self.id)))?;
         file.write_all(HANDOFF.as_bytes())?;
         file.set_modified(std::time::UNIX_EPOCH + Duration::from_millis(at.millis() as u64))?;
-        self.finish(at, "The handoff is saved.")
+        self.finish(at, "The handoff is saved. Only the migration is left to run.")
     }
 
     fn finish(&mut self, at: Timestamp, words: &str) -> io::Result<()> {

@@ -11,7 +11,7 @@ use super::preferences::{self, Preferences};
 use super::registry::{Phase, Registry};
 use super::summary::{Reader, Summary, Turn};
 use super::window;
-use super::{figures, lifecycle, slug, tap};
+use super::{figures, lifecycle, requests, slug, tap};
 use crate::agents::shared::discovery::cache::point_at;
 use crate::agents::shared::discovery::recent::{self, RecentFiles};
 use crate::agents::{Finder, OPEN_TWICE, ScanContext, State, carry_over};
@@ -226,6 +226,10 @@ impl ClaudeFinder {
             transcript: claim.transcript.clone(),
             process,
             identity_doubt: doubt(claim, &processes, summary),
+            given_name: summary
+                .custom_title
+                .clone()
+                .or_else(|| claim.live_entry().filter(|entry| entry.named_by_user)?.name.clone()),
             recorded_place: claim.live_record().map(|record| record.place.clone()),
             root,
             scratchpad: project.map(|project| {
@@ -236,6 +240,7 @@ impl ClaudeFinder {
             abilities: Abilities {
                 keys_while_running: true,
                 shows_queued: true,
+                folds_pastes: true,
                 ..Abilities::default()
             },
             between_turns: summary.turn != Turn::Open,
@@ -252,6 +257,17 @@ impl ClaudeFinder {
                 >= summary.conversation.last_activity.min(observed.session.lifecycle_since)
                 && lifecycle::open_dialog(record, summary).is_some()
         });
+        if let Some(root) = observed
+            .facts
+            .root
+            .as_ref()
+            .filter(|_| observed.session.lifecycle == Lifecycle::NeedsInput)
+        {
+            scan.report
+                .folders
+                .extend(Some(requests::folder(root)).filter(|folder| folder.is_dir()));
+            observed.facts.request = requests::open(root, id).map(Into::into);
+        }
         let (turn_over, said_so) =
             (!matches!(summary.turn, Turn::Open | Turn::None), summary.background_agents > 0);
         let is_old = window::predates(summary.version.as_deref(), flat_children::NESTED_SINCE);

@@ -7,6 +7,7 @@ pub mod demo;
 mod figures;
 mod finder;
 mod flat_children;
+mod hook;
 mod install;
 mod lifecycle;
 mod ownership;
@@ -14,6 +15,7 @@ mod preferences;
 mod record;
 mod registry;
 mod replies;
+mod requests;
 mod screen;
 mod skim;
 mod summary;
@@ -26,7 +28,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Agent, Decoded, Finder, Integration};
+use super::{Agent, Decoded, Finder, Integration, Part, Start};
+use crate::model::now::{Answer, OpenRequest};
 use crate::model::observed::Observed;
 use crate::model::request::Payload;
 use crate::model::screen::{InputBox, Screen};
@@ -92,8 +95,29 @@ impl Agent for Claude {
         decode::line(line)
     }
 
-    fn integration(&self) -> Option<&'static dyn Integration> {
-        Some(&Claude)
+    fn start_arguments(&self, start: &Start<'_>) -> std::io::Result<Vec<String>> {
+        Ok(start.id_and_name())
+    }
+
+    fn answer(
+        &self,
+        _: &str,
+        request: &OpenRequest,
+        answer: &Answer,
+    ) -> Result<Option<&'static str>, Failure> {
+        requests::answer(request, answer).map(|()| None)
+    }
+
+    fn why_unanswerable(&self) -> &'static str {
+        "Claude Code's prompts need a hook, which `agent-watchdog integrate claude --with answers` adds for the next one. \
+     A subagent's prompt and other dialogs can be answered only in its terminal"
+    }
+
+    fn integration(&self, part: Part) -> Option<&'static dyn Integration> {
+        Some(match part {
+            Part::Figures => &Claude,
+            Part::Answers => &AnswerHook,
+        })
     }
 
     fn channel_name(&self) -> &'static str {
@@ -131,9 +155,31 @@ impl Integration for Claude {
         install::integrate(root, host, remove)
     }
 
-    fn receive(&self, root: &Path, input: &[u8]) {
+    fn receive(&self, root: &Path, input: &[u8]) -> Option<String> {
         // With no reading, the estimates stand.
         let _ = tap::record(root, input);
+        None
+    }
+}
+
+struct AnswerHook;
+
+impl Integration for AnswerHook {
+    fn benefit(&self) -> &'static str {
+        "lets `answer` answer its prompts"
+    }
+
+    fn is_installed(&self, root: &Path) -> bool {
+        install::has_hook(root)
+    }
+
+    fn set(&self, root: &Path, host: &Host, remove: bool) -> anyhow::Result<String> {
+        install::set_hook(root, host, remove)
+    }
+
+    fn receive(&self, root: &Path, input: &[u8]) -> Option<String> {
+        // Whatever goes wrong, the dialog is still there.
+        hook::run(root, input).ok().flatten()
     }
 }
 

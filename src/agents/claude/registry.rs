@@ -17,7 +17,7 @@ use crate::system::files::{self, Cached, MIB, Stamp};
 use crate::system::json::Lazy;
 use crate::system::process;
 
-const REWRITE: Duration = Duration::from_millis(50);
+pub const REWRITE: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Debug, Default)]
 pub struct Entry {
@@ -27,6 +27,7 @@ pub struct Entry {
     pub cwd: Option<String>,
     /// A name that the user or the model chose, as opposed to one derived from the folder.
     pub name: Option<String>,
+    pub named_by_user: bool,
     pub activity: Option<Phase>,
     pub activity_since: Option<Timestamp>,
     pub updated_at: Option<Timestamp>,
@@ -130,7 +131,7 @@ impl Registry {
     }
 }
 
-fn read(path: &Path, root: &Path) -> std::io::Result<Entry> {
+pub fn read(path: &Path, root: &Path) -> std::io::Result<Entry> {
     let content = files::read_text(path, MIB)?;
     let raw: Raw<'_> = serde_json::from_str(&content)?;
     let (Some(pid), Some(session_id)) = (raw.pid.get(), raw.session_id.string()) else {
@@ -153,6 +154,7 @@ fn read(path: &Path, root: &Path) -> std::io::Result<Entry> {
         session_id,
         cwd: raw.cwd.string(),
         name: words(raw.name).filter(|_| raw.name_source.name() != "derived"),
+        named_by_user: raw.name_source.name() == "user",
         activity,
         activity_since: time(raw.status_updated_at).or(time(raw.updated_at)),
         updated_at: time(raw.updated_at).or(time(raw.started_at)),

@@ -102,8 +102,14 @@ impl Summary {
         }
     }
 
-    fn take(&mut self, record: &Record<'_>, at: Option<Timestamp>, activity: &Activity<'_>) {
-        self.conversation.take(at, activity);
+    fn take(
+        &mut self,
+        record: &Record<'_>,
+        at: Option<Timestamp>,
+        activity: &Activity<'_>,
+        far_back: bool,
+    ) {
+        self.conversation.take(at, activity, far_back);
         // What is attached to a running turn does not begin one.
         let in_own_right = record.kind.name() == "user";
         match activity {
@@ -315,7 +321,7 @@ impl Fold for Summary {
                     continue;
                 }
             }
-            self.take(&record, at, activity);
+            self.take(&record, at, activity, far_back);
         }
         Some(())
     }

@@ -62,13 +62,17 @@ fn prepare(
             Ok(("turn/interrupt", json!({"threadId": id, "turnId": running_turn(connection, id)?})))
         }
         (Payload::Interrupt { .. }, _) => Err(unsent(&"no turn is running")),
-        (Payload::Say { model: None, effort: None, .. }, Status::Active { .. }) => {
+        (
+            Payload::Say { model: None, effort: None, .. } | Payload::Verbatim(_),
+            Status::Active { .. },
+        ) => {
             let turn = running_turn(connection, id)?;
             Ok(("turn/steer", json!({"threadId": id, "expectedTurnId": turn, "input": input})))
         }
         (Payload::Say { .. }, Status::Active { .. }) => {
             Err(unsent(&"a turn is running; interrupt it first"))
         }
+        (Payload::Verbatim(_), _) => Ok(("turn/start", json!({"threadId": id, "input": input}))),
         (Payload::Say { model, effort, .. }, _) => {
             if model.is_some() || effort.is_some() {
                 let listed: Page<Model> = connection

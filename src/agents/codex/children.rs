@@ -1,6 +1,7 @@
 //! A session's subagents. Each is a thread with a rollout of its own.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use super::rollouts::{Rollout, Rollouts};
 use super::server::Thread;
@@ -8,6 +9,7 @@ use super::server_poll::Poll;
 use super::summary::{Spawn, Turn};
 use crate::agents::ScanContext;
 use crate::agents::shared::discovery::subagents::{Child, Family};
+use crate::model::now::OpenRequest;
 use crate::model::observed::Observed;
 use crate::model::session::{Subagent, SubagentState};
 use crate::model::time::Timestamp;
@@ -85,6 +87,10 @@ impl Member<'_> {
         self.thread?.status.awaited()
     }
 
+    pub fn request(&self) -> Option<Arc<OpenRequest>> {
+        self.thread?.request.clone()
+    }
+
     pub fn last_activity(&self) -> Option<Timestamp> {
         self.rollout?.summary().conversation.last_activity
     }
@@ -106,6 +112,11 @@ impl Member<'_> {
             name: identity.nickname.clone(),
             task: identity.task.clone().or(known_to_parent.task.clone()),
             current_tool: tool.map(str::to_owned),
+            now: self
+                .thread
+                .and_then(|thread| thread.request.as_ref())
+                .map(|request| request.now.clone())
+                .or_else(|| summary.conversation.now()),
             model: summary.choice.model.clone(),
             effort: summary.choice.effort.clone(),
             context_tokens: summary.tokens(),

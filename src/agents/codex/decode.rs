@@ -192,6 +192,7 @@ mod tests {
         let entries: Vec<Entry> = rollout
             .lines()
             .flat_map(|line| timeline::entries(&Codex, line.as_bytes(), 0))
+            .map(Entry::cut)
             .collect();
         let kinds: Vec<EntryKind> = entries.iter().take(4).map(|entry| entry.kind).collect();
         assert_eq!(

@@ -218,6 +218,11 @@ impl Home {
                 recorded_place: process.and(record).map(|record| record.place.clone()),
                 root: Some(self.root.clone()),
                 never_prompts: summary.never_prompts,
+                request: poll
+                    .threads
+                    .get(id)
+                    .and_then(|own| own.request.clone())
+                    .or_else(|| subject.members.iter().find_map(Member::request)),
                 ..Facts::default()
             },
         };

@@ -13,6 +13,7 @@ mod names;
 mod ownership;
 mod preferences;
 mod record;
+mod requests;
 mod rollouts;
 mod rpc;
 mod screen;
@@ -24,7 +25,8 @@ mod window;
 
 use std::path::{Path, PathBuf};
 
-use super::{Agent, Decoded, Finder};
+use super::{Agent, Decoded, Finder, Start};
+use crate::model::now::{Answer, OpenRequest};
 use crate::model::observed::Observed;
 use crate::model::request::Payload;
 use crate::model::screen::{InputBox, Screen};
@@ -80,6 +82,24 @@ impl Agent for Codex {
             .as_deref()
             .ok_or_else(|| Failure::NotStarted("its folder is not known".into()))?;
         channel::queue(program, root, &target.session.session_id, text)
+    }
+
+    fn start_arguments(&self, _: &Start<'_>) -> std::io::Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    fn answer(
+        &self,
+        session_id: &str,
+        request: &OpenRequest,
+        answer: &Answer,
+    ) -> Result<Option<&'static str>, Failure> {
+        requests::answer(session_id, request, answer)
+    }
+
+    fn why_unanswerable(&self) -> &'static str {
+        "only Codex's app server takes an answer, and only to an approval or a question. Codex runs without it inside cmux \
+         (unless CMUX_CODEX_HOOKS_DISABLED=1), and with --no-daemon or -c"
     }
 
     fn channel_name(&self) -> &'static str {

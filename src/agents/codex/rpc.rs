@@ -1,5 +1,6 @@
 //! JSON-RPC with Codex's app server, over a WebSocket on a Unix socket.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixStream;
@@ -19,10 +20,14 @@ use crate::system::socket;
 
 const MAX_MESSAGE: usize = 16 * MIB as usize;
 
+const MAX_UNASKED: usize = 256;
+
 pub struct Connection {
     socket: WebSocket<UnixStream>,
     patience: Duration,
     calls: u64,
+    /// What the server has sent of its own accord during our calls.
+    unasked: VecDeque<Unasked>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,10 +47,18 @@ pub struct Refusal {
     message: String,
 }
 
+/// A request of the server's, which has an `id`, or a notification.
+pub struct Unasked {
+    pub id: Option<Value>,
+    pub method: String,
+    pub params: Value,
+}
+
 #[derive(Deserialize)]
 struct Incoming {
     id: Option<Value>,
-    method: Option<IgnoredAny>,
+    method: Option<String>,
+    params: Option<Box<RawValue>>,
     result: Option<Box<RawValue>>,
     error: Option<Refusal>,
 }
@@ -66,7 +79,7 @@ impl Connection {
                     HandshakeError::Interrupted(_) => Fault::Silent,
                     HandshakeError::Failure(error) => Fault::from(error),
                 })?;
-        let mut connection = Self { socket, patience, calls: 0 };
+        let mut connection = Self { socket, patience, calls: 0, unasked: VecDeque::new() };
         // Under any other name, the server would put it into the user's own requests to the model.
         let client = json!({"name": "codex_app_server_daemon", "title": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION")});
         connection.call::<IgnoredAny>("initialize", &json!({"clientInfo": client}))?;
@@ -74,20 +87,17 @@ impl Connection {
         Ok(connection)
     }
 
-    /// Whatever else the server sends is passed over. Its own requests, which include approvals,
-    /// are never answered.
+    /// The server's own requests, which include approvals, are only ever answered by [`Self::respond`].
     pub fn call<T: DeserializeOwned>(&mut self, method: &str, params: &Value) -> Result<T, Fault> {
         self.calls += 1;
         self.send(&json!({"id": self.calls, "method": method, "params": params}))?;
         let deadline = Instant::now() + self.patience;
         loop {
-            let left = deadline.checked_duration_since(Instant::now()).ok_or(Fault::Silent)?;
-            self.socket.get_ref().set_read_timeout(Some(left))?;
-            let Message::Text(text) = self.socket.read()? else { continue };
-            let incoming: Incoming = serde_json::from_str(&text)?;
-            if incoming.method.is_some() || incoming.id != Some(self.calls.into()) {
+            let Some(incoming) =
+                self.read(deadline)?.filter(|incoming| incoming.id == Some(self.calls.into()))
+            else {
                 continue;
-            }
+            };
             return match (incoming.error, incoming.result) {
                 (Some(refusal), _) => Err(Fault::Refused(refusal)),
                 (None, result) => {
@@ -95,6 +105,33 @@ impl Connection {
                 }
             };
         }
+    }
+
+    /// The next thing that the server says of its own accord, if it says one by `deadline`.
+    pub fn next_unasked(&mut self, deadline: Instant) -> Option<Unasked> {
+        while self.unasked.is_empty() {
+            self.read(deadline).ok()?;
+        }
+        self.unasked.pop_front()
+    }
+
+    pub fn respond(&mut self, id: &Value, result: &Value) -> Result<(), Fault> {
+        self.send(&json!({"id": id, "result": result}))
+    }
+
+    /// `None` if what came is no answer.
+    fn read(&mut self, deadline: Instant) -> Result<Option<Incoming>, Fault> {
+        let left = deadline.checked_duration_since(Instant::now()).ok_or(Fault::Silent)?;
+        self.socket.get_ref().set_read_timeout(Some(left))?;
+        let Message::Text(text) = self.socket.read()? else { return Ok(None) };
+        let mut incoming: Incoming = serde_json::from_str(&text)?;
+        let Some(method) = incoming.method.take() else { return Ok(Some(incoming)) };
+        if self.unasked.len() < MAX_UNASKED {
+            let params =
+                serde_json::from_str(incoming.params.as_deref().map_or("null", RawValue::get))?;
+            self.unasked.push_back(Unasked { id: incoming.id, method, params });
+        }
+        Ok(None)
     }
 
     fn send(&mut self, message: &Value) -> Result<(), Fault> {

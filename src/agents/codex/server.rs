@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
 
 use super::rpc::{Connection, Fault};
+use crate::model::now::OpenRequest;
+use crate::system::files::Stamp;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 /// The tool server through which each terminal client offers itself to its threads.
@@ -30,6 +33,11 @@ pub struct Thread {
     /// The loopback port of its terminal client.
     #[serde(skip)]
     pub port: Option<u16>,
+    #[serde(skip)]
+    pub request: Option<Arc<OpenRequest>>,
+    /// Its rollout, as it was when `request` was asked for.
+    #[serde(skip)]
+    pub asked_at: Option<Stamp>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]

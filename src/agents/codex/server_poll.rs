@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 use super::Codex;
 use super::clients::{self, Client};
 use super::locks::Locks;
+use super::requests;
 use super::rpc::Fault;
 use super::server::{self, Thread, Threads};
 use crate::agents::{ScanContext, may_be};
 use crate::model::observed::ProcessId;
 use crate::model::status::ProblemKind;
 use crate::model::time::Timestamp;
+use crate::system::files::Stamp;
 use crate::system::host::Host;
 use crate::system::probe::Probe;
 use crate::system::process::{self, descriptors};
@@ -155,7 +157,7 @@ impl Question {
     fn answer(self) -> Poll {
         let taken = Taken(Some(Timestamp::now()));
         let (threads, fault) = match server::threads(&self.root, |id| self.known(id)) {
-            Ok(threads) => (threads, None),
+            Ok(threads) => (self.with_requests(threads), None),
             Err(fault) => (Threads::new(), Some(fault)),
         };
         let locks = self.locks.clone();
@@ -179,6 +181,25 @@ impl Question {
             poll.abandoned = abandoned(&poll.locks);
         }
         poll
+    }
+
+    /// One request follows another only after the rollout has grown, so a thread is seldom joined.
+    fn with_requests(&self, mut threads: Threads) -> Threads {
+        for (id, thread) in
+            threads.iter_mut().filter(|(_, thread)| thread.status.awaited().is_some())
+        {
+            let stamp = || thread.path.as_deref().and_then(|path| Stamp::of(path).ok());
+            let known = self.last.threads.get(id).filter(|last| {
+                last.asked_at.is_some() && last.asked_at == stamp() && !self.thorough
+            });
+            let ask = || {
+                requests::open(&server::socket(&self.root), id, thread.parent_thread_id.is_some())
+                    .map(Into::into)
+            };
+            (thread.asked_at, thread.request) =
+                (stamp(), known.map_or_else(ask, |known| known.request.clone()));
+        }
+        threads
     }
 
     /// A thread keeps its client until its lock is touched again.

@@ -66,7 +66,7 @@ impl Fold for Summary {
         if let Some(Decoded { at, activities }) = self.decoder.decode(&record, identity, selected) {
             self.note(at, record.kind.name(), &record.payload);
             for activity in &activities {
-                self.take(at, activity);
+                self.take(at, activity, far_back);
             }
         }
         Some(())
@@ -95,8 +95,8 @@ impl Summary {
         }
     }
 
-    fn take(&mut self, at: Option<Timestamp>, activity: &Activity<'_>) {
-        self.conversation.take(at, activity);
+    fn take(&mut self, at: Option<Timestamp>, activity: &Activity<'_>, far_back: bool) {
+        self.conversation.take(at, activity, far_back);
         match activity {
             Activity::Charge(_) => return,
             Activity::Notice(Notice::Compacted, _) => return self.context = Some(Context::Unknown),

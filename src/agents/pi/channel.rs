@@ -51,6 +51,7 @@ pub fn carry(socket: &Path, session_id: &str, payload: &Payload) -> Result<(), F
         Payload::Say { text, model, effort } => {
             Action::Say { text, model: model.as_deref(), effort: effort.as_deref() }
         }
+        Payload::Verbatim(text) => Action::Say { text, model: None, effort: None },
         Payload::Interrupt { subagent: None } => Action::Interrupt,
         Payload::Interrupt { .. } => return Err(Failure::NotStarted("Pi has no subagents".into())),
     };

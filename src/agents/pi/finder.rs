@@ -305,6 +305,7 @@ impl PiFinder {
             transcript: claim.transcript.clone(),
             process,
             identity_doubt: claim.doubt(),
+            given_name: session.title.clone(),
             recorded_place: claim.live_record().map(|record| record.place.clone()),
             root: Some(root.clone()),
             channel: claim.channel(),

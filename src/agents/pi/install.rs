@@ -38,6 +38,15 @@ pub fn add(root: &Path) -> Result<String> {
     Ok(format!("{done} {shown}; /reload loads it into a running Pi"))
 }
 
+/// A copy in `folder` for one Pi to load, unless it will load an installed one.
+pub fn lend(root: &Path, folder: &Path) -> std::io::Result<Option<PathBuf>> {
+    if place(root).exists() {
+        return Ok(None);
+    }
+    let copy = folder.join("pi-extension.js");
+    files::write_atomic(&copy, EXTENSION.as_bytes(), Durability::Cached).map(|()| Some(copy))
+}
+
 pub fn remove(root: &Path) -> Result<String> {
     let path = place(root);
     let shown = path.display();

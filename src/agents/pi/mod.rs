@@ -24,7 +24,7 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
-use super::{Agent, Decoded, Finder, Integration};
+use super::{Agent, Decoded, Finder, Integration, Part, Start};
 use crate::model::observed::Observed;
 use crate::model::request::Payload;
 use crate::model::screen::{InputBox, Screen};
@@ -80,8 +80,21 @@ impl Agent for Pi {
         decode::line(line)
     }
 
-    fn integration(&self) -> Option<&'static dyn Integration> {
-        Some(&Pi)
+    /// Where our extension is not installed, this one Pi is given it.
+    fn start_arguments(&self, start: &Start<'_>) -> std::io::Result<Vec<String>> {
+        let mut arguments = start.id_and_name();
+        if let Some(copy) = install::lend(start.root, start.own_folder)? {
+            arguments.extend(["--extension".into(), copy.to_string_lossy().into_owned()]);
+        }
+        Ok(arguments)
+    }
+
+    fn why_unanswerable(&self) -> &'static str {
+        "Pi's dialogs can be answered only in its terminal"
+    }
+
+    fn integration(&self, part: Part) -> Option<&'static dyn Integration> {
+        (part == Part::Figures).then_some(&Pi)
     }
 
     fn channel_name(&self) -> &'static str {

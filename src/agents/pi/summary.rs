@@ -78,7 +78,7 @@ impl Fold for Summary {
                 Activity::Delegated(charge) => self.delegated.count(at, charge),
                 _ => {}
             }
-            self.conversation.take(at, activity);
+            self.conversation.take(at, activity, far_back);
         }
         match (record.kind.name(), &record.message) {
             ("message", Some(message)) if message.role.name() != "system" => {

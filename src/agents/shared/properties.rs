@@ -144,7 +144,7 @@ proptest! {
     /// Several recorded sessions end to end, cut anywhere, make a history far longer than a tail.
     #[test]
     fn a_tail_agrees_with_the_whole_on_claude_code(parts in prop::collection::vec(any::<Index>(), 8..30), cut in 0..40_000_usize) {
-        let agent = crate::agents::of(Provider::Claude);
+        let agent = crate::agents::of(Provider::Claude).unwrap();
         let samples = samples(agent, ".jsonl");
         let part = |(nth, part): (usize, &Index)| {
             let text = fs::read_to_string(part.get(&samples)).unwrap();
@@ -174,7 +174,7 @@ proptest! {
         let sessions = Reader::new(agent, &sample).feed(lines.concat().as_bytes(), Budget::EVERYTHING);
         prop_assert_eq!(serde_json::from_str::<Vec<Session>>(&serde_json::to_string(&sessions).unwrap()).unwrap().len(), sessions.len());
         prop_assert!(sessions.iter().all(|session| session.context_pct.is_none_or(f64::is_finite)));
-        prop_assert!(lines.iter().flat_map(|line| crate::agents::timeline::entries(agent, line.as_bytes(), 0)).all(|entry| !entry.text.contains(char::is_control)));
+        prop_assert!(lines.iter().flat_map(|line| crate::agents::timeline::entries(agent, line.as_bytes(), 0)).all(|entry| !entry.cut().text.contains(char::is_control)));
     }
 
     #[test]

@@ -257,7 +257,19 @@ impl Engine {
             )
         };
         let (effect, answer) = match (outcome, &outgoing.payload, &outgoing.id) {
-            (Outcome::Sent, Payload::Say { .. }, _) => (None, None),
+            (Outcome::Sent, Payload::Verbatim(command), _)
+                if outgoing.payload.receipt().is_none() =>
+            {
+                let name = command.split_whitespace().next().unwrap_or_default();
+                let effect =
+                    Effect::record(&target, EventKind::Control, &format!("typed {name}"), now);
+                let done = Reply::done(format!(
+                    "{}; a slash command leaves no receipt",
+                    effect.event.message
+                ));
+                (Some(effect), Some(Ok(done)))
+            }
+            (Outcome::Sent, Payload::Say { .. } | Payload::Verbatim(_), _) => (None, None),
             (Outcome::Sent, Payload::Interrupt { subagent }, _) => {
                 let whom =
                     subagent.as_ref().map(|id| format!(" to subagent {id}")).unwrap_or_default();

@@ -23,6 +23,8 @@ pub const ECHO: Duration = Duration::from_secs(5);
 /// How long after a key a person still counts as typing.
 const TYPING: Duration = Duration::from_secs(4);
 
+const NO_AGENT: &str = "it is a plain shell, which would run the text";
+
 /// How a send gives way to a person at the keyboard.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manners {
@@ -38,7 +40,8 @@ pub struct SendJob {
     settings: Settings,
     host: Host,
     observer: Observer,
-    agent: &'static dyn Agent,
+    /// `None` for a plain shell.
+    agent: Option<&'static dyn Agent>,
     session_id: SessionId,
     /// What the engine knew when it decided, from the whole transcript.
     decided_on: Facts,
@@ -119,13 +122,14 @@ impl SendJob {
             Ok(cleared) => cleared,
             Err(outcome) => return outcome,
         };
+        let Some(agent) = self.agent else { return Outcome::Skipped(NO_AGENT.into()) };
         let text = self.payload.text().map(str::to_owned);
         match (route, &target.facts.channel, &target.facts.place, text) {
             (Route::Channel, Channel::Open(socket), ..) => {
-                outcome(self.agent.use_channel(socket, &self.session_id, &self.payload))
+                outcome(agent.use_channel(socket, &self.session_id, &self.payload))
             }
             (Route::Channel, Channel::Program(program), _, Some(text)) => {
-                outcome(self.agent.use_program(program, &target, &text))
+                outcome(agent.use_program(program, &target, &text))
             }
             (Route::Terminal, _, Some(place), None) => {
                 outcome(self.terminal(place).press(place, Key::Escape))
@@ -166,7 +170,9 @@ impl SendJob {
         text: &str,
         arrived_before: &[Arrival],
     ) -> Outcome {
-        let typed = outcome(self.terminal(place).type_text(place, text));
+        // A space closes the menu that a last word such as `@file` or `/compact` opens, where Enter would choose.
+        let spacing = if matches!(self.payload, Payload::Verbatim(_)) { " " } else { "" };
+        let typed = outcome(self.terminal(place).type_text(place, &format!("{text}{spacing}")));
         if typed != Outcome::Sent {
             return typed;
         }
@@ -191,7 +197,12 @@ impl SendJob {
             };
             match gate::whereabouts(&target, text, &inspection) {
                 // A person's own Enter has taken it along. Its receipt will say in what state.
-                Whereabouts::Unseen if receipt::has_arrived(text, &target, arrived_before) => {
+                Whereabouts::Unseen
+                    if self
+                        .payload
+                        .receipt()
+                        .is_some_and(|own| receipt::has_arrived(&own, &target, arrived_before)) =>
+                {
                     return Outcome::Sent;
                 }
                 Whereabouts::Unseen if typed_at.elapsed() < ECHO => {
@@ -205,6 +216,7 @@ impl SendJob {
     /// The screen is read last, so that it is the freshest fact of all. `fully` is for a look before any
     /// key is pressed. Also returns whether its terminal has only just had keys.
     fn inspect(&mut self, fully: bool) -> Result<(Observed, Inspection, bool), String> {
+        let agent = self.agent.ok_or(NO_AGENT)?;
         let sessions = self
             .observer
             .scan(&self.settings, Depth { thorough: fully, projects: false, ..Depth::GLANCE });
@@ -243,7 +255,7 @@ impl SendJob {
                 format!("{} claims its tty, but is not where the agent was started", place.label())
             });
         }
-        let same_program = launch.is_some_and(|launch| self.agent.is_own(&launch));
+        let same_program = launch.is_some_and(|launch| agent.is_own(&launch));
         let mut inspection = Inspection {
             same_program,
             input: Err("it has no pane".into()),
@@ -260,9 +272,9 @@ impl SendJob {
             let screen =
                 self.terminal(place).read_screen(place).map_err(|failure| failure.to_string());
             let keystrokes = screen.as_ref().ok().filter(|_| !inspection.pastes);
-            inspection.keystroke_hazard = keystrokes
-                .and_then(|screen| self.agent.keystroke_hazard(screen, &target, &self.host));
-            inspection.input = screen.map(|screen| self.agent.read_box(&screen));
+            inspection.keystroke_hazard =
+                keystrokes.and_then(|screen| agent.keystroke_hazard(screen, &target, &self.host));
+            inspection.input = screen.map(|screen| agent.read_box(&screen));
         }
         Ok((target, inspection, used))
     }
@@ -272,7 +284,9 @@ impl SendJob {
         let lately =
             |at: Option<Timestamp>| at.is_some_and(|at| Timestamp::now().since(at) < TYPING);
         let attended = lately(self.terminal(place).attended_at(place));
-        let used = lately(facts.process.and_then(|process| process::last_input(process.tty?)));
+        let used = lately(
+            facts.process.and_then(|process| Some(*process::last_input(process.tty?)?.end())),
+        );
         let keyboard = match self.manners {
             Manners::Asked if attended => Keyboard::Avoid,
             Manners::Patient | Manners::Overdue if attended => Keyboard::Taken,

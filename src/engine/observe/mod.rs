@@ -1,18 +1,23 @@
 //! One scan at the machine: every agent's sessions, each tied to its terminal. It changes nothing.
 
 mod bounds;
+pub mod checkout;
 mod front_matter;
-mod handoffs;
+pub mod launches;
+pub mod looks;
 mod panes;
 pub mod policy_inputs;
+mod projects;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use self::handoffs::HandoffFinder;
+use self::launches::Launches;
+use self::looks::Looks;
 use self::panes::Placer;
+use self::projects::Projects;
 use crate::agents::{self, Agent, Finder, Roots, ScanContext, ScanReport};
 use crate::model::ids::SessionId;
 use crate::model::observed::{Channel, Facts, Observed, Pane, ProcessId};
@@ -74,9 +79,11 @@ pub struct Observer {
     /// When a pane that stands in the way of typing was last asked about.
     obstacles_asked_at: Option<Instant>,
     placer: Placer,
+    looks: Looks,
+    launches: Launches,
     /// The sessions that an engine has seen end, and when.
     ended: HashMap<SessionId, Timestamp>,
-    handoffs: HandoffFinder,
+    projects: Projects,
     scanned_at: Option<Timestamp>,
     awake_since: Timestamp,
     pub roots: Roots,
@@ -99,8 +106,10 @@ impl Observer {
             arrivals: HashMap::new(),
             obstacles_asked_at: None,
             placer: Placer::default(),
+            looks: Looks::default(),
+            launches: Launches::default(),
             ended: HashMap::new(),
-            handoffs: HandoffFinder::new(),
+            projects: Projects::new(),
             scanned_at: None,
             awake_since: Timestamp::default(),
             terminals,
@@ -136,6 +145,7 @@ impl Observer {
             self.listings.iter().flat_map(|listing| listing.latest.panes.iter().cloned()).collect();
 
         let mut sessions = self.find(settings, depth);
+        self.launches.join(&mut sessions, settings, now);
         sessions.retain_mut(|observed| bounds::apply(&mut observed.session, now));
         self.note_arrivals(&sessions, depth.thorough);
         sessions.retain(|observed| settings.watches(&observed.session));
@@ -147,11 +157,12 @@ impl Observer {
             .map(|(terminal, _)| terminal.kind())
             .collect();
         if depth.projects {
-            self.handoffs.find(&mut sessions, self.waker.as_ref(), &mut self.report);
+            self.projects.find(&mut sessions, self.waker.as_ref(), &mut self.report);
         }
         self.placer.place(&mut sessions, &self.panes, &silent);
         for observed in &mut sessions {
             self.keep_ended(observed);
+            observed.session.now = rules::now::of(observed);
             let locating = self.is_locating(&observed.facts);
             observed.facts.ready &= !locating;
             self.report.awaits_answer |= locating;
@@ -160,6 +171,8 @@ impl Observer {
             rules::delivery::gate::set_controls(observed, settings);
             observed.session.level = Level::of(observed.session.pressure(settings), settings);
         }
+        rules::names::assign(&mut sessions);
+        self.looks.mark_unread(&mut sessions, settings.state_file.as_deref());
         sessions.sort_by(|a, b| Session::fullest_first(&a.session, &b.session));
         sessions
     }

@@ -1,8 +1,10 @@
-//! Where decisions go: the log, notifications, hooks, pills, the status file and the trace.
+//! Where decisions go: the log, notifications, hooks, pushes, pills, the status file and the trace.
 
-mod hooks;
+pub mod listeners;
 pub mod notifier;
 mod pills;
+mod push;
+mod report;
 pub mod status_file;
 pub mod trace;
 
@@ -11,9 +13,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use self::hooks::Hooks;
+use self::listeners::Listeners;
 use self::notifier::Notifier;
 use self::pills::Pills;
+use self::report::Report;
 use self::status_file::StatusFile;
 use self::trace::Recorder;
 use super::{Listener, Options, Snapshot};
@@ -30,7 +33,7 @@ use crate::system::probe::Waker;
 use crate::terminals::Terminals;
 
 pub struct Outputs {
-    pub(super) hooks: Hooks,
+    pub(super) listeners: Listeners,
     pub(super) pills: Pills,
     notifier: Notifier,
     status_file: Option<StatusFile>,
@@ -53,7 +56,7 @@ impl Outputs {
     ) -> Self {
         let host = &settings.origin.host;
         Self {
-            hooks: Hooks::new(host, waker),
+            listeners: Listeners::new(host, waker),
             pills: Pills::new(state.pills.clone()),
             notifier: Notifier::new(host),
             status_file: options.write_status.then(StatusFile::default),
@@ -74,7 +77,7 @@ impl Outputs {
         terminals: &Terminals,
     ) {
         effect.event.dry_run = settings.dry_run;
-        let hooked = self.hooks.fire(&effect, session, settings);
+        let hooked = self.listeners.tell(&effect, session, settings);
         let Event { kind, message, level, .. } = &effect.event;
         if effect.entered.is_some() {
             return tracing::debug!("{message}");
@@ -89,6 +92,13 @@ impl Outputs {
                 tracing::warn!("{simulated}{kind}: {message}");
             }
             EventLevel::Error => tracing::error!("{simulated}{kind}: {message}"),
+        }
+        if settings.excerpts && effect.excerpt.is_some() {
+            effect.event = effect.event_with_excerpt();
+            effect
+                .notification
+                .iter_mut()
+                .for_each(|note| note.body.clone_from(&effect.event.message));
         }
         if let Some(note) = effect.notification.clone().filter(|_| !settings.dry_run) {
             self.notifier.send(note, terminals.clone(), hooked);
@@ -157,8 +167,7 @@ impl Outputs {
 
     pub fn finish(&self, deadline: Instant) {
         self.notifier.finish(deadline);
-        self.hooks.jobs.finish(deadline);
-        self.hooks.jobs.close();
+        self.listeners.finish(deadline);
     }
 
     fn log(&self, status: &Status, effects: &[Effect], heartbeat: bool) {

@@ -11,7 +11,7 @@ use crate::system::host::Host;
 use crate::system::jobs::{Jobs, locked};
 use crate::terminals::{Terminal, Terminals};
 
-pub const FIX: &str = "run cmux, install notify-send (libnotify), or add a hook for each alert";
+pub const FIX: &str = "run cmux, install notify-send (libnotify), or set up a push";
 
 pub struct Notifier {
     host: Host,

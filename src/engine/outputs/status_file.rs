@@ -73,7 +73,7 @@ pub fn document(settings: &LiveSettings, problems: BTreeSet<Problem>) -> Status 
         schema_version: SCHEMA_VERSION,
         at: Timestamp::now(),
         interval_ms: settings.current.settings.interval.0.as_millis() as u64,
-        config: Config { settings: settings.current.settings.clone() },
+        config: Config { settings: settings.current.settings.without_secrets() },
         config_sources: settings.current.sources.clone(),
         config_file: settings.file(),
         config_error: settings.error.clone(),

@@ -1,4 +1,4 @@
-//! The two settings that only the file can hold: hooks and policies.
+//! Hooks and policies, which only the settings file can hold.
 
 use std::path::{Path, PathBuf};
 use strum::VariantNames;
@@ -23,6 +23,9 @@ pub struct Hook {
     pub run: Vec<String>,
     #[serde(default = "seconds::<10>")]
     pub timeout: Span,
+    /// Include what the agent said or wants to run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub details: bool,
 }
 
 /// `error` names both an event and a state, and means the event.

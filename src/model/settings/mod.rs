@@ -2,6 +2,7 @@
 //! TUI's form are all made from it.
 
 mod automation;
+mod push;
 mod template;
 mod values;
 
@@ -12,6 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::automation::{Artifacts, Hook, HookTrigger, NudgeLevel, Policy, Trigger, Workstream};
+pub use self::push::{Push, PushFormat};
 pub use self::template::{MAX_MESSAGE, Placeholder, REMINDER, Template};
 pub use self::values::{Count, Dollars, ModelPrice, ModelWindow, Percent, Span};
 use super::session::{Provider, Session};
@@ -247,6 +249,8 @@ settings! {
         "cache-min-context" cache_min_context: Percent = Percent(20.0), Number("PCT");
         /// Alert when a prompt has waited this long for an answer.
         "blocked-after" blocked_after: Span = Span::minutes(1), Duration;
+        /// Repeat that alert this often, three times at most.
+        "remind-blocked" remind_blocked: Span = Span::minutes(15), Duration;
         /// Warn when a turn has run this long with no progress in it or its subagents.
         "stall-after" stall_after: Span = Span::minutes(10), Duration;
         /// Warn when the same tool call has given the same result this many times.
@@ -265,6 +269,8 @@ settings! {
         "on-cache-expiry" on_cache_expiry: Vec<CacheAction> = vec![CacheAction::Notify], AnyOf(CacheAction::VARIANTS);
         /// When an automatic message waits for your yes. `when-attached` means while a TUI is open.
         "confirm" confirm: Confirm = Confirm::WhenAttached, OneOf(Confirm::VARIANTS);
+        /// Count a TUI as closed for `confirm` once it has had no key for this long.
+        "away-after" away_after: Option<Span> = None, Duration;
         /// Whether messages are typed into the `terminal`, go through the agent's own `channel`, or
         /// take whichever is safe.
         "delivery" delivery: Delivery = Delivery::Auto, OneOf(Delivery::VARIANTS);
@@ -282,11 +288,15 @@ settings! {
     Automation {
         /// Commands to run on an event or on entering a state, each as {"on": [...], "run": [...]}.
         "hooks" hooks: Vec<Hook> = vec![], Document;
+        /// Where to push alerts, each as {"to": URL, "format": "ntfy", "slack" or "json"}.
+        "push" push: Vec<Push> = vec![], Document;
         /// Rules that wake, refocus or checkpoint an unattended agent, each with a name, a `when`
         /// and an owner.
         "policies" policies: Vec<Policy> = vec![], Document;
     }
     Advanced {
+        /// Let `status.json`, traces and desktop notifications say what an agent is doing in its own words.
+        "excerpts" excerpts: bool = true, Toggle;
         /// Show `ctx NN%` in cmux's sidebar, and in the tmux pane option `@watchdog`.
         "sidebar" sidebar: bool = true, Toggle;
         /// Where an engine keeps its memory. Unset means `~/.local/state/agent-watchdog/state.json`.
@@ -323,6 +333,7 @@ impl Settings {
             .chain(&mut self.claude_dir)
             .chain(&mut self.codex_dir)
             .chain(&mut self.pi_dir)
+            .chain(self.push.iter_mut().flat_map(|push| &mut push.token_file))
             .chain(self.policies.iter_mut().flat_map(Policy::paths_mut))
     }
 
@@ -333,6 +344,15 @@ impl Settings {
             .iter_mut()
             .chain(of_hooks)
             .chain(self.policies.iter_mut().flat_map(|policy| &mut policy.cwd))
+    }
+
+    /// For the status document, which is copied into traces and bug reports.
+    pub fn without_secrets(&self) -> Self {
+        let push = self
+            .push
+            .iter()
+            .map(|push| Push { to: format!("{}/…", push.origin()), ..push.clone() });
+        Self { push: push.collect(), ..self.clone() }
     }
 
     pub fn watches_provider(&self, provider: Provider) -> bool {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use unicode_width::UnicodeWidthStr;
 
+use crate::model::message;
 use crate::model::node::Node;
 use crate::model::observed::{Channel, Observed};
 use crate::model::request::{Check, DRY_RUN, MESSAGING_OFF, Payload, Route};
@@ -12,6 +13,7 @@ use crate::model::settings::{Delivery, Settings};
 
 /// Claude Code folds a longer text into a placeholder, and the box could no longer be checked.
 const MAX_TYPED: usize = 800;
+const MAX_TYPED_LINES: usize = 5;
 const NO_SUBAGENT: &str = "no such subagent is running";
 pub const SESSION_ONLY: &str = "a subagent takes no messages; select its session";
 
@@ -100,7 +102,7 @@ pub fn stands(target: &Observed, payload: &Payload) -> Result<(), String> {
 fn node_for<'a>(target: &'a Observed, payload: &Payload) -> Result<Node<'a>, String> {
     let subagent = match payload {
         Payload::Interrupt { subagent } => subagent.as_ref(),
-        Payload::Say { .. } => None,
+        Payload::Say { .. } | Payload::Verbatim(_) => None,
     };
     Node::find(&target.session, subagent).ok_or_else(|| NO_SUBAGENT.into())
 }
@@ -204,8 +206,14 @@ pub fn whereabouts(target: &Observed, text: &str, inspection: &Inspection) -> Wh
     }
 }
 
+/// A long paste is drawn as `[Pasted text #1 +12 lines]`. The box was empty before it, so that is ours.
 fn holds_exactly(input: &InputBox, text: &str) -> bool {
-    matches!(input, InputBox::Holds(held) if ink(held) == ink(text))
+    let InputBox::Holds(held) = input else { return false };
+    let (held, breaks) = (ink(held), text.matches('\n').count());
+    let count = if breaks == 0 { "]".to_owned() } else { format!("+{breaks}lines]") };
+    let number = held.strip_prefix("[Pastedtext#").and_then(|rest| rest.strip_suffix(&count));
+    let would_fold = breaks > 0 || text.encode_utf16().count() > MAX_TYPED;
+    held == ink(text) || (would_fold && number.is_some_and(|number| number.parse::<u32>().is_ok()))
 }
 
 /// A text without its spacing, since wrapping can drop a space or break a word.
@@ -288,7 +296,7 @@ fn fits_the_moment(
                  switch in its own terminal",
             );
         }
-        Payload::Say { .. } => {}
+        Payload::Say { .. } | Payload::Verbatim(_) => {}
     }
 }
 
@@ -298,6 +306,13 @@ fn channel(Observed { facts, .. }: &Observed, payload: &Payload) -> Checks {
         payload.text().is_none() && !facts.abilities.channel_controls,
         "its channel carries only messages",
     );
+    if let Payload::Verbatim(text) = payload {
+        checks.forbid(
+            !facts.abilities.channel_first && !matches!(facts.channel, Channel::Program(_)),
+            "its channel speaks as another session, and not as you",
+        );
+        checks.forbid(message::is_command(text), "its channel runs no slash commands");
+    }
     let fault = match &facts.channel {
         Channel::Open(_) | Channel::Program(_) => None,
         Channel::Closed(why) => Some(why),
@@ -338,17 +353,33 @@ fn typing(target: &Observed, payload: &Payload, inspection: Option<&Inspection>)
     );
     keys_arrive(target, &mut checks);
     let text = payload.text().unwrap_or_default();
+    let verbatim = matches!(payload, Payload::Verbatim(_));
+    let folded =
+        verbatim && facts.abilities.folds_pastes && inspection.is_none_or(|seen| seen.pastes);
+    checks
+        .forbid(text.starts_with('!'), "a text that begins with ! would be run as a shell command");
     checks.forbid(
-        text.encode_utf16().count() > MAX_TYPED,
+        !facts.abilities.folds_pastes && text.lines().count() > MAX_TYPED_LINES,
+        format!("the message is over {MAX_TYPED_LINES} lines"),
+    );
+    checks.forbid(
+        !folded && text.encode_utf16().count() > MAX_TYPED,
         format!("the message is over {MAX_TYPED} characters"),
     );
     let Some(seen) = inspection else { return checks };
 
     checks.require("its input box is empty", box_fault(&seen.input));
     if let Ok(InputBox::Empty { room }) = seen.input {
-        checks.forbid(text.width() > room, "its pane is too small to show the whole message");
+        checks.forbid(
+            text.width() > room && !(folded && text.encode_utf16().count() > MAX_TYPED),
+            "its pane is too small to show the whole message",
+        );
     }
     if payload.text().is_some() && !seen.pastes {
+        checks.forbid(
+            verbatim && text.contains(['\n', '\t', '@']),
+            "its terminal cannot paste, and a line break, a tab or an @ would act as a key",
+        );
         checks.forbid(
             running && !facts.never_prompts,
             "its terminal cannot paste, and a keystroke could answer a prompt that opens mid-turn",
@@ -433,7 +464,7 @@ fn controls(target: &Observed, node: Node<'_>, settings: &Settings) -> Controls 
     Controls {
         send: availability(node, say(None), Ok(())),
         after_turn: Availability::unless(
-            off().or_else(|| may_queue(target, "", settings.delivery).err()),
+            off().or_else(|| may_queue(target, &say(None), settings.delivery).err()),
         ),
         interrupt: interrupt(node),
         interrupt_subagent: interrupt(
@@ -445,11 +476,15 @@ fn controls(target: &Observed, node: Node<'_>, settings: &Settings) -> Controls 
 }
 
 /// Whether a message would have a route once the session is at rest.
-pub fn may_queue(target: &Observed, text: &str, delivery: Delivery) -> Result<Route, String> {
+pub fn may_queue(
+    target: &Observed,
+    payload: &Payload,
+    delivery: Delivery,
+) -> Result<Route, String> {
     let lifecycle = if target.session.is_ended() { Lifecycle::Ended } else { Lifecycle::Idle };
     let at_rest = Observed {
         session: Session { lifecycle, ..Default::default() },
         facts: target.facts.clone(),
     };
-    check(&at_rest, &Payload::say(text.to_owned()), delivery, None).route
+    check(&at_rest, payload, delivery, None).route
 }

@@ -10,7 +10,7 @@ use super::template;
 use crate::model::event::EventKind;
 use crate::model::ids::MessageId;
 use crate::model::message;
-use crate::model::observed::Observed;
+use crate::model::observed::{Arrival, Observed};
 use crate::model::request::Payload;
 use crate::model::session::{Level, Lifecycle, WindowSource};
 use crate::model::settings::{self, CacheAction, Confirm, CriticalAction, Settings, Template};
@@ -22,6 +22,9 @@ use crate::rules::RuleContext;
 use crate::rules::alerts;
 
 const LONG_REST: Duration = Duration::from_mins(10);
+
+/// How long after a prompt an agent may still say that it is idle.
+const TURN_START: Duration = Duration::from_secs(3);
 
 /// Brings the outbox up to date, and returns the messages that are due. One that its terminal holds
 /// back must not hold up the rest, so only a person's own wait for each other.
@@ -193,6 +196,7 @@ pub fn queued(observed: &Observed, cause: Cause, kind: MessageKind, now: Timesta
         told: Vec::new(),
         allowed_by_flag: false,
         delivery: None,
+        verbatim: false,
     }
 }
 
@@ -238,7 +242,10 @@ pub fn advance(
         effects.extend(defer(observed, queued, why, now));
         return None;
     }
-    let yes_in_advance = presence.away && queued.kind.asks_for_handoff();
+    let unattended = presence.untouched
+        && settings.confirm == Confirm::WhenAttached
+        && queued.cause != Cause::Person;
+    let yes_in_advance = unattended || (presence.away && queued.kind.asks_for_handoff());
     let must_ask = settings.confirm == Confirm::Always
         || (settings.confirm == Confirm::WhenAttached && presence.attached);
     let asks = match queued.consent {
@@ -270,8 +277,12 @@ pub fn advance(
         (text_of(queued, observed, settings, now), queued.delivery.unwrap_or(settings.delivery));
     let off =
         gate::switched_off(settings, queued.allowed_by_flag.then_some(true)).map(str::to_owned);
-    let possible = message::check_length(&text)
-        .and_then(|()| gate::check(observed, &Payload::say(text.clone()), delivery, None).route);
+    let (fits, payload) = if queued.verbatim {
+        (Ok(()), Payload::Verbatim(text))
+    } else {
+        (message::check_length(&text), Payload::say(text))
+    };
+    let possible = fits.and_then(|()| gate::check(observed, &payload, delivery, None).route);
     if let Some(why) = possible.err().or(off) {
         effects.extend(defer(observed, queued, Blocker::Gate(why), now));
         return None;
@@ -288,7 +299,7 @@ pub fn advance(
         id: Some(queued.id.clone()),
         cause: queued.cause.clone(),
         kind: queued.kind,
-        payload: Payload::say(text),
+        payload,
         delivery,
     })
 }
@@ -372,10 +383,11 @@ pub fn text_of(
     settings: &Settings,
     now: Timestamp,
 ) -> String {
-    queued
-        .text
-        .as_deref()
-        .map_or_else(|| standard_text(queued.kind, observed, settings, now), message::sendable)
+    match &queued.text {
+        Some(text) if queued.verbatim => text.clone(),
+        Some(text) => message::sendable(text),
+        None => standard_text(queued.kind, observed, settings, now),
+    }
 }
 
 pub fn standard_text(
@@ -394,6 +406,33 @@ pub fn standard_text(
         }
     };
     template::filled(template, &observed.session, now)
+}
+
+/// It is at rest, but a message is on its way to it, or a prompt has only just arrived.
+pub fn is_about_to_work(observed: &Observed, outbox: Option<&Outbox>, now: Timestamp) -> bool {
+    let Observed { session, facts } = observed;
+    let goes_by_itself = |queued: &Queued| {
+        queued.cause == Cause::Person
+            && matches!(
+                queued.waiting_for,
+                Blocker::TurnEnd | Blocker::Checks | Blocker::Receipt | Blocker::Keyboard
+            )
+    };
+    let on_its_way = outbox.is_some_and(|outbox| {
+        outbox.sending.is_some()
+            || receipt::is_awaited(outbox, now)
+            || outbox.queued.iter().any(goes_by_itself)
+    });
+    let is_unanswered = |arrival: &Arrival| {
+        let since = if arrival.queued {
+            session.last_activity_at
+        } else {
+            arrival.at.filter(|_| session.last_activity_at <= arrival.at)
+        };
+        since.is_some_and(|at| now.since(at) < TURN_START)
+    };
+    matches!(session.lifecycle, Lifecycle::Idle | Lifecycle::Error)
+        && (on_its_way || facts.turns.arrivals.last().is_some_and(is_unanswered))
 }
 
 pub fn pending(

@@ -38,6 +38,7 @@ pub fn plan(
     let standard = |kind| (kind, outbox::standard_text(kind, observed, settings, now));
     let (mut model, mut effort, mut waits) =
         (None, None, request.after_turn && !observed.is_at_rest());
+    let mut verbatim = request.control == Control::Verbatim;
     let delivery = request.delivery.unwrap_or(settings.delivery);
     let outgoing = |kind, payload| Outgoing {
         session_id: observed.session.session_id.clone(),
@@ -50,7 +51,7 @@ pub fn plan(
     let (kind, text) = match &request.control {
         Control::Handoff => standard(MessageKind::Handoff),
         Control::Stop => standard(MessageKind::Stop),
-        Control::Message => standard(MessageKind::Message),
+        Control::Message | Control::Verbatim => standard(MessageKind::Message),
         Control::Confirm { id } => {
             let queued = outbox.find(id).ok_or_else(|| no_longer_pending(id))?;
             outbox::holds(&queued.cause, observed, outbox, context)
@@ -60,7 +61,7 @@ pub fn plan(
                     "a yes would not let it go: {why}. You can still send your own"
                 )));
             }
-            waits = true;
+            (waits, verbatim) = (true, queued.verbatim);
             (queued.kind, outbox::text_of(queued, observed, settings, now))
         }
         Control::Retry { model: chosen_model, effort: chosen_effort } => {
@@ -75,12 +76,25 @@ pub fn plan(
             return Ok(Plan::Now(outgoing(MessageKind::Message, payload)));
         }
     };
-    let text = request.text.as_deref().map_or(text, message::sendable);
-    message::check_length(&text).map_err(ApiError::refused)?;
-    if waits && request.after_turn {
-        gate::may_queue(observed, &text, delivery).map_err(ApiError::refused)?;
+    let payload = if verbatim {
+        Payload::Verbatim(
+            message::verbatim(request.text.as_deref().unwrap_or(&text))
+                .map_err(ApiError::refused)?,
+        )
+    } else {
+        let text = request.text.as_deref().map_or(text, message::sendable);
+        message::check_length(&text).map_err(ApiError::refused)?;
+        Payload::Say { text, model, effort }
+    };
+    if waits && payload.receipt().is_none() {
+        return Err(ApiError::refused(
+            "a slash command leaves no receipt, so it cannot be queued; use `wait` first",
+        ));
     }
-    let outgoing = outgoing(kind, Payload::Say { text, model, effort });
+    if waits && request.after_turn {
+        gate::may_queue(observed, &payload, delivery).map_err(ApiError::refused)?;
+    }
+    let outgoing = outgoing(kind, payload);
     Ok(if waits { Plan::Queue(outgoing) } else { Plan::Now(outgoing) })
 }
 

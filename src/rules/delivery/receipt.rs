@@ -38,7 +38,7 @@ pub fn record(
     now: Timestamp,
 ) -> Result<(), String> {
     gate::stands(observed, &outgoing.payload)?;
-    let Some(text) = outgoing.payload.text() else { return Ok(()) };
+    let Some(text) = outgoing.payload.receipt() else { return Ok(()) };
     match &outgoing.id {
         Some(id) if outbox.find(id).is_none() || outbox.sending.is_some() => {
             return Err("it is no longer due".into());
@@ -63,7 +63,7 @@ pub fn record(
         marked_at: if facts.ready { newest } else { newest.or(session.last_activity_at) },
         handoff_then: session.handoff.as_ref().map(|handoff| handoff.written_at),
         receipt: Receipt::Awaited,
-        text: Some(text.to_owned()),
+        text: Some(text),
         typed: route == Route::Terminal,
         arrived_at: None,
     });
@@ -159,6 +159,7 @@ pub fn count_persons_turn(observed: &mut Observed, outbox: &Outbox) {
     let turns = &mut observed.facts.turns;
     if outbox.person_at.is_some() {
         turns.human_at = turns.human_at.max(outbox.person_at);
+        turns.marked_last &= turns.marked_at >= outbox.person_at;
         // Two messages can show up in one prompt.
         let last = outbox.sends().rfind(|sent| sent.arrived_at == turns.last_arrival);
         turns.marked_last &= turns.last_arrival != outbox.person_at

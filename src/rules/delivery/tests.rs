@@ -326,8 +326,10 @@ fn no_automatic_message_rests_on_a_guess() {
 
 #[test]
 fn a_held_message_goes_only_on_a_yes_and_a_no_stands_until_it_rearms() {
-    let (attached, away) =
-        (Presence { attached: true, away: false }, Presence { attached: true, away: true });
+    let (attached, away) = (
+        Presence { attached: true, away: false, untouched: false },
+        Presence { attached: true, away: true, untouched: false },
+    );
     let mut world = World::critical();
     assert!(
         world

@@ -6,6 +6,7 @@ pub mod descriptors;
 mod kernel;
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -38,6 +39,24 @@ pub fn named(passes: impl Fn(&str) -> bool) -> Vec<Process> {
     pids.filter(is_own).filter_map(probe).collect()
 }
 
+/// This process's parent, and so on up.
+pub fn ancestors() -> Vec<u32> {
+    let Ok(mut system) = System::new() else { return Vec::new() };
+    let parent = |pid: &Pid| {
+        system.refresh_processes_specifics(
+            ProcessesToUpdate::Some(&[*pid]),
+            false,
+            ProcessRefreshKind::nothing(),
+        );
+        system.process(*pid)?.parent()
+    };
+    std::iter::successors(Some(Pid::from_u32(std::process::id())), parent)
+        .skip(1)
+        .take(256)
+        .map(Pid::as_u32)
+        .collect()
+}
+
 /// The device number of a terminal named as `/dev/pts/3`, `pts/3` or `ttys003`.
 pub fn tty_device(name: &str) -> Option<u64> {
     std::fs::metadata(Path::new("/dev").join(name))
@@ -46,8 +65,8 @@ pub fn tty_device(name: &str) -> Option<u64> {
         .filter(|device| *device != 0)
 }
 
-/// Up to when a process may last have read from its terminal, which is when it got keys.
-pub fn last_input(tty: u64) -> Option<Timestamp> {
+/// Between which times a process last read from its terminal, which is when it got keys.
+pub fn last_input(tty: u64) -> Option<RangeInclusive<Timestamp>> {
     // Linux numbers its pseudo-terminals from major 136 on; macOS names them by their minor.
     let (major, minor) = (rustix::fs::major(tty as _), rustix::fs::minor(tty as _));
     let name = if cfg!(target_os = "macos") {
@@ -59,7 +78,10 @@ pub fn last_input(tty: u64) -> Option<Timestamp> {
         std::fs::metadata(Path::new("/dev").join(name)).ok().filter(|meta| meta.rdev() == tty)?;
     // Linux moves the time only once in each eight seconds, to hide the rhythm of typing.
     let seconds = if cfg!(target_os = "macos") { meta.atime() } else { meta.atime() | 7 };
-    Some(Timestamp::from_seconds((seconds + 1) as f64))
+    Some(
+        Timestamp::from_seconds(meta.atime() as f64)
+            ..=Timestamp::from_seconds((seconds + 1) as f64),
+    )
 }
 
 /// How a process was started.

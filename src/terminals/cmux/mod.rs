@@ -252,7 +252,7 @@ impl Terminal for Cmux {
         self.run(&["send-key", "--surface", uuid(&place.surface)?, "--", key]).map(drop)
     }
 
-    fn open(&self, _: &Place, launch: &NewPane) -> Result<(), Failure> {
+    fn open(&self, _: Option<&Place>, launch: &NewPane) -> Result<(), Failure> {
         // It is typed into a shell with `send`'s escapes.
         let line = shell_words(&launch.argv);
         if line.contains('\\') {
@@ -263,7 +263,16 @@ impl Terminal for Cmux {
             ));
         }
         let (name, cwd) = (format!("--name={}", launch.name), format!("--cwd={}", launch.cwd));
-        self.run(&["new-workspace", &name, &cwd, "--command", &line, "--focus", "true"]).map(drop)
+        self.run(&[
+            "new-workspace",
+            &name,
+            &cwd,
+            "--command",
+            &line,
+            "--focus",
+            &launch.focus.to_string(),
+        ])
+        .map(drop)
     }
 }
 

@@ -63,6 +63,11 @@ pub fn status() -> Status {
     let mut billing =
         session("cccc3333", "billing", "Fix the retry logic", "needsInput", 112_000, 57);
     billing["lifecycleDetail"] = json!("permission prompt");
+    billing["now"] =
+        json!({"kind": "permission", "tool": "Bash", "text": "rm -rf build", "requestId": "r1"});
+    shop["now"] = json!({"kind": "tool", "tool": "Bash", "text": "cargo test"});
+    (docs["now"], docs["unread"]) =
+        (json!({"kind": "reply", "text": "The guide is done."}), json!(true));
     let event = |at, level, kind, id, message| json!({"at": minutes(at), "level": level, "kind": kind, "sessionId": id, "message": message});
     serde_json::from_value(json!({
         "schemaVersion": 1, "at": minutes(0), "intervalMs": 30_000, "daemonPid": 1,
@@ -183,8 +188,16 @@ impl Driver {
     }
 
     pub fn tasks(&self) -> Vec<&Task> {
-        let is_routine =
-            |task: &Task| matches!(task, Task::Upkeep | Task::ReadSettings | Task::Prepare(..));
+        let is_routine = |task: &Task| {
+            matches!(
+                task,
+                Task::Upkeep
+                    | Task::ReadSettings
+                    | Task::Prepare(..)
+                    | Task::ReadTimeline(_)
+                    | Task::FindHandoffs
+            )
+        };
         self.effects
             .iter()
             .filter_map(

@@ -1,12 +1,16 @@
 //! What each key's action does.
 
+use std::path::Path;
+
 use ratatui::text::Text;
 use ratatui_textarea::TextArea;
 
 use super::Update;
+use crate::api::NewSession;
 use crate::model::event::EventLevel;
 use crate::model::ids::Target;
 use crate::model::request::{Control, ControlRequest};
+use crate::model::session::Provider;
 use crate::model::status::PolicyState;
 use crate::system::service::Verb;
 use crate::tui::app::Sort;
@@ -59,7 +63,16 @@ impl Update<'_> {
                 self.app.away = true;
                 self.run(Task::Away(true));
             }
-            Action::Answer => self.answer_pending(),
+            Action::OpenPending => self.answer_pending(),
+            Action::New => {
+                let folder = self
+                    .app
+                    .selected_session()
+                    .and_then(|session| session.cwd.as_deref())
+                    .unwrap_or(".")
+                    .into();
+                self.app.overlay = Some(Overlay::New { folder, input: text_field("").into() });
+            }
             Action::Filter => {
                 self.app.overlay = Some(Overlay::Filter(text_field(self.filter()).into()));
             }
@@ -122,6 +135,9 @@ impl Update<'_> {
             session.handoff.as_ref().map(|handoff| handoff.path.clone()).unwrap_or_default();
         let row = self.app.selected_row().filter(|_| self.app.tab == Tab::Sessions);
         let target = row.map_or_else(|| Target::from(&id), |row| row.node.target());
+        if matches!(action, Action::Inspect | Action::ViewPane) && session.unread {
+            self.effects.push(Task::LookedAt(id.clone()).into());
+        }
         match action {
             Action::Focus if self.app.tab == Tab::Events => {
                 self.app.show_ended |= session.is_ended();
@@ -136,6 +152,7 @@ impl Update<'_> {
                 self.act(Action::Focus);
             }
             Action::Focus => self.run(Task::Focus(id)),
+            Action::Answer => self.open_answer(id),
             Action::Handoff => self.confirm(ControlRequest::new(&id, Control::Handoff), false),
             Action::Stop => self.confirm(ControlRequest::new(&id, Control::Stop), false),
             Action::Message | Action::FollowUp => self.confirm(
@@ -194,6 +211,21 @@ impl Update<'_> {
                 self.typed();
             }
             (Some(Overlay::Confirm(_)), _) => self.act_in_confirm(action),
+            (Some(Overlay::Answer(_)), _) => self.act_in_answer(action),
+            (Some(Overlay::New { folder, input }), Action::Submit) => {
+                let new = new_session(&input.lines().concat(), folder);
+                let prompt = new
+                    .prompt
+                    .as_ref()
+                    .map(|prompt| format!(", with the prompt: {prompt}"))
+                    .unwrap_or_default();
+                let text = format!(
+                    "Start {} in a new pane, in {}{prompt}?",
+                    new.provider,
+                    new.folder.display()
+                );
+                self.ask("New session", text, Task::Start(new));
+            }
             (Some(Overlay::Filter(_)), Action::Close) => {
                 (*self.filter(), self.app.overlay) = (String::new(), None);
             }
@@ -265,8 +297,11 @@ impl Update<'_> {
 
     fn show(&mut self, tab: Tab) {
         self.app.tab = tab;
-        if tab == Tab::Config && self.app.replay.is_none() {
-            self.run(Task::ReadSettings);
+        match tab {
+            _ if self.app.replay.is_some() => {}
+            Tab::Config => self.run(Task::ReadSettings),
+            Tab::Handoffs => self.run(Task::FindHandoffs),
+            Tab::Sessions | Tab::Events => {}
         }
     }
 
@@ -317,5 +352,21 @@ impl Update<'_> {
             _ => replay.playing ^= true,
         }
         self.show_frame();
+    }
+}
+
+/// `codex fix the tests`. Without an agent's name first, it is all a prompt for Claude Code.
+fn new_session(line: &str, folder: &Path) -> NewSession {
+    let (first, rest) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
+    let named = first.parse().ok().filter(|provider| *provider != Provider::Unknown);
+    let prompt = Some(if named.is_some() { rest } else { line }.trim().to_owned())
+        .filter(|prompt| !prompt.is_empty());
+    NewSession {
+        provider: named.unwrap_or_default(),
+        folder: folder.to_owned(),
+        name: None,
+        worktree: None,
+        prompt,
+        flags: Vec::new(),
     }
 }

@@ -159,7 +159,7 @@ impl Update<'_> {
                     self.toast(Ok("That message is no longer pending.".into()));
                 }
             }
-            None if app.engine_obstacle().is_none() && !app.away => {
+            None if app.engine_obstacle().is_none() && !app.away && !app.untouched => {
                 if let Some(new) =
                     app.status.pending.iter().find(|pending| {
                         pending.needs_confirmation && !app.asked.contains(&pending.id)

@@ -1,6 +1,7 @@
 //! The one place where state changes. It does no I/O, and returns the effects that it wants.
 
 mod actions;
+mod answer;
 mod confirm;
 mod settings;
 
@@ -77,6 +78,21 @@ impl Update<'_> {
                     (pager.content, pager.loading) = (content.unwrap_or_else(failed), false);
                 }
             }
+            Message::Timeline(target, entries) => {
+                let timeline = &mut self.app.timeline;
+                timeline.loading = false;
+                if timeline.asked.as_ref().is_some_and(|(wanted, _)| *wanted == target) {
+                    timeline.entries = Some(entries);
+                }
+            }
+            Message::Request(id, request) => {
+                if let Some(Overlay::Answer(dialog)) = &mut self.app.overlay
+                    && dialog.session_id == id
+                {
+                    dialog.request.get_or_insert(request);
+                }
+            }
+            Message::WithHandoffs(sessions) => self.app.with_handoffs = sessions,
             Message::Handoff(path, content) => {
                 if self.app.handoff.version.as_ref().is_some_and(|(wanted, _)| *wanted == path) {
                     self.app.handoff.content = Some(content);
@@ -97,6 +113,11 @@ impl Update<'_> {
     }
 
     fn key(&mut self, key: KeyEvent) {
+        self.app.touched_at = Some(self.clock);
+        if std::mem::take(&mut self.app.untouched) {
+            self.run(Task::Untouched(false));
+            return self.toast(Ok("Welcome back. Automatic messages ask first again.".into()));
+        }
         if std::mem::take(&mut self.app.away) {
             self.run(Task::Away(false));
             // The key that says "I am back" is not also a command.
@@ -142,10 +163,10 @@ impl Update<'_> {
     }
 
     fn filter(&mut self) -> &mut String {
-        if self.app.tab == Tab::Events {
-            &mut self.app.event_filter
-        } else {
-            &mut self.app.session_filter
+        match self.app.tab {
+            Tab::Events => &mut self.app.event_filter,
+            Tab::Config => &mut self.app.setting_filter,
+            Tab::Sessions | Tab::Handoffs => &mut self.app.session_filter,
         }
     }
 
@@ -196,6 +217,15 @@ impl Update<'_> {
             return;
         }
         self.run(Task::Upkeep);
+        let left_alone = self.clock.since(*self.app.touched_at.get_or_insert(self.clock));
+        // A yes in advance lasts only while the TUI counts as open.
+        if !self.app.untouched
+            && !self.app.away
+            && self.app.settings().away_after.is_some_and(|after| left_alone >= after.0)
+        {
+            self.app.untouched = true;
+            self.run(Task::Untouched(true));
+        }
         if self.app.tab == Tab::Config {
             self.run(Task::ReadSettings);
         }
@@ -262,6 +292,30 @@ impl Update<'_> {
                 self.app.handoff.version = version;
             }
         }
+        self.follow_timeline();
         self.follow_pending();
+    }
+
+    /// Reads the selected row's timeline when the selection moves, and whenever it has done something.
+    fn follow_timeline(&mut self) {
+        let row = self
+            .app
+            .selected_row()
+            .filter(|_| self.app.tab == Tab::Sessions && self.app.replay.is_none());
+        let Some(node) = row.map(|row| row.node) else { return };
+        let wanted = (
+            node.target(),
+            node.subagent.map_or(node.session.last_activity_at, |own| own.last_activity_at),
+        );
+        let timeline = &mut self.app.timeline;
+        timeline
+            .entries
+            .take_if(|_| timeline.asked.as_ref().is_none_or(|(target, _)| *target != wanted.0));
+        if timeline.asked.as_ref() != Some(&wanted)
+            && !std::mem::replace(&mut timeline.loading, true)
+        {
+            self.effects.push(Task::ReadTimeline(wanted.0.clone()).into());
+            timeline.asked = Some(wanted);
+        }
     }
 }

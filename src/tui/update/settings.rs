@@ -17,7 +17,7 @@ impl Update<'_> {
     }
 
     pub(super) fn edit_setting(&mut self) {
-        let spec = self.app.selected_setting();
+        let Some(spec) = self.app.selected_setting() else { return };
         let was = self.saved_value(spec);
         let value = was.clone().unwrap_or_else(|| settings::default_value(spec));
         let items: Vec<String> = value.as_array().map_or_else(
@@ -49,7 +49,7 @@ impl Update<'_> {
     }
 
     pub(super) fn reset_setting(&mut self) {
-        let spec = self.app.selected_setting();
+        let Some(spec) = self.app.selected_setting() else { return };
         self.run(Task::Save { key: spec.key, was: self.saved_value(spec), value: None });
     }
 
@@ -103,7 +103,7 @@ impl Update<'_> {
 
     /// After a failure the editor stays open, so that what was typed is not lost.
     pub(super) fn saved(&mut self, outcome: Outcome) {
-        let now_saved = self.saved_value(self.app.selected_setting());
+        let now_saved = self.app.selected_setting().and_then(|spec| self.saved_value(spec));
         match (&mut self.app.overlay, outcome) {
             (Some(Overlay::Setting(editor)), Err(why)) => {
                 (editor.error, editor.was) = (Some(why), now_saved);

@@ -36,9 +36,16 @@ pub fn draw(
     let row_of = |pct: f64| {
         plot.bottom() - 1 - ((pct / 100.0 * f64::from(plot.height)) as u16).min(plot.height - 1)
     };
-    for (pct, level) in
-        [(settings.warn_context.0, Level::Warn), (settings.critical_context.0, Level::Critical)]
-    {
+    // Where the agent compacts early, the thresholds come early too.
+    let scale = session
+        .context_pct
+        .zip(session.pressure(settings))
+        .filter(|(_, pressure)| *pressure > 0.0)
+        .map_or(1.0, |(pct, pressure)| pct / pressure);
+    for (pct, level) in [
+        (settings.warn_context.0 * scale, Level::Warn),
+        (settings.critical_context.0 * scale, Level::Critical),
+    ] {
         let style = kit::level_style(level).patch(DIM);
         buffer.set_string(
             area.x,
@@ -64,7 +71,7 @@ pub fn draw(
                 plot.x + column,
                 plot.bottom() - 1 - row,
                 block,
-                kit::level_style(Level::of(Some(pct), settings)).not_dim(),
+                kit::level_style(Level::of(Some(pct / scale), settings)).not_dim(),
             );
         }
     }

@@ -7,7 +7,7 @@ use ratatui::widgets::Widget;
 use serde_json::Value;
 
 use super::kit::{self, ACCENT, BOLD, DIM, GOOD, PLAIN, SELECTED, WARN, cell, span};
-use crate::model::settings::{SPECS, Spec, ValueKind};
+use crate::model::settings::{Spec, ValueKind};
 use crate::model::status::SettingSource;
 use crate::settings::{self, Layer, flags};
 use crate::tui::app::App;
@@ -25,15 +25,20 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         Layout::vertical([Constraint::Fill(1), Constraint::Length(wanted.min(14))]).areas(area)
     };
     let values = settings::values(app.settings());
+    let filter = if app.setting_filter.is_empty() {
+        String::new()
+    } else {
+        format!("Matching \"{}\"", app.setting_filter)
+    };
     let inner = kit::panel(
-        "",
+        &filter,
         app.status.config_file.as_ref().map_or("no settings file (--no-config)", |file| &file.path),
         list_area,
         buffer,
     );
     // A heading before each group; `Some` is a setting's index.
     let mut rows: Vec<(Option<usize>, &Spec)> = Vec::new();
-    for (index, spec) in SPECS.iter().enumerate() {
+    for (index, spec) in app.setting_rows().into_iter().enumerate() {
         rows.extend(
             rows.last().is_none_or(|(_, last)| last.group != spec.group).then_some((None, spec)),
         );
@@ -49,7 +54,9 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         (index, spec) => (row(app, spec, &values, at == selected, inner.width.into()), index),
     });
 
-    let spec = app.selected_setting();
+    let Some(spec) = app.selected_setting() else {
+        return kit::hint("No setting matches the filter. Esc clears it.", inner, buffer);
+    };
     let inner = kit::panel(
         spec.key,
         editor.and_then(|editor| format_hint(editor.spec)).unwrap_or_default(),
@@ -112,7 +119,7 @@ fn about(app: &App, spec: &Spec, values: &Layer, width: u16) -> Vec<Line<'static
     let saved = app.settings_file.as_ref().and_then(|file| file.as_ref().ok()?.get(spec.key));
     lines.extend(
         saved
-            .filter(|saved| **saved != values[spec.key])
+            .filter(|saved| **saved != values[spec.key] && spec.key != "push")
             .into_iter()
             .flat_map(|saved| field("in file", &shown(saved), PLAIN)),
     );

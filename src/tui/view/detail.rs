@@ -1,8 +1,5 @@
 //! The selected session or subagent, in words and a chart.
 
-use std::fmt::Write;
-use std::time::Duration;
-
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
@@ -11,9 +8,8 @@ use ratatui::text::Line;
 use super::chart;
 use super::kit::{self, DIM, NEEDS_YOU, PLAIN, WARN, cell, span};
 use crate::model::report;
-use crate::model::session::{Session, Subagent};
+use crate::model::session::{Lifecycle, Subagent};
 use crate::model::text::{self, counted};
-use crate::model::time::brief;
 use crate::tui::app::App;
 use crate::tui::rows::{self, SessionRow};
 
@@ -25,8 +21,11 @@ pub fn draw(app: &App, row: &SessionRow<'_>, area: Rect, buffer: &mut Buffer) {
     let name = row.node.subagent.map_or(session.title.as_deref(), |subagent| {
         subagent.task.as_deref().or(subagent.name.as_deref())
     });
-    let title =
-        [Some(session.project()), name].into_iter().flatten().collect::<Vec<_>>().join(" · ");
+    let title = [Some(session.called()), name.filter(|name| *name != session.called())]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" · ");
     let inner =
         kit::panel(&title, &format!("{} {}", session.provider, session.short_id), area, buffer);
     if let Some(subagent) = row.node.subagent {
@@ -37,16 +36,27 @@ pub fn draw(app: &App, row: &SessionRow<'_>, area: Rect, buffer: &mut Buffer) {
     }
 
     let line = |label: &str, value: &str, style: Style| match inner.width {
-        ..60 => vec![Line::from(cell(value, inner.width.into(), style))],
-        _ if inner.height < 12 => vec![Line::from(vec![
+        width if inner.height < 12 || width < 40 => vec![Line::from(vec![
             cell(label, LABEL.into(), DIM),
-            cell(value, (inner.width - LABEL).into(), style),
+            cell(value, width.saturating_sub(LABEL).into(), style),
         ])],
         _ => kit::field(label, LABEL, value, inner.width, style),
     };
     let mut lines = Vec::new();
     if session.needs_person() {
         lines.extend(line("waiting", &report::state(session, app.now), NEEDS_YOU));
+        let key = if session.now.as_ref().is_some_and(|now| now.request_id.is_some()) {
+            " (A answers)"
+        } else {
+            ""
+        };
+        lines.extend(
+            session
+                .doing()
+                .filter(|_| session.lifecycle == Lifecycle::NeedsInput)
+                .into_iter()
+                .flat_map(|words| line("", &format!("{words}{key}"), PLAIN)),
+        );
     }
     for pending in
         app.status.pending.iter().filter(|pending| pending.session_id == session.session_id)
@@ -64,7 +74,7 @@ pub fn draw(app: &App, row: &SessionRow<'_>, area: Rect, buffer: &mut Buffer) {
     );
     let facts = report::session(session, app.now)
         .into_iter()
-        .filter(|(label, _)| *label != "state" || !session.needs_person());
+        .filter(|(label, _)| *label != "now" && (*label != "state" || !session.needs_person()));
     lines.extend(facts.flat_map(|(label, value)| line(label, &value, PLAIN)));
     for policy in app
         .status
@@ -78,10 +88,6 @@ pub fn draw(app: &App, row: &SessionRow<'_>, area: Rect, buffer: &mut Buffer) {
             PLAIN,
         ));
     }
-    if !session.transitions.is_empty() {
-        lines.extend(line("lately", &lately(session), DIM).into_iter().take(2));
-    }
-
     // The chart gives way to the first few lines only; the rest give way to it.
     let chart_height = if session.history.len() < 2 || inner.height < 5 || inner.width < 30 {
         0
@@ -100,19 +106,6 @@ pub fn draw(app: &App, row: &SessionRow<'_>, area: Rect, buffer: &mut Buffer) {
     lines.extend(tree(row, room, inner.width.into()));
     kit::lines(lines, words_area, buffer);
     chart::draw(session, app.settings(), app.now, chart_area, buffer);
-}
-
-/// `running ← idle 4m ← needsInput 30s`, the newest first.
-fn lately(session: &Session) -> String {
-    session.transitions.iter().rev().fold("now".to_owned(), |mut words, change| {
-        let _ = write!(
-            words,
-            " ← {} {}",
-            &kit::state(change.from).0.split_once(' ').unwrap_or_default().1,
-            brief(Duration::from_millis(change.lasted_ms))
-        );
-        words
-    })
 }
 
 fn tree(parent: &SessionRow<'_>, room: usize, width: usize) -> Vec<Line<'static>> {

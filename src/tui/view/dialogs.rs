@@ -10,10 +10,12 @@ use super::kit::{self, BOLD, DIM, GOOD, PLAIN, SELECTED, WARN, span};
 use super::pages;
 use crate::model::report;
 use crate::model::request::{Control, ControlRequest, Preview};
+use crate::model::session::Session;
 use crate::model::status::PolicyState;
+use crate::model::text;
 use crate::tui::app::App;
 use crate::tui::message::Page;
-use crate::tui::overlay::{Confirm, Overlay, Pager};
+use crate::tui::overlay::{Answering, Confirm, Overlay, Pager};
 
 const WIDTH: u16 = 96;
 const LABEL: u16 = 7;
@@ -32,6 +34,14 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         Some(Overlay::Retry { input, .. }) => {
             let help = "A model and an effort, such as \"gpt-6-luna high\" or \"- low\". Leave it empty to keep both.";
             ask("Retry", kit::wrapped(help, width, DIM), input, 1, area, buffer);
+        }
+        Some(Overlay::Answer(dialog)) => answer(app, dialog, area, buffer),
+        Some(Overlay::New { folder, input }) => {
+            let help = format!(
+                "In {}. Give claude, codex, pi or shell, and then a prompt if you like.",
+                folder.display()
+            );
+            ask("New session", kit::wrapped(&help, width, DIM), input, 4, area, buffer);
         }
         Some(Overlay::Policies { index }) => policies(app, *index, area, buffer),
     }
@@ -81,15 +91,14 @@ fn confirm(app: &App, dialog: &Confirm, area: Rect, buffer: &mut Buffer) {
         Control::Handoff => "Ask for a handoff?",
         Control::Stop => "Ask it to stop?",
         Control::Message if request.after_turn => "Send this when the turn ends?",
-        Control::Message => "Send this message?",
+        Control::Message | Control::Verbatim => "Send this message?",
         Control::Confirm { .. } => "Send this pending message?",
         Control::Interrupt => "Interrupt?",
         Control::Retry { .. } => "Retry?",
     };
-    let target = app.session(&request.target.session_id).map_or_else(
-        || request.target.session_id.to_string(),
-        crate::model::session::Session::label,
-    );
+    let target = app
+        .session(&request.target.session_id)
+        .map_or_else(|| request.target.session_id.to_string(), Session::label);
     let mut lines = kit::field("To", LABEL, &target, width, BOLD);
     if let Some(editor) = &dialog.editor {
         lines.extend(kit::field(
@@ -116,6 +125,65 @@ fn confirm(app: &App, dialog: &Confirm, area: Rect, buffer: &mut Buffer) {
         ""
     };
     let inner = popup(title, note, lines.len(), area, buffer);
+    kit::scrolled_within(lines.into(), &dialog.scroll, inner, buffer);
+}
+
+fn answer(app: &App, dialog: &Answering, area: Rect, buffer: &mut Buffer) {
+    let (width, choices) = (text_width(area), dialog.choices());
+    let label = app
+        .session(&dialog.session_id)
+        .map_or_else(|| dialog.session_id.to_string(), Session::label);
+    let mut lines = vec![span(label, BOLD).into(), Line::default()];
+    match &dialog.request {
+        None => lines.push(span("Reading its request…", DIM).into()),
+        Some(Err(why)) => lines.extend(kit::wrapped(&format!("✗ {why}"), width, WARN)),
+        Some(Ok(request)) if choices.is_empty() => {
+            let whole = text::visible(&request.whole).replace('\t', "    ");
+            lines.extend(whole.lines().flat_map(|line| {
+                kit::wrapped(
+                    line,
+                    width,
+                    if line.starts_with('+') {
+                        GOOD
+                    } else if line.starts_with('-') {
+                        WARN
+                    } else {
+                        PLAIN
+                    },
+                )
+            }));
+        }
+        Some(Ok(request)) => {
+            for (at, (nth, choice)) in choices.iter().enumerate() {
+                if at == 0 || choices[at - 1].0 != *nth {
+                    lines.extend(kit::wrapped(&request.questions[*nth].question, width, BOLD));
+                }
+                if at == dialog.index {
+                    dialog.scroll.set((lines.len() + 6).saturating_sub(area.height.into()));
+                }
+                let mark = format!(
+                    "{} {}",
+                    if at == dialog.index { "▸" } else { " " },
+                    if dialog.marked.contains(&at) { "[x]" } else { "[ ]" }
+                );
+                lines.extend(kit::field(
+                    &mark,
+                    6,
+                    &format!("{}  {}", choice.label, choice.description),
+                    width,
+                    PLAIN,
+                ));
+            }
+        }
+    }
+    let hidden = lines.len() + 2 > usize::from(area.height) + dialog.scroll.get();
+    let inner = popup(
+        if choices.is_empty() { "Allow this, once?" } else { "Answer" },
+        if hidden { "↓ more" } else { "" },
+        lines.len(),
+        area,
+        buffer,
+    );
     kit::scrolled_within(lines.into(), &dialog.scroll, inner, buffer);
 }
 

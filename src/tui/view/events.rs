@@ -15,7 +15,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let filters = [
         app.lowest_level.map(|level| format!("{level} and worse")),
         app.event_session.as_ref().map(|id| {
-            format!("only {}", app.session(id).map_or(&**id, |session| session.project()))
+            format!("only {}", app.session(id).map_or(&**id, |session| session.called()))
         }),
         (!app.event_filter.is_empty()).then(|| format!("matching \"{}\"", app.event_filter)),
     ];
@@ -81,7 +81,7 @@ fn cells(app: &App, event: &Event, width: usize, selected: bool) -> Vec<Span<'st
     let (project, what) = labelled.unwrap_or(("", &event.message));
     let what = if event.dry_run { format!("(dry-run) {what}") } else { what.to_owned() };
     let (kind, kind_width, project_width) = match width {
-        100.. => (event.kind.to_string(), 20, 16),
+        100.. => (event.kind.to_string(), 20, 20),
         _ => (
             event
                 .kind
@@ -91,7 +91,7 @@ fn cells(app: &App, event: &Event, width: usize, selected: bool) -> Vec<Span<'st
                 .trim_end_matches("-failed")
                 .to_owned(),
             if width >= 60 { 12 } else { 9 },
-            8,
+            if width >= 60 { 16 } else { 12 },
         ),
     };
     vec![

@@ -164,6 +164,12 @@ pub fn notices(app: &App) -> Vec<(String, Style)> {
             ACCENT,
         ));
     }
+    if app.untouched {
+        notices.push((
+            "Away: no key for away-after, so this TUI counts as closed until you press one.".into(),
+            ACCENT,
+        ));
+    }
     if app.connection == Connection::Attached && app.loaded {
         if let StatusFile::Unreadable(error) = &app.daemon.file {
             notices.push((format!("The status file is unreadable: {error}"), WARN));
@@ -255,8 +261,12 @@ pub fn footer(app: &App, width: u16) -> Vec<Line<'static>> {
     let scopes = app.scopes();
     let mut taken = Vec::new();
     let wordless = matches!(&app.overlay, Some(Overlay::Confirm(confirm)) if matches!(confirm.request.control, Control::Interrupt));
+    let choiceless =
+        matches!(&app.overlay, Some(Overlay::Answer(dialog)) if dialog.choices().is_empty());
     let applies = |binding: &&keys::Binding| {
-        !(binding.label.is_empty() || (wordless && binding.action == Action::EditText))
+        !(binding.label.is_empty()
+            || (choiceless && binding.action == Action::Toggle)
+            || (wordless && binding.action == Action::EditText))
     };
     let mut labelled: Vec<_> = keys::in_scopes(&scopes).filter(applies).collect();
     labelled.retain(|binding| {

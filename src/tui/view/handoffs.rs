@@ -68,7 +68,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
             ("up to date", GOOD)
         };
         let name = cell(
-            session.project(),
+            session.called(),
             usize::from(inner.width).saturating_sub(34).max(6),
             if at == selected { SELECTED } else { BOLD },
         );
@@ -88,7 +88,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         return;
     };
     let inner = kit::panel(
-        session.title.as_deref().unwrap_or(session.project()),
+        session.title.as_deref().unwrap_or(session.called()),
         &handoff.path,
         document_area,
         buffer,

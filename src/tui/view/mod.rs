@@ -9,7 +9,9 @@ mod frame;
 mod handoffs;
 mod kit;
 mod pages;
+mod session_row;
 mod sessions;
+mod timeline;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use ratatui::text::{Line, Text};
 
-use super::kit::{ACCENT, BOLD, DIM, PLAIN, WARN, cell, span};
+use super::kit::{ACCENT, BOLD, DIM, PLAIN, cell, span};
 use super::{events, frame};
 use crate::model::event::Event;
-use crate::model::timeline::{Entry, EntryKind};
+use crate::model::timeline::Entry;
 use crate::tui::app::App;
 use crate::tui::keys::{self, Scope};
 use crate::tui::message::Content;
@@ -80,13 +80,7 @@ fn timeline(entries: &[Entry]) -> Text<'static> {
         return "Nothing has been said yet.".into();
     }
     let line = |entry: &Entry| {
-        let style = match entry.kind {
-            EntryKind::Prompt => BOLD,
-            EntryKind::Reply => PLAIN,
-            EntryKind::Call => ACCENT,
-            EntryKind::Result | EntryKind::Notice => DIM,
-            EntryKind::Error => WARN,
-        };
+        let style = super::timeline::style(entry.kind);
         Line::from(vec![
             cell(entry.at.map(|at| at.local("%T")).unwrap_or_default(), 9, DIM),
             cell(entry.kind.to_string(), 7, style),

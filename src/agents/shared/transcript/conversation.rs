@@ -5,8 +5,11 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
 use super::activity::{Activity, Notice};
+use super::calls;
 use crate::agents::ScanContext;
 use crate::agents::shared::pricing::ledger::Ledger;
+use crate::model::message;
+use crate::model::now::{Now, NowKind};
 use crate::model::observed::{Arrival, Observed, RepeatedCall, Turns};
 use crate::model::session::ContextPoint;
 use crate::model::settings::MAX_MESSAGE;
@@ -16,7 +19,7 @@ use crate::model::{MARKER, PARK};
 use crate::system::follow::Coverage;
 
 const MAX_POINTS: usize = 48;
-const MAX_ARRIVALS: usize = 16;
+const MAX_ARRIVALS: usize = 32;
 const MAX_OPEN_CALLS: usize = 32;
 /// A loop may go round several different calls, such as an edit and a test.
 const LOOP_MEMORY: usize = 4;
@@ -26,6 +29,8 @@ pub struct Conversation {
     pub last_activity: Option<Timestamp>,
     pub turns: Turns,
     pub ledger: Ledger,
+    /// The latest call or reply since the last prompt.
+    latest: Option<Now>,
     history: Vec<ContextPoint>,
     compaction_unplotted: bool,
     open_calls: VecDeque<Call>,
@@ -50,6 +55,7 @@ struct Call {
     tool: String,
     /// `None` for a call that cannot be a loop.
     input: Option<u64>,
+    now: Option<Now>,
 }
 
 pub fn digest(value: impl Hash) -> u64 {
@@ -64,7 +70,15 @@ impl Conversation {
         self.last_activity = self.last_activity.into_iter().chain(at).max_by_key(rank);
     }
 
-    pub fn take(&mut self, at: Option<Timestamp>, activity: &Activity<'_>) {
+    /// What is `far_back` is not what it is doing now.
+    pub fn take(&mut self, at: Option<Timestamp>, activity: &Activity<'_>, far_back: bool) {
+        if !far_back {
+            self.note_latest(at, activity);
+        }
+        if let Activity::Prompt { text, .. } | Activity::Queued(text) = activity {
+            let queued = matches!(activity, Activity::Queued(_));
+            self.add_arrival(Arrival { at, line: message::fingerprint(text), alone: true, queued });
+        }
         match activity {
             Activity::Prompt { text, .. } | Activity::Queued(text) if text.contains(MARKER) => {
                 self.arrived(at, text, matches!(activity, Activity::Queued(_)));
@@ -84,6 +98,7 @@ impl Conversation {
                     id: digest(id),
                     tool: text::excerpt(tool, 60),
                     input: may_loop.then(|| digest(input.raw())),
+                    now: self.latest.clone().filter(|_| !far_back),
                 });
             }
             Activity::ToolEnd { id, output, failed } => {
@@ -117,24 +132,51 @@ impl Conversation {
         }
     }
 
+    fn note_latest(&mut self, at: Option<Timestamp>, activity: &Activity<'_>) {
+        match activity {
+            Activity::Prompt { .. } => self.latest = None,
+            Activity::Reply { text, .. } => {
+                let reply = Now::new(NowKind::Reply, None, &text.text().unwrap_or_default(), at);
+                self.latest =
+                    Some(reply).filter(|reply| reply.text.is_some()).or(self.latest.take());
+            }
+            Activity::ToolStart { tool, input, .. } => {
+                self.latest = Some(calls::now(tool, *input, at))
+            }
+            _ => {}
+        }
+    }
+
+    /// Returns when it first showed up: a message that was queued and is now read has arrived once.
+    fn add_arrival(&mut self, arrival: Arrival) -> Option<Timestamp> {
+        let arrivals = Arc::make_mut(&mut self.turns.arrivals);
+        if let Some(waiting) = arrivals
+            .iter_mut()
+            .find(|known| known.queued && !arrival.queued && known.line == arrival.line)
+        {
+            waiting.queued = false;
+            return waiting.at;
+        }
+        let at = arrival.at;
+        arrivals.push(arrival);
+        arrivals.drain(..arrivals.len().saturating_sub(MAX_ARRIVALS));
+        at
+    }
+
+    /// The call that it is in, or else what it last did.
+    pub fn now(&self) -> Option<Now> {
+        let open = self.open_calls.front().and_then(|call| call.now.clone());
+        open.or_else(|| self.latest.clone().filter(|latest| latest.kind != NowKind::Question))
+    }
+
     /// Ours is typed like a person's text, so only the marker tells them apart.
     fn arrived(&mut self, at: Option<Timestamp>, text: &str, queued: bool) {
         (self.turns.marked_at, self.turns.marked_last) = (at, true);
-        let (arrivals, alone) =
-            (Arc::make_mut(&mut self.turns.arrivals), !text.trim().contains('\n'));
+        let alone = !text.trim().contains('\n');
         for line in text.lines().filter(|line| line.contains(MARKER)).take(MAX_ARRIVALS) {
             let line = text::excerpt(line, 2 * MAX_MESSAGE);
-            // A message that was queued and is now read has arrived once.
-            if let Some(waiting) =
-                arrivals.iter_mut().find(|known| known.queued && !queued && line == known.line)
-            {
-                (waiting.queued, self.turns.last_arrival) = (false, waiting.at);
-                continue;
-            }
-            arrivals.push(Arrival { at, line, alone, queued });
-            self.turns.last_arrival = at;
+            self.turns.last_arrival = self.add_arrival(Arrival { at, line, alone, queued });
         }
-        arrivals.drain(..arrivals.len().saturating_sub(MAX_ARRIVALS));
     }
 
     /// What the agent said to the user. Only its very end can park a policy, so that a mention does not.
@@ -218,6 +260,8 @@ impl Conversation {
         observed.facts.ready = coverage != Coverage::Partial;
         observed.facts.unreadable = coverage == Coverage::Unreadable;
         observed.session.last_activity_at = self.last_activity;
+        observed.session.now = self.now();
+        observed.facts.in_call = self.current_tool().is_some();
         if coverage == Coverage::Whole && scan.totals {
             observed.session.usage = Some(self.ledger.usage(scan.settings, scan.now));
             observed.session.history.clone_from(&self.history);

@@ -5,12 +5,14 @@ use std::io;
 use std::path::Path;
 
 use super::activity::{Activity, Decoded};
+use super::calls;
 use crate::agents::Agent;
 use crate::model::error::{ApiError, ApiResult};
 use crate::model::ids::SubagentId;
 use crate::model::observed::Facts;
+use crate::model::session::Provider;
 use crate::model::time::Timestamp;
-use crate::model::timeline::{Entry, EntryKind, Paging, Timeline};
+use crate::model::timeline::{Entry, EntryKind, LastReply, Paging, Timeline};
 use crate::system::files::{self, MIB};
 use crate::system::lines::{Cursor, Line};
 
@@ -21,6 +23,17 @@ const MAX_READ: u64 = 32 * MIB;
 
 /// A session's timeline or a subagent's. One that has written nothing yet has an empty one.
 pub fn of(
+    provider: Provider,
+    facts: &Facts,
+    subagent: Option<&SubagentId>,
+    paging: Paging,
+) -> ApiResult<Timeline> {
+    let Some(agent) = crate::agents::of(provider) else { return Ok(Timeline::default()) };
+    let page = uncut(agent, facts, subagent, paging)?;
+    Ok(Timeline { entries: page.entries.into_iter().map(Entry::cut).collect(), ..page })
+}
+
+fn uncut(
     agent: &dyn Agent,
     facts: &Facts,
     subagent: Option<&SubagentId>,
@@ -31,6 +44,35 @@ pub fn of(
             Err(ApiError::failed(format!("its transcript cannot be read: {error}")))
         }
         page => Ok(page.and_then(Result::ok).unwrap_or_default()),
+    }
+}
+
+/// Its latest reply, uncut. The blocks of one are separate lines, so those that follow each other are joined.
+pub fn last_reply(
+    agent: &dyn Agent,
+    facts: &Facts,
+    subagent: Option<&SubagentId>,
+) -> ApiResult<Option<LastReply>> {
+    let (mut found, mut prompted_since, mut paging) =
+        (None::<LastReply>, false, Paging { before: None, limit: 8 });
+    loop {
+        let page = uncut(agent, facts, subagent, paging)?;
+        for entry in page.entries.into_iter().rev().filter(|entry| !entry.text.trim().is_empty()) {
+            match (&mut found, entry.kind) {
+                (Some(reply), EntryKind::Reply) => {
+                    reply.text = format!("{}\n\n{}", entry.text, reply.text)
+                }
+                (Some(_), _) => return Ok(found),
+                (None, EntryKind::Reply) => {
+                    found = Some(LastReply { text: entry.text, at: entry.at, prompted_since })
+                }
+                (None, kind) => prompted_since |= kind == EntryKind::Prompt,
+            }
+        }
+        paging.before = page.before;
+        if page.before.is_none() {
+            return Ok(found);
+        }
     }
 }
 
@@ -82,8 +124,7 @@ fn entry(activity: Activity<'_>, at: Option<Timestamp>, offset: u64) -> Option<E
         Activity::Prompt { text, .. } => (EntryKind::Prompt, text),
         Activity::Reply { text, .. } => (EntryKind::Reply, text.text()?),
         Activity::ToolStart { tool, input, .. } => {
-            let input = input.0.string().unwrap_or_else(|| input.raw().to_owned());
-            (EntryKind::Call, format!("{tool} {input}"))
+            (EntryKind::Call, calls::now(tool, input, at).words())
         }
         Activity::ToolEnd { output, failed, .. } | Activity::ToolRun { output, failed, .. } => {
             (if failed { EntryKind::Error } else { EntryKind::Result }, output.text()?)
@@ -97,7 +138,7 @@ fn entry(activity: Activity<'_>, at: Option<Timestamp>, offset: u64) -> Option<E
     };
     // A command that prints nothing has still ended.
     let worth_a_line = !text.is_empty() || matches!(kind, EntryKind::Result | EntryKind::Error);
-    worth_a_line.then(|| Entry { offset, ..Entry::new(at, kind, &text) })
+    worth_a_line.then_some(Entry { at, kind, text, offset })
 }
 
 #[cfg(test)]
@@ -152,6 +193,6 @@ mod tests {
             .iter()
             .map(|entry| entry.text.replace('x', ""))
             .collect();
-        assert_eq!(texts, ["first", "…", "last"]);
+        assert_eq!(texts, ["first", "", "last"]);
     }
 }

@@ -18,7 +18,7 @@ use crate::settings::{Origin, Resolved};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Also send a notification, to see whether it shows
+    /// Also try the notifier and each push and hook, through the daemon if one runs
     #[arg(long)]
     test_notification: bool,
 }
@@ -36,7 +36,11 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let published = daemon::check(&live, &mut findings);
     reach::check_problems(&diagnosis.problems, published.as_ref(), &mut findings);
     reach::check_terminals(&diagnosis, published.as_ref(), &mut findings);
-    reach::check_notifications(&diagnosis.notifiers, !settings.hooks.is_empty(), &mut findings);
+    reach::check_notifications(
+        &diagnosis.notifiers,
+        !(settings.hooks.is_empty() && settings.push.is_empty()),
+        &mut findings,
+    );
     if args.test_notification {
         reach::send_test(&client, &mut findings);
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::findings::{Area, Findings};
 use crate::api::Client;
 use crate::api::setup::{Diagnosis, NOTIFIER_FIX};
+use crate::model::request::Check;
 use crate::model::status::{Problem, ProblemKind, Status};
 use crate::model::text;
 
@@ -76,7 +77,7 @@ pub fn check_notifications(routes: &[String], has_hooks: bool, findings: &mut Fi
     if routes.is_empty() && has_hooks {
         findings.note(
             Area::Notifications,
-            "no notifier is installed, so only your hooks tell you of alerts",
+            "no notifier is installed, so only your hooks and pushes tell you of alerts",
             NOTIFIER_FIX,
         );
     } else if routes.is_empty() {
@@ -104,16 +105,24 @@ pub fn send_test(client: &Client, findings: &mut Findings) {
             "add --no-dry-run",
         );
     }
-    match client.test_notification() {
-        Ok(route) => {
-            findings.ok(Area::Notifications, format!("{route} took a test from this shell"));
+    match client.test_alerts() {
+        Ok((tester, checks)) => {
+            for Check { passed, finding } in checks {
+                if passed {
+                    findings.ok(Area::Notifications, format!("{finding} from {tester}"));
+                } else {
+                    findings.fault(
+                        Area::Notifications,
+                        format!("{finding} (from {tester})"),
+                        format!("check the push or hook that it names, or {NOTIFIER_FIX}"),
+                    );
+                }
+            }
         }
-        Err(why) => {
-            findings.fault(
-                Area::Notifications,
-                format!("the test reached nobody: {why}"),
-                NOTIFIER_FIX,
-            );
-        }
+        Err(error) => findings.fault(
+            Area::Notifications,
+            format!("no test was sent: {error}"),
+            "check the daemon",
+        ),
     }
 }

@@ -1,7 +1,8 @@
-//! Finding a session's handoff file, by `stat` alone.
+//! What a session's folder holds: its checkout and, by `stat` alone, its handoff file.
 
 use std::path::{Path, PathBuf};
 
+use super::checkout::Checkout;
 use crate::agents::ScanReport;
 use crate::model::observed::Observed;
 use crate::model::session::{Handoff, HandoffLocation};
@@ -10,7 +11,7 @@ use crate::system::files::Stamp;
 use crate::system::lookups::{Lookups, Progress};
 use crate::system::probe::Waker;
 
-pub struct HandoffFinder(Lookups<Places, Option<Handoff>>);
+pub struct Projects(Lookups<Places, (Option<Checkout>, Option<Handoff>)>);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Places {
@@ -19,9 +20,13 @@ struct Places {
     scratchpad: Option<PathBuf>,
 }
 
-impl HandoffFinder {
+impl Projects {
     pub fn new() -> Self {
-        Self(Lookups::new(|places, _| places.newest()))
+        Self(Lookups::new(|places, _| {
+            let checkout = places.cwd.as_ref().and_then(|cwd| Checkout::around(Path::new(cwd)));
+            let handoff = places.newest(checkout.as_ref().map(|checkout| checkout.top.as_path()));
+            (checkout, handoff)
+        }))
     }
 
     pub fn find(&self, sessions: &mut [Observed], waker: Option<&Waker>, report: &mut ScanReport) {
@@ -32,7 +37,11 @@ impl HandoffFinder {
                 scratchpad: facts.scratchpad.clone(),
             };
             let answer = self.0.get(&places, session.last_activity_at, waker);
-            session.handoff = answer.value.as_deref().cloned().flatten().map(|handoff| Handoff {
+            let (checkout, handoff) = answer.value.as_deref().cloned().unwrap_or_default();
+            session.repo =
+                checkout.as_ref().map(|checkout| checkout.repo.to_string_lossy().into_owned());
+            session.branch = checkout.and_then(|checkout| checkout.branch);
+            session.handoff = handoff.map(|handoff| Handoff {
                 prompted_since: facts.turns.prompted_at() > Some(handoff.written_at),
                 ..handoff
             });
@@ -53,10 +62,8 @@ impl HandoffFinder {
 
 impl Places {
     /// Of the files in its folder, at its git root and in its scratchpad.
-    fn newest(&self) -> Option<Handoff> {
+    fn newest(&self, git_root: Option<&Path>) -> Option<Handoff> {
         let cwd = self.cwd.as_deref().map(Path::new);
-        let git_root =
-            cwd.and_then(|cwd| cwd.ancestors().find(|folder| folder.join(".git").exists()));
         let places = [
             (cwd, HandoffLocation::Repo),
             (git_root.filter(|root| Some(*root) != cwd), HandoffLocation::Repo),

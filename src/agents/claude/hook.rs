@@ -1,0 +1,137 @@
+//! The `PermissionRequest` hook. It waits beside Claude Code's own dialog, for as long as that is open,
+//! and passes on a person's answer. It knows nothing of any engine, so none can hold it up.
+
+use std::io;
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::registry::{self, Phase};
+use super::requests::{self, Held};
+use crate::agents::shared::transcript::calls;
+use crate::model::now::Answer;
+use crate::model::time::Timestamp;
+use crate::system::files::{self, Durability};
+use crate::system::{process, signals, socket};
+
+/// How long the dialog has to appear. If it does not, something waits for this hook instead.
+const OPENING: Duration = Duration::from_millis(1500);
+const PACE: Duration = Duration::from_millis(250);
+
+#[derive(Deserialize)]
+struct Input {
+    session_id: String,
+    tool_name: String,
+    tool_input: Value,
+    agent_id: Option<String>,
+}
+
+/// What to print, if a person has answered through us.
+pub fn run(root: &Path, input: &[u8]) -> io::Result<Option<String>> {
+    let Input { session_id, tool_name, tool_input, agent_id } = serde_json::from_slice(input)?;
+    // A subagent's dialog opens only after the hooks have ended, and a headless run has none.
+    let headless =
+        std::env::var("CLAUDE_CODE_ENTRYPOINT").is_ok_and(|entry| entry.starts_with("sdk"));
+    let Some(dialog) = Dialog::opening(root, &session_id)
+        .filter(|_| agent_id.is_none() && !headless)
+        .and_then(Dialog::opened)
+    else {
+        return Ok(None);
+    };
+    let stopped = Arc::new(AtomicBool::new(false));
+    let flag = Arc::clone(&stopped);
+    signals::on(&signals::STOPPING, move |_| flag.store(true, Ordering::SeqCst))?;
+    for (path, _) in requests::all(root).filter(|(_, held)| process::alive(held.hook).is_none()) {
+        let _ = std::fs::remove_file(path);
+    }
+
+    let folder = socket::private_folder()?;
+    let listener = UnixListener::bind(folder.path().join("sock"))?;
+    let held = Held {
+        id: files::random_id()?[..12].to_owned(),
+        session_id,
+        hook: process::probe(std::process::id()).ok_or(io::ErrorKind::NotFound)?.id,
+        socket: folder.path().join("sock"),
+        tool: tool_name,
+        input: tool_input,
+    };
+    let path = requests::folder(root).join(format!("{}.json", held.id));
+    files::write_atomic(&path, &serde_json::to_vec(&held)?, Durability::Cached)?;
+    let is_open = || dialog.is_open() && !stopped.load(Ordering::SeqCst);
+    let mut taken = None;
+    while taken.is_none() && is_open() {
+        let Some(stream) = socket::accept(&listener, PACE) else { continue };
+        let Ok(answer) = socket::receive::<Answer>(&stream) else { continue };
+        // If whoever answered cannot be told, it was not taken.
+        let open = is_open();
+        taken = socket::send(&stream, &open).ok().filter(|()| open).map(|()| answer);
+    }
+    let _ = std::fs::remove_file(path);
+    Ok(taken.map(|answer| decision(answer, held.input)))
+}
+
+/// One spell of waiting, as Claude Code's registry tells it. A keyboard's yes does not end the hook.
+struct Dialog<'a> {
+    root: &'a Path,
+    entry: std::path::PathBuf,
+    since: Option<Timestamp>,
+}
+
+impl<'a> Dialog<'a> {
+    fn opening(root: &'a Path, session_id: &str) -> Option<Self> {
+        let is_own = |path: &std::path::PathBuf| {
+            registry::read(path, root)
+                .is_ok_and(|entry| entry.session_id == session_id && entry.process().is_some())
+        };
+        let entry = files::list(&root.join("sessions")).into_iter().find(is_own)?;
+        Some(Self { root, entry, since: None })
+    }
+
+    fn opened(self) -> Option<Self> {
+        let began = Instant::now();
+        while began.elapsed() < OPENING {
+            if let Some(since) = self.waiting_since() {
+                return Some(Self { since: Some(since), ..self });
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        None
+    }
+
+    fn is_open(&self) -> bool {
+        self.waiting_since() == self.since
+    }
+
+    /// The file is rewritten in place, so a bad read is tried once more.
+    fn waiting_since(&self) -> Option<Timestamp> {
+        let read = || registry::read(&self.entry, self.root).ok();
+        let entry = read().or_else(|| {
+            std::thread::sleep(registry::REWRITE);
+            read()
+        })?;
+        entry.activity_since.filter(|_| {
+            matches!(entry.activity, Some(Phase::Waiting(_))) && entry.process().is_some()
+        })
+    }
+}
+
+fn decision(answer: Answer, mut input: Value) -> String {
+    let decision = match answer {
+        Answer::Allow => json!({"behavior": "allow"}),
+        Answer::Deny(why) => {
+            json!({"behavior": "deny", "message": why.as_deref().unwrap_or("The user denied this.")})
+        }
+        Answer::Choose(labels) => {
+            let asked = calls::questions(&input).into_iter().map(|question| question.question);
+            input["answers"] = asked.zip(labels).collect();
+            json!({"behavior": "allow", "updatedInput": input})
+        }
+    };
+    json!({"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}})
+        .to_string()
+}

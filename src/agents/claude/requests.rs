@@ -1,0 +1,75 @@
+//! The permission prompts and questions that our hook holds open, each a file that names its socket.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::agents::shared::transcript::calls;
+use crate::model::now::{Answer, Now, NowKind, OpenRequest};
+use crate::model::observed::ProcessId;
+use crate::system::command::Failure;
+use crate::system::files::{self, MIB};
+use crate::system::{process, socket};
+
+pub const GONE: &str = "that request has been answered or withdrawn in the meantime";
+
+#[derive(Serialize, Deserialize)]
+pub struct Held {
+    pub id: String,
+    pub session_id: String,
+    pub hook: ProcessId,
+    pub socket: PathBuf,
+    pub tool: String,
+    pub input: Value,
+}
+
+pub fn folder(root: &Path) -> PathBuf {
+    root.join("agent-watchdog-requests")
+}
+
+pub fn all(root: &Path) -> impl Iterator<Item = (PathBuf, Held)> {
+    let paths = files::list(&folder(root))
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|end| end == "json"));
+    paths.filter_map(|path| files::read_json(&path, 16 * MIB).ok().map(|held| (path, held)))
+}
+
+/// The session's oldest, which is the one that Claude Code shows.
+pub fn open(root: &Path, session_id: &str) -> Option<OpenRequest> {
+    let live = all(root)
+        .map(|(_, held)| held)
+        .filter(|held| held.session_id == session_id && process::alive(held.hook).is_some());
+    let Held { id, socket, tool, input, .. } =
+        live.min_by_key(|held| (held.hook.start, held.hook.pid))?;
+    let call = calls::of_value(&tool, &input, None);
+    // Only this tool's questions take choices. Any other call is for a person to allow.
+    let questions = if tool == "AskUserQuestion" { calls::questions(&input) } else { Vec::new() };
+    let kind = if questions.is_empty() { NowKind::Permission } else { NowKind::Question };
+    let whole = if questions.is_empty() {
+        format!("{tool}\n{}", calls::whole(&input))
+    } else {
+        calls::asked(&questions)
+    };
+    Some(OpenRequest {
+        now: Now { kind, request_id: Some(id.clone()), ..call },
+        id,
+        whole,
+        questions,
+        socket,
+        subagent: None,
+    })
+}
+
+pub fn answer(request: &OpenRequest, answer: &Answer) -> Result<(), Failure> {
+    let stream = socket::connect(&request.socket, Duration::from_secs(5))
+        .map_err(|_| Failure::NotStarted(GONE.into()))?;
+    match socket::send(&stream, answer).and_then(|()| socket::receive(&stream)) {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(Failure::NotStarted(GONE.into())),
+        Err(error) => Err(Failure::OutcomeUnknown(format!(
+            "the hook did not say whether it took the answer: {error}"
+        ))),
+    }
+}

@@ -1,0 +1,169 @@
+//! A tool call in words: which tool, and what it is about.
+
+use serde_json::Value;
+
+use super::activity::Content;
+use crate::model::now::{Now, NowKind, Question};
+use crate::model::time::Timestamp;
+
+/// The fields that say what a call is about, the most telling first.
+const SUBJECTS: [&str; 13] = [
+    "command",
+    "cmd",
+    "pattern",
+    "file_path",
+    "notebook_path",
+    "path",
+    "query",
+    "url",
+    "description",
+    "task_name",
+    "skill",
+    "subject",
+    "plan",
+];
+
+pub fn now(tool: &str, input: Content<'_>, at: Option<Timestamp>) -> Now {
+    // Codex writes its arguments as a string, which for `exec` and patches is not JSON.
+    let input: Value = match input.0.string() {
+        Some(inner) => serde_json::from_str(&inner).unwrap_or(Value::String(inner)),
+        None => input.0.get().unwrap_or_default(),
+    };
+    of_value(tool, &input, at)
+}
+
+pub fn of_value(tool: &str, input: &Value, at: Option<Timestamp>) -> Now {
+    let (tool, subject) = match (tool, input.as_str().or(input["input"].as_str())) {
+        ("exec", Some(script)) => in_script(script),
+        ("apply_patch", Some(patch)) => (tool, patched_files(patch)),
+        _ => (tool, subject(input)),
+    };
+    let tool = if matches!(tool, "exec_command" | "shell_command") { "shell" } else { tool };
+    Now::asking(&questions(input), at)
+        .unwrap_or_else(|| Now::new(NowKind::Tool, Some(tool), &subject, at))
+}
+
+pub fn questions(input: &Value) -> Vec<Question> {
+    serde::Deserialize::deserialize(&input["questions"]).unwrap_or_default()
+}
+
+pub fn asked(questions: &[Question]) -> String {
+    questions.iter().map(Question::whole).collect::<Vec<_>>().join("\n")
+}
+
+/// All of a call's input, for someone who is to allow it: an edit as a diff, and each other field by name.
+pub fn whole(input: &Value) -> String {
+    let signed = |sign: &str, text: &str| {
+        text.lines().map(|line| format!("{sign} {line}")).collect::<Vec<_>>().join("\n")
+    };
+    let field = |(name, value): (&String, &Value)| match (name.as_str(), value) {
+        ("old_string", Value::String(text)) => signed("-", text),
+        ("new_string" | "content", Value::String(text)) => signed("+", text),
+        ("edits", Value::Array(edits)) => edits.iter().map(whole).collect::<Vec<_>>().join("\n"),
+        (_, Value::String(text)) => format!("{name}: {text}"),
+        _ => format!("{name}: {value}"),
+    };
+    let fields = input.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    fields.map(field).collect::<Vec<_>>().join("\n")
+}
+
+fn subject(input: &Value) -> String {
+    let known = SUBJECTS.iter().map(|name| &input[name]);
+    let others = input.as_object().into_iter().flat_map(|fields| fields.values());
+    let words = |value: &Value| match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Array(words) => {
+            Some(command_line(&words.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?))
+        }
+        _ => None,
+    };
+    known.chain(others).chain([input]).find_map(words).unwrap_or_default()
+}
+
+/// Without the shell that Codex wraps around every command.
+pub fn command_line(words: &[&str]) -> String {
+    match words {
+        [shell, "-lc" | "-c", line] if shell.ends_with("sh") => (*line).to_owned(),
+        _ => words.join(" "),
+    }
+}
+
+/// Codex's `exec` runs a script that calls the real tools, as in `tools.exec_command({cmd: "ls"})`.
+fn in_script(script: &str) -> (&str, String) {
+    let mut calls =
+        script.split("tools.").skip(1).filter_map(|call| call.split_once('(')).peekable();
+    let Some(&(tool, _)) = calls.peek() else { return ("script", String::new()) };
+    if tool == "apply_patch" {
+        return (tool, patched_files(&script.replace("\\n", "\n")));
+    }
+    let subjects = calls.filter(|(other, _)| *other == tool).filter_map(|(_, arguments)| {
+        let after = |name: &&str| {
+            arguments
+                .split_once(name)?
+                .1
+                .trim_start_matches(['"', '\''])
+                .trim_start()
+                .strip_prefix(':')
+        };
+        string_literal(SUBJECTS.iter().find_map(after)?.trim_start())
+    });
+    (tool, subjects.collect::<Vec<_>>().join("; "))
+}
+
+fn string_literal(code: &str) -> Option<String> {
+    match code.chars().next()? {
+        quote @ ('\'' | '`') => code[1..].split(quote).next().map(str::to_owned),
+        _ => serde_json::Deserializer::from_str(code).into_iter().next()?.ok(),
+    }
+}
+
+fn patched_files(patch: &str) -> String {
+    let files = patch.lines().filter_map(|line| line.strip_prefix("*** ")?.split_once(" File: "));
+    files.map(|(_, path)| path).collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_call_reads_as_its_tool_and_subject_and_never_as_code() {
+        let colours = json!({"questions": [{"question": "Which colour?", "options": [{"label": "Red"}, {"label": "Blue"}]}]});
+        for (tool, input, words) in [
+            ("Bash", json!({"description": "Test", "command": "cargo test"}), "Bash: cargo test"),
+            ("Edit", json!({"old_string": "a", "file_path": "src/a.rs"}), "Edit: src/a.rs"),
+            ("mcp__db__ask", json!({"limit": 3, "sql": "select 1"}), "mcp__db__ask: select 1"),
+            ("TodoWrite", json!({"todos": [{"content": "x"}]}), "TodoWrite"),
+            ("AskUserQuestion", colours, "asks: Which colour? (Red, Blue)"),
+            ("shell", json!({"command": ["/bin/bash", "-lc", "ls -l"]}), "shell: ls -l"),
+            (
+                "exec",
+                json!(r#"text(await tools.exec_command({"cmd": "echo \"a\"", "x": 1}))"#),
+                "shell: echo \"a\"",
+            ),
+            (
+                "exec",
+                json!(
+                    "await tools.exec_command({cmd: 'a'}); await tools.exec_command({ cmd : `b` })"
+                ),
+                "shell: a; b",
+            ),
+            (
+                "exec",
+                json!(r#"tools.apply_patch("*** Begin Patch\n*** Update File: a.rs\n@@")"#),
+                "apply_patch: a.rs",
+            ),
+            ("exec", json!("text(1 + 1)"), "script"),
+        ] {
+            assert_eq!(of_value(tool, &input, None).words(), words);
+        }
+    }
+
+    #[test]
+    fn an_edit_is_shown_as_a_diff_with_every_other_field() {
+        let edit = json!({"file_path": "a.rs", "old_string": "a\nb", "new_string": "c", "replace_all": true});
+        assert_eq!(whole(&edit), "file_path: a.rs\n- a\n- b\n+ c\nreplace_all: true");
+    }
+}

@@ -1,0 +1,124 @@
+//! Answering an agent's permission prompt or question, through its own door and with no key.
+
+use std::sync::Arc;
+
+use super::Client;
+use super::client::Action;
+use crate::agents;
+use crate::engine::observe::Depth;
+use crate::engine::outputs::trace::{self, Recorder};
+use crate::model::caller::Caller;
+use crate::model::error::{ApiError, ApiResult, ErrorKind};
+use crate::model::event::EventKind;
+use crate::model::ids::{SessionId, Ticket};
+use crate::model::now::{Answer, OpenRequest};
+use crate::model::observed::Observed;
+use crate::model::request::MESSAGING_OFF;
+use crate::model::session::Lifecycle;
+use crate::model::time::Timestamp;
+use crate::rules::Effect;
+use crate::system::command::Failure;
+
+const CHANGED: &str = "that request is no longer the open one, so nothing was answered";
+
+/// An answer that has been shown with its request.
+pub struct PreparedAnswer {
+    pub label: String,
+    pub request: Arc<OpenRequest>,
+    pub answer: Answer,
+    pub ticket: Ticket,
+}
+
+impl Client {
+    /// The request that the session waits on, or why none can be answered from here.
+    pub fn open_request(&self, id: &SessionId) -> ApiResult<Arc<OpenRequest>> {
+        self.caller.must_be_person()?;
+        request_of(&self.locate(id, Depth::GLANCE)?.0)
+    }
+
+    /// With `wanted`, only that request will do.
+    pub fn prepare_answer(
+        &self,
+        id: &SessionId,
+        wanted: Option<&str>,
+        answer: &Answer,
+    ) -> ApiResult<PreparedAnswer> {
+        self.may_answer()?;
+        let (observed, _) = self.locate(id, Depth::GLANCE)?;
+        let request = request_of(&observed)?;
+        if wanted.is_some_and(|wanted| wanted != request.id) {
+            return Err(ApiError::refused(format!("{CHANGED}; it now {}", request.now.words())));
+        }
+        let answer = request.fit(answer).map_err(ApiError::refused)?;
+        let ticket = self.issue(Action::Answer(id.clone(), request.id.clone(), answer.clone()))?;
+        Ok(PreparedAnswer { label: observed.session.label(), request, answer, ticket })
+    }
+
+    pub(super) fn answer(
+        &self,
+        id: &SessionId,
+        request_id: &str,
+        answer: &Answer,
+    ) -> ApiResult<String> {
+        self.may_answer()?;
+        let (observed, _) = self.locate(id, Depth::GLANCE)?;
+        let request = request_of(&observed)?;
+        let agent = agents::of(observed.session.provider)
+            .filter(|_| request.id == request_id)
+            .ok_or_else(|| ApiError::refused(CHANGED))?;
+        let note = agent.answer(id, &request, answer).map_err(|failure| match failure {
+            Failure::NotStarted(why) => ApiError::refused(format!("nothing was answered: {why}")),
+            unsure => ErrorKind::OutcomeUnknown
+                .because(format!("it may or may not have been answered: {unsure}")),
+        })?;
+        let done = match answer {
+            Answer::Allow => "allowed",
+            Answer::Deny(_) => "denied",
+            Answer::Choose(_) => "answered",
+        };
+        let event = Effect::record(
+            &observed,
+            EventKind::Control,
+            &format!("{done} request {request_id}"),
+            Timestamp::now(),
+        )
+        .event;
+        Recorder::new(trace::folder(&self.live.current.state_file))
+            .record_events(event.at, std::slice::from_ref(&event));
+        Ok([event.message.as_str()].into_iter().chain(note).collect::<Vec<_>>().join("; "))
+    }
+
+    /// The switch is a running engine's, as for a message, unless this command has the flag.
+    fn may_answer(&self) -> ApiResult<()> {
+        self.caller.must_be_person()?;
+        let by_flag =
+            self.caller == Caller::Local && self.live.origin.flags.contains_key("message-agents");
+        let engines = (!by_flag).then(|| self.engine_status()).flatten();
+        if !engines
+            .map_or(self.settings().message_agents, |status| status.config.settings.message_agents)
+        {
+            return Err(ApiError::refused(MESSAGING_OFF));
+        }
+        // Or one agent could approve its own commands, or another's.
+        if self.caller == Caller::Local && agents::encloses_us(self.host()) {
+            return Err(ErrorKind::Forbidden.because("this command runs inside an agent, and only a person may answer one; run it in a terminal of your own"));
+        }
+        Ok(())
+    }
+}
+
+fn request_of(Observed { session, facts }: &Observed) -> ApiResult<Arc<OpenRequest>> {
+    let why = match (&facts.request, agents::of(session.provider)) {
+        _ if session.lifecycle != Lifecycle::NeedsInput => format!(
+            "it waits for no answer ({}), so any request has been answered already",
+            session.lifecycle.word()
+        ),
+        (Some(request), _) => return Ok(Arc::clone(request)),
+        (None, agent) => format!(
+            "it cannot be answered from here: {}. `agent-watchdog focus {}` goes there",
+            agent.map_or("it is a shell", |agent| agent.why_unanswerable()),
+            session.short_id
+        ),
+    };
+    Err(ApiError::refused(format!("{}: {why}", session.label())))
+}

@@ -1,0 +1,91 @@
+//! Waiting for sessions to reach a state. It looks for itself, so it needs no engine.
+
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use super::Client;
+use crate::engine::observe::{Depth, Observer};
+use crate::engine::state_file;
+use crate::model::ids::SessionId;
+use crate::model::observed::Observed;
+use crate::model::session::{Lifecycle, Session};
+use crate::model::state::SavedState;
+use crate::model::time::Timestamp;
+use crate::rules::delivery::outbox;
+use crate::system::probe::Waker;
+use crate::system::watcher::FolderWatcher;
+
+/// For what no file event tells of, such as an approval in Codex.
+const TICK: Duration = Duration::from_secs(1);
+const PACE: Duration = Duration::from_millis(50);
+/// How long rest must last. An agent takes a moment to write that a turn has begun.
+const SETTLE: Duration = Duration::from_millis(400);
+
+pub struct Wait {
+    pub sessions: Vec<SessionId>,
+    pub until: Vec<Lifecycle>,
+    /// One of them is enough.
+    pub any: bool,
+    pub timeout: Option<Duration>,
+}
+
+impl Client {
+    /// The sessions as they stand at the end, each with whether it got there. It ends early once that cannot happen.
+    pub fn wait(&self, wait: &Wait) -> Vec<(Session, bool)> {
+        let (wake, woken) = mpsc::sync_channel(1);
+        let waker: Waker = Arc::new(move || _ = wake.try_send(()));
+        let mut observer = Observer::new(self.host(), self.settings(), Some(Arc::clone(&waker)));
+        let (mut watcher, began) = (FolderWatcher::new(waker), Instant::now());
+        let (mut full_scan_at, mut reached_at) =
+            (None::<Instant>, vec![None::<Instant>; wait.sessions.len()]);
+        loop {
+            let thorough = full_scan_at.is_none_or(|at| at.elapsed() >= self.settings().interval.0);
+            full_scan_at = thorough.then(Instant::now).or(full_scan_at);
+            let state =
+                state_file::read(&self.live.current.state_file).ok().flatten().unwrap_or_default();
+            observer.recall(&state);
+            let seen = observer.scan(self.settings(), Depth { thorough, ..Depth::GLANCE });
+            watcher.watch(std::mem::take(&mut observer.report.folders), thorough);
+
+            let stand = |(id, reached_at): (&SessionId, &mut Option<Instant>)| {
+                let own = seen.iter().find(|own| {
+                    own.session.session_id == *id || own.facts.launch_id.as_ref() == Some(id)
+                });
+                let own = own.cloned().unwrap_or_else(|| Observed::gone(id));
+                let there = wait.until.contains(&own.session.lifecycle)
+                    && !observer.report.awaits_answer
+                    && !is_about_to_work(&own, &state);
+                *reached_at = there.then(|| reached_at.unwrap_or_else(Instant::now));
+                let settled = own.session.lifecycle == Lifecycle::Running
+                    || reached_at.is_some_and(|at| at.elapsed() >= SETTLE);
+                (own.session, there && settled)
+            };
+            let stands: Vec<(Session, bool)> =
+                wait.sessions.iter().zip(&mut reached_at).map(stand).collect();
+            let done = stands.iter().filter(|(_, there)| *there).count();
+            let lost = stands
+                .iter()
+                .filter(|(session, _)| {
+                    session.is_ended()
+                        && !wait.until.contains(&Lifecycle::Ended)
+                        && began.elapsed() > TICK
+                })
+                .count();
+            let needed = if wait.any { 1 } else { stands.len() };
+            let settling = reached_at.iter().flatten().any(|at| at.elapsed() < SETTLE + PACE)
+                || (observer.report.awaits_answer && began.elapsed() < TICK);
+            let left = wait.timeout.map_or(TICK, |timeout| timeout.saturating_sub(began.elapsed()));
+            if done >= needed || stands.len() - lost < needed || (left.is_zero() && !settling) {
+                return stands;
+            }
+            std::thread::sleep(PACE);
+            if !settling {
+                let _ = woken.recv_timeout(left.min(TICK));
+            }
+        }
+    }
+}
+
+fn is_about_to_work(observed: &Observed, state: &SavedState) -> bool {
+    outbox::is_about_to_work(observed, state.outbox(&observed.session.session_id), Timestamp::now())
+}

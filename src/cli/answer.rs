@@ -1,0 +1,64 @@
+//! `answer`: show what an agent asks, whole, and answer exactly that.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::send::Consent;
+use super::{Context, SessionArg, found};
+use crate::api::PreparedAnswer;
+use crate::model::now::Answer;
+use crate::model::text;
+
+#[derive(clap::Args)]
+#[command(
+    group = clap::ArgGroup::new("what").required(true),
+    override_usage = "agent-watchdog answer [OPTIONS] <SESSION> <--allow|--deny [WHY]|CHOICE...>",
+    after_help = "It needs message-agents, and for Claude Code `integrate claude --with answers`."
+)]
+pub struct Args {
+    #[command(flatten)]
+    target: SessionArg,
+    /// A choice's label or number, one for each question
+    #[arg(group = "what", value_name = "CHOICE")]
+    choices: Vec<String>,
+    /// Allow it, this once
+    #[arg(long, group = "what")]
+    allow: bool,
+    /// Deny it, if you like with a reason for the agent
+    #[arg(long, group = "what", value_name = "WHY", num_args = 0..=1, default_missing_value = "")]
+    deny: Option<String>,
+    /// Answer only this request, which is `now.requestId` in the status
+    #[arg(long, value_name = "ID")]
+    request: Option<String>,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+    let given = match &args.deny {
+        Some(why) => Answer::Deny(Some(why.trim().to_owned()).filter(|why| !why.is_empty())),
+        None if args.allow => Answer::Allow,
+        None => Answer::Choose(args.choices.clone()),
+    };
+    let client = context.client()?;
+    let id = found(&client, client.resolve(&args.target.session))?;
+    let PreparedAnswer { label, request, answer, ticket } =
+        client.prepare_answer(&id, args.request.as_deref(), &given)?;
+    let whole = text::visible(request.whole.trim_end()).replace('\n', "\n         ");
+    let shown = format!(
+        "From     {label}\nRequest  {}\nAsks     {whole}\nAnswer   {}",
+        request.id,
+        text::clean(&answer.to_string())
+    );
+    if context.json {
+        remark!("{shown}")
+    } else {
+        say!("{shown}")
+    }
+    if client.settings().dry_run {
+        return Ok(context.done("dry-run: nothing was answered"));
+    }
+    args.consent.obtain("Answer so?")?;
+    Ok(context.done(&client.commit(&ticket, |_| ())?))
+}

@@ -1,0 +1,117 @@
+//! `last` and `log`: what a session has said and done.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+
+use super::{Context, SessionArg, found, print_json};
+use crate::api::Client;
+use crate::model::ids::Target;
+use crate::model::text;
+use crate::model::timeline::{Entry, LastReply, Paging};
+
+const POLL: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+pub struct LastArgs {
+    #[command(flatten)]
+    target: SessionArg,
+    /// A subagent of its, by id, name or task
+    #[arg(long, value_name = "ID")]
+    subagent: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct LogArgs {
+    #[command(flatten)]
+    of: LastArgs,
+    /// How many of the latest entries to print
+    #[arg(short = 'n', long = "lines", value_name = "N", default_value_t = 40)]
+    count: usize,
+    /// Keep printing new entries until stopped
+    #[arg(long, short)]
+    follow: bool,
+}
+
+impl LastArgs {
+    fn target(&self, client: &Client) -> Result<Target> {
+        let target =
+            found(client, client.resolve_target(&self.target.session, self.subagent.as_deref()))?;
+        if target.subagent.is_none() {
+            client.looked_at(&target.session_id);
+        }
+        Ok(target)
+    }
+}
+
+pub fn last(args: &LastArgs, context: &Context) -> Result<ExitCode> {
+    let client = context.client()?;
+    let target = args.target(&client)?;
+    let reply = client
+        .last_reply(&target)?
+        .context("it has not replied yet; `agent-watchdog wait` waits for that")?;
+    if reply.prompted_since {
+        remark!("note: its latest prompt has no reply, so this is the one before");
+    }
+    print_reply(&target, &reply, context)
+}
+
+pub fn print_reply(target: &Target, reply: &LastReply, context: &Context) -> Result<ExitCode> {
+    if context.json {
+        print_json(
+            &serde_json::json!({"sessionId": target.session_id, "text": reply.text, "at": reply.at, "promptedSince": reply.prompted_since}),
+        )?;
+    } else {
+        say!("{}", text::visible(reply.text.replace("\r\n", "\n").trim_end()));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn log(args: &LogArgs, context: &Context) -> Result<ExitCode> {
+    let client = context.client()?;
+    let target = args.of.target(&client)?;
+    let mut entries = back_to(&client, &target, |entries| entries.len() >= args.count.max(1))?;
+    let mut printed = entries.last().map(|entry| entry.offset);
+    entries.drain(..entries.len().saturating_sub(args.count));
+    loop {
+        for entry in &entries {
+            say!("{}", if context.json { serde_json::to_string(entry)? } else { line(entry) });
+        }
+        if !args.follow || super::stdout::has_failed() {
+            return Ok(ExitCode::SUCCESS);
+        }
+        std::thread::sleep(POLL);
+        entries = back_to(&client, &target, |entries| {
+            entries.first().is_some_and(|first| Some(first.offset) <= printed)
+        })?;
+        entries.retain(|entry| Some(entry.offset) > printed);
+        printed = entries.last().map(|entry| entry.offset).or(printed);
+    }
+}
+
+/// The latest entries, oldest first, back to the transcript's start or until there are `enough`.
+fn back_to(
+    client: &Client,
+    target: &Target,
+    enough: impl Fn(&[Entry]) -> bool,
+) -> Result<Vec<Entry>> {
+    let (mut entries, mut paging) = (Vec::new(), Paging { before: None, limit: 1 });
+    loop {
+        let page = client.timeline(target, paging)?;
+        entries.splice(..0, page.entries);
+        if page.before.is_none() || enough(&entries) {
+            return Ok(entries);
+        }
+        paging = Paging { before: page.before, ..Paging::LATEST };
+    }
+}
+
+pub fn line(entry: &Entry) -> String {
+    format!(
+        "{:8}  {:6}  {}",
+        entry.at.map(|at| at.local("%T")).unwrap_or_default(),
+        entry.kind,
+        entry.text
+    )
+}

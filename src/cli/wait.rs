@@ -1,0 +1,86 @@
+//! `wait`: until sessions are no longer running.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use strum::VariantNames;
+
+use super::{Context, found, print_json};
+use crate::api::Wait;
+use crate::model::session::{Lifecycle, Session};
+use crate::model::settings::Span;
+use crate::model::text;
+
+pub const AT_REST: [Lifecycle; 4] =
+    [Lifecycle::Idle, Lifecycle::NeedsInput, Lifecycle::Error, Lifecycle::Ended];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Each by its name, folder, title, branch, pane or id
+    #[arg(id = "target", value_name = "SESSION", required = true)]
+    sessions: Vec<String>,
+    /// The states to wait for [default: idle,needsInput,error,ended]
+    #[arg(long, value_name = "STATES", value_delimiter = ',', value_parser = PossibleValuesParser::new(Lifecycle::VARIANTS).map(|name| name.parse::<Lifecycle>().unwrap_or_default()))]
+    until: Vec<Lifecycle>,
+    /// Stop at the first session to get there
+    #[arg(long)]
+    any: bool,
+    #[command(flatten)]
+    limit: Limit,
+}
+
+#[derive(clap::Args, Clone, Copy)]
+pub struct Limit {
+    /// Give up waiting after this long, and exit 1
+    #[arg(long, value_name = "DURATION", value_parser = |typed: &str| Span::try_from(serde_json::Value::from(typed)))]
+    pub timeout: Option<Span>,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+    let client = context.client()?;
+    let sessions = args
+        .sessions
+        .iter()
+        .map(|name| found(&client, client.resolve(name)))
+        .collect::<Result<_>>()?;
+    let until = if args.until.is_empty() { AT_REST.into() } else { args.until.clone() };
+    let stands = client.wait(&Wait {
+        sessions,
+        until,
+        any: args.any,
+        timeout: args.limit.timeout.map(|span| span.0),
+    });
+    let (there, rest): (Vec<_>, Vec<_>) = stands.iter().partition(|(_, there)| *there);
+    let ok = if args.any { !there.is_empty() } else { rest.is_empty() };
+    if context.json {
+        let rows = |stands: &[&(Session, bool)]| {
+            stands.iter().map(|(session, _)| session.clone()).collect::<Vec<_>>()
+        };
+        print_json(
+            &serde_json::json!({"ok": ok, "sessions": rows(&there), "others": rows(&rest)}),
+        )?;
+    } else {
+        for (session, _) in &there {
+            say!("{}", line(session));
+        }
+    }
+    if !ok {
+        let why = if rest.iter().any(|(session, _)| session.is_ended()) {
+            "it will never get there"
+        } else {
+            "timed out"
+        };
+        bail!(
+            "{why}: {}",
+            rest.iter().map(|(session, _)| line(session)).collect::<Vec<_>>().join("\n")
+        );
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `shop (claude 415754c5): needs you · wants to run: rm -rf build`
+pub fn line(session: &Session) -> String {
+    let doing = session.doing().map(|words| format!(" · {words}")).unwrap_or_default();
+    text::clean(&format!("{}: {}{doing}", session.label(), session.lifecycle.word()))
+}

@@ -1,0 +1,156 @@
+//! What `new` has started. An agent has a row from its first moment, before it has written anything,
+//! and a plain shell has no other.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::ids::SessionId;
+use crate::model::now::{Now, NowKind};
+use crate::model::observed::{Facts, Observed, Place, Process, ProcessId};
+use crate::model::session::{Lifecycle, Provider, Session, Source};
+use crate::model::settings::Settings;
+use crate::model::time::Timestamp;
+use crate::system::files::{self, Durability, MIB, Stamp};
+use crate::system::process;
+
+/// How long an agent may take to begin on its first prompt.
+const STARTING: Duration = Duration::from_secs(30);
+const KEPT_FOR: Duration = Duration::from_hours(7 * 24);
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Launch {
+    /// Ours, for an agent that chooses its own.
+    pub id: SessionId,
+    pub provider: Provider,
+    pub name: Option<String>,
+    pub cwd: String,
+    pub at: Timestamp,
+    pub process: ProcessId,
+    pub place: Option<Place>,
+    pub prompted: bool,
+    /// The question that it was last seen at, as for a folder that it does not yet trust.
+    pub dialog: Option<String>,
+    /// The session that it turned out to be.
+    pub became: Option<SessionId>,
+}
+
+#[derive(Default)]
+pub struct Launches {
+    listed: Option<Stamp>,
+    all: Vec<Launch>,
+}
+
+impl Launch {
+    pub fn save(&self, state_file: &Path) -> io::Result<()> {
+        let is_old = |other: &Launch| {
+            self.at.since(other.at) > KEPT_FOR && process::alive(other.process).is_none()
+        };
+        for path in files::list(&folder(state_file)) {
+            if files::read_json(&path, MIB).is_ok_and(|other| is_old(&other)) {
+                std::fs::remove_file(path)?;
+            }
+        }
+        let path = folder(state_file).join(format!("{}.json", self.id));
+        files::write_atomic(&path, &serde_json::to_vec(self)?, Durability::Cached)
+    }
+
+    /// The agent may be a child of the process that was started, so its terminal tells.
+    fn has_become(&self, Observed { session, facts }: &Observed, live: Option<Process>) -> bool {
+        let on_its_terminal = || {
+            live.zip(facts.process)
+                .is_some_and(|(own, other)| own.tty.is_some() && own.tty == other.tty)
+        };
+        session.provider == self.provider
+            && (session.session_id == *self.became.as_ref().unwrap_or(&self.id)
+                || (self.became.is_none() && on_its_terminal()))
+    }
+
+    fn stand_in(&self, process: Process, now: Timestamp) -> Observed {
+        let (lifecycle, detail) = match self.provider {
+            Provider::Shell if process.foreground => (Lifecycle::Idle, None),
+            Provider::Shell => (Lifecycle::Running, None),
+            _ if self.dialog.is_some() => {
+                (Lifecycle::NeedsInput, Some("a dialog before its start"))
+            }
+            _ if now.since(self.at) < STARTING => (Lifecycle::Running, Some("starting")),
+            _ => (Lifecycle::Unknown, Some("it has not begun a session; look at its pane")),
+        };
+        let session = Session {
+            provider: self.provider,
+            session_id: self.id.clone(),
+            short_id: self.id.chars().take(8).collect(),
+            cwd: Some(self.cwd.clone()),
+            source: Source::Registry,
+            lifecycle,
+            lifecycle_detail: detail.map(str::to_owned),
+            lifecycle_since: detail.map(|_| self.at),
+            now: self
+                .dialog
+                .as_ref()
+                .map(|asked| Now::new(NowKind::Question, None, asked, Some(self.at))),
+            ..Session::default()
+        };
+        let why = if self.provider == Provider::Shell {
+            "it is a plain shell, which would run the text"
+        } else {
+            "it has not begun a session yet"
+        };
+        let facts = Facts {
+            ready: true,
+            in_call: self.dialog.is_some(),
+            process: Some(process),
+            identity_doubt: Some(why.into()),
+            given_name: self.name.clone(),
+            recorded_place: self.place.clone(),
+            ..Facts::default()
+        };
+        Observed { session, facts }
+    }
+}
+
+impl Launches {
+    pub fn join(&mut self, sessions: &mut Vec<Observed>, settings: &Settings, now: Timestamp) {
+        let Some(folder) = settings.state_file.as_deref().map(folder) else { return };
+        let stamp = Stamp::of(&folder).ok();
+        if std::mem::replace(&mut self.listed, stamp) != stamp {
+            self.all = files::list(&folder)
+                .iter()
+                .filter_map(|path| files::read_json(path, MIB).ok())
+                .collect();
+        }
+        for launch in self.all.iter().filter(|launch| settings.watches_provider(launch.provider)) {
+            let live = process::alive(launch.process);
+            let is_taken = |own: &Process| {
+                sessions
+                    .iter()
+                    .any(|other| other.facts.process.is_some_and(|other| other.id == own.id))
+            };
+            let unclaimed = live.filter(|own| launch.became.is_none() && !is_taken(own));
+            let Some(Observed { session, facts }) =
+                sessions.iter_mut().find(|observed| launch.has_become(observed, live))
+            else {
+                sessions.extend(unclaimed.map(|process| launch.stand_in(process, now)));
+                continue;
+            };
+            facts.launch_id = Some(launch.id.clone());
+            facts.given_name = facts.given_name.take().or_else(|| launch.name.clone());
+            let since = session.lifecycle_since.unwrap_or(launch.at);
+            if launch.prompted
+                && session.lifecycle == Lifecycle::Idle
+                && session.last_activity_at.is_none()
+                && now.since(since) < STARTING
+            {
+                (session.lifecycle, session.lifecycle_detail) =
+                    (Lifecycle::Running, Some("starting".into()));
+            }
+        }
+    }
+}
+
+fn folder(state_file: &Path) -> PathBuf {
+    state_file.with_added_extension("launches")
+}

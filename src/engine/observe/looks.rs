@@ -1,0 +1,58 @@
+//! When a person last looked at each session. Any of our processes may note a look, engine or not.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::model::ids::SessionId;
+use crate::model::observed::Observed;
+use crate::model::session::Lifecycle;
+use crate::model::time::Timestamp;
+use crate::system::files::{self, Cached, Durability, MIB};
+use crate::system::process;
+
+const KEPT_FOR: Duration = Duration::from_hours(30 * 24);
+/// An agent may put questions to its terminal as a turn ends, and the answers are input too.
+const OWN_INPUT: Duration = Duration::from_secs(2);
+
+type Times = BTreeMap<SessionId, Timestamp>;
+
+#[derive(Default)]
+pub struct Looks(Cached<Times>);
+
+impl Looks {
+    /// A key in its terminal counts as a look too.
+    pub fn mark_unread(&mut self, sessions: &mut [Observed], state_file: Option<&Path>) {
+        let times = state_file
+            .and_then(|file| self.0.refresh(&path(file), |path| files::read_json(path, MIB)));
+        for Observed { session, facts } in sessions {
+            let Some(finished_at) =
+                facts.turns.finished_at.filter(|_| session.lifecycle == Lifecycle::Idle)
+            else {
+                continue;
+            };
+            let looked_at = times.and_then(|times| times.get(&session.session_id).copied());
+            let had_keys = || {
+                facts
+                    .process
+                    .and_then(|own| process::last_input(own.tty?))
+                    .is_some_and(|span| *span.start() > finished_at + OWN_INPUT)
+            };
+            session.unread =
+                looked_at.max(facts.turns.prompted_at()) <= Some(finished_at) && !had_keys();
+        }
+    }
+}
+
+pub fn note(state_file: &Path, id: &SessionId) -> io::Result<()> {
+    let (path, now) = (path(state_file), Timestamp::now());
+    let mut times: Times = files::read_json(&path, MIB).unwrap_or_default();
+    times.retain(|_, at| now.since(*at) < KEPT_FOR);
+    times.insert(id.clone(), now);
+    files::write_atomic(&path, &serde_json::to_vec(&times)?, Durability::Cached)
+}
+
+fn path(state_file: &Path) -> PathBuf {
+    state_file.with_added_extension("looks")
+}

@@ -1,0 +1,180 @@
+//! Telling the user's hooks and pushes: a few at a time, each with a timeout, and never in the engine's way.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use super::{Report, notifier, push};
+use crate::model::event::{Event, EventKind};
+use crate::model::observed::Notification;
+use crate::model::request::Check;
+use crate::model::session::Session;
+use crate::model::settings::{Hook, Settings};
+use crate::model::time::Timestamp;
+use crate::rules::Effect;
+use crate::system::command::Command;
+use crate::system::host::Host;
+use crate::system::jobs::{Jobs, locked};
+use crate::system::probe::Waker;
+use crate::terminals::Terminals;
+
+const AT_ONCE: usize = 4;
+const BACKLOG: usize = 100;
+
+pub struct Listeners {
+    host: Host,
+    waker: Waker,
+    hooks: Jobs,
+    pushes: Jobs,
+    failures: Arc<Mutex<Vec<Effect>>>,
+}
+
+impl Listeners {
+    pub fn new(host: &Host, waker: Waker) -> Self {
+        Self {
+            host: host.clone(),
+            waker,
+            hooks: Jobs::new("running a hook", AT_ONCE, BACKLOG),
+            pushes: Jobs::new("pushing", AT_ONCE, BACKLOG),
+            failures: Arc::default(),
+        }
+    }
+
+    /// Returns whether any listens.
+    pub fn tell(&self, effect: &Effect, session: Option<&Session>, settings: &Settings) -> bool {
+        if settings.dry_run || self.host.is_isolated() {
+            return false;
+        }
+        let mut heard = false;
+        for hook in settings
+            .hooks
+            .iter()
+            .filter(|hook| effect.triggers().any(|trigger| hook.listens(trigger, session)))
+        {
+            let (hook, report, host) =
+                (hook.clone(), Report::of(effect, session, hook.details), self.host.clone());
+            self.start(&self.hooks, EventKind::HookFailed, &effect.event, move || {
+                run(&hook, &report, &host)
+            });
+            heard = true;
+        }
+        for push in settings.push.iter().filter(|push| {
+            (effect.raised && push.on.is_none())
+                || effect.triggers().any(|trigger| push.listens(trigger))
+        }) {
+            let (push, report, host) =
+                (push.clone(), Report::of(effect, session, push.details), self.host.clone());
+            self.start(&self.pushes, EventKind::PushFailed, &effect.event, move || {
+                push::send(&push, &report, &push::PAUSES, &host)
+            });
+            heard = true;
+        }
+        heard
+    }
+
+    pub fn take_failures(&self) -> Vec<Effect> {
+        std::mem::take(&mut locked(&self.failures))
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.hooks.is_idle() || !self.pushes.is_idle() || !locked(&self.failures).is_empty()
+    }
+
+    pub fn finish(&self, deadline: Instant) {
+        for jobs in [&self.hooks, &self.pushes] {
+            jobs.finish(deadline);
+            jobs.close();
+        }
+    }
+
+    /// A failure becomes an event of the kind `failed`.
+    fn start(
+        &self,
+        jobs: &Jobs,
+        failed: EventKind,
+        cause: &Event,
+        work: impl FnOnce() -> Result<(), String> + Send + 'static,
+    ) {
+        let (failures, waker, cause) =
+            (Arc::clone(&self.failures), Arc::clone(&self.waker), cause.clone());
+        let fail = move |message: String| {
+            // As an event, this failure could set the same one off again.
+            if matches!(cause.kind, EventKind::HookFailed | EventKind::PushFailed) {
+                return tracing::error!("{message}");
+            }
+            locked(&failures).push(Effect::of(Event::new(
+                Timestamp::now(),
+                failed,
+                cause.session_id.as_ref(),
+                &message,
+            )));
+            waker();
+        };
+        let in_job = fail.clone();
+        if !jobs.run(move || work().unwrap_or_else(in_job)) {
+            fail(format!("it was not run, since {BACKLOG} others were already waiting"));
+        }
+    }
+}
+
+/// Tries the notifier, and each push and hook whatever it listens for, all at once.
+pub fn test(host: &Host, settings: &Settings) -> Vec<Check> {
+    let event = Event::new(Timestamp::now(), EventKind::Test, None, "Alerts will look like this.");
+    let report =
+        &Report { title: "agent-watchdog test".into(), event, session: None, transition: None };
+    let note = Notification {
+        title: report.title.clone(),
+        body: report.event.message.clone(),
+        urgent: false,
+        fleeting: false,
+        place: None,
+    };
+    let took = |who: String| format!("{who} took a test");
+    std::thread::scope(|scope| {
+        let pushes = settings.push.iter().map(|push| {
+            scope.spawn(move || {
+                push::send(push, report, &push::PAUSES[..1], host)
+                    .map(|()| took(format!("the push to {}", push.origin())))
+            })
+        });
+        let hooks = settings.hooks.iter().map(|hook| {
+            scope.spawn(move || {
+                run(hook, report, host).map(|()| took(format!("the hook {}", hook.run[0])))
+            })
+        });
+        let others: Vec<_> = pushes.chain(hooks).collect();
+        let shown = notifier::notify(host, &Terminals::new(host, settings), &note);
+        // Where a push or a hook is set up, a desktop is optional.
+        let shown = Some(shown.map(took).map_err(|why| format!("the test reached nobody: {why}")))
+            .filter(|shown| shown.is_ok() || others.is_empty());
+        let outcomes =
+            shown.into_iter().chain(others.into_iter().filter_map(|other| other.join().ok()));
+        outcomes
+            .map(|outcome| Check {
+                passed: outcome.is_ok(),
+                finding: outcome.unwrap_or_else(|why| why),
+            })
+            .collect()
+    })
+}
+
+/// An error names only the program: an argument may hold a token.
+fn run(hook: &Hook, report: &Report, host: &Host) -> Result<(), String> {
+    let input = format!("{}\n", serde_json::json!(report));
+    let command = Command::new(&locate(&hook.run[0], host))
+        .args(&hook.run[1..])
+        .input(input)
+        .timeout(hook.timeout.0);
+    command
+        .run()
+        .map(drop)
+        .map_err(|failure| format!("a hook on {} failed: {failure}", report.event.kind))
+}
+
+fn locate(program: &str, host: &Host) -> PathBuf {
+    if program.contains('/') {
+        host.absolute(Path::new(program), None)
+    } else {
+        host.find_program(program).unwrap_or_else(|| program.into())
+    }
+}

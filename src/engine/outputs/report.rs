@@ -1,0 +1,36 @@
+//! What a hook reads on its standard input, and a webhook is sent.
+
+use serde::Serialize;
+
+use crate::model::event::Event;
+use crate::model::session::{Session, Transition};
+use crate::rules::Effect;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub event: Event,
+    pub session: Option<Session>,
+    pub transition: Option<Transition>,
+    pub title: String,
+}
+
+impl Report {
+    /// Without `details` it holds nothing that was said.
+    pub fn of(effect: &Effect, session: Option<&Session>, details: bool) -> Self {
+        let mut session = session.cloned();
+        session.iter_mut().filter(|_| !details).for_each(Session::forget_text);
+        let title = || {
+            let what = effect.entered.as_ref().map_or_else(
+                || effect.event.kind.to_string(),
+                |change| change.to.word().to_owned(),
+            );
+            format!("{what}: {}", session.as_ref().map_or("agent-watchdog", Session::called))
+        };
+        Self {
+            title: effect.title.clone().unwrap_or_else(title),
+            event: if details { effect.event_with_excerpt() } else { effect.event.clone() },
+            transition: effect.entered.clone(),
+            session,
+        }
+    }
+}

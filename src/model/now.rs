@@ -1,0 +1,204 @@
+//! What a session or a subagent is doing, and the requests on which it waits for a person.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::text;
+use super::time::Timestamp;
+
+const MAX_TEXT: usize = 200;
+const MAX_OPTIONS: usize = 12;
+/// Tools whose subject is a command line.
+const SHELLS: [&str; 4] = ["Bash", "bash", "shell", "PowerShell"];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum NowKind {
+    Tool,
+    Reply,
+    Permission,
+    Question,
+    Error,
+    #[default]
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
+
+/// The latest thing that it did, or what it waits for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Now {
+    pub kind: NowKind,
+    pub tool: Option<String>,
+    /// A call's command or file, a question, an error or the end of a reply, in at most 200
+    /// characters. `null` where the `excerpts` setting or a hook's `details` leaves it out.
+    pub text: Option<String>,
+    pub at: Option<Timestamp>,
+    /// Set while `answer` can answer it.
+    pub request_id: Option<String>,
+    /// A question's choices.
+    pub options: Vec<String>,
+}
+
+/// A permission prompt or a question that can be answered without a key.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OpenRequest {
+    pub id: String,
+    pub now: Now,
+    /// All that it asks for: the command, the diff or the questions.
+    pub whole: String,
+    pub questions: Vec<Question>,
+    /// The socket that takes the answer.
+    pub socket: PathBuf,
+    /// The subagent that asks, if one does.
+    pub subagent: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Question {
+    pub id: String,
+    pub question: String,
+    pub options: Vec<Choice>,
+    pub multi_select: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Choice {
+    pub label: String,
+    pub description: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Answer {
+    /// This once.
+    Allow,
+    Deny(Option<String>),
+    /// One for each question.
+    Choose(Vec<String>),
+}
+
+impl Now {
+    pub fn new(kind: NowKind, tool: Option<&str>, words: &str, at: Option<Timestamp>) -> Self {
+        let words = if kind == NowKind::Reply {
+            text::ending(words, MAX_TEXT - 1)
+        } else {
+            text::excerpt(words, MAX_TEXT - 1)
+        };
+        let tool = tool.map(|tool| text::excerpt(tool, 60));
+        Self {
+            kind,
+            tool,
+            text: Some(words).filter(|words| !words.is_empty()),
+            at,
+            ..Self::default()
+        }
+    }
+
+    /// The first of them, which is the one that the agent shows.
+    pub fn asking(questions: &[Question], at: Option<Timestamp>) -> Option<Self> {
+        let first = questions.first()?;
+        let options =
+            first.options.iter().take(MAX_OPTIONS).map(|option| text::excerpt(&option.label, 60));
+        Some(Self {
+            options: options.collect(),
+            ..Self::new(NowKind::Question, None, &first.question, at)
+        })
+    }
+
+    /// `Bash: cargo test`, `wants to run: rm -rf build`, `asks: Which colour? (Red, Blue)`
+    pub fn words(&self) -> String {
+        let lead = match (self.kind, self.tool.as_deref()) {
+            (NowKind::Permission, Some(tool)) if SHELLS.contains(&tool) && self.text.is_some() => {
+                "wants to run".into()
+            }
+            (NowKind::Permission, tool) => format!("wants to use {}", tool.unwrap_or("a tool")),
+            (NowKind::Question, _) if self.text.is_none() => "asks a question".into(),
+            (NowKind::Question, _) => "asks".into(),
+            (NowKind::Tool, Some(tool)) => tool.to_owned(),
+            _ => return self.text.clone().unwrap_or_default(),
+        };
+        match (&self.text, self.options.join(", ")) {
+            (None, _) => lead,
+            (Some(words), options) if options.is_empty() => format!("{lead}: {words}"),
+            (Some(words), options) => format!("{lead}: {words} ({options})"),
+        }
+    }
+
+    pub fn forget_text(&mut self) {
+        (self.text, self.options) = (None, Vec::new());
+    }
+}
+
+impl OpenRequest {
+    /// The answer with each choice as its full label, or why it does not fit this request.
+    pub fn fit(&self, answer: &Answer) -> Result<Answer, String> {
+        let count = self.questions.len();
+        match answer {
+            Answer::Allow if count > 0 => {
+                Err("it asks a question; give one of its choices, or --deny".into())
+            }
+            Answer::Choose(_) if count == 0 => {
+                Err("it asks for permission; give --allow or --deny".into())
+            }
+            Answer::Choose(given) if given.len() != count => Err(format!(
+                "it asks {}; give one choice for each",
+                text::counted(count, "question")
+            )),
+            Answer::Choose(given) => {
+                let labels =
+                    self.questions.iter().zip(given).map(|(question, typed)| question.label(typed));
+                labels.collect::<Result<_, _>>().map(Answer::Choose)
+            }
+            Answer::Allow | Answer::Deny(_) => Ok(answer.clone()),
+        }
+    }
+}
+
+impl Question {
+    /// By its label or its number. Where several may be chosen, commas part them.
+    fn label(&self, typed: &str) -> Result<String, String> {
+        let one = |typed: &str| {
+            let named = self
+                .options
+                .iter()
+                .find(|option| option.label.to_lowercase() == typed.trim().to_lowercase());
+            let numbered = || self.options.get(typed.trim().parse::<usize>().ok()?.checked_sub(1)?);
+            named.or_else(numbered).map(|option| option.label.clone())
+        };
+        let several = || {
+            Some(typed.split(',').map(one).collect::<Option<Vec<_>>>()?.join(", "))
+                .filter(|_| self.multi_select)
+        };
+        one(typed).or_else(several).ok_or_else(|| {
+            let labels: Vec<&str> =
+                self.options.iter().map(|option| option.label.as_str()).collect();
+            format!("{typed:?} is not one of its choices: {}", labels.join(", "))
+        })
+    }
+
+    /// With its choices numbered, a line each.
+    pub fn whole(&self) -> String {
+        let choices = self
+            .options
+            .iter()
+            .zip(1..)
+            .map(|(option, nth)| format!("  {nth}. {}  {}", option.label, option.description));
+        [self.question.clone()].into_iter().chain(choices).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl std::fmt::Display for Answer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Allow => f.write_str("allow, this once"),
+            Self::Deny(None) => f.write_str("deny"),
+            Self::Deny(Some(why)) => write!(f, "deny: {why}"),
+            Self::Choose(labels) => f.write_str(&labels.join("; ")),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Starting a program in a new pane. The pane runs a launcher, which is told over a socket what to
+//! become. So no argument passes through a shell, a terminal's keys or the disk.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::net::UnixListener;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::socket;
+
+const PATIENCE: Duration = Duration::from_secs(20);
+/// How the names begin of variables that belong to a terminal, a shell or an enclosing agent.
+const NOT_PASSED_ON: [&str; 20] = [
+    "TMUX",
+    "CMUX_",
+    "TERM",
+    "COLORTERM",
+    "COLUMNS",
+    "LINES",
+    "GHOSTTY_",
+    "PWD",
+    "OLDPWD",
+    "SHLVL",
+    "_",
+    "CLAUDECODE",
+    "CLAUDE_PID",
+    "CLAUDE_CODE_SESSION",
+    "CLAUDE_CODE_CHILD",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_MESSAGING",
+    "CLAUDE_CODE_SSE",
+    "CODEX_THREAD",
+    "CODEX_SANDBOX",
+];
+
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub argv: Vec<String>,
+    pub cwd: PathBuf,
+    pub variables: Vec<(OsString, OsString)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Launched {
+    pub pid: u32,
+    pub cmux_surface: Option<String>,
+    pub cmux_workspace: Option<String>,
+}
+
+/// Calls `open` with the socket that the launcher is to be given, and waits until it has become the program.
+pub fn start(
+    order: &Order,
+    open: impl FnOnce(&Path) -> anyhow::Result<()>,
+) -> anyhow::Result<Launched> {
+    let folder = socket::private_folder()?;
+    let path = folder.path().join("sock");
+    let listener = UnixListener::bind(&path)?;
+    open(&path)?;
+    let stream = socket::accept(&listener, PATIENCE)
+        .ok_or_else(|| anyhow::anyhow!("the new pane did not run its command; look at it"))?;
+    let launched = socket::receive(&stream)?;
+    socket::send(&stream, order)?;
+    // A launcher that has become the program says no more.
+    match socket::receive::<String>(&stream) {
+        Ok(why) => anyhow::bail!("{} could not be started: {why}", order.argv[0]),
+        Err(_) => Ok(launched),
+    }
+}
+
+/// The launcher's side. It returns only if it fails.
+pub fn run(path: &Path) -> io::Result<()> {
+    let stream = socket::connect(path, PATIENCE)?;
+    let own = |name| std::env::var(name).ok();
+    socket::send(
+        &stream,
+        &Launched {
+            pid: std::process::id(),
+            cmux_surface: own("CMUX_SURFACE_ID"),
+            cmux_workspace: own("CMUX_WORKSPACE_ID"),
+        },
+    )?;
+    let Order { argv, cwd, variables } = socket::receive(&stream)?;
+    let (program, arguments) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let mut command = std::process::Command::new(program);
+    for (name, value) in variables.into_iter().filter(|(name, _)| {
+        !NOT_PASSED_ON.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
+    }) {
+        // cmux puts its wrappers for the agents on the pane's own path.
+        let first =
+            std::env::var_os("PATH").filter(|_| name == "PATH" && own("CMUX_SURFACE_ID").is_some());
+        command.env(name, first.into_iter().chain([value]).collect::<Vec<_>>().join(":".as_ref()));
+    }
+    let error = command.args(arguments).env("PWD", &cwd).current_dir(&cwd).exec();
+    socket::send(&stream, &error.to_string()).and(Err(error))
+}

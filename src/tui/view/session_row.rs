@@ -1,0 +1,282 @@
+//! One row of the Sessions pane: who, in what state, doing what, and its figures.
+
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
+
+use super::kit::{
+    self, ACCENT, BOLD, DIM, GOOD, NEEDS_YOU, PLAIN, SELECTED, UNKNOWN, WARN, cell, right, span,
+};
+use crate::model::node::Node;
+use crate::model::now::{Now, NowKind};
+use crate::model::session::{Level, Lifecycle, Session, WindowSource};
+use crate::model::text::{self, percent};
+use crate::model::time::{Timestamp, brief};
+use crate::tui::app::App;
+use crate::tui::rows::SessionRow;
+
+const STATE: usize = 11;
+const PCT: usize = 6;
+
+/// Each column's width; 0 leaves it out.
+pub struct Columns {
+    /// Where there is no room beside the rest, `now` has a line of its own.
+    pub stacked: bool,
+    age: usize,
+    name: usize,
+    title: usize,
+    now: usize,
+    agent: usize,
+    model: usize,
+    bar: usize,
+    cache: usize,
+    cost: usize,
+    handoff: usize,
+}
+
+impl Columns {
+    pub fn fitting(app: &App, width: usize, rows: &[SessionRow<'_>]) -> Self {
+        let from = |least: usize, size: usize| if width >= least { size } else { 0 };
+        let longest =
+            |of: &dyn Fn(&SessionRow<'_>) -> usize| rows.iter().map(of).max().unwrap_or_default();
+        let stacked = width < 72;
+        let mut columns = Self {
+            stacked,
+            age: if stacked { from(44, 3) } else { from(84, 3) },
+            name: 0,
+            title: from(150, longest(&|row| title(row).width()).min(width / 7)),
+            now: 0,
+            agent: from(116, 6),
+            model: from(150, longest(&|row| model(row.node).width()).clamp(5, 16)),
+            bar: if width >= 130 { 10 } else { from(90, 5) },
+            cache: from(40, 6),
+            cost: from(90, 7),
+            handoff: from(110, longest(&|row| handoff(app, row.node.session).0.width())),
+        };
+        let Self { age, title, agent, model, bar, cache, cost, handoff, .. } = columns;
+        let fixed = [STATE, age, title, agent, model, bar + PCT, cache, cost, handoff];
+        let room = width.saturating_sub(
+            2 + fixed.iter().filter(|size| **size > 0).map(|size| size + 1).sum::<usize>(),
+        );
+        let names = longest(&|row| name(row).width() + badge(app, row).len()).max(4);
+        columns.name = if stacked { room } else { names.min(room * 2 / 5) };
+        columns.now =
+            if stacked { width.saturating_sub(4) } else { room.saturating_sub(columns.name + 1) };
+        columns
+    }
+
+    pub fn heading(&self) -> Line<'static> {
+        let names = [
+            cell("STATE", STATE, DIM),
+            cell("", self.age, DIM),
+            cell("NAME", self.name, DIM),
+            cell("TITLE", self.title, DIM),
+            cell("NOW", if self.stacked { 0 } else { self.now }, DIM),
+            cell("AGENT", self.agent, DIM),
+            cell("MODEL", self.model, DIM),
+            cell(if self.bar == 0 { "  CTX" } else { "CONTEXT" }, self.bar + PCT, DIM),
+            right("CACHE ", self.cache, DIM),
+            right("COST", self.cost, DIM),
+            cell("HANDOFF", self.handoff, DIM),
+        ];
+        joined(kit::pointer(false), names.map(|name| vec![name]))
+    }
+
+    pub fn line(&self, app: &App, row: &SessionRow<'_>, selected: bool) -> Line<'static> {
+        let Node { session, subagent } = row.node;
+        let (state, style) = subagent.map_or_else(
+            || state(session),
+            |own| {
+                let (word, style) = kit::subagent_state(own.state);
+                (word.to_owned(), style)
+            },
+        );
+        let since: Option<Timestamp> =
+            subagent.map_or(session.lifecycle_since, |own| own.last_activity_at);
+        let name_style = if selected {
+            SELECTED
+        } else if subagent.is_none() {
+            BOLD
+        } else {
+            PLAIN
+        };
+        let badge = badge(app, row);
+        let name = text::fit(&text::clean(&name(row)), self.name.saturating_sub(badge.len()));
+        let badge = cell(
+            badge,
+            self.name.saturating_sub(name.width()),
+            if row.node.children().any(Node::is_running) { GOOD } else { DIM },
+        );
+        let (handoff, handoff_style) =
+            if subagent.is_none() { handoff(app, session) } else { (String::new(), PLAIN) };
+        let cells =
+            [
+                vec![cell(state, STATE, style)],
+                vec![right(
+                    since.map(|since| brief(app.now.since(since))).unwrap_or_default(),
+                    self.age,
+                    DIM,
+                )],
+                vec![Span::styled(name, name_style), badge],
+                vec![cell(title(row), self.title, DIM)],
+                if self.stacked { Vec::new() } else { vec![self.now(app, row)] },
+                vec![cell(
+                    subagent.map_or(session.provider.to_string(), |_| String::new()),
+                    self.agent,
+                    DIM,
+                )],
+                vec![cell(model(row.node), self.model, DIM)],
+                subagent.map_or_else(
+                    || context(session, self.bar),
+                    |own| vec![right(kit::tokens(own.context_tokens) + " ", self.bar + PCT, DIM)],
+                ),
+                vec![subagent.map_or_else(
+                    || cache(app, session, self.cache),
+                    |_| cell("", self.cache, PLAIN),
+                )],
+                vec![right(
+                    kit::cost(subagent.map_or(session.usage.as_ref(), |own| own.usage.as_ref())),
+                    self.cost,
+                    PLAIN,
+                )],
+                vec![cell(handoff, self.handoff, handoff_style)],
+            ];
+        joined(kit::pointer(selected), cells)
+    }
+
+    pub fn second_line(&self, app: &App, row: &SessionRow<'_>) -> Line<'static> {
+        vec![span("    ", PLAIN), self.now(app, row)].into()
+    }
+
+    /// Failing anything newer, its title says what it is about.
+    fn now(&self, app: &App, row: &SessionRow<'_>) -> Span<'static> {
+        let Node { session, subagent } = row.node;
+        let now = subagent.map_or(session.now.as_ref(), |own| own.now.as_ref());
+        let held = app
+            .pending_of(session)
+            .filter(|pending| pending.needs_confirmation && subagent.is_none());
+        let (words, style) =
+            match (subagent.map_or_else(|| session.news(), |_| now.map(Now::words)), held) {
+                (words, _) if subagent.is_none() && session.needs_person() => (
+                    words.or_else(|| session.lifecycle_detail.clone()).unwrap_or_default(),
+                    NEEDS_YOU.not_bold(),
+                ),
+                (_, Some(held)) => {
+                    (format!("a {} waits for your yes (c)", held.kind.noun()), NEEDS_YOU.not_bold())
+                }
+                (Some(words), _)
+                    if row.node.is_running()
+                        && now.is_some_and(|now| now.kind == NowKind::Tool) =>
+                {
+                    (words, ACCENT)
+                }
+                (Some(words), _) => (
+                    words,
+                    if row.node.is_running() || (subagent.is_none() && session.unread) {
+                        PLAIN
+                    } else {
+                        DIM
+                    },
+                ),
+                (None, _) if self.title == 0 => (title(row).to_owned(), DIM),
+                (None, _) => (String::new(), DIM),
+            };
+        cell(words, self.now, style)
+    }
+}
+
+/// Joins cells with a space, leaving out those of no width.
+fn joined(
+    first: Span<'static>,
+    cells: impl IntoIterator<Item = Vec<Span<'static>>>,
+) -> Line<'static> {
+    let shown = cells.into_iter().filter(|spans| spans.iter().any(|span| span.width() > 0));
+    [first]
+        .into_iter()
+        .chain(shown.flat_map(|spans| spans.into_iter().chain([Span::raw(" ")])))
+        .collect::<Vec<_>>()
+        .into()
+}
+
+fn name(row: &SessionRow<'_>) -> String {
+    row.node.subagent.map_or_else(
+        || row.node.session.called().to_owned(),
+        |subagent| format!("{}{}", row.branches, subagent.name.as_deref().unwrap_or("subagent")),
+    )
+}
+
+fn title<'a>(row: &SessionRow<'a>) -> &'a str {
+    let Node { session, subagent } = row.node;
+    let own = || session.title.as_deref().filter(|title| *title != session.called());
+    subagent.map_or_else(own, |subagent| subagent.task.as_deref()).unwrap_or_default()
+}
+
+fn model(node: Node<'_>) -> &str {
+    node.subagent
+        .map_or(&node.session.model, |own| &own.model)
+        .as_deref()
+        .map_or(UNKNOWN, text::short_model)
+}
+
+/// A count of the subagents that are folded away under it.
+fn badge(app: &App, row: &SessionRow<'_>) -> String {
+    match row.node.children().len() {
+        folded if folded > 0 && !app.unfolded.contains(&row.key()) => format!(" +{folded}"),
+        _ => String::new(),
+    }
+}
+
+fn state(session: &Session) -> (String, Style) {
+    let (word, style) = kit::state(session.lifecycle);
+    match session.trouble() {
+        Some(trouble) => (format!("▲ {trouble}"), WARN),
+
+        None => (word.into(), style),
+    }
+}
+
+fn context(session: &Session, width: usize) -> Vec<Span<'static>> {
+    let Some(pct) = session.context_pct else {
+        return vec![span("·".repeat(width), DIM), right(format!("{UNKNOWN} "), PCT, DIM)];
+    };
+    let style = if session.is_ended() { DIM } else { kit::level_style(session.level) };
+    // Short of a full block, so that the bars of neighbouring rows stay apart.
+    let filled = ((pct / 100.0 * width as f64).round() as usize).max(1).min(width);
+    let mark = match session.level {
+        _ if session.window_source.is_some_and(WindowSource::is_guess) => "?",
+        Level::Critical => "!",
+        _ if session.context_estimated => "~",
+        _ => " ",
+    };
+    let figure_style = if session.level == Level::Ok { PLAIN } else { style };
+    vec![
+        span("▇".repeat(filled), style),
+        span("·".repeat(width - filled), DIM),
+        right(percent(pct) + mark, PCT, figure_style),
+    ]
+}
+
+fn cache(app: &App, session: &Session, width: usize) -> Span<'static> {
+    match session.cache_expires_at.map(|at| at.since(app.now)) {
+        _ if session.lifecycle == Lifecycle::Ended => cell("", width, DIM),
+        None => right(format!("{UNKNOWN} "), width, DIM),
+        Some(left) if left.is_zero() => right("cold ", width, DIM),
+        Some(left) if app.cache_is_at_risk(session) => {
+            right(brief(left) + "!", width, WARN.patch(BOLD))
+        }
+        Some(left) => right(brief(left) + " ", width, PLAIN),
+    }
+}
+
+fn handoff(app: &App, session: &Session) -> (String, Style) {
+    match (app.pending_of(session), &session.handoff) {
+        (Some(pending), _) if pending.needs_confirmation => ("to confirm".into(), NEEDS_YOU),
+        (Some(pending), _) if pending.kind.asks_for_handoff() => ("pending".into(), WARN),
+        (Some(_), _) => ("msg queued".into(), WARN),
+        (None, Some(handoff)) => (
+            format!("written {}", brief(app.now.since(handoff.written_at))),
+            if session.worked_since_handoff() { DIM } else { GOOD },
+        ),
+        (None, None) => (String::new(), PLAIN),
+    }
+}

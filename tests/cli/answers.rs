@@ -1,0 +1,136 @@
+//! `answer` through Claude Code's hook, which these tests run as Claude Code does.
+
+use std::io::{Read, Write};
+use std::process::Stdio;
+
+use crate::support::pty::Pty;
+use crate::support::*;
+
+const SETTINGS: &str = ".claude/settings.json";
+
+/// A session at a permission prompt.
+struct Prompt {
+    home: Home,
+    transcript: Transcript,
+    agent: Running,
+}
+
+impl Prompt {
+    fn new() -> Self {
+        let home = Home::new();
+        home.configure(&json!({"message-agents": true}));
+        let mut transcript = Transcript::at(&home, 20_000);
+        let agent = transcript.live("idle");
+        transcript
+            .prompt("go")
+            .call("rm -rf build")
+            .register(&agent, json!({"status": "waiting", "waitingFor": "permission prompt"}));
+        Self { home, transcript, agent }
+    }
+
+    fn hook(&self, over: Value) -> Running {
+        let input = json!({"session_id": self.transcript.id, "tool_name": "Bash", "tool_input": {"command": "rm -rf build\ngit push"}});
+        let mut command = self.home.command(&["answer-hook", "claude"]);
+        command.arg(self.home.path(".claude")).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut hook = command.spawn().unwrap();
+        hook.stdin.take().unwrap().write_all(merged(input, over).to_string().as_bytes()).unwrap();
+        Running(hook)
+    }
+
+    /// A hook that waits, and its request's id.
+    fn held(&self) -> (Running, String) {
+        let (hook, id) = (self.hook(json!({})), || self.home.session()["now"]["requestId"].clone());
+        wait_until("the request", || id().is_string());
+        (hook, id().as_str().unwrap().to_owned())
+    }
+}
+
+/// What the hook tells Claude Code once it has ended.
+fn decision(mut hook: Running) -> Value {
+    let mut printed = String::new();
+    hook.0.stdout.take().unwrap().read_to_string(&mut printed).unwrap();
+    serde_json::from_str::<Value>(&printed).unwrap_or_default()["hookSpecificOutput"]["decision"]
+        .take()
+}
+
+#[test]
+fn the_whole_request_is_shown_and_answered_once() {
+    for (words, told) in [
+        (&["--allow"][..], json!({"behavior": "allow"})),
+        (&["--deny", "not now"], json!({"behavior": "deny", "message": "not now"})),
+    ] {
+        let prompt = Prompt::new();
+        let (hook, id) = prompt.held();
+        let answer = [&["answer", "shop", "--request", &id, "--yes"], words].concat();
+        assert_has(prompt.home.ok(&answer), "git push");
+        assert_eq!(decision(hook), told);
+        prompt.home.fails(1, &answer);
+        assert_has(prompt.home.ok(&["events"]), &format!("request {id}"));
+    }
+}
+
+#[test]
+fn nothing_is_answered_without_consent_or_for_another_request() {
+    let prompt = Prompt::new();
+    let (home, (hook, _)) = (&prompt.home, prompt.held());
+    assert_has(home.fails(2, &["answer", "shop", "--allow"]), "pass --yes");
+    assert_has(
+        home.fails(1, &["answer", "shop", "--allow", "-y", "--request", "old"]),
+        "no longer",
+    );
+    assert_has(home.fails(1, &["answer", "shop", "Red", "-y"]), "give --allow or --deny");
+    assert_has(home.ok(&["answer", "shop", "--allow", "-y", "--dry-run"]), "nothing was answered");
+    home.configure(&json!({}));
+    assert_has(home.fails(1, &["answer", "shop", "--allow", "-y"]), "message-agents");
+    prompt.transcript.register(&prompt.agent, json!({"status": "busy"}));
+    assert_eq!(decision(hook), Value::Null);
+}
+
+#[test]
+fn a_yes_to_a_request_that_has_since_changed_does_nothing() {
+    let prompt = Prompt::new();
+    let (first, _) = prompt.held();
+    let mut asking = Pty::run(&prompt.home, &["answer", "shop", "--allow"]);
+    asking.sees("Answer so?");
+    drop(first);
+    let (second, _) = prompt.held();
+    assert_eq!(asking.press("y\r").sees("no longer the open one").exit_code(), 1);
+    prompt.transcript.register(&prompt.agent, json!({"status": "busy"}));
+    assert_eq!(decision(second), Value::Null);
+}
+
+#[test]
+fn the_tui_answers_behind_its_dialog() {
+    let prompt = Prompt::new();
+    let (hook, _) = prompt.held();
+    let mut tui = Pty::run(&prompt.home, &["tui"]);
+    tui.sees("wants to run").press("A").sees("Allow this, once?").sees("command:").press("y");
+    assert_eq!(decision(hook), json!({"behavior": "allow"}));
+}
+
+#[test]
+fn the_hook_holds_nothing_where_a_dialog_would_wait_for_it() {
+    let prompt = Prompt::new();
+    assert_eq!(decision(prompt.hook(json!({"agent_id": "a1"}))), Value::Null);
+    assert_eq!(decision(prompt.hook(json!({"session_id": "unknown"}))), Value::Null);
+    assert_has(
+        prompt.home.fails(1, &["answer", "shop", "--allow", "-y"]),
+        "integrate claude --with answers",
+    );
+}
+
+#[test]
+fn the_hook_goes_in_once_beside_the_users_own_and_comes_out_again() {
+    let home = Home::new();
+    let own = json!({"matcher": "Bash", "hooks": [{"type": "command", "command": "mine"}]});
+    let before = json!({"model": "opus", "hooks": {"PermissionRequest": [own]}});
+    let path = home.write(SETTINGS, before.to_string());
+    for _ in 0..2 {
+        home.ok(&["integrate", "claude", "--with", "answers"]);
+        assert_eq!(read_json(&path)["hooks"]["PermissionRequest"].as_array().unwrap().len(), 2);
+    }
+    home.ok(&["integrate", "claude", "--remove"]);
+    assert_eq!(read_json(&path), before);
+    home.write(SETTINGS, r#"{"hooks": []}"#);
+    assert_has(home.fails(1, &["integrate", "claude", "--with", "answers"]), "left as it is");
+}

@@ -1,0 +1,109 @@
+//! Pushes, through a stand-in for curl that keeps each request.
+
+use crate::support::*;
+
+const URL: &str = "https://push.example/s3cret-topic";
+
+/// A critical session in `folder`. curl answers with each of `codes` in turn.
+fn pushing(folder: &str, push: Value, codes: &str) -> Home {
+    let home = Home::new();
+    Transcript::new(&home, "aaaa", folder).turn(18_000).turn(310_000);
+    home.stand_in(
+        "curl",
+        &format!("cat >>~/requests; set -- 0 {codes}; shift $(wc -l <~/curl.calls); echo $1"),
+    );
+    home.configure(&json!({"push": [merged(json!({"to": URL}), push)]}));
+    home
+}
+
+fn values(home: &Home, option: &str) -> Vec<String> {
+    let (requests, start) = (home.read("requests"), format!("{option} = "));
+    let quoted = requests.lines().filter_map(|line| line.strip_prefix(&start));
+    quoted.map(|value| serde_json::from_str(value).unwrap()).collect()
+}
+
+#[test]
+fn ntfy_gets_the_session_and_a_priority_and_the_secrets_go_nowhere_else() {
+    let home = pushing("shop", json!({"format": "ntfy", "token-file": "~/token"}), "200");
+    home.write("token", "\u{feff}tk_s3cret\r\n");
+    assert_eq!(home.once(&["--verbose"]), ["critical"]);
+    assert_eq!(values(&home, "url"), [URL]);
+    assert_eq!(
+        values(&home, "header"),
+        ["Title: Context critical: shop", "Priority: 5", "Authorization: Bearer tk_s3cret"]
+    );
+    assert_has(&values(&home, "data-raw")[0], "shop (claude aaaa0000): context at 78%");
+    let stored = files_under(&home.path(STATE_DIR)).into_iter().flat_map(std::fs::read_to_string);
+    let told = [home.read("curl.calls"), home.read("once.json"), home.run(&["doctor"]).out];
+    assert!(stored.chain(told).all(|text| !text.contains("s3cret")));
+}
+
+#[test]
+fn a_sessions_name_stays_text() {
+    let name = "<!channel> \"é\"\nurl = x";
+    let home = pushing(name, json!({"format": "ntfy"}), "200");
+    home.once(&[]);
+    assert_eq!(values(&home, "url"), [URL]);
+    let title = &values(&home, "header")[0];
+    assert!(title.starts_with("Title: =?UTF-8?Q?") && !title.contains(['\n', '"']), "{title}");
+
+    let home = pushing(name, json!({"format": "slack"}), "200");
+    home.once(&[]);
+    let body: Value = serde_json::from_str(&values(&home, "data-raw")[0]).unwrap();
+    assert_has(
+        body["text"].as_str().unwrap(),
+        "Context critical: &lt;!channel&gt; \"é\" url = x\n",
+    );
+}
+
+#[test]
+fn a_busy_server_is_tried_again_and_a_refusal_is_reported() {
+    let home = pushing("shop", json!({}), "429 503 200");
+    assert_eq!(home.once(&[]), ["critical"]);
+    assert_eq!(home.calls("curl").len(), 3);
+    let body: Value = serde_json::from_str(&values(&home, "data-raw")[2]).unwrap();
+    assert_eq!(
+        (&body["session"]["name"], &body["session"]["now"]["text"]),
+        (&json!("shop"), &Value::Null)
+    );
+
+    let home = pushing("shop", json!({}), "403");
+    assert_eq!(home.once(&[]), ["critical", "push-failed"]);
+    assert_eq!(home.calls("curl").len(), 1);
+    assert_has(home.ok(&["events"]), "a push to https://push.example failed: it answered 403");
+}
+
+#[test]
+fn only_what_it_listens_for_is_pushed_and_nothing_in_a_dry_run() {
+    let home = pushing("shop", json!({"on": ["blocked"]}), "200");
+    home.once(&[]);
+    let dry = pushing("shop", json!({}), "200");
+    dry.once(&["--dry-run"]);
+    assert!(home.calls("curl").is_empty() && dry.calls("curl").is_empty());
+}
+
+#[test]
+fn the_doctors_test_is_sent_by_the_daemon_when_one_runs() {
+    let home = pushing("shop", json!({"on": ["blocked"]}), "200 500");
+    let _daemon = home.daemon(&[]);
+    let doctor = || {
+        let mut command = home.command(&["doctor", "--test-notification"]);
+        finish(command.env("PATH", "/nowhere")).out
+    };
+    assert_has(doctor(), "the push to https://push.example took a test");
+    assert_has(doctor(), "it answered 500");
+}
+
+#[test]
+fn a_bad_push_is_a_settings_error() {
+    for (push, says) in [
+        (json!({"to": "ntfy.sh/topic"}), "give a whole URL"),
+        (json!({"to": "file:///etc/passwd"}), "give a whole URL"),
+        (json!({"to": URL, "on": []}), "name at least one"),
+        (json!({"to": URL, "format": "slak"}), "did you mean `slack`?"),
+    ] {
+        let home = Home::new();
+        home.configure(&json!({"push": [push]}));
+        assert_has(home.fails(2, &["config", "validate"]), says);
+    }
+}
