@@ -52,9 +52,9 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         text::clean(&answer.to_string())
     );
     if context.json {
-        remark!("{shown}")
+        remark!("{shown}");
     } else {
-        say!("{shown}")
+        say!("{shown}");
     }
     if client.settings().dry_run {
         return Ok(context.done("dry-run: nothing was answered"));

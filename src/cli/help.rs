@@ -33,7 +33,7 @@ Examples:
 Every setting is also a flag of every command; `agent-watchdog status --help` lists them by group.
 Exit codes: 0 done, 1 failed or refused, 2 bad usage or settings.";
 
-pub fn arrange(command: clap::Command, settings: Vec<Arg>) -> clap::Command {
+pub fn arrange(command: clap::Command, settings: &[Arg]) -> clap::Command {
     let heading = *command.get_styles().get_header();
     let mut listing = String::new();
     for (group, names) in GROUPS {
@@ -54,7 +54,7 @@ pub fn arrange(command: clap::Command, settings: Vec<Arg>) -> clap::Command {
     let unlisted = || settings.iter().map(|flag| flag.clone().hide_long_help(true));
     let command = command.mut_subcommands(|subcommand| {
         if WITH_SETTINGS.contains(&subcommand.get_name()) {
-            subcommand.args(settings.clone())
+            subcommand.args(settings)
         } else {
             subcommand.args(unlisted())
         }

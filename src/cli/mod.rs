@@ -171,7 +171,7 @@ pub fn run() -> ExitCode {
 }
 
 fn definition() -> clap::Command {
-    help::arrange(Cli::command(), flags::arguments())
+    help::arrange(Cli::command(), &flags::arguments())
 }
 
 fn dispatch() -> Result<ExitCode> {

@@ -37,7 +37,8 @@ impl Engine {
                 let (host, settings) =
                     (self.settings.origin.host.clone(), self.settings.current.settings.clone());
                 self.deliveries.previews.run(move || {
-                    responder.reply(Ok(Reply::Tested { checks: listeners::test(&host, &settings) }))
+                    responder
+                        .reply(Ok(Reply::Tested { checks: listeners::test(&host, &settings) }));
                 });
                 return;
             }

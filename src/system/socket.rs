@@ -44,22 +44,6 @@ pub fn receive<T: DeserializeOwned>(stream: &UnixStream) -> io::Result<T> {
     Ok(serde_json::from_str(&line)?)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_server_that_accepts_nobody_does_not_hold_a_client_for_ever() {
-        let dir = tempfile::tempdir().unwrap();
-        let path = dir.path().join("socket");
-        let server = Socket::new(Domain::UNIX, Type::STREAM, None).unwrap();
-        server.bind(&SockAddr::unix(&path).unwrap()).unwrap();
-        server.listen(1).unwrap();
-        let clients: Vec<_> = (0..8).map(|_| connect(&path, Duration::from_millis(10))).collect();
-        assert!(clients[0].is_ok() && clients[7].is_err());
-    }
-}
-
 /// A folder for a socket, gone when it is dropped. Not under `$TMPDIR`, which on macOS is too long for one.
 pub fn private_folder() -> io::Result<tempfile::TempDir> {
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
@@ -74,4 +58,20 @@ pub fn accept(listener: &UnixListener, patience: Duration) -> Option<UnixStream>
     let patience = Some(patience.max(Duration::from_secs(2)));
     stream.set_read_timeout(patience).and_then(|()| stream.set_write_timeout(patience)).ok()?;
     Some(stream)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_that_accepts_nobody_does_not_hold_a_client_for_ever() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("socket");
+        let server = Socket::new(Domain::UNIX, Type::STREAM, None).unwrap();
+        server.bind(&SockAddr::unix(&path).unwrap()).unwrap();
+        server.listen(1).unwrap();
+        let clients: Vec<_> = (0..8).map(|_| connect(&path, Duration::from_millis(10))).collect();
+        assert!(clients[0].is_ok() && clients[7].is_err());
+    }
 }

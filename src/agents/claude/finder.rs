@@ -250,24 +250,7 @@ impl ClaudeFinder {
         summary.conversation.describe(&mut observed, coverage, scan);
         scan.hold_if(self.settings_files.take_awaited(), &mut observed.facts);
         state(claim, summary, scan).apply(&mut observed.session);
-        observed.facts.in_user_menu = observed.session.lifecycle == Lifecycle::NeedsInput
-            && claim.live_entry().is_some_and(|entry| entry.activity == Some(Phase::Menu));
-        observed.facts.announced = claim.live_record().is_some_and(|record| {
-            Some(record.updated_at)
-                >= summary.conversation.last_activity.min(observed.session.lifecycle_since)
-                && lifecycle::open_dialog(record, summary).is_some()
-        });
-        if let Some(root) = observed
-            .facts
-            .root
-            .as_ref()
-            .filter(|_| observed.session.lifecycle == Lifecycle::NeedsInput)
-        {
-            scan.report
-                .folders
-                .extend(Some(requests::folder(root)).filter(|folder| folder.is_dir()));
-            observed.facts.request = requests::open(root, id).map(Into::into);
-        }
+        add_dialog(&mut observed, claim, summary, scan);
         let (turn_over, said_so) =
             (!matches!(summary.turn, Turn::Open | Turn::None), summary.background_agents > 0);
         let is_old = window::predates(summary.version.as_deref(), flat_children::NESTED_SINCE);
@@ -311,6 +294,22 @@ impl Tracked {
             Parent { follower, flat, changed: self.changed, alive },
             scan,
         );
+    }
+}
+
+/// What is known of the dialog at which it waits.
+fn add_dialog(observed: &mut Observed, claim: &Claim<'_>, summary: &Summary, scan: &mut ScanContext<'_>) {
+    let Observed { session, facts } = observed;
+    let waits = session.lifecycle == Lifecycle::NeedsInput;
+    facts.in_user_menu =
+        waits && claim.live_entry().is_some_and(|entry| entry.activity == Some(Phase::Menu));
+    facts.announced = claim.live_record().is_some_and(|record| {
+        Some(record.updated_at) >= summary.conversation.last_activity.min(session.lifecycle_since)
+            && lifecycle::open_dialog(record, summary).is_some()
+    });
+    if let Some(root) = facts.root.as_ref().filter(|_| waits) {
+        scan.report.folders.extend(Some(requests::folder(root)).filter(|folder| folder.is_dir()));
+        facts.request = requests::open(root, &session.session_id).map(Into::into);
     }
 }
 

@@ -256,31 +256,20 @@ impl Engine {
                 Some(Err(ErrorKind::OutcomeUnknown.because(text))),
             )
         };
+        let controlled = |what: &str, remark: &str| {
+            let effect = Effect::record(&target, EventKind::Control, what, now);
+            let done = Reply::done(format!("{}{remark}", effect.event.message));
+            (Some(effect), Some(Ok(done)))
+        };
         let (effect, answer) = match (outcome, &outgoing.payload, &outgoing.id) {
-            (Outcome::Sent, Payload::Verbatim(command), _)
-                if outgoing.payload.receipt().is_none() =>
-            {
+            (Outcome::Sent, Payload::Verbatim(command), _) if outgoing.payload.receipt().is_none() => {
                 let name = command.split_whitespace().next().unwrap_or_default();
-                let effect =
-                    Effect::record(&target, EventKind::Control, &format!("typed {name}"), now);
-                let done = Reply::done(format!(
-                    "{}; a slash command leaves no receipt",
-                    effect.event.message
-                ));
-                (Some(effect), Some(Ok(done)))
+                controlled(&format!("typed {name}"), "; a slash command leaves no receipt")
             }
             (Outcome::Sent, Payload::Say { .. } | Payload::Verbatim(_), _) => (None, None),
             (Outcome::Sent, Payload::Interrupt { subagent }, _) => {
-                let whom =
-                    subagent.as_ref().map(|id| format!(" to subagent {id}")).unwrap_or_default();
-                let effect = Effect::record(
-                    &target,
-                    EventKind::Control,
-                    &format!("interrupt sent{whom}"),
-                    now,
-                );
-                let done = Reply::done(&effect.event.message);
-                (Some(effect), Some(Ok(done)))
+                let whom = subagent.as_ref().map(|id| format!(" to subagent {id}")).unwrap_or_default();
+                controlled(&format!("interrupt sent{whom}"), "")
             }
             (Outcome::Stranded(whereabouts, why), ..) => {
                 let (headline, advice) = send::advice(whereabouts);

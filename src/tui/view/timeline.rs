@@ -15,7 +15,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         None => {}
         Some(Err(why)) => kit::hint(why, inner, buffer),
         Some(Ok(entries)) if entries.is_empty() => {
-            kit::hint("Nothing has been said yet.", inner, buffer)
+            kit::hint("Nothing has been said yet.", inner, buffer);
         }
         Some(Ok(entries)) => {
             let newest =

@@ -141,7 +141,7 @@ impl Conversation {
                     Some(reply).filter(|reply| reply.text.is_some()).or(self.latest.take());
             }
             Activity::ToolStart { tool, input, .. } => {
-                self.latest = Some(calls::now(tool, *input, at))
+                self.latest = Some(calls::now(tool, *input, at));
             }
             _ => {}
         }

@@ -60,11 +60,11 @@ pub fn last_reply(
         for entry in page.entries.into_iter().rev().filter(|entry| !entry.text.trim().is_empty()) {
             match (&mut found, entry.kind) {
                 (Some(reply), EntryKind::Reply) => {
-                    reply.text = format!("{}\n\n{}", entry.text, reply.text)
+                    reply.text = format!("{}\n\n{}", entry.text, reply.text);
                 }
                 (Some(_), _) => return Ok(found),
                 (None, EntryKind::Reply) => {
-                    found = Some(LastReply { text: entry.text, at: entry.at, prompted_since })
+                    found = Some(LastReply { text: entry.text, at: entry.at, prompted_since });
                 }
                 (None, kind) => prompted_since |= kind == EntryKind::Prompt,
             }
