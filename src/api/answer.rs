@@ -1,6 +1,7 @@
 //! Answering an agent's permission prompt or question, through its own door and with no key.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::Client;
 use super::client::Action;
@@ -15,10 +16,12 @@ use crate::model::now::{Answer, OpenRequest};
 use crate::model::observed::Observed;
 use crate::model::request::MESSAGING_OFF;
 use crate::model::session::Lifecycle;
+use crate::model::settings::Settings;
 use crate::model::time::Timestamp;
 use crate::rules::Effect;
 use crate::system::command::Failure;
 
+const PATIENCE: Duration = Duration::from_secs(5);
 const CHANGED: &str = "that request is no longer the open one, so nothing was answered";
 
 /// An answer that has been shown with its request.
@@ -71,6 +74,11 @@ impl Client {
             unsure => ErrorKind::OutcomeUnknown
                 .because(format!("it may or may not have been answered: {unsure}")),
         })?;
+        if !self.has_moved_on(&observed, request_id) {
+            return Err(ErrorKind::OutcomeUnknown.because(
+                "the answer was passed on, but a dialog is still open; look at its terminal",
+            ));
+        }
         let done = match answer {
             Answer::Allow => "allowed",
             Answer::Deny(_) => "denied",
@@ -86,6 +94,26 @@ impl Client {
         Recorder::new(trace::folder(&self.live.current.state_file))
             .record_events(event.at, std::slice::from_ref(&event));
         Ok([event.message.as_str()].into_iter().chain(note).collect::<Vec<_>>().join("; "))
+    }
+
+    /// Whether its wait ends, or turns to another request, within a moment.
+    fn has_moved_on(&self, before: &Observed, request_id: &str) -> bool {
+        let (began, mut observer) = (Instant::now(), self.observer());
+        let id = &before.session.session_id;
+        let only = Settings { session: vec![id.to_string()], ..self.settings().clone() };
+        let still_waits = |Observed { session, facts }: &Observed| {
+            session.session_id == *id
+                && session.lifecycle == Lifecycle::NeedsInput
+                && session.lifecycle_since == before.session.lifecycle_since
+                && facts.request.as_ref().is_none_or(|request| request.id == request_id)
+        };
+        while observer.scan(&only, Depth::GLANCE).iter().any(still_waits) {
+            if began.elapsed() > PATIENCE {
+                return false;
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        true
     }
 
     /// The switch is a running engine's, as for a message, unless this command has the flag.

@@ -1,6 +1,7 @@
 //! The one client. It blocks, and may be used from any thread, an async handler's included.
 
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use super::socket::Connection;
 use crate::engine::standalone::Standalone;
@@ -30,6 +31,8 @@ pub struct Client {
     pub(super) transport: Transport,
     /// The engine's last word, for a session that only it can see.
     pub(super) published: Option<Arc<Status>>,
+    /// When a command that stands in for an engine stops waiting for its queued message.
+    pub(super) deadline: Option<Instant>,
     pub(super) own: Arc<Own>,
 }
 
@@ -77,7 +80,7 @@ impl Client {
     }
 
     pub(super) fn new(live: LiveSettings, caller: Caller, transport: Transport) -> Self {
-        Self { live, caller, transport, published: None, own: Arc::default() }
+        Self { live, caller, transport, published: None, deadline: None, own: Arc::default() }
     }
 
     /// This client under the settings of the engine that published `status`. Its own `--dry-run` stays.
@@ -91,6 +94,11 @@ impl Client {
             current.settings.state_file.clone().unwrap_or(current.state_file.clone());
         client.live.origin.file = status.config_file.as_ref().map(|file| (&file.path).into());
         client
+    }
+
+    #[must_use]
+    pub fn until(&self, deadline: Option<Instant>) -> Self {
+        Self { deadline, ..self.clone() }
     }
 
     pub fn settings(&self) -> &Settings {

@@ -115,7 +115,7 @@ impl Client {
                     )));
                 }
             }
-            stays = standalone.follow(id)?;
+            stays = standalone.follow(id)? && self.deadline.is_none_or(|at| Instant::now() < at);
         }
     }
 }

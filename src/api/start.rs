@@ -151,7 +151,8 @@ impl Client {
         {
             own.drain(..2);
         }
-        let prompt = new.prompt.iter().flat_map(|prompt| ["--".to_owned(), prompt.clone()]);
+        let prompt =
+            new.prompt.iter().flat_map(|prompt| ["--".to_owned(), inert(prompt, new.provider)]);
         Ok([program.to_owned()]
             .into_iter()
             .chain(own)
@@ -269,6 +270,17 @@ impl Client {
             }
             std::thread::sleep(PACE);
         }
+    }
+}
+
+/// Even after `--`, one word may be taken for a subcommand, and Pi takes `@…` whole for a file's name.
+fn inert(prompt: &str, provider: Provider) -> String {
+    match () {
+        () if !prompt.contains(char::is_whitespace) && prompt.starts_with(char::is_alphabetic) => {
+            format!("{prompt} ")
+        }
+        () if provider == Provider::Pi && prompt.starts_with('@') => format!(" {prompt}"),
+        () => prompt.to_owned(),
     }
 }
 

@@ -53,6 +53,8 @@ pub fn last(args: &LastArgs, context: &Context) -> Result<ExitCode> {
         .context("it has not replied yet; `agent-watchdog wait` waits for that")?;
     if reply.prompted_since {
         remark!("note: its latest prompt has no reply, so this is the one before");
+    } else if reply.unfinished {
+        remark!("note: its turn went on after this, and has no closing reply");
     }
     print_reply(&target, &reply, context)
 }
@@ -60,7 +62,7 @@ pub fn last(args: &LastArgs, context: &Context) -> Result<ExitCode> {
 pub fn print_reply(target: &Target, reply: &LastReply, context: &Context) -> Result<ExitCode> {
     if context.json {
         print_json(
-            &serde_json::json!({"sessionId": target.session_id, "text": reply.text, "at": reply.at, "promptedSince": reply.prompted_since}),
+            &serde_json::json!({"sessionId": target.session_id, "text": reply.text, "at": reply.at, "promptedSince": reply.prompted_since, "unfinished": reply.unfinished}),
         )?;
     } else {
         say!("{}", text::visible(reply.text.replace("\r\n", "\n").trim_end()));

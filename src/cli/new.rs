@@ -17,7 +17,7 @@ use crate::model::text;
 )]
 pub struct Args {
     /// Its first prompt, which is passed as an argument and never typed
-    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    #[arg(allow_hyphen_values = true, value_parser = prompt)]
     prompt: Option<String>,
     /// What to start
     #[arg(long, default_value = "claude", value_parser = PossibleValuesParser::new(Provider::KNOWN).map(|name| name.parse::<Provider>().unwrap_or_default()))]
@@ -37,6 +37,17 @@ pub struct Args {
     /// It never asks, but scripts may say so as they do elsewhere
     #[arg(long, short, hide = true)]
     yes: bool,
+}
+
+/// A list may begin with a hyphen, but a flag that is misspelt is no prompt.
+fn prompt(typed: &str) -> Result<String, &'static str> {
+    match typed.trim() {
+        "" => Err("it is empty"),
+        word if word.starts_with('-') && !word.contains(char::is_whitespace) => {
+            Err("`new` has no such flag; the agent's own go after --")
+        }
+        _ => Ok(typed.to_owned()),
+    }
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {

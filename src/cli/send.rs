@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::{BufRead, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
 use crossterm::style::Color;
 
 use super::table::Output;
@@ -13,7 +14,7 @@ use super::{Context, SessionArg, found, log, print_json, usage_error, wait};
 use crate::api::{Client, Wait};
 use crate::model::ids::Ticket;
 use crate::model::message;
-use crate::model::request::{Control, ControlRequest, Prepared, Preview};
+use crate::model::request::{Control, ControlRequest, DRY_RUN, Prepared, Preview};
 use crate::model::text;
 use crate::model::timeline::LastReply;
 use crate::system::files::MIB;
@@ -124,22 +125,22 @@ pub fn send(args: &SendArgs, context: &Context) -> Result<ExitCode> {
     if !args.wait || client.settings().dry_run {
         return carry_out(request, args.consent, &client, context);
     }
+    let is_command = args.verbatim && request.text.as_deref().is_some_and(message::is_command);
     let before = client.last_reply(&target)?.map(|reply| (reply.at, reply.text));
     // Only the reply goes to standard output.
-    let ticket = agree(request, args.consent, &client, context, true)?;
-    remark!(
-        "{}",
-        text::clean(&ticket.map_or(Ok(String::new()), |ticket| client.commit(&ticket, |_| ()))?)
-    );
+    let ticket = agree(request, args.consent, &client, context, true)?.context(DRY_RUN)?;
+    let deadline = args.limit.timeout.map(|span| Instant::now() + span.0);
+    remark!("{}", text::clean(&client.until(deadline).commit(&ticket, say_it_stays)?));
     let wait = Wait {
         sessions: vec![target.session_id.clone()],
         until: wait::AT_REST.into(),
         any: false,
-        timeout: args.limit.timeout.map(|span| span.0),
+        timeout: deadline.map(|at| at.saturating_duration_since(Instant::now())),
     };
     let (session, at_rest) = client.wait(&wait).remove(0);
     let is_new = |reply: &LastReply| {
         !reply.prompted_since
+            && !reply.unfinished
             && before.as_ref().is_none_or(|(at, text)| (*at, text) != (reply.at, &reply.text))
     };
     match client.last_reply(&target)?.filter(is_new) {
@@ -147,7 +148,8 @@ pub fn send(args: &SendArgs, context: &Context) -> Result<ExitCode> {
             client.looked_at(&target.session_id);
             log::print_reply(&target, &reply, context)
         }
-        _ if !at_rest => bail!("it was sent, but the wait timed out: {}", wait::line(&session)),
+        None if is_command && at_rest && !session.needs_person() => Ok(ExitCode::SUCCESS),
+        _ if !at_rest => bail!("the wait timed out: {}", wait::line(&session)),
         _ => bail!("it was sent, but there is no reply: {}", wait::line(&session)),
     }
 }
@@ -228,12 +230,14 @@ pub fn carry_out(
     };
     let waiting = |message: &str| {
         if !context.json {
-            remark!(
-                "{message}. No engine is running, so this command waits for it; Ctrl-C withdraws it."
-            );
+            say_it_stays(message);
         }
     };
     Ok(context.done(&client.commit(&ticket, waiting)?))
+}
+
+fn say_it_stays(message: &str) {
+    remark!("{message}. No engine is running, so this command waits for it; Ctrl-C withdraws it.");
 }
 
 impl Consent {

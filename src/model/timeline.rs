@@ -55,6 +55,8 @@ pub struct LastReply {
     pub at: Option<Timestamp>,
     /// A later prompt has no reply yet.
     pub prompted_since: bool,
+    /// It went on to call a tool, so this is not how the turn ended.
+    pub unfinished: bool,
 }
 
 impl Entry {

@@ -62,8 +62,11 @@ fn the_whole_request_is_shown_and_answered_once() {
         let prompt = Prompt::new();
         let (hook, id) = prompt.held();
         let answer = [&["answer", "shop", "--request", &id, "--yes"], words].concat();
-        assert_has(prompt.home.ok(&answer), "git push");
+        let mut answering = prompt.home.spawn(&answer);
         assert_eq!(decision(hook), told);
+        prompt.transcript.register(&prompt.agent, json!({"status": "busy"}));
+        assert!(answering.0.wait().unwrap().success());
+        assert_has(prompt.home.read("daemon.log"), "git push");
         prompt.home.fails(1, &answer);
         assert_has(prompt.home.ok(&["events"]), &format!("request {id}"));
     }
@@ -97,6 +100,23 @@ fn a_yes_to_a_request_that_has_since_changed_does_nothing() {
     assert_eq!(asking.press("y\r").sees("no longer the open one").exit_code(), 1);
     prompt.transcript.register(&prompt.agent, json!({"status": "busy"}));
     assert_eq!(decision(second), Value::Null);
+}
+
+#[test]
+fn an_answer_that_leaves_the_dialog_open_is_not_called_done() {
+    let prompt = Prompt::new();
+    let _hook = prompt.held();
+    assert_has(prompt.home.fails(1, &["answer", "shop", "--allow", "-y"]), "still open");
+}
+
+#[test]
+fn one_of_several_is_not_offered_unless_the_keyboard_is_known_to_be_untouched() {
+    for other in [json!({}), json!({"agent_id": "a1"})] {
+        let prompt = Prompt::new();
+        let _hooks = (prompt.held(), prompt.hook(other));
+        wait_until("the doubt", || prompt.home.session()["now"]["requestId"].is_null());
+        assert_has(prompt.home.fails(1, &["answer", "shop", "--deny", "-y"]), "one of several");
+    }
 }
 
 #[test]

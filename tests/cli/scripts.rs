@@ -35,6 +35,18 @@ fn last_prints_the_whole_reply_as_text() {
     let ran = home.run(&["last", "shop"]);
     assert!(!ran.out.contains(['\x1b', '\x07']), "{}", ran.out);
     assert_has(ran.err, "its latest prompt has no reply");
+    transcript.reply(22_000, saying("On it.")).call("sleep 9");
+    assert_eq!(home.json(&["last", "shop"])["unfinished"], true);
+}
+
+#[test]
+fn the_timeout_also_ends_a_wait_in_the_queue() {
+    let home = Home::new();
+    let mut inbox = Inbox::at(&home, 20_000);
+    inbox.transcript.prompt("work");
+    inbox.register(json!({"status": "busy"}));
+    let send = ["follow-up", "shop", "next", "--wait", "--timeout", "1s", "-y", "--message-agents"];
+    assert_has(home.fails(1, &send), "it is withdrawn");
 }
 
 #[test]
@@ -113,4 +125,6 @@ fn new_names_what_is_missing() {
     assert_has(home.fails(1, &["new", "--dir", "nowhere"]), "is not a folder");
     assert_has(home.fails(1, &["new", "--agent", "shell", "hello"]), "a shell takes no prompt");
     assert_has(home.fails(1, &["new", "--agent", "shell", "--worktree", "x"]), "no git repository");
+    assert_has(home.fails(2, &["new", "--modle"]), "no such flag");
+    assert_has(home.fails(1, &["new", "- a list", "--dir", "nowhere"]), "is not a folder");
 }

@@ -62,6 +62,13 @@ class Scripts(ScriptTest):
         self.second_turns("two\nlines +sleep=1", "line\n" * 30 + "end")
         self.compacts()
 
+    def test_a_prompt_is_neither_a_subcommand_nor_a_file(self):
+        self.prepare("claude")
+        self.start("second", agent="pi", prompts=())
+        for agent, name, prompt in [("claude", "a", "doctor"), ("claude", "b", "- one\n- two"), ("pi", "c", "@x.md y")]:
+            self.watchdog("wait", self.new(agent, name, prompt)["sessionId"], "--timeout", "60s")
+            self.assertEqual(self.heard()[-1].strip(), prompt)
+
     def test_a_worktree_that_is_not_trusted_needs_you(self):
         self.prepare("claude")
         self.prepare_repo()

@@ -298,7 +298,12 @@ impl Tracked {
 }
 
 /// What is known of the dialog at which it waits.
-fn add_dialog(observed: &mut Observed, claim: &Claim<'_>, summary: &Summary, scan: &mut ScanContext<'_>) {
+fn add_dialog(
+    observed: &mut Observed,
+    claim: &Claim<'_>,
+    summary: &Summary,
+    scan: &mut ScanContext<'_>,
+) {
     let Observed { session, facts } = observed;
     let waits = session.lifecycle == Lifecycle::NeedsInput;
     facts.in_user_menu =
@@ -309,7 +314,8 @@ fn add_dialog(observed: &mut Observed, claim: &Claim<'_>, summary: &Summary, sca
     });
     if let Some(root) = facts.root.as_ref().filter(|_| waits) {
         scan.report.folders.extend(Some(requests::folder(root)).filter(|folder| folder.is_dir()));
-        facts.request = requests::open(root, &session.session_id).map(Into::into);
+        let tty = facts.process.and_then(|process| process.tty);
+        facts.request = requests::open(root, &session.session_id, tty).map(Into::into);
     }
 }
 

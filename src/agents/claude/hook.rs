@@ -12,15 +12,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::registry::{self, Phase};
-use super::requests::{self, Held};
+use super::requests::{self, Held, OPENING};
 use crate::agents::shared::transcript::calls;
 use crate::model::now::Answer;
 use crate::model::time::Timestamp;
 use crate::system::files::{self, Durability};
 use crate::system::{process, signals, socket};
 
-/// How long the dialog has to appear. If it does not, something waits for this hook instead.
-const OPENING: Duration = Duration::from_millis(1500);
 const PACE: Duration = Duration::from_millis(250);
 
 #[derive(Deserialize)]
@@ -34,6 +32,9 @@ struct Input {
 /// What to print, if a person has answered through us.
 pub fn run(root: &Path, input: &[u8]) -> io::Result<Option<String>> {
     let Input { session_id, tool_name, tool_input, agent_id } = serde_json::from_slice(input)?;
+    if agent_id.is_some() {
+        files::write_atomic(&requests::subagent_mark(root, &session_id), b"", Durability::Cached)?;
+    }
     // A subagent's dialog opens only after the hooks have ended, and a headless run has none.
     let headless =
         std::env::var("CLAUDE_CODE_ENTRYPOINT").is_ok_and(|entry| entry.starts_with("sdk"));
@@ -59,6 +60,7 @@ pub fn run(root: &Path, input: &[u8]) -> io::Result<Option<String>> {
         socket: folder.path().join("sock"),
         tool: tool_name,
         input: tool_input,
+        waiting_since: dialog.since,
     };
     let path = requests::folder(root).join(format!("{}.json", held.id));
     files::write_atomic(&path, &serde_json::to_vec(&held)?, Durability::Cached)?;
@@ -72,7 +74,7 @@ pub fn run(root: &Path, input: &[u8]) -> io::Result<Option<String>> {
         taken = socket::send(&stream, &open).ok().filter(|()| open).map(|()| answer);
     }
     let _ = std::fs::remove_file(path);
-    Ok(taken.map(|answer| decision(answer, held.input)))
+    Ok(taken.map(|answer| decision(answer, &held.tool, held.input)))
 }
 
 /// One spell of waiting, as Claude Code's registry tells it. A keyboard's yes does not end the hook.
@@ -92,6 +94,7 @@ impl<'a> Dialog<'a> {
         Some(Self { root, entry, since: None })
     }
 
+    /// If none appears, something waits for this hook instead.
     fn opened(self) -> Option<Self> {
         let began = Instant::now();
         while began.elapsed() < OPENING {
@@ -120,8 +123,12 @@ impl<'a> Dialog<'a> {
     }
 }
 
-fn decision(answer: Answer, mut input: Value) -> String {
+fn decision(answer: Answer, tool: &str, mut input: Value) -> String {
     let decision = match answer {
+        // A tool that talks to the user keeps its dialog unless it is given an input.
+        Answer::Allow if tool == "ExitPlanMode" => {
+            json!({"behavior": "allow", "updatedInput": input})
+        }
         Answer::Allow => json!({"behavior": "allow"}),
         Answer::Deny(why) => {
             json!({"behavior": "deny", "message": why.as_deref().unwrap_or("The user denied this.")})

@@ -110,7 +110,7 @@ impl Agent for Claude {
 
     fn why_unanswerable(&self) -> &'static str {
         "Claude Code's prompts need a hook, which `agent-watchdog integrate claude --with answers` adds for the next one. \
-     A subagent's prompt and other dialogs can be answered only in its terminal"
+     A subagent's prompt, one of several after a key was pressed there, and other dialogs can be answered only in its terminal"
     }
 
     fn integration(&self, part: Part) -> Option<&'static dyn Integration> {

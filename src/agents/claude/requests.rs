@@ -9,10 +9,14 @@ use serde_json::Value;
 use crate::agents::shared::transcript::calls;
 use crate::model::now::{Answer, Now, NowKind, OpenRequest};
 use crate::model::observed::ProcessId;
+use crate::model::text;
+use crate::model::time::Timestamp;
 use crate::system::command::Failure;
-use crate::system::files::{self, MIB};
+use crate::system::files::{self, MIB, Stamp};
 use crate::system::{process, socket};
 
+/// How long a dialog has to appear after its hook has started.
+pub const OPENING: Duration = Duration::from_millis(1500);
 pub const GONE: &str = "that request has been answered or withdrawn in the meantime";
 
 #[derive(Serialize, Deserialize)]
@@ -23,6 +27,8 @@ pub struct Held {
     pub socket: PathBuf,
     pub tool: String,
     pub input: Value,
+    /// When Claude Code began to wait, for this request or one before it.
+    pub waiting_since: Option<Timestamp>,
 }
 
 pub fn folder(root: &Path) -> PathBuf {
@@ -36,13 +42,26 @@ pub fn all(root: &Path) -> impl Iterator<Item = (PathBuf, Held)> {
     paths.filter_map(|path| files::read_json(&path, 16 * MIB).ok().map(|held| (path, held)))
 }
 
+/// A subagent's hook cannot stay, so it leaves this file to say that it has asked.
+pub fn subagent_mark(root: &Path, session_id: &str) -> PathBuf {
+    folder(root).join(format!("{:016x}.subagent", text::stable_hash(session_id.as_bytes())))
+}
+
 /// The session's oldest, which is the one that Claude Code shows.
-pub fn open(root: &Path, session_id: &str) -> Option<OpenRequest> {
-    let live = all(root)
-        .map(|(_, held)| held)
-        .filter(|held| held.session_id == session_id && process::alive(held.hook).is_some());
-    let Held { id, socket, tool, input, .. } =
-        live.min_by_key(|held| (held.hook.start, held.hook.pid))?;
+pub fn open(root: &Path, session_id: &str, tty: Option<u64>) -> Option<OpenRequest> {
+    let own = all(root).map(|(_, held)| held).filter(|held| held.session_id == session_id);
+    let live: Vec<_> = own.filter_map(|held| Some((process::alive(held.hook)?, held))).collect();
+    let several = live.len() > 1;
+    let (hook, Held { id, socket, tool, input, waiting_since, .. }) =
+        live.into_iter().min_by_key(|(hook, _)| (hook.id.start, hook.id.pid))?;
+    // While another dialog follows, nothing tells a hook that its own was answered at the keyboard.
+    let subagent_asked = Stamp::of(&subagent_mark(root, session_id))
+        .is_ok_and(|mark| Some(mark.modified + OPENING) >= waiting_since);
+    let untouched =
+        || tty.and_then(process::last_input).is_some_and(|keys| *keys.end() < hook.started_at);
+    if (several || subagent_asked) && !untouched() {
+        return None;
+    }
     let call = calls::of_value(&tool, &input, None);
     // Only this tool's questions take choices. Any other call is for a person to allow.
     let questions = if tool == "AskUserQuestion" { calls::questions(&input) } else { Vec::new() };

@@ -262,13 +262,16 @@ impl Engine {
             (Some(effect), Some(Ok(done)))
         };
         let (effect, answer) = match (outcome, &outgoing.payload, &outgoing.id) {
-            (Outcome::Sent, Payload::Verbatim(command), _) if outgoing.payload.receipt().is_none() => {
+            (Outcome::Sent, Payload::Verbatim(command), _)
+                if outgoing.payload.receipt().is_none() =>
+            {
                 let name = command.split_whitespace().next().unwrap_or_default();
                 controlled(&format!("typed {name}"), "; a slash command leaves no receipt")
             }
             (Outcome::Sent, Payload::Say { .. } | Payload::Verbatim(_), _) => (None, None),
             (Outcome::Sent, Payload::Interrupt { subagent }, _) => {
-                let whom = subagent.as_ref().map(|id| format!(" to subagent {id}")).unwrap_or_default();
+                let whom =
+                    subagent.as_ref().map(|id| format!(" to subagent {id}")).unwrap_or_default();
                 controlled(&format!("interrupt sent{whom}"), "")
             }
             (Outcome::Stranded(whereabouts, why), ..) => {

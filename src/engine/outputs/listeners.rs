@@ -63,7 +63,7 @@ impl Listeners {
                 || effect.triggers().any(|trigger| push.listens(trigger))
         }) {
             let (push, report, host) =
-                (push.clone(), Report::of(effect, session, push.details), self.host.clone());
+                (push.clone(), Report::to_push(effect, session, push.details), self.host.clone());
             self.start(&self.pushes, EventKind::PushFailed, &effect.event, move || {
                 push::send(&push, &report, &push::PAUSES, &host)
             });

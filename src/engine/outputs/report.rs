@@ -15,7 +15,16 @@ pub struct Report {
 }
 
 impl Report {
-    /// Without `details` it holds nothing that was said.
+    /// For another machine, which without `details` gets no words of the model's either.
+    pub fn to_push(effect: &Effect, session: Option<&Session>, details: bool) -> Self {
+        let mut report = Self::of(effect, session, details);
+        for session in report.session.iter_mut().filter(|_| !details) {
+            (session.title, session.subagents) = (None, [].into());
+        }
+        report
+    }
+
+    /// Without `details` it holds nothing that was said, but for titles and tasks.
     pub fn of(effect: &Effect, session: Option<&Session>, details: bool) -> Self {
         let mut session = session.cloned();
         session.iter_mut().filter(|_| !details).for_each(Session::forget_text);

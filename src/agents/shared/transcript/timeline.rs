@@ -53,8 +53,8 @@ pub fn last_reply(
     facts: &Facts,
     subagent: Option<&SubagentId>,
 ) -> ApiResult<Option<LastReply>> {
-    let (mut found, mut prompted_since, mut paging) =
-        (None::<LastReply>, false, Paging { before: None, limit: 8 });
+    let (mut found, mut paging) = (None::<LastReply>, Paging { before: None, limit: 8 });
+    let (mut prompted_since, mut unfinished) = (false, false);
     loop {
         let page = uncut(agent, facts, subagent, paging)?;
         for entry in page.entries.into_iter().rev().filter(|entry| !entry.text.trim().is_empty()) {
@@ -64,9 +64,15 @@ pub fn last_reply(
                 }
                 (Some(_), _) => return Ok(found),
                 (None, EntryKind::Reply) => {
-                    found = Some(LastReply { text: entry.text, at: entry.at, prompted_since });
+                    found = Some(LastReply {
+                        text: entry.text,
+                        at: entry.at,
+                        prompted_since,
+                        unfinished,
+                    });
                 }
-                (None, kind) => prompted_since |= kind == EntryKind::Prompt,
+                (None, EntryKind::Prompt) => (prompted_since, unfinished) = (true, false),
+                (None, kind) => unfinished |= matches!(kind, EntryKind::Call | EntryKind::Error),
             }
         }
         paging.before = page.before;
