@@ -18,6 +18,7 @@ mod agents;
 mod api;
 mod cli;
 mod engine;
+mod history;
 mod model;
 mod rules;
 mod settings;

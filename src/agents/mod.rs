@@ -11,9 +11,12 @@ use std::path::{Path, PathBuf};
 
 pub use self::roots::{Roots, encloses_us};
 use self::shared::discovery::cache::carry_over;
-pub use self::shared::discovery::context::{ScanContext, ScanReport};
+pub use self::shared::discovery::context::{Metering, ScanContext, ScanReport};
 use self::shared::discovery::state::State;
+pub use self::shared::flags::Flag;
 pub use self::shared::pricing::catalog::as_of as prices_as_of;
+pub use self::shared::pricing::meter::Paid;
+pub use self::shared::pricing::price::Prices;
 use self::shared::transcript::activity::Decoded;
 pub use self::shared::transcript::timeline;
 use self::shared::window::Window;
@@ -23,6 +26,7 @@ use crate::model::request::Payload;
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
 use crate::model::settings::Settings;
+use crate::model::tokens::{Checkpoint, Counted, Owner};
 use crate::system::command::Failure;
 use crate::system::host::Host;
 use crate::system::process::{self, Launch};
@@ -31,7 +35,7 @@ pub const ALL: &[&dyn Agent] = &[&claude::Claude, &codex::Codex, &pi::Pi];
 
 const OPEN_TWICE: &str = "more than one process has this session open";
 
-pub trait Agent: Sync {
+pub trait Agent: Transcripts + Sync {
     fn provider(&self) -> Provider;
 
     /// The folders that our settings name for it.
@@ -80,6 +84,9 @@ pub trait Agent: Sync {
     /// The arguments that start it on a new session. Those that it has no flag for are left out.
     fn start_arguments(&self, start: &Start<'_>) -> std::io::Result<Vec<String>>;
 
+    /// What starts a fresh session as `old` ran, given the arguments of its process if that still runs.
+    fn successor_flags(&self, old: &Observed, arguments: &[String]) -> Vec<Flag>;
+
     /// Answers the request if it is still the open one. Fails with [`Failure::NotStarted`] only if it
     /// is certain that nothing was answered. Returns what else the person should know.
     fn answer(
@@ -97,6 +104,30 @@ pub trait Agent: Sync {
     fn integration(&self, _part: Part) -> Option<&'static dyn Integration> {
         None
     }
+}
+
+/// All of an agent's transcripts, of any age, for the history.
+pub trait Transcripts {
+    fn folders(&self, root: &Path, host: &Host) -> Vec<PathBuf>;
+
+    /// The same wherever the file is moved or copied. `None` for any other kind of file.
+    fn name(&self, path: &Path) -> Option<String>;
+
+    /// For a subagent, its session is whoever started it, who may be a subagent too.
+    fn owner(&self, path: &Path) -> Option<Owner>;
+
+    /// What a subagent's own subagents call it, if they do not name the session.
+    fn subagent_id<'p>(&self, _path: &'p Path) -> Option<&'p str> {
+        None
+    }
+
+    fn count(
+        &self,
+        path: &Path,
+        owner: &Owner,
+        from: Option<Checkpoint>,
+        paid: &mut Paid,
+    ) -> std::io::Result<Counted>;
 }
 
 /// A new session.

@@ -7,7 +7,7 @@ use super::Client;
 use super::client::Action;
 use crate::agents;
 use crate::engine::observe::Depth;
-use crate::engine::outputs::trace::{self, Recorder};
+
 use crate::model::caller::Caller;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::event::EventKind;
@@ -84,16 +84,14 @@ impl Client {
             Answer::Deny(_) => "denied",
             Answer::Choose(_) => "answered",
         };
-        let event = Effect::record(
+        let effect = Effect::record(
             &observed,
             EventKind::Control,
             &format!("{done} request {request_id}"),
             Timestamp::now(),
-        )
-        .event;
-        Recorder::new(trace::folder(&self.live.current.state_file))
-            .record_events(event.at, std::slice::from_ref(&event));
-        Ok([event.message.as_str()].into_iter().chain(note).collect::<Vec<_>>().join("; "))
+        );
+        self.record(&effect);
+        Ok([effect.event.message.as_str()].into_iter().chain(note).collect::<Vec<_>>().join("; "))
     }
 
     /// Whether its wait ends, or turns to another request, within a moment.

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::socket::Connection;
+use crate::engine::launch::successor::Successor;
 use crate::engine::standalone::Standalone;
 use crate::engine::tickets::Tickets;
 use crate::engine::{Command, EngineHandle};
@@ -22,7 +23,6 @@ use crate::settings::reload::LiveSettings;
 use crate::system::host::Host;
 use crate::system::jobs::locked;
 use crate::system::runtime;
-use crate::terminals::NewPane;
 
 #[derive(Clone)]
 pub struct Client {
@@ -57,7 +57,7 @@ pub(super) struct Own {
 /// What was prepared in this process, and not by an engine.
 pub(super) enum Action {
     Control(ControlRequest),
-    Resume(SessionId, NewPane),
+    Resume(Box<Successor>),
     /// To the request with this id.
     Answer(SessionId, String, Answer),
 }
@@ -188,7 +188,7 @@ impl Client {
         }
         match self.own.tickets.redeem(ticket, &self.caller, Timestamp::now())? {
             Action::Control(request) => self.perform_alone(&request, waiting),
-            Action::Resume(id, launch) => self.launch(&id, &launch),
+            Action::Resume(successor) => self.resume(&successor),
             Action::Answer(id, request, answer) => self.answer(&id, &request, &answer),
         }
     }

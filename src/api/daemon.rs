@@ -80,6 +80,13 @@ impl Daemon {
 }
 
 impl Client {
+    /// What a live engine has published, if it lists and rates sessions as these settings would.
+    pub fn published_status(&self) -> Option<Status> {
+        let (status, health) = Daemon::present(&self.live.current.status_file)?;
+        (health == Health::Running && status.config.settings.sees_as(self.settings()))
+            .then_some(status)
+    }
+
     /// A live engine's status: by its own word or, if it cannot be asked, by its file.
     pub fn engine_status(&self) -> Option<Arc<Status>> {
         if let Ok(Some(Reply::Status { status })) = self.ask(Request::Status { follow: false }) {

@@ -4,25 +4,55 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use super::Client;
-use crate::engine::outputs::trace;
+use crate::engine::outputs::journal::Journal;
 pub use crate::engine::outputs::trace::Player;
-use crate::model::event::Event;
+use crate::engine::outputs::trace::{self, Recorder};
+use crate::history::{self, History};
+use crate::model::event::{self, Event};
+use crate::model::time::Timestamp;
+use crate::rules::Effect;
 use crate::system::lines::Cursor;
 
 /// A subscription to events, whichever engine or command records them.
 pub struct Events {
     folder: PathBuf,
     cursors: HashMap<PathBuf, Cursor>,
+    since: Timestamp,
+    /// From the history, until they are first taken. The traces add their excerpts, and those of the first release.
+    stored: Vec<Event>,
 }
 
 impl Client {
-    pub fn events(&self) -> Events {
-        Events { folder: self.trace_folder(), cursors: HashMap::new() }
+    pub fn events(&self, since: Timestamp) -> Events {
+        Events {
+            folder: self.trace_folder(),
+            cursors: HashMap::new(),
+            since,
+            stored: self.stored_events(since, u32::MAX),
+        }
     }
 
     /// At least the newest `wanted`, if there are that many, in no particular order.
-    pub fn latest_events(&self, wanted: usize) -> Vec<Event> {
-        trace::latest_events(&self.trace_folder(), wanted)
+    pub fn latest_events(&self, wanted: u32) -> Vec<Event> {
+        [
+            self.stored_events(Timestamp::default(), wanted),
+            trace::latest_events(&self.trace_folder()),
+        ]
+        .concat()
+    }
+
+    fn stored_events(&self, since: Timestamp, limit: u32) -> Vec<Event> {
+        let history = History::read_only(&self.live.current.state_file);
+        history.and_then(|history| history.events(since, limit).ok()).unwrap_or_default()
+    }
+
+    /// For what this process has done without an engine.
+    pub(super) fn record(&self, effect: &Effect) {
+        Recorder::new(self.trace_folder())
+            .record_events(effect.event.at, std::slice::from_ref(&effect.event));
+        let mut journal = Journal::new(&self.live.current.state_file);
+        journal.note(effect);
+        journal.write(self.settings(), history::PATIENCE);
     }
 
     pub fn trace_folder(&self) -> PathBuf {
@@ -43,13 +73,14 @@ impl Events {
     /// Oldest first: at the first call all that are kept, and after that the new ones.
     pub fn take(&mut self) -> Vec<Event> {
         let mut known = std::mem::take(&mut self.cursors);
-        let mut events = Vec::new();
+        let mut events = std::mem::take(&mut self.stored);
         for path in trace::all_files(&self.folder) {
             let mut cursor = known.remove(&path).unwrap_or_default();
             events.extend(trace::read_events(&path, &mut cursor));
             self.cursors.insert(path, cursor);
         }
-        events.sort_by_key(|event| event.at);
+        events.retain(|event| event.at >= self.since);
+        event::merge(&mut events);
         events
     }
 }

@@ -1,40 +1,47 @@
 //! What is done in the caller's own process: looking once, and reaching a session's terminal. cmux
 //! admits that process even when it refuses the daemon.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use super::Client;
-use super::client::Action;
+use crate::engine::spend::Today;
+use crate::model::time::Timestamp;
+
 use crate::agents::{self, timeline};
 use crate::engine::observe::{Depth, Observer, looks};
 use crate::engine::outputs::status_file;
 use crate::engine::state_file;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
-use crate::model::ids::{SessionId, Target, Ticket};
+use crate::model::ids::{SessionId, Target};
 use crate::model::observed::{Observed, Place};
 use crate::model::session::{Provider, Session};
 use crate::model::settings::{Settings, Span};
 use crate::model::status::Status;
-use crate::model::text;
+
 use crate::model::timeline::{LastReply, Paging, Timeline};
-use crate::system::host::Host;
+
 use crate::system::jobs::locked;
-use crate::terminals::{NewPane, Terminals};
+use crate::terminals::Terminals;
 
 impl Client {
     /// The status from one look, which needs no engine and changes nothing.
     pub fn look(&self, with_cost: bool) -> Status {
         let mut observer = self.observer();
         let sessions =
-            observer.scan(self.settings(), if with_cost { Depth::WHOLE } else { Depth::GLANCE });
+            observer.scan(self.settings(), if with_cost { Depth::COSTED } else { Depth::GLANCE });
+        let today = || {
+            Today::as_stored(self.settings(), &self.live.current.state_file)
+                .total(&sessions, Timestamp::now())
+        };
+        let spent_today_usd = with_cost.then(today).flatten();
         let sessions = sessions
             .into_iter()
             .map(|observed| Session { history: Vec::new(), ..observed.session });
         Status {
             sessions: sessions.collect(),
+            spent_today_usd,
             ..status_file::document(&self.live, observer.report.problems)
         }
     }
@@ -106,33 +113,6 @@ impl Client {
                 .capture(place)
                 .map_err(ApiError::failed)
         })
-    }
-
-    /// The session's label, the command that starts a fresh agent on its handoff, and the ticket to run that.
-    pub fn prepare_resume(&self, id: &SessionId) -> ApiResult<(String, NewPane, Ticket)> {
-        self.caller.must_be_person()?;
-        let (observed, _) = self.locate(id, Depth::GLANCE)?;
-        let launch = successor(&observed, self.host()).map_err(ApiError::refused)?;
-        let ticket = self.issue(Action::Resume(id.clone(), launch.clone()))?;
-        Ok((observed.session.label(), launch, ticket))
-    }
-
-    /// Opens beside the old session or, if that has no pane any more, in any terminal that is running.
-    pub(super) fn launch(&self, id: &SessionId, launch: &NewPane) -> ApiResult<String> {
-        let (observed, observer) = self.locate(id, Depth::GLANCE)?;
-        let near = observed
-            .facts
-            .place
-            .as_ref()
-            .or_else(|| observer.panes.first().map(|pane| &pane.place));
-        let near = near.ok_or_else(|| ApiError::refused("neither cmux nor tmux is running; `resume --print` gives the command to run yourself"))?;
-        observer.terminals.of(near).open(Some(near), launch).map_err(ApiError::failed)?;
-        Ok(format!(
-            "started a fresh agent in {}, under the name {}, from the handoff of {}",
-            near.terminal,
-            launch.name,
-            observed.session.label()
-        ))
     }
 
     pub(super) fn read_timeline(&self, target: &Target, paging: Paging) -> ApiResult<Timeline> {
@@ -213,42 +193,6 @@ fn focus(observed: &Observed, terminals: &Terminals) -> Result<String> {
         let _ = terminals.of(outer).focus(outer);
     }
     Ok(format!("focused {} in {}", observed.session.label(), place.label()))
-}
-
-/// The command that starts a fresh agent on this session's handoff.
-fn successor(Observed { session, facts }: &Observed, host: &Host) -> Result<NewPane> {
-    let ask = || {
-        format!(
-            "{} has no handoff yet; ask for one with `agent-watchdog send {} --handoff`",
-            session.label(),
-            session.short_id
-        )
-    };
-    let handoff = Path::new(&session.handoff.as_ref().with_context(ask)?.path);
-    let cwd = session
-        .cwd
-        .clone()
-        .filter(|cwd| Path::new(cwd).is_dir())
-        .with_context(|| format!("the folder of {} is gone", session.label()))?;
-    // By a relative path where there is one, which keeps folders' names out of the prompt.
-    let levels_up = Path::new(&cwd).ancestors().position(|folder| Some(folder) == handoff.parent());
-    let file = levels_up.map_or_else(
-        || handoff.to_string_lossy().into_owned(),
-        |levels| "../".repeat(levels) + &session.handoff_file_name(),
-    );
-    let prompt = text::clean(&format!(
-        "An earlier session left a handoff in {file} for you. Read it, then continue with its next steps."
-    ));
-
-    let agent = agents::of(session.provider).context("a shell has no handoff")?;
-    let (variable, usual) = agent.root_variable();
-    let own_root = facts.root.as_ref().filter(|root| **root != host.home.join(usual[0]));
-    let mut argv: Vec<String> = own_root
-        .into_iter()
-        .flat_map(|root| ["env".into(), format!("{variable}={}", root.display())])
-        .collect();
-    argv.extend([agent.program().to_owned(), prompt]);
-    Ok(NewPane { name: text::clean(session.called()), cwd, argv, focus: true })
 }
 
 fn place(Observed { session, facts }: &Observed) -> Result<&Place> {

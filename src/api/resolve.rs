@@ -66,8 +66,10 @@ fn resolve<'a>(sessions: &'a [Observed], name: &str) -> ApiResult<&'a Observed> 
     };
     let mut candidates =
         tests.map(matching).into_iter().find(|found| !found.is_empty()).unwrap_or_default();
-    if candidates.iter().any(|observed| !observed.session.is_ended()) {
-        candidates.retain(|observed| !observed.session.is_ended());
+    for is_past in [Session::is_ended, Session::is_over] {
+        if candidates.iter().any(|observed| !is_past(&observed.session)) {
+            candidates.retain(|observed| !is_past(&observed.session));
+        }
     }
     // Of several in one folder, one may have been given another name.
     if let [only] = matching(&|own| own.session.name == name && !own.session.is_ended())[..]

@@ -1,4 +1,4 @@
-//! `events`: the history, from the traces.
+//! `events`: what has happened.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -7,7 +7,9 @@ use anyhow::Result;
 
 use super::Context;
 use crate::model::event::Event;
+use crate::model::spend::{Period, parse_time};
 use crate::model::text;
+use crate::model::time::Timestamp;
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -16,11 +18,15 @@ pub struct Args {
     /// Keep printing new events until stopped
     #[arg(long, short)]
     follow: bool,
+    /// Print only those from this time on: 12h, yesterday, 2026-12-24 or '2026-12-24 18:30'
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<Timestamp>,
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let client = context.client()?;
-    let (mut feed, ids) = (client.events(), &client.settings().session);
+    let (mut feed, ids) =
+        (client.events(args.since.unwrap_or_default()), &client.settings().session);
     if ["cwd", "provider"].iter().any(|key| context.origin.flags.contains_key(*key)) {
         remark!("note: only --session filters events");
     }
@@ -42,6 +48,9 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         }
         if !args.follow {
             match (events.is_empty() && !context.json, ids.is_empty()) {
+                (true, true) if args.since.is_some() => {
+                    say!("No events {}.", Period { since: args.since, until: None }.words())
+                }
                 (true, true) => say!(
                     "No events yet. They are recorded while `agent-watchdog watch` or the TUI runs."
                 ),

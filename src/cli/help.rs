@@ -10,8 +10,9 @@ use crate::model::settings::{SPECS, ValueKind};
 /// The commands whose `--help` lists the settings. The others take them too.
 const WITH_SETTINGS: [&str; 4] = ["status", "watch", "tui", "install"];
 
-const GROUPS: [(&str, &[&str]); 4] = [
-    ("Look", &["tui", "status", "tree", "inspect", "last", "log", "events", "replay", "focus"]),
+const GROUPS: [(&str, &[&str]); 5] = [
+    ("Look", &["tui", "status", "tree", "inspect", "last", "log", "focus"]),
+    ("Look back", &["digest", "report", "events", "replay"]),
     ("Watch", &["watch", "policies", "service", "doctor"]),
     (
         "Act on an agent",

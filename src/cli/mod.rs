@@ -17,6 +17,7 @@ macro_rules! remark {
 
 mod answer;
 mod config;
+mod digest;
 mod events;
 mod focus;
 mod formats;
@@ -28,6 +29,7 @@ mod new;
 mod pending;
 mod policies;
 mod replay;
+mod report;
 mod resume;
 mod send;
 mod setup;
@@ -90,6 +92,10 @@ enum Command {
     Inspect(inspect::Args),
     /// Print the history of events
     Events(events::Args),
+    /// Sum up tokens and cost by day, project, model, agent or session
+    Report(report::Args),
+    /// Tell what each session has done, spent and waited for, as for the morning
+    Digest(digest::Args),
     /// Play a past run back in the terminal interface
     Replay(replay::Args),
     /// Go to a session's cmux surface or tmux pane
@@ -190,6 +196,8 @@ fn dispatch() -> Result<ExitCode> {
         Some(Command::Tui(args)) => tui::run(&args, &context),
         Some(Command::Inspect(args)) => inspect::run(&args, &context),
         Some(Command::Events(args)) => events::run(&args, &context),
+        Some(Command::Report(args)) => report::run(&args, &context),
+        Some(Command::Digest(args)) => digest::run(&args, &context),
         Some(Command::Replay(args)) => replay::run(&args, &context),
         Some(Command::Policies(args)) => policies::run(&args, &context),
         Some(Command::DemoAgent) => Ok(std::io::copy(&mut std::io::stdin(), &mut std::io::sink())

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::send::Consent;
 use super::{Context, SessionArg, found};
+use crate::api::PreparedResume;
 use crate::model::text;
 
 #[derive(clap::Args)]
@@ -15,6 +16,9 @@ pub struct Args {
     /// Print the command, and start nothing
     #[arg(long)]
     print: bool,
+    /// Start it with the agent's defaults, not the old session's model, flags and environment
+    #[arg(long)]
+    plain: bool,
     #[command(flatten)]
     consent: Consent,
 }
@@ -22,7 +26,13 @@ pub struct Args {
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let client = context.client()?;
     let id = found(&client, client.resolve_with_handoff(&args.target.session))?;
-    let (label, launch, ticket) = client.prepare_resume(&id)?;
+    let PreparedResume { label, command: launch, hides_a_value, ticket } =
+        client.prepare_resume(&id, args.plain)?;
+    if hides_a_value {
+        remark!(
+            "note: <hidden> stands for a value that may hold a secret; `resume` itself passes it on"
+        );
+    }
     if args.print || client.settings().dry_run {
         let described = serde_json::json!({"cwd": launch.cwd, "argv": launch.argv, "command": launch.shell_line()});
         say!("{}", if context.json { described.to_string() } else { launch.shell_line() });

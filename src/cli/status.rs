@@ -8,17 +8,17 @@ use crossterm::style::Color;
 use super::formats::Format;
 use super::table::{Cell, Column, Output};
 use super::{Context, print_json, usage_error};
-use crate::model::session::Usage;
 use crate::model::session::{Level, Lifecycle, Session, WindowSource};
 use crate::model::text::{self, grouped, percent};
 use crate::model::time::{Timestamp, brief, relative};
+use crate::model::usage::{Usage, total_cost};
 
 #[derive(clap::Args, Default)]
 pub struct Args {
     /// Show ended sessions too. JSON always has them
     #[arg(long)]
     all: bool,
-    /// Read whole transcripts, and add token totals and their cost at list price
+    /// Add token totals and their cost at list price
     #[arg(long)]
     cost: bool,
     /// Exit 1 if a session is critical or needs input
@@ -50,16 +50,31 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         return Err(usage_error("--json and --format cannot be used together; choose one"));
     }
     let client = context.client()?;
-    let status = client.look(args.cost);
+    // A status bar asks every few seconds.
+    let published = args.format.and_then(|_| client.published_status());
+    let status = published.unwrap_or_else(|| client.look(args.cost));
     let active: Vec<&Session> =
         status.sessions.iter().filter(|session| !session.is_ended()).collect();
     if context.json {
         print_json(&status)?;
     } else if let Some(format) = args.format {
-        say!("{}", format.render(&active, status.at));
+        say!("{}", format.render(&active, Timestamp::now()));
     } else {
         let shown = if args.all { status.sessions.iter().collect() } else { active.clone() };
         say!("{}", table(&shown, args.cost, status.at, Output::detect(context.host())));
+        if args.cost && !shown.is_empty() {
+            let which = if args.all {
+                format!(
+                    "those that are live or were active in the last {}",
+                    client.settings().stale_after
+                )
+            } else {
+                "those that are live".into()
+            };
+            say!(
+                "That covers the whole life of {which}. `agent-watchdog report` has spend by period."
+            );
+        }
         if shown.is_empty() {
             super::mention_filters(client.settings());
         }
@@ -68,7 +83,8 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         }
     }
     let alarming = active.iter().any(|session| {
-        session.level == Level::Critical || session.lifecycle == Lifecycle::NeedsInput
+        (session.level == Level::Critical && !session.is_over())
+            || session.lifecycle == Lifecycle::NeedsInput
     });
     Ok(ExitCode::from(u8::from(args.check && alarming)))
 }
@@ -82,7 +98,7 @@ fn table(sessions: &[&Session], with_cost: bool, now: Timestamp, output: Output)
     if with_cost {
         format!(
             "{table}\nTotal {}, estimated at list price",
-            crate::model::session::total_cost(sessions.iter().copied())
+            total_cost(sessions.iter().map(|session| session.usage.as_ref()))
         )
     } else {
         table

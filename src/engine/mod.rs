@@ -4,12 +4,14 @@
 
 mod deliver;
 mod handle;
+pub mod launch;
 pub mod observe;
 pub mod outputs;
 pub mod presence;
 mod requests;
 mod run;
 pub mod socket;
+pub mod spend;
 pub mod standalone;
 pub mod state_file;
 pub mod tickets;
@@ -25,11 +27,13 @@ use self::observe::{Depth, Observer};
 use self::outputs::Outputs;
 use self::outputs::status_file::document;
 use self::socket::Server;
+use self::spend::Today;
+use self::spend::collect::Sources;
 use self::state_file::StateFile;
 use crate::model::error::ApiResult;
 use crate::model::event::{Event, EventKind};
 use crate::model::ids::{MessageId, SessionId};
-use crate::model::observed::{Notification, Observed};
+use crate::model::observed::Observed;
 use crate::model::request::Reply;
 use crate::model::session::Session;
 use crate::model::settings::Settings;
@@ -100,7 +104,7 @@ pub struct Engine {
     watcher: Option<FolderWatcher>,
     last_full_scan: Option<Instant>,
     seen: Seen,
-
+    today: Today,
     state_file: StateFile,
     deliveries: Deliveries,
     outputs: Outputs,
@@ -113,6 +117,7 @@ struct Seen {
     policies: Vec<PolicyStatus>,
     presence: Presence,
     presence_problem: Option<Problem>,
+    spent_today: Option<f64>,
 }
 
 impl Engine {
@@ -135,6 +140,7 @@ impl Engine {
             policy_reader: PolicyReader::default(),
             deliveries: Deliveries::new(),
             seen: Seen::default(),
+            today: Today::default(),
             started_at: Timestamp::now(),
             stopping: false,
             server: Err(None),
@@ -180,6 +186,7 @@ impl Engine {
         self.ask_policy_inputs();
         self.publish(heartbeat, None);
         let settings = &self.settings.current.settings;
+        self.outputs.journal.write(settings, Duration::ZERO);
         if heartbeat && !self.mode.is_standalone() {
             self.outputs.prune(settings);
         }
@@ -223,6 +230,19 @@ impl Engine {
         }
         if !self.mode.is_standalone() {
             self.policy_reader.collect(&settings.policies);
+            let (live, sessions) = (&self.settings, &self.seen.sessions);
+            if thorough {
+                let sources = || Sources::new(&self.observer.roots, &live.origin.host, settings);
+                let waker = (!self.mode.is_brief()).then(|| self.inbox.handle.waker());
+                self.today.collect(
+                    sessions,
+                    sources,
+                    settings,
+                    &live.current.state_file,
+                    waker.as_ref(),
+                );
+            }
+            self.seen.spent_today = self.today.total(sessions, Timestamp::now());
         }
         self.ask_policy_inputs();
         self.watch_folders(thorough);
@@ -257,6 +277,7 @@ impl Engine {
             now: Timestamp::now(),
             started_at: self.started_at,
             presence: seen.presence,
+            spent_today: seen.spent_today,
         };
         let state = &mut self.state_file.state;
         let decision = match &self.mode {
@@ -297,6 +318,7 @@ impl Engine {
         let mut problems: BTreeSet<Problem> = self.observer.report.problems.clone();
         problems.extend(self.state_file.problems().chain(self.policy_reader.problems()));
         problems.extend(self.watcher.as_ref().and_then(FolderWatcher::problem));
+        problems.extend(self.today.problems());
         problems.extend(self.server.as_ref().err().cloned().flatten());
         problems.extend(self.seen.presence_problem.iter().cloned().chain(jobs::problems()));
         let mut status = Status {
@@ -306,6 +328,7 @@ impl Engine {
             sessions: self.seen.sessions.iter().map(|observed| observed.session.clone()).collect(),
             pending: self.pending(),
             policies: self.seen.policies.clone(),
+            spent_today_usd: self.seen.spent_today,
             ..document(&self.settings, problems)
         };
         if !self.settings.current.settings.excerpts {
@@ -326,6 +349,7 @@ impl Engine {
             now: Timestamp::now(),
             started_at: self.started_at,
             presence: self.seen.presence,
+            spent_today: self.seen.spent_today,
         }
     }
 
@@ -356,6 +380,8 @@ impl Engine {
                 let changed =
                     if changed.is_empty() { "nothing".into() } else { changed.join(", ") };
                 tracing::info!("settings reloaded ({}); changed: {changed}", settings.summary());
+                // Prices and filters may be among them.
+                self.today = Today::default();
                 self.last_full_scan = None;
             }
         }
@@ -370,13 +396,11 @@ impl Engine {
             None,
             &format!("{consequence}: {body}"),
         );
-        let notification = Some(Notification {
-            title: "config file ignored".into(),
-            body: crate::model::text::clean(&body),
-            urgent: false,
-            fleeting: false,
-            place: None,
-        });
-        self.act(Effect { notification, raised: true, ..Effect::of(event) });
+        let mut effect = Effect::of(event).titled("config file ignored");
+        effect
+            .notification
+            .iter_mut()
+            .for_each(|note| note.body = crate::model::text::clean(&body));
+        self.act(effect);
     }
 }

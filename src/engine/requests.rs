@@ -2,6 +2,7 @@
 
 use super::deliver::{Sender, send};
 use super::handle::{Command, Responder, not_watched};
+use super::launch::successor::Successor;
 use super::outputs::listeners;
 use super::{Engine, Mode};
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
@@ -92,7 +93,20 @@ impl Engine {
             });
         let mut job = self.send_job(target, &outgoing);
         let dry_run = self.settings.current.settings.dry_run.then(|| DRY_RUN.to_owned());
+        let resumes = (outgoing.payload == Payload::Resume)
+            .then(|| (target.clone(), self.settings.origin.host.clone()));
         Ok(move || {
+            if let Some((old, host)) = resumes {
+                let successor = Successor::of(old, &host, false).map_err(ApiError::refused)?;
+                let session = &successor.old.session;
+                return Ok(Preview {
+                    target: session.label(),
+                    state: session.lifecycle.with_detail(session.lifecycle_detail.as_deref()),
+                    route: Some(format!("in a new pane: {}", successor.shown().shell_line())),
+                    refusal: dry_run,
+                    ..Preview::default()
+                });
+            }
             let seen = job.examine().map_err(ApiError::refused)?;
             let session = &seen.target.session;
             let route = seen.verdict.route.map(|route| send::describe(route, &seen.target));
@@ -154,7 +168,8 @@ impl Engine {
         if let Mode::Standalone { message, .. } = &mut self.mode {
             *message = Some(id.clone());
         }
-        let message = format!("{}: {} {id} {outcome}", target.session.label(), outgoing.noun());
+        let message =
+            format!("{}: {} {id} {outcome}", target.session.label(), outgoing.kind.noun());
         Ok(Reply::Queued { id, message })
     }
 
@@ -187,7 +202,7 @@ impl Engine {
             {
                 return Err(ApiError::refused("too late: it is being sent"));
             }
-            let queued = outbox::reject(&mut memory.outbox, id)
+            let queued = outbox::discharge(&mut memory.outbox, id)
                 .ok_or_else(|| plan::no_longer_pending(id))?;
             Ok((session_id.clone(), queued))
         })?;

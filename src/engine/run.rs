@@ -146,6 +146,7 @@ impl Engine {
         }
         let _ = self.state_file.save();
         self.publish(true, Some(Timestamp::now()));
+        self.outputs.journal.write(&self.settings.current.settings, FAREWELL);
         self.server = Err(None);
         self.state_file.unlock();
         tracing::info!("stopped");

@@ -72,6 +72,7 @@ pub enum EventKind {
     Config,
     PushFailed,
     Test,
+    Resume,
     #[serde(other)]
     #[schemars(skip)]
     Unknown,
@@ -112,6 +113,21 @@ impl EventKind {
     /// Every name but the last, `unknown`.
     pub const KNOWN: &[&str] = Self::VARIANTS.split_at(Self::Unknown as usize).0;
 
+    /// It tells of trouble with a session.
+    pub fn is_alert(self) -> bool {
+        matches!(
+            self,
+            Self::Warn
+                | Self::Critical
+                | Self::CacheExpiry
+                | Self::Blocked
+                | Self::Error
+                | Self::Stall
+                | Self::Loop
+                | Self::Cost
+        )
+    }
+
     fn level(self) -> EventLevel {
         match self {
             Self::Critical => EventLevel::Critical,
@@ -132,7 +148,26 @@ impl EventKind {
             | Self::Policy
             | Self::Transition
             | Self::Test
+            | Self::Resume
             | Self::Unknown => EventLevel::Info,
         }
     }
+}
+
+/// Puts events from several records in order. Of one that is told twice, the telling with its excerpt stays.
+pub fn merge(events: &mut Vec<Event>) {
+    events.sort_by(|a, b| {
+        (a.at, &a.session_id, a.kind, &a.message).cmp(&(b.at, &b.session_id, b.kind, &b.message))
+    });
+    events.dedup_by(|next, kept| {
+        let rest = next.message.strip_prefix(&kept.message);
+        let same = (next.at, next.kind, &next.session_id) == (kept.at, kept.kind, &kept.session_id)
+            && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(" · "));
+        if same {
+            std::mem::swap(next, kept);
+        }
+        same
+    });
+    // What arrived comes before what it caused.
+    events.sort_by_key(|event| (event.at, event.kind != EventKind::MessageSent));
 }

@@ -64,3 +64,11 @@ impl From<&SessionId> for Target {
         Self { session_id: id.clone(), subagent: None }
     }
 }
+
+impl SessionId {
+    /// Takes a prefix of the id or the short id, in either case.
+    pub fn answers_to(&self, short_id: &str, name: &str) -> bool {
+        self.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name))
+            || short_id.eq_ignore_ascii_case(name)
+    }
+}

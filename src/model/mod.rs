@@ -1,6 +1,7 @@
 //! Plain data shared by every layer. Nothing here does I/O.
 
 pub mod caller;
+pub mod chain;
 pub mod error;
 pub mod event;
 pub mod ids;
@@ -14,11 +15,14 @@ pub mod request;
 pub mod screen;
 pub mod session;
 pub mod settings;
+pub mod spend;
 pub mod state;
 pub mod status;
 pub mod text;
 pub mod time;
 pub mod timeline;
+pub mod tokens;
+pub mod usage;
 
 /// Starts every message that we send, and tells our text from a person's in a transcript.
 pub const MARKER: &str = "[agent-watchdog]";

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::chain::Chain;
 use super::ids::{SessionId, SubagentId};
 use super::now::OpenRequest;
 use super::session::{Lifecycle, Session, TerminalKind};
@@ -42,6 +43,7 @@ pub struct Facts {
     pub given_name: Option<String>,
     /// The id that `new` gave for it, before its own was known.
     pub launch_id: Option<SessionId>,
+    pub chain: Arc<Chain>,
     pub request: Option<Arc<OpenRequest>>,
     pub turns: Turns,
     /// A tool call has no result yet.

@@ -25,6 +25,8 @@ pub fn session(session: &Session, now: Timestamp) -> Details {
         ("context", context(session, now)),
         ("cache", cache(session, now).filter(|_| !session.is_ended())),
         ("cost", session.usage.as_ref().map(cost)),
+        ("from", session.predecessor_id.as_ref().map(|id| format!("the handoff of {id}"))),
+        ("resumed", session.successor_id.as_ref().map(|id| format!("as {id}"))),
         ("limits", listed(session.rate_limits.iter().map(|limit| Some(limit.describe(now))))),
         (
             "where",
@@ -157,8 +159,8 @@ fn cost(usage: &Usage) -> String {
         ),
         _ => format!("{}; set model-price for {}", usage.cost(), usage.unpriced_models.join(", ")),
     };
-    let fed = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens;
-    format!("{price} · {} in, {} out", grouped(fed), grouped(usage.output_tokens))
+
+    format!("{price} · {} in, {} out", grouped(usage.fed_tokens()), grouped(usage.output_tokens))
 }
 
 fn listed(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {

@@ -164,6 +164,8 @@ pub enum Payload {
     Interrupt {
         subagent: Option<SubagentId>,
     },
+    /// Nothing goes to it: its successor is started.
+    Resume,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -216,14 +218,14 @@ impl Payload {
             Self::Verbatim(text) => {
                 (!message::is_command(text)).then(|| message::fingerprint(text))
             }
-            Self::Interrupt { .. } => None,
+            Self::Interrupt { .. } | Self::Resume => None,
         }
     }
 
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::Say { text, .. } | Self::Verbatim(text) => Some(text),
-            Self::Interrupt { .. } => None,
+            Self::Interrupt { .. } | Self::Resume => None,
         }
     }
 }

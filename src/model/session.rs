@@ -13,6 +13,7 @@ use super::now::Now;
 use super::settings::Settings;
 use super::text;
 use super::time::{Timestamp, brief};
+pub use super::usage::Usage;
 
 #[derive(
     Clone,
@@ -214,6 +215,12 @@ pub struct Session {
     /// A turn has ended that you have not looked at.
     #[schemars(extend("x-since" = "0.2.0"))]
     pub unread: bool,
+    /// The session whose handoff it was started from.
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub predecessor_id: Option<SessionId>,
+    /// The session that was started from its handoff.
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub successor_id: Option<SessionId>,
     pub model: Option<String>,
     pub effort: Option<String>,
     pub source: Source,
@@ -273,25 +280,6 @@ pub struct Handoff {
     /// The session has been given another prompt since.
     #[serde(default)]
     pub prompted_since: bool,
-}
-
-/// Token totals, and their estimated cost at list price.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Usage {
-    /// Input that was neither read from the cache nor written to it.
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-    pub cache_read_tokens: u64,
-    pub cache_write_tokens: u64,
-    /// `null` if any model has no price.
-    pub cost_usd: Option<f64>,
-    /// The part of the cost whose price is known.
-    #[schemars(extend("x-since" = "0.2.0"))]
-    pub priced_cost_usd: f64,
-    /// What the last 60 minutes cost.
-    pub cost_per_hour_usd: Option<f64>,
-    pub unpriced_models: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -417,6 +405,9 @@ impl Session {
     /// As [`Self::doing`], for a list.
     pub fn news(&self) -> Option<String> {
         match self.doing() {
+            _ if self.successor_id.is_some() && self.lifecycle == Lifecycle::Idle => {
+                Some("resumed in another session".into())
+            }
             Some(words) if self.unread => Some(format!("unread: {words}")),
             words => words.or_else(|| self.unread.then(|| "unread".into())),
         }
@@ -448,6 +439,11 @@ impl Session {
         self.lifecycle == Lifecycle::Ended
     }
 
+    /// It has ended, or another session has taken over its work.
+    pub fn is_over(&self) -> bool {
+        self.is_ended() || self.successor_id.is_some()
+    }
+
     pub fn needs_person(&self) -> bool {
         matches!(self.lifecycle, Lifecycle::NeedsInput | Lifecycle::Error)
     }
@@ -471,7 +467,11 @@ impl Session {
     /// The order of the status document.
     pub fn fullest_first(a: &Self, b: &Self) -> std::cmp::Ordering {
         let fullness = |session: &Self| session.context_pct.unwrap_or(-1.0);
-        fullness(b).total_cmp(&fullness(a)).then_with(|| a.session_id.cmp(&b.session_id))
+        let resumed = |session: &Self| session.successor_id.is_some();
+        resumed(a)
+            .cmp(&resumed(b))
+            .then(fullness(b).total_cmp(&fullness(a)))
+            .then_with(|| a.session_id.cmp(&b.session_id))
     }
 
     /// A word for a turn that runs but gets nowhere.
@@ -498,7 +498,7 @@ impl Session {
         let left = self.cache_expires_at?.since(now);
         // With a lead as long as the lifetime, it would fire after every turn.
         let outlives_lead = Duration::from_millis(self.cache_ttl_ms?) > settings.cache_lead.0;
-        let resting = !matches!(self.lifecycle, Lifecycle::Running | Lifecycle::Ended);
+        let resting = self.lifecycle != Lifecycle::Running && !self.is_over();
         let worth_it = self.context_pct? >= settings.cache_min_context.0;
         (outlives_lead && resting && worth_it && !left.is_zero() && left <= settings.cache_lead.0)
             .then_some(left)
@@ -508,11 +508,8 @@ impl Session {
         format!("handoff-{}.md", self.session_id.replace('/', "-"))
     }
 
-    /// Takes a prefix of the id or the short id, in either case.
     pub fn answers_to(&self, id: &str) -> bool {
-        let start = self.session_id.get(..id.len());
-        start.is_some_and(|start| start.eq_ignore_ascii_case(id))
-            || self.short_id.eq_ignore_ascii_case(id)
+        self.session_id.answers_to(&self.short_id, id)
     }
 
     /// Every subagent at any depth, each parent before its children.
@@ -525,14 +522,6 @@ impl Session {
         }
         found
     }
-}
-
-/// `$12.40`, or `at least $12.40` if some session's cost is not known.
-pub fn total_cost<'a>(sessions: impl Iterator<Item = &'a Session>) -> String {
-    let usages: Vec<Option<&Usage>> = sessions.map(|session| session.usage.as_ref()).collect();
-    let whole = usages.iter().all(|usage| usage.is_some_and(|usage| usage.cost_usd.is_some()));
-    let sum = usages.iter().flatten().fold(0.0, |sum, usage| sum + usage.at_least());
-    format!("{}{}", if whole { "" } else { "at least " }, text::dollars(Some(sum)))
 }
 
 impl RateLimit {
@@ -557,42 +546,6 @@ impl RateLimit {
 impl WindowSource {
     pub fn is_guess(self) -> bool {
         matches!(self, Self::Guess | Self::Default)
-    }
-}
-
-impl Usage {
-    /// No tokens, at a cost that is known to be zero.
-    pub fn nothing() -> Self {
-        Self { cost_usd: Some(0.0), cost_per_hour_usd: Some(0.0), ..Self::default() }
-    }
-
-    /// The least that it has cost. A document of the first release has no priced part.
-    pub fn at_least(&self) -> f64 {
-        self.cost_usd.unwrap_or(self.priced_cost_usd)
-    }
-
-    /// `$1.20`, `at least $1.20` or `unpriced`.
-    pub fn cost(&self) -> String {
-        match self.cost_usd {
-            None if self.priced_cost_usd > 0.0 => {
-                format!("at least {}", text::dollars(Some(self.priced_cost_usd)))
-            }
-            whole => text::dollars(whole),
-        }
-    }
-
-    pub fn add(&mut self, other: &Self) {
-        let sum = |a: Option<f64>, b: Option<f64>| Some(a? + b?);
-        self.input_tokens += other.input_tokens;
-        self.output_tokens += other.output_tokens;
-        self.cache_read_tokens += other.cache_read_tokens;
-        self.cache_write_tokens += other.cache_write_tokens;
-        self.cost_usd = sum(self.cost_usd, other.cost_usd);
-        self.priced_cost_usd += other.priced_cost_usd;
-        self.cost_per_hour_usd = sum(self.cost_per_hour_usd, other.cost_per_hour_usd);
-        self.unpriced_models.extend(other.unpriced_models.iter().cloned());
-        self.unpriced_models.sort();
-        self.unpriced_models.dedup();
     }
 }
 

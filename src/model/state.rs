@@ -27,6 +27,9 @@ pub struct SavedState {
     /// By policy name.
     #[serde(default)]
     pub policies: BTreeMap<String, PolicyMemory>,
+    /// The day on which `daily-cost-limit` was last reached, and what it was then.
+    #[serde(default)]
+    pub daily_limit_reached: Option<(Timestamp, f64)>,
 }
 
 impl SavedState {
@@ -70,6 +73,7 @@ impl Default for SavedState {
             sessions: BTreeMap::new(),
             pills: BTreeSet::new(),
             policies: BTreeMap::new(),
+            daily_limit_reached: None,
         }
     }
 }
@@ -85,6 +89,8 @@ pub struct Memory {
     /// When the user was last told that it waits, and how many of those times were reminders.
     pub called_at: Option<Timestamp>,
     pub reminders: u32,
+    /// What `cost-limit` was when it was reached.
+    pub limit_reached: Option<f64>,
     pub handoff_path: Option<String>,
     pub lifecycle: Option<(Lifecycle, Timestamp)>,
     pub transitions: Vec<Transition>,
@@ -108,6 +114,8 @@ pub struct Outbox {
     /// When a person's own message last showed up, which counts as their turn.
     pub person_at: Option<Timestamp>,
     pub request: Option<HandoffRequest>,
+    /// Written before a successor is started, and cleared once it is known how that went.
+    pub resuming_since: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -118,6 +126,8 @@ pub enum Cause {
     Reminder,
     Person,
     Policy(String),
+    Limit,
+    Resume,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -159,6 +169,12 @@ pub enum Blocker {
     Receipt,
     EarlierMessage,
     Keyboard,
+    CostLimit,
+    DailyLimit,
+    UnknownCost,
+    MaxResumes,
+    NoPane,
+    Filtered,
     /// A check has failed, with this finding.
     #[serde(untagged)]
     Gate(String),
@@ -178,6 +194,14 @@ impl fmt::Display for Blocker {
             }
             Self::EarlierMessage => "the message before it",
             Self::Keyboard => "a pause in the typing at its terminal",
+            Self::CostLimit => "it has reached cost-limit",
+            Self::DailyLimit => "today's sessions have reached daily-cost-limit",
+            Self::UnknownCost => {
+                "its cost is not known, so a limit cannot be kept; see model-price"
+            }
+            Self::MaxResumes => "it has been resumed max-resumes times in a row",
+            Self::NoPane => "it is in no cmux surface or tmux pane to open another beside",
+            Self::Filtered => "the session setting would hide its successor",
             Self::Gate(finding) => finding,
         })
     }
@@ -251,6 +275,8 @@ pub struct PolicyMemory {
     /// The id of the message that was last counted as a nudge.
     pub counted: Option<MessageId>,
     pub baseline: Option<Baseline>,
+    /// The user has been told that it has no owner any more.
+    pub orphaned: bool,
 }
 
 /// How things stood at a policy's last nudge, or when it first saw its owner.

@@ -35,7 +35,11 @@ pub struct Status {
     pub config_error: Option<ConfigError>,
     #[serde(default)]
     pub problems: Vec<Problem>,
-    /// Fullest context first.
+    /// What every session has cost since the user's midnight, of the models that have a price.
+    /// `status` fills it only with `--cost`.
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub spent_today_usd: Option<f64>,
+    /// Fullest context first, and those that have been resumed last.
     pub sessions: Vec<Session>,
     #[serde(default)]
     pub pending: Vec<Pending>,
@@ -131,6 +135,7 @@ pub enum ProblemKind {
     Agent,
     Policy,
     Folder,
+    History,
     Internal,
     #[serde(other)]
     #[schemars(skip)]
@@ -178,6 +183,8 @@ pub enum MessageKind {
     Reminder,
     Policy,
     Message,
+    Interrupt,
+    Resume,
     #[serde(other)]
     #[schemars(skip)]
     Unknown,
@@ -186,7 +193,20 @@ pub enum MessageKind {
 impl MessageKind {
     /// `handoff message`, or plain `message`.
     pub fn noun(self) -> String {
-        if self == Self::Message { self.to_string() } else { format!("{self} message") }
+        if self == Self::Message || self.deed().is_some() {
+            self.to_string()
+        } else {
+            format!("{self} message")
+        }
+    }
+
+    /// What is done, for one that has no words.
+    pub fn deed(self) -> Option<&'static str> {
+        match self {
+            Self::Interrupt => Some("interrupt the running turn"),
+            Self::Resume => Some("start a fresh agent from its handoff"),
+            _ => None,
+        }
     }
 
     pub fn asks_for_handoff(self) -> bool {

@@ -124,6 +124,11 @@ pub fn stable_hash(bytes: &[u8]) -> u64 {
     })
 }
 
+/// One [`stable_hash`] for several numbers.
+pub fn stable_mix<const N: usize>(parts: [u64; N]) -> u64 {
+    stable_hash(parts.map(u64::to_le_bytes).as_flattened())
+}
+
 /// `1 session`, `2 sessions`
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
@@ -132,6 +137,16 @@ pub fn counted(count: usize, noun: &str) -> String {
 /// The leading numbers of a version such as `2.1.224-beta`, which compare in order.
 pub fn version(text: &str) -> Vec<u32> {
     text.split(['.', '-']).map_while(|part| part.parse().ok()).collect()
+}
+
+/// `41k`
+pub fn short_count(count: u64) -> String {
+    match count {
+        ..1_000 => count.to_string(),
+        1_000..999_500 => format!("{}k", (count + 500) / 1_000),
+        999_500..999_950_000 => format!("{:.1}M", count as f64 / 1e6),
+        _ => format!("{:.1}B", count as f64 / 1e9),
+    }
 }
 
 #[cfg(test)]

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::Add;
+use std::ops::{Add, Range, Sub};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use chrono::{DateTime, Local, SecondsFormat, Utc};
+use chrono::{
+    DateTime, Days, Local, MappedLocalTime, NaiveDateTime, SecondsFormat, TimeDelta, Utc,
+};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -54,6 +56,28 @@ impl Timestamp {
         self.utc().with_timezone(&Local).format(pattern).to_string()
     }
 
+    /// Since the epoch.
+    pub fn minute(self) -> i64 {
+        self.0 / 60_000
+    }
+
+    /// The user's day that it falls on, which is not always 24 hours long.
+    pub fn day(self) -> Range<Self> {
+        let date = self.utc().with_timezone(&Local).date_naive();
+        Self::in_zone(date.into())..Self::in_zone((date + Days::new(1)).into())
+    }
+
+    /// A time on the user's clock. One that a change of the clock skips is an hour later.
+    pub fn in_zone(time: NaiveDateTime) -> Self {
+        let instants = |time: NaiveDateTime| match time.and_local_timezone(Local) {
+            MappedLocalTime::Single(only) => Some(only),
+            MappedLocalTime::Ambiguous(one, other) => Some(one.min(other)),
+            MappedLocalTime::None => None,
+        };
+        let first = instants(time).or_else(|| instants(time + TimeDelta::hours(1)));
+        Self::from_millis(first.map_or(0, |time| time.timestamp_millis()))
+    }
+
     fn utc(self) -> DateTime<Utc> {
         DateTime::from_timestamp_millis(self.0).unwrap_or_default()
     }
@@ -71,6 +95,14 @@ impl Add<Duration> for Timestamp {
     fn add(self, length: Duration) -> Self {
         let millis = i64::try_from(length.as_millis()).unwrap_or(i64::MAX);
         Self::from_millis(self.0.saturating_add(millis))
+    }
+}
+
+impl Sub<Duration> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, length: Duration) -> Self {
+        Self::from_millis(self.0 - i64::try_from(length.as_millis()).unwrap_or(i64::MAX))
     }
 }
 

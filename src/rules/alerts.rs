@@ -3,13 +3,13 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use super::{Effect, RuleContext, warnings};
+use super::{Effect, RuleContext, budget, warnings};
 use crate::model::event::EventKind;
 use crate::model::observed::Observed;
 use crate::model::session::{Lifecycle, Session, WarningKind, WindowSource};
 use crate::model::settings::{CacheAction, CriticalAction, HookTrigger, NotifyOn};
 use crate::model::state::{Cause, Memory};
-use crate::model::text::{dollars, grouped, percent};
+use crate::model::text::{grouped, percent};
 use crate::model::time::{Timestamp, brief};
 
 /// A context alert re-arms once usage is this many points under its threshold.
@@ -32,7 +32,7 @@ pub fn raise(
 ) {
     let mut alerts = Alerts { observed, memory, context, effects };
     alerts.handoff();
-    if !observed.session.is_ended() {
+    if !observed.session.is_over() {
         alerts.context();
         alerts.cache();
         alerts.lifecycle();
@@ -194,18 +194,13 @@ impl Alerts<'_> {
     }
 
     fn cost(&mut self) {
-        let Some(usage) = &self.observed.session.usage else { return };
-        if let Some(limit) =
-            self.context.settings.cost_limit.filter(|limit| usage.at_least() >= limit.0)
-            && self.memory.fired.insert(EventKind::Cost)
-        {
-            let what = format!(
-                "has cost {}{} at list price, past the limit of {}",
-                if usage.cost_usd.is_some() { "about " } else { "" },
-                usage.cost(),
-                dollars(Some(limit.0))
+        if let Some(what) = budget::news(self.observed, self.memory, self.context.settings) {
+            self.alert(
+                EventKind::Cost,
+                "Cost limit",
+                &what,
+                budget::is_announced(self.context.settings),
             );
-            self.alert(EventKind::Cost, "Cost limit", &what, self.wanted(NotifyOn::Cost));
         }
     }
 
@@ -268,7 +263,7 @@ impl Alerts<'_> {
             )
         });
         if effect.notification.is_some()
-            || matches!(kind, EventKind::Critical | EventKind::CacheExpiry)
+            || matches!(kind, EventKind::Critical | EventKind::CacheExpiry | EventKind::Cost)
             || settings.hooks.iter().any(|hook| hook.listens(trigger, Some(session)))
             || settings
                 .push

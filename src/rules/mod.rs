@@ -2,7 +2,9 @@
 //! They do no I/O.
 
 mod alerts;
+mod budget;
 pub mod delivery;
+pub mod digest;
 pub mod names;
 pub mod now;
 pub mod policy;
@@ -12,8 +14,8 @@ pub mod warnings;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use self::delivery::{Outgoing, outbox, receipt};
-use crate::model::event::{Event, EventKind};
+use self::delivery::{Outgoing, causes, outbox, receipt};
+use crate::model::event::{Event, EventKind, EventLevel};
 use crate::model::ids::MessageId;
 use crate::model::observed::{Notification, Observed};
 use crate::model::session::{Lifecycle, Transition};
@@ -51,6 +53,8 @@ pub struct RuleContext<'a> {
     /// When this engine began to watch.
     pub started_at: Timestamp,
     pub presence: Presence,
+    /// `None` until it is known.
+    pub spent_today: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -75,7 +79,7 @@ pub fn decide(
     state: &mut SavedState,
     context: RuleContext<'_>,
 ) -> Decision {
-    let mut effects = Vec::new();
+    let mut effects = Vec::from_iter(budget::daily_alert(state, context));
     for observed in sessions.iter_mut() {
         let memory = state.memory(&observed.session.session_id, context.now);
         if context.now.since(memory.seen_at) >= SEEN_STEP || memory.seen_at > context.now {
@@ -133,11 +137,16 @@ pub fn decide_one(
             continue;
         };
         let switched_on = context.settings.message_agents || outbox.queued[at].allowed_by_flag;
-        match outbox::holds(&outbox.queued[at].cause, observed, outbox, context)
+        match causes::holds(&outbox.queued[at].cause, observed, outbox, context)
             .and(switched_on.then_some(()).ok_or("messaging was turned off"))
         {
-            // Only an engine that runs the policy can tell whether its nudge still has a reason.
-            Ok(()) if matches!(outbox.queued[at].cause, Cause::Policy(_)) => {
+            // Only an engine that runs the policies and counts the spend can tell whether these may go.
+            Ok(())
+                if matches!(
+                    outbox.queued[at].cause,
+                    Cause::Policy(_) | Cause::Limit | Cause::Resume
+                ) =>
+            {
                 outbox.queued[at].waiting_for = Blocker::Engine;
             }
             Ok(()) => due.extend(outbox::advance(observed, outbox, at, context, &mut effects)),
@@ -194,17 +203,29 @@ impl Effect {
             .chain(self.entered.as_ref().map(|change| HookTrigger::State(change.to)))
     }
 
-    /// Also tells the user, under the title `<headline>: <name>`.
-    pub fn announced(mut self, observed: &Observed, headline: &str) -> Self {
-        let title = text::clean(&format!("{headline}: {}", observed.session.called()));
+    /// Also tells the user.
+    pub fn titled(mut self, title: &str) -> Self {
+        let title = text::clean(title);
         (self.title, self.raised) = (Some(title.clone()), true);
-        self.notification = Some(Notification {
-            title,
-            body: self.event.message.clone(),
-            urgent: self.event.kind == EventKind::Critical,
-            fleeting: observed.session.lifecycle == Lifecycle::Running,
-            place: observed.facts.recorded_place.clone().or_else(|| observed.facts.place.clone()),
-        });
+        let (body, urgent) = (self.event.message.clone(), self.event.kind == EventKind::Critical);
+        self.notification =
+            Some(Notification { title, body, urgent, fleeting: false, place: None });
+        self
+    }
+
+    /// Also tells the user, under the title `<headline>: <name>`.
+    pub fn announced(self, Observed { session, facts }: &Observed, headline: &str) -> Self {
+        let mut effect = self.titled(&format!("{headline}: {}", session.called()));
+        if let Some(note) = &mut effect.notification {
+            note.fleeting = session.lifecycle == Lifecycle::Running;
+            note.place = facts.recorded_place.clone().or_else(|| facts.place.clone());
+        }
+        effect
+    }
+
+    /// For a kind that is mostly good news.
+    pub fn into_warning(mut self) -> Self {
+        self.event.level = EventLevel::Warn;
         self
     }
 }

@@ -7,7 +7,7 @@ use crate::model::session::Session;
 use crate::model::text;
 
 /// Sessions that would read alike get their branch or, where that is alike too, the start of their id:
-/// `api@fix-login`, `api@3fa2`. One that has ended does not change a live one's name.
+/// `api@fix-login`, `api@3fa2`. One that has ended or been resumed does not change a live one's name.
 pub fn assign(sessions: &mut [Observed]) {
     let plain = |Observed { session, facts }: &Observed| {
         text::excerpt(facts.given_name.as_deref().unwrap_or(session.project()), 40)
@@ -22,7 +22,7 @@ pub fn assign(sessions: &mut [Observed]) {
             let others =
                 group.iter().filter(|other| **other != at).map(|other| &sessions[*other].session);
             let rivals: Vec<&Session> =
-                others.filter(|other| own.is_ended() || !other.is_ended()).collect();
+                others.filter(|other| own.is_over() || !other.is_over()).collect();
             sessions[at].session.name = if rivals.is_empty() {
                 name.clone()
             } else {

@@ -42,6 +42,7 @@ impl World {
             started_at: at(0),
             now: at(minute),
             presence: Presence::default(),
+            spent_today: None,
         };
         decide(&mut [self.observed.clone()], &self.policy_inputs, &mut self.state, context)
             .effects
@@ -112,6 +113,7 @@ fn a_session_unseen_for_a_day_is_forgotten() {
                 started_at: at(0),
                 now: at(hours * 60),
                 presence: Presence::default(),
+                spent_today: None,
             },
         );
         assert_eq!(world.state.sessions.len(), remembered);

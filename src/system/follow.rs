@@ -5,8 +5,11 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::files::{self, MIB, Stamp};
 use super::lines::{Cursor, Line, MAX_LINE};
+use crate::model::text;
 
 const FIRST_TAIL: u64 = 32 * 1024;
 /// The end of a file, which is always read in full detail, and an append that is always read at once.
@@ -63,7 +66,7 @@ struct Reading<F> {
     flaw: Option<Flaw>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Flaw {
     NotJson,
     TooLong,
@@ -78,18 +81,58 @@ impl<F: Fold> Reading<F> {
         context: F::Context<'_>,
     ) -> io::Result<()> {
         let Self { has_record, fold, cursor, flaw } = self;
-        cursor.advance(file, end, |line| match line {
-            Line::TooLong(_) => *flaw = Some(Flaw::TooLong),
-            Line::Whole(line, offset) => {
-                let far_back = offset + (line.len() as u64) < recent_from;
-                let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
-                match (!line.is_empty()).then(|| fold.feed(line, far_back, context)) {
-                    Some(Some(())) => *has_record = true,
-                    Some(None) => _ = flaw.get_or_insert(Flaw::NotJson),
-                    None => {}
-                }
-            }
+        read_records(cursor, file, end, flaw, |line, line_end| {
+            fold.feed(line, line_end < recent_from, context).inspect(|()| *has_record = true)
         })
+    }
+}
+
+/// `feed` gets each line with the offset of its end, and returns `None` if it is no record.
+fn read_records(
+    cursor: &mut Cursor,
+    file: &File,
+    end: u64,
+    flaw: &mut Option<Flaw>,
+    mut feed: impl FnMut(&[u8], u64) -> Option<()>,
+) -> io::Result<()> {
+    cursor.advance(file, end, |line| match line {
+        Line::TooLong(_) => *flaw = Some(Flaw::TooLong),
+        Line::Whole(line, offset) => {
+            let record = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+            if !record.is_empty() && feed(record, offset + line.len() as u64).is_none() {
+                flaw.get_or_insert(Flaw::NotJson);
+            }
+        }
+    })
+}
+
+/// How far a file has been read, for a later process to go on from.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Bookmark {
+    offset: u64,
+    fingerprint: u64,
+    flaw: Option<Flaw>,
+}
+
+impl Bookmark {
+    /// Whether the file still begins with what was read.
+    pub fn fits(&self, file: &File) -> bool {
+        fingerprint(file, self.offset)
+            .is_ok_and(|bytes| text::stable_hash(&bytes) == self.fingerprint)
+    }
+
+    pub fn read_on(
+        &mut self,
+        file: &File,
+        mut feed: impl FnMut(&[u8]) -> Option<()>,
+    ) -> io::Result<()> {
+        let mut cursor = Cursor::near(self.offset);
+        read_records(&mut cursor, file, file.metadata()?.len(), &mut self.flaw, |line, _| {
+            feed(line)
+        })?;
+        self.offset = cursor.offset;
+        self.fingerprint = text::stable_hash(&fingerprint(file, self.offset)?);
+        Ok(())
     }
 }
 
@@ -177,6 +220,15 @@ impl<F: Fold> Follower<F> {
         true
     }
 
+    /// Takes its tail for the whole, once `complete` has added what the rest says.
+    pub fn settle(&mut self, read_to: Bookmark, complete: impl FnOnce(&mut F)) {
+        if let Some((tail, _)) = self.tail.take() {
+            self.whole = tail;
+        }
+        self.whole.flaw = self.whole.flaw.or(read_to.flaw);
+        complete(&mut self.whole.fold);
+    }
+
     fn reading(&self) -> &Reading<F> {
         self.tail.as_ref().map_or(&self.whole, |(tail, _)| tail)
     }
@@ -245,6 +297,12 @@ fn read_tail<F: Fold>(
         }
         length *= 4;
     }
+}
+
+/// Folds as much of the end of a file as settles it.
+pub fn read_end<F: Fold>(path: &Path, context: F::Context<'_>) -> F {
+    let read = |file: File| read_tail(&file, file.metadata()?.len(), u64::MAX, context);
+    files::open_regular(path).and_then(read).map(|(reading, _)| reading.fold).unwrap_or_default()
 }
 
 /// Folds the start of a file until `enough` says so, for what only its first lines tell.

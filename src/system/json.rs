@@ -64,10 +64,6 @@ impl<'de: 'a, 'a> Deserialize<'de> for Lazy<'a> {
 }
 
 impl<'a> Lazy<'a> {
-    pub fn of(json: &'a str) -> Self {
-        Self(Some(json))
-    }
-
     pub fn get<T: Deserialize<'a>>(self) -> Option<T> {
         serde_json::from_str(self.0?).ok()
     }

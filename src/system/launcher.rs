@@ -51,23 +51,25 @@ pub struct Launched {
     pub cmux_workspace: Option<String>,
 }
 
-/// Calls `open` with the socket that the launcher is to be given, and waits until it has become the program.
-pub fn start(
+/// Calls `open` with the socket that the launcher is to be given, and waits until it has become the
+/// program. Nothing is started unless `record` has succeeded.
+pub fn start<T>(
     order: &Order,
     open: impl FnOnce(&Path) -> anyhow::Result<()>,
-) -> anyhow::Result<Launched> {
+    record: impl FnOnce(Launched) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
     let folder = socket::private_folder()?;
     let path = folder.path().join("sock");
     let listener = UnixListener::bind(&path)?;
     open(&path)?;
     let stream = socket::accept(&listener, PATIENCE)
         .ok_or_else(|| anyhow::anyhow!("the new pane did not run its command; look at it"))?;
-    let launched = socket::receive(&stream)?;
+    let recorded = record(socket::receive(&stream)?)?;
     socket::send(&stream, order)?;
     // A launcher that has become the program says no more.
     match socket::receive::<String>(&stream) {
         Ok(why) => anyhow::bail!("{} could not be started: {why}", order.argv[0]),
-        Err(_) => Ok(launched),
+        Err(_) => Ok(recorded),
     }
 }
 

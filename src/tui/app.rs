@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ratatui::layout::Rect;
 
@@ -16,6 +17,7 @@ use crate::model::event::{Event, EventLevel};
 use crate::model::ids::{MessageId, SessionId, Target};
 use crate::model::session::Session;
 use crate::model::settings::Settings;
+use crate::model::spend::{Grouping, Period, SpendReport, SpendRow};
 use crate::model::status::{Health, Status};
 use crate::model::time::Timestamp;
 use crate::model::timeline::Entry;
@@ -75,7 +77,7 @@ pub struct App {
     pub color: bool,
 
     pub tab: Tab,
-    pub selections: [Selection; 4],
+    pub selections: [Selection; Tab::ALL.len()],
     pub layout: RefCell<Layout>,
     pub overlay: Option<Overlay>,
     /// After a dialog has opened or closed by itself, no key counts until the keyboard has been still up to this time.
@@ -105,11 +107,55 @@ pub struct App {
     /// Sessions with a handoff, among them those that the status has forgotten.
     pub with_handoffs: Vec<Session>,
     pub setting_filter: String,
+    pub spend: Spend,
     /// The real time of the last key, and whether `away-after` has passed since.
     pub touched_at: Option<Timestamp>,
     pub untouched: bool,
     /// The settings file as it was last read.
     pub settings_file: Option<Result<Layer, String>>,
+}
+
+/// What the Spend pane shows.
+#[derive(Default)]
+pub struct Spend {
+    pub by: Grouping,
+    /// Its place in [`Self::DAYS`].
+    pub period: usize,
+    pub report: Option<Result<SpendReport, String>>,
+    /// Set while one is being made, to how far that has got.
+    pub reading: Option<String>,
+    /// When the last was asked for, and what today had cost by then.
+    pub asked: Option<(Timestamp, Option<f64>)>,
+}
+
+impl Spend {
+    /// How many of the user's days each period has, today included.
+    pub const DAYS: [Option<usize>; 4] = [Some(7), Some(30), None, Some(1)];
+
+    pub fn wanted(&self, now: Timestamp) -> (Period, Grouping) {
+        let midnights = || {
+            std::iter::successors(Some(now.day().start), |start| {
+                Some((*start - Duration::from_secs(1)).day().start)
+            })
+        };
+        (
+            Period {
+                since: Self::DAYS[self.period].and_then(|days| midnights().nth(days - 1)),
+                until: None,
+            },
+            self.by,
+        )
+    }
+
+    /// Days with the newest first.
+    pub fn rows(&self) -> Vec<&SpendRow> {
+        let mut rows: Vec<&SpendRow> =
+            self.report.iter().flatten().flat_map(|report| &report.rows).collect();
+        if self.by == Grouping::Day {
+            rows.reverse();
+        }
+        rows
+    }
 }
 
 /// The selected row's latest activity.
@@ -161,8 +207,8 @@ impl App {
 
     /// Those in force when nothing is open over the tab.
     pub fn tab_scopes(&self) -> Vec<Scope> {
-        let tab =
-            [Scope::Sessions, Scope::Events, Scope::Handoffs, Scope::Config][self.tab as usize];
+        let tab = [Scope::Sessions, Scope::Events, Scope::Handoffs, Scope::Config, Scope::Spend]
+            [self.tab as usize];
         let replay = self.replay.iter().map(|_| Scope::Replay);
         replay.chain([tab, Scope::Global, Scope::Moving]).collect()
     }

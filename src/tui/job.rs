@@ -41,11 +41,26 @@ impl Job {
                 Message::Outcome(words(client.pause(&policy, paused)))
             }
             Task::Focus(id) => Message::Outcome(words(client.focus(&id))),
-            Task::Resume(id) => Message::Outcome(words(
-                client
-                    .prepare_resume(&id)
-                    .and_then(|(_, _, ticket)| client.commit(&ticket, |_| ())),
-            )),
+            Task::PrepareResume(id) => {
+                Message::Resume(words(client.prepare_resume(&id, false)).map(|resume| {
+                    (
+                        format!(
+                            "Start this in a new pane? {} is left as it is.\n\n{}",
+                            resume.label,
+                            resume.command.shell_line()
+                        ),
+                        resume.ticket,
+                    )
+                }))
+            }
+            Task::ReadSpend(period, by) => {
+                let mut told = None;
+                Message::Spend(words(client.report(period, by, &mut |progress| {
+                    if told.replace(progress.percent()) != told {
+                        let _ = self.sender.send(Message::Reading(progress.to_string()));
+                    }
+                })))
+            }
             Task::Start(new) => Message::Outcome(
                 words(client.start(&new)).map(|session| format!("started {}", session.label())),
             ),

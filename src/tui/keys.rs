@@ -11,6 +11,7 @@ pub enum Scope {
     Events,
     Handoffs,
     Config,
+    Spend,
     Replay,
     Global,
     Moving,
@@ -67,6 +68,8 @@ pub enum Action {
     Resume,
     EditSetting,
     ResetSetting,
+    GroupBy,
+    NextPeriod,
     Play,
     Step(isize),
     Speed(bool),
@@ -144,6 +147,10 @@ bindings! {
         "/" Filter, "filter", "Filter by name or description";
         "Esc" ClearFilter, "", "Clear the filter";
     }
+    Spend {
+        "b" GroupBy, "group", "Group by day, project, model, agent or session";
+        "p" NextPeriod, "period", "Show 7 days, 30 days, all of the history or today";
+    }
     Replay {
         "Space" Play, "play/pause", "Play or pause";
         "." Step(1), "step", "Step to the next change";
@@ -156,10 +163,11 @@ bindings! {
         "2" Show(Tab::Events), "", "Events";
         "3" Show(Tab::Handoffs), "", "Handoffs";
         "4" Show(Tab::Config), "", "Config";
+        "5" Show(Tab::Spend), "", "Spend";
         "Tab" CycleTab(1), "", "The next pane";
-        "Shift-Tab" CycleTab(3), "", "The pane before";
+        "Shift-Tab" CycleTab(Tab::ALL.len() - 1), "", "The pane before";
         "c" OpenPending, "", "Open a pending message, to confirm or reject it";
-        "a" Away, "away", "Say yes in advance to automatic handoffs, until the next key";
+        "a" Away, "away", "Say yes in advance to automatic handoffs and resumes, until the next key";
         "P" Policies, "", "Show the policies and their last decisions";
         "!" Problems, "", "Show every problem with its fix";
         "R" Refresh, "", "Scan everything now";
@@ -228,6 +236,7 @@ impl Scope {
             Self::Events => "Events",
             Self::Handoffs => "Handoffs",
             Self::Config => "Config",
+            Self::Spend => "Spend",
             Self::Replay => "Replay",
             Self::Global => "Everywhere",
             Self::Moving => "Moving",

@@ -13,6 +13,7 @@ use crate::model::ids::{MessageId, SessionId, Target, Ticket};
 use crate::model::now::{Answer, OpenRequest};
 use crate::model::request::{ControlRequest, Prepared};
 use crate::model::session::Session;
+use crate::model::spend::{Grouping, Period, SpendReport};
 use crate::model::status::Status;
 use crate::model::timeline::Entry;
 use crate::settings::Layer;
@@ -41,6 +42,11 @@ pub enum Message {
     Timeline(Target, Result<Vec<Entry>, String>),
     Request(SessionId, Result<Arc<OpenRequest>, String>),
     WithHandoffs(Vec<Session>),
+    /// How far the reading of the transcripts has got.
+    Reading(String),
+    Spend(Result<SpendReport, String>),
+    /// What a resume would do, and the means to do it.
+    Resume(Result<(String, Ticket), String>),
     Handoff(String, Result<String, String>),
     SettingsFile(Result<Layer, String>),
     Saved(Outcome),
@@ -77,7 +83,8 @@ pub enum Task {
         paused: bool,
     },
     Focus(SessionId),
-    Resume(SessionId),
+    PrepareResume(SessionId),
+    ReadSpend(Period, Grouping),
     Start(NewSession),
     ReadRequest(SessionId),
     /// To the request with this id, and no other.

@@ -103,7 +103,7 @@ fn check(app: &App, action: Action) -> Result<(), String> {
                 .and(unless(!app.is_stale(), "the daemon is running"))
         }
         Action::Service(_) | Action::New => real(),
-        Action::Log => live(),
+        Action::Log | Action::GroupBy | Action::NextPeriod => live(),
         _ => Ok(()),
     }
 }

@@ -83,10 +83,11 @@ impl App {
 
     fn urgency(&self, session: &Session) -> u8 {
         match session.lifecycle {
-            Lifecycle::Ended => 7,
+            Lifecycle::Ended => 8,
             Lifecycle::NeedsInput => 0,
             Lifecycle::Error => 1,
             _ if self.needs_you(session) => 2,
+            _ if session.is_over() => 7,
             _ if session.level == Level::Critical => 3,
             _ if self.cache_is_at_risk(session) || !session.warnings.is_empty() => 4,
             _ if session.unread => 5,
@@ -151,6 +152,7 @@ impl App {
             Tab::Handoffs => {
                 self.handoff_rows().iter().map(|session| session.session_id.to_string()).collect()
             }
+            Tab::Spend => self.spend.rows().iter().map(|row| row.key.clone()).collect(),
             Tab::Config => self.setting_rows().iter().map(|spec| spec.key.to_owned()).collect(),
         }
     }
@@ -180,7 +182,7 @@ impl App {
             Tab::Sessions => self.selected_row().map(|row| row.node.session),
             Tab::Events => self.session(self.selected_event()?.session_id.as_ref()?),
             Tab::Handoffs => self.handoff_rows().get(self.selection().index).copied(),
-            Tab::Config => None,
+            Tab::Config | Tab::Spend => None,
         }
     }
 }

@@ -7,8 +7,10 @@ pub enum Tab {
     Events,
     Handoffs,
     Config,
+    Spend,
 }
 
 impl Tab {
-    pub const ALL: [Self; 4] = [Self::Sessions, Self::Events, Self::Handoffs, Self::Config];
+    pub const ALL: [Self; 5] =
+        [Self::Sessions, Self::Events, Self::Handoffs, Self::Config, Self::Spend];
 }

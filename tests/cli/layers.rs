@@ -32,8 +32,9 @@ fn a_folder_imports_only_from_below_and_a_front_end_only_through_the_api() {
     let allowed = BTreeMap::from([
         ("cli", "tui api settings system model"),
         ("tui", "api settings system model"),
-        ("api", "engine agents terminals rules settings system model"),
-        ("engine", "agents terminals rules settings system model"),
+        ("api", "engine history agents terminals rules settings system model"),
+        ("history", "system model"),
+        ("engine", "history agents terminals rules settings system model"),
         ("agents", "system model"),
         ("terminals", "system model"),
         ("rules", "model"),

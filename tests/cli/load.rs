@@ -141,7 +141,8 @@ fn a_fifo_where_a_file_of_ours_belongs_hangs_nothing() {
     for file in [
         "state.json.attached",
         "state.json.away",
-        &format!("traces/{}T000000Z-events.jsonl", today.replace('-', "")),
+        "history.db",
+        &format!("traces/{}T000000Z-commands.jsonl", today.replace('-', "")),
     ] {
         fifo(&home, &format!("{STATE_DIR}/{file}"));
     }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::agents::shared::pricing::ledger::Tokens;
 use crate::model::time::Timestamp;
+use crate::model::tokens::Tokens;
 
 const SHORT: Duration = Duration::from_mins(5);
 pub const LONG: Duration = Duration::from_hours(1);

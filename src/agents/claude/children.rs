@@ -10,7 +10,6 @@ use super::replies::Payers;
 use super::summary::{Reader, Summary, Turn};
 use crate::agents::ScanContext;
 use crate::agents::shared::discovery::subagents::{Child, Family};
-use crate::agents::shared::pricing::ledger;
 use crate::agents::shared::transcript::conversation::digest;
 use crate::model::observed::Observed;
 use crate::model::session::{Subagent, SubagentState};
@@ -18,6 +17,7 @@ use crate::model::text;
 use crate::system::files::{self, Cached, MIB, Stamp};
 use crate::system::follow::Follower;
 
+pub const OWN_CALLS: &str = "model-calls/calls.jsonl.record";
 /// How the ids begin of the forks that Claude Code makes for its own ends.
 const OWN_FORKS: [&str; 6] = [
     "acompact-",
@@ -115,9 +115,7 @@ impl Children {
             changed |= child.refresh(reader, parent.alive, scan);
         }
         if scan.totals {
-            let calls = self.own_calls.get_or_insert_with(|| {
-                Follower::new(folder.join("model-calls/calls.jsonl.record"))
-            });
+            let calls = self.own_calls.get_or_insert_with(|| Follower::new(folder.join(OWN_CALLS)));
             if stirred || calls.stamp.is_some() {
                 scan.follow(calls, reader.session_id, reader);
             }
@@ -126,11 +124,8 @@ impl Children {
                 usage.add(&calls.summary().conversation.ledger.usage(scan.settings, scan.now));
             }
         }
-        let basis = Basis {
-            parent_alive: parent.alive,
-            totals: scan.totals,
-            minute: ledger::minute_of(scan.now),
-        };
+        let basis =
+            Basis { parent_alive: parent.alive, totals: scan.totals, minute: scan.now.minute() };
         let known = self.family.take().filter(|(known, _)| *known == basis && !changed);
         let family = known.map_or_else(|| self.describe_all(basis, scan), |(_, family)| family);
         family.attach(observed);

@@ -2,15 +2,17 @@
 
 use std::borrow::Cow;
 
+use serde::{Deserialize, Serialize};
+
 use super::record::{self, Attachment, Message, Origin, Record, Usage};
 use super::replies::{Reader, Replies, Since};
-use crate::agents::shared::pricing::ledger::{Charge, Speed};
+use crate::agents::shared::pricing::ledger::Charge;
 use crate::agents::shared::transcript::activity::{Activity, Content, Decoded, Notice, text_of};
-use crate::agents::shared::transcript::conversation::digest;
 use crate::model::text;
+use crate::model::tokens::Speed;
 use crate::system::json::Lazy;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Decoder {
     /// The model that was last asked for. Only this says whether it was `<model>[1m]`.
     pub selected_model: Option<String>,
@@ -142,7 +144,7 @@ fn charges<'a>(message: &Message<'a>, usage: &Usage<'a>, id: Option<u64>) -> Vec
     let advice =
         passes.filter(|(_, pass)| pass.kind.name() == "advisor_message").map(|(nth, pass)| {
             Charge {
-                id: id.map(|id| digest((id, nth))),
+                id: id.map(|id| text::stable_mix([id, nth as u64])),
                 model: model(pass.model),
                 speed: Speed::Standard,
                 tokens: pass.tokens(),

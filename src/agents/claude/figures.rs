@@ -4,7 +4,7 @@ use super::preferences::{Compaction, Preferences};
 use super::summary::{Reader, Summary};
 use super::{cache, slug, window};
 use crate::agents::ScanContext;
-use crate::agents::shared::pricing::ledger;
+use crate::agents::shared::pricing::price;
 use crate::model::session::Session;
 use crate::system::files;
 use crate::system::follow::{self, Follower};
@@ -35,7 +35,7 @@ pub fn measure(
     if let Some((lifetime, expires_at)) = summary.cache.countdown() {
         (session.cache_ttl_ms, session.cache_expires_at) =
             (Some(lifetime.as_millis() as u64), Some(expires_at));
-        session.cold_cache_cost_usd = ledger::cold_cache_cost(
+        session.cold_cache_cost_usd = price::cold_cache_cost(
             &reply.model,
             reply.tokens,
             lifetime == cache::LONG,

@@ -10,6 +10,7 @@ mod flat_children;
 mod hook;
 mod install;
 mod lifecycle;
+mod meter;
 mod ownership;
 mod preferences;
 mod record;
@@ -17,7 +18,7 @@ mod registry;
 mod replies;
 mod requests;
 mod screen;
-mod skim;
+mod successor;
 mod summary;
 mod tap;
 mod window;
@@ -28,7 +29,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Agent, Decoded, Finder, Integration, Part, Start};
+use super::{Agent, Decoded, Finder, Flag, Integration, Part, Start};
 use crate::model::now::{Answer, OpenRequest};
 use crate::model::observed::Observed;
 use crate::model::request::Payload;
@@ -97,6 +98,10 @@ impl Agent for Claude {
 
     fn start_arguments(&self, start: &Start<'_>) -> std::io::Result<Vec<String>> {
         Ok(start.id_and_name())
+    }
+
+    fn successor_flags(&self, old: &Observed, arguments: &[String]) -> Vec<Flag> {
+        successor::flags(old, arguments)
     }
 
     fn answer(

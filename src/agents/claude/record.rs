@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 
-use crate::agents::shared::pricing::ledger::Tokens;
+use crate::agents::shared::pricing::meter::opens_with;
+use crate::model::tokens::Tokens;
 use crate::system::json::Lazy;
 
 #[derive(Default, Deserialize)]
@@ -41,6 +42,18 @@ pub struct Record<'a> {
     pub content: Lazy<'a>,
     pub ai_title: Lazy<'a>,
     pub custom_title: Lazy<'a>,
+}
+
+impl<'a> Record<'a> {
+    pub fn parse(line: &'a [u8]) -> Option<Self> {
+        serde_json::from_str(str::from_utf8(line).ok()?).ok()
+    }
+}
+
+/// Tool output and copies of requests: most of a transcript's bytes, and no part of its totals.
+pub fn is_bulk(line: &[u8]) -> bool {
+    line.starts_with(br#"{"type":"api-request"#)
+        || opens_with(line, br#""user","content":[{"tool_use_id""#)
 }
 
 #[derive(Default, Deserialize)]

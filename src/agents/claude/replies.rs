@@ -6,9 +6,12 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::record::{Message, Record};
 use crate::agents::shared::pricing::ledger::Ledger;
 use crate::agents::shared::transcript::conversation::digest;
+use crate::model::text::{stable_hash, stable_mix};
 use crate::model::time::Timestamp;
 use crate::system::json::Lazy;
 
@@ -25,13 +28,13 @@ pub struct Reader<'a> {
 /// The subagent that each reply was first seen in.
 pub type Payers = RefCell<HashMap<u64, u64>>;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Replies {
     last: Option<Last>,
     since: Since,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Last {
     key: u64,
     id: u64,
@@ -41,7 +44,7 @@ struct Last {
 }
 
 /// The weightiest line since the last reply's.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Since {
     #[default]
     Nothing,
@@ -71,7 +74,8 @@ impl Replies {
         message: &Message<'_>,
         prompt: u64,
     ) -> Option<u64> {
-        let named = |name: Lazy<'_>| (!name.name().is_empty()).then(|| digest(name.raw()));
+        let named =
+            |name: Lazy<'_>| (!name.name().is_empty()).then(|| stable_hash(name.raw().as_bytes()));
         let (last, since) = (self.last.take(), std::mem::take(&mut self.since));
         let (id, request, at) =
             (named(message.id)?, named(record.request_id), record.timestamp.time());
@@ -87,9 +91,9 @@ impl Replies {
                     && at > last.at
                     && (request.is_none() || request != last.request) =>
             {
-                digest((id, prompt, at))
+                stable_mix([id, prompt, at.unwrap_or_default().millis() as u64])
             }
-            _ => digest((id, prompt)),
+            _ => stable_mix([id, prompt]),
         };
         self.last = Some(Last { key, id, request, prompt, at });
         Some(key)

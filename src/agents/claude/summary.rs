@@ -4,10 +4,9 @@ use std::collections::HashSet;
 
 use super::cache::Cache;
 use super::decode::{self, Decoder};
-use super::record::{Compaction, Message, Record, Usage};
+use super::record::{self, Compaction, Message, Record, Usage};
 pub use super::replies::Reader;
 use super::replies::Since;
-use super::skim;
 use crate::agents::shared::transcript::activity::{Activity, Decoded, Notice};
 pub use crate::agents::shared::transcript::conversation::Turn;
 use crate::agents::shared::transcript::conversation::{Conversation, digest};
@@ -48,8 +47,6 @@ pub struct Summary {
     pub spawn_calls: HashSet<u64>,
     pub cache: Cache,
     replies: u32,
-    /// The digest of the last line, if it was skimmed.
-    last_block: Option<u64>,
     decoder: Decoder,
     /// Tokens of conversation, by estimate, since the start or the last compaction.
     spoken: u64,
@@ -290,19 +287,11 @@ impl Fold for Summary {
     type Context<'a> = Reader<'a>;
 
     fn feed(&mut self, line: &[u8], far_back: bool, reader: Reader<'_>) -> Option<()> {
-        if far_back && skim::is_bulk(line) {
+        if far_back && record::is_bulk(line) {
             self.decoder.replies.saw(Since::ToolResult);
             return Some(());
         }
-        let may_skim = far_back && self.cwd.is_some();
-        let block = may_skim.then(|| skim::Block::of(line, reader.parent.is_some())).flatten();
-        let block_digest = block.as_ref().map(skim::Block::digest);
-        if block_digest.is_some() && block_digest == self.last_block {
-            return Some(());
-        }
-        let skimmed = block.and_then(|block| block.record());
-        self.last_block = block_digest.filter(|_| skimmed.is_some());
-        let record = skimmed.or_else(|| serde_json::from_str(str::from_utf8(line).ok()?).ok())?;
+        let record = Record::parse(line)?;
         let Decoded { at, mut activities } = self.decoder.decode(&record, far_back, reader);
         if reader.parent.is_none()
             && (record.is_sidechain.is_true() || record.agent_id.is_present())
@@ -329,5 +318,42 @@ impl Fold for Summary {
     /// The reply before the last proves that the whole of the last, and its request, were seen.
     fn has_enough(&self) -> bool {
         self.replies >= 2 && self.cache.has_enough()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agents::claude::record::is_bulk;
+    use crate::agents::shared::properties::samples;
+    use crate::model::settings::Settings;
+    use crate::system::files;
+
+    #[test]
+    fn leaving_out_the_bulk_changes_no_total_and_no_landmark() {
+        let mut left_out = 0;
+        for path in samples(&crate::agents::claude::Claude, ".jsonl") {
+            let text = std::fs::read_to_string(&path).unwrap();
+            let session_id = files::name_of(&path).trim_end_matches(".jsonl");
+            let read = |far_back| {
+                let mut summary = Summary::default();
+                for line in text.lines() {
+                    summary
+                        .feed(
+                            line.as_bytes(),
+                            far_back,
+                            Reader { session_id, parent: None, siblings: None },
+                        )
+                        .unwrap();
+                }
+                let Summary { conversation, reply, peak, .. } = summary;
+                let usage = conversation.ledger.usage(&Settings::default(), Timestamp::default());
+                let turns = conversation.turns;
+                (usage, reply, peak, turns.human_at, turns.arrivals, turns.compacted_at)
+            };
+            left_out += text.lines().filter(|line| is_bulk(line.as_bytes())).count();
+            assert_eq!(read(true), read(false), "{}", path.display());
+        }
+        assert!(left_out > 100, "{left_out}");
     }
 }

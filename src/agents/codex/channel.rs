@@ -62,6 +62,7 @@ fn prepare(
             Ok(("turn/interrupt", json!({"threadId": id, "turnId": running_turn(connection, id)?})))
         }
         (Payload::Interrupt { .. }, _) => Err(unsent(&"no turn is running")),
+        (Payload::Resume, _) => Err(unsent(&"a resume sends nothing")),
         (
             Payload::Say { model: None, effort: None, .. } | Payload::Verbatim(_),
             Status::Active { .. },

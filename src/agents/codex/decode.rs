@@ -1,11 +1,14 @@
 //! A rollout record as activity.
 
+use serde::{Deserialize, Serialize};
+
 use super::identity::Identity;
 use super::record::{self, Attribution, Choices, Info, Item, Payload, Record};
 use super::spend::Counts;
-use crate::agents::shared::pricing::ledger::{Charge, Speed, Tokens};
+use crate::agents::shared::pricing::ledger::Charge;
 use crate::agents::shared::transcript::activity::{Activity, Content, Decoded, Notice, text_of};
-use crate::agents::shared::transcript::conversation::digest;
+use crate::model::text;
+use crate::model::tokens::{Speed, Tokens};
 
 /// Their output carries timings, so it never repeats. The items that they complete are compared instead.
 const REPORTED_AS_ITEMS: [&str; 5] =
@@ -13,7 +16,7 @@ const REPORTED_AS_ITEMS: [&str; 5] =
 /// Waiting again is not a loop.
 const WAITS: [&str; 4] = ["wait", "wait_agent", "write_stdin", "sleep"];
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Decoder {
     speed: Speed,
     /// A turn has begun in this file.
@@ -22,7 +25,7 @@ pub struct Decoder {
     injected: bool,
     replaying: bool,
     /// Each response has a usage record, so the running total is not needed.
-    itemised: bool,
+    pub itemised: bool,
     running_total: Option<Counts>,
 }
 
@@ -59,7 +62,7 @@ impl Decoder {
         let activity = match (record.kind.name(), payload.kind.name()) {
             ("token_usage_record", _) => {
                 self.itemised = true;
-                let id = payload.response_id.text().map(|id| digest(&*id));
+                let id = payload.response_id.text().map(|id| text::stable_hash(id.as_bytes()));
                 Counts::read(payload.usage).map(|counts| charge(id, counts.tokens()))
             }
             ("event_msg", "token_count") => {

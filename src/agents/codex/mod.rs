@@ -20,12 +20,14 @@ mod screen;
 mod server;
 mod server_poll;
 mod spend;
+mod successor;
 mod summary;
+mod transcripts;
 mod window;
 
 use std::path::{Path, PathBuf};
 
-use super::{Agent, Decoded, Finder, Start};
+use super::{Agent, Decoded, Finder, Flag, Start};
 use crate::model::now::{Answer, OpenRequest};
 use crate::model::observed::Observed;
 use crate::model::request::Payload;
@@ -86,6 +88,10 @@ impl Agent for Codex {
 
     fn start_arguments(&self, _: &Start<'_>) -> std::io::Result<Vec<String>> {
         Ok(Vec::new())
+    }
+
+    fn successor_flags(&self, old: &Observed, arguments: &[String]) -> Vec<Flag> {
+        successor::flags(old, arguments)
     }
 
     fn answer(

@@ -16,6 +16,7 @@ const SYSTEM: &str = "/etc/codex/config.toml";
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default)]
 pub struct Config {
+    pub model_reasoning_effort: Option<String>,
     model_auto_compact_token_limit: Option<u64>,
     model_auto_compact_token_limit_scope: Option<String>,
     model_post_turn_compact_threshold_percent: Option<u64>,

@@ -16,8 +16,9 @@ pub struct Record<'a, P = Payload<'a>> {
 
 impl<'a> Record<'a> {
     pub fn parse(line: &'a [u8]) -> Option<Self> {
-        serde_json::from_slice(line).ok().or_else(|| {
-            let odd: Record<'_, Lazy<'_>> = serde_json::from_slice(line).ok()?;
+        let line = str::from_utf8(line).ok()?;
+        serde_json::from_str(line).ok().or_else(|| {
+            let odd: Record<'_, Lazy<'_>> = serde_json::from_str(line).ok()?;
             Some(Self { timestamp: odd.timestamp, ordinal: odd.ordinal, ..Self::default() })
         })
     }
@@ -37,6 +38,7 @@ pub struct Payload<'a> {
     pub service_tier: Lazy<'a>,
     pub action: Lazy<'a>,
     pub approval_policy: Lazy<'a>,
+    pub sandbox_policy: Lazy<'a>,
     pub thread_settings: Lazy<'a>,
     pub model_context_window: Lazy<'a>,
     pub info: Lazy<'a>,

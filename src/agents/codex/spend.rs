@@ -1,15 +1,15 @@
 //! What each response cost: from its own record, or in older rollouts from the running total.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::agents::shared::pricing::ledger::Tokens;
+use crate::model::tokens::Tokens;
 use crate::system::json::Lazy;
 
 /// Far above any real total, and low enough that no sum from a damaged file overflows.
 const MAX_COUNT: u64 = 1 << 40;
 
 /// Input includes what was read from the cache and written to it, and output includes reasoning.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counts {
     pub input: u64,
     cached: u64,

@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use serde::{Deserialize, Serialize};
+
 use super::decode::Decoder;
 use super::identity::{self, Identity};
 use super::record::{Choices, Info, Item, Limit, Limits, Payload, Record};
 use super::spend::Counts;
+use crate::agents::shared::pricing::meter::{Book, Metered, Totals, opens_with};
 use crate::agents::shared::transcript::activity::{Activity, Decoded, Notice};
 use crate::agents::shared::transcript::conversation::Conversation;
 pub use crate::agents::shared::transcript::conversation::Turn;
@@ -16,7 +19,7 @@ use crate::system::follow::Fold;
 use crate::system::json::Lazy;
 
 /// A model and an effort. Either is `None` when left to the default.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Choice {
     pub model: Option<String>,
     pub effort: Option<String>,
@@ -31,21 +34,29 @@ pub enum Context {
     Unknown,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Spawn {
     pub task: String,
     pub requested: Choice,
 }
 
-#[derive(Debug, Default)]
+/// Its stored part is all that counting needs.
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
+    #[serde(skip)]
     pub conversation: Conversation,
+    #[serde(skip)]
     pub turn: Turn,
+    #[serde(skip)]
     pub turn_at: Option<Timestamp>,
     pub choice: Choice,
+    #[serde(skip)]
     pub context: Option<Context>,
+    #[serde(skip)]
     pub window: Option<u64>,
+    #[serde(skip)]
     pub limits: Vec<RateLimit>,
+    #[serde(skip)]
     pub never_prompts: bool,
     /// By the child's thread id.
     pub spawns: BTreeMap<String, Spawn>,
@@ -77,6 +88,46 @@ impl Fold for Summary {
             && self.context.is_some()
             && self.window.is_some()
             && self.choice.model.is_some()
+    }
+}
+
+impl Metered for Summary {
+    type Meter = Self;
+
+    fn meter(
+        meter: &mut Self,
+        line: &[u8],
+        identity: &Identity,
+        book: &mut Book<'_>,
+    ) -> Option<()> {
+        let has = |words: &[u8]| opens_with(line, words);
+        let is_free = is_model_input(line)
+            || (has(br#""payload":{"type":"item_completed""#) && !has(b"SubAgentActivity"))
+            || (meter.decoder.itemised && has(br#""payload":{"type":"token_count""#))
+            || has(br#""type":"world_state","payload""#);
+        if is_free {
+            return Some(());
+        }
+        let record = Record::parse(line)?;
+        let selected = meter.choice.model.as_deref();
+        let Some(decoded) = meter.decoder.decode(&record, identity, selected) else {
+            return Some(());
+        };
+        meter.note(decoded.at, record.kind.name(), &record.payload);
+        for call in
+            decoded.activities.iter().filter(|own| matches!(own, Activity::ToolStart { .. }))
+        {
+            meter.take(decoded.at, call, true);
+        }
+        if record.payload.kind.name() == "task_started" && !identity.is_subagent {
+            book.turn_begins();
+        }
+        book.enter(&decoded, |id| id);
+        Some(())
+    }
+
+    fn adopt(&mut self, meter: Self, totals: Totals) {
+        (self.conversation.ledger, self.spawns) = (totals.own, meter.spawns);
     }
 }
 

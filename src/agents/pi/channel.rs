@@ -53,6 +53,7 @@ pub fn carry(socket: &Path, session_id: &str, payload: &Payload) -> Result<(), F
         }
         Payload::Verbatim(text) => Action::Say { text, model: None, effort: None },
         Payload::Interrupt { subagent: None } => Action::Interrupt,
+        Payload::Resume => return Err(Failure::NotStarted("a resume sends nothing".into())),
         Payload::Interrupt { .. } => return Err(Failure::NotStarted("Pi has no subagents".into())),
     };
     ask(socket, session_id, action, SEND_PATIENCE)

@@ -1,12 +1,15 @@
 //! A session file's entry as activity.
 
+use serde::{Deserialize, Serialize};
+
 use super::record::{self, Message, Record, Usage};
-use crate::agents::shared::pricing::ledger::{Charge, Speed};
+use crate::agents::shared::pricing::ledger::Charge;
 use crate::agents::shared::transcript::activity::{Activity, Content, Decoded, Notice, text_of};
 use crate::model::time::Timestamp;
+use crate::model::tokens::Speed;
 use crate::system::json::Lazy;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Decoder {
     /// Entries from before this were copied from another session, which has paid for them.
     forked_at: Option<Timestamp>,

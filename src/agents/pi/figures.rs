@@ -9,7 +9,7 @@ use super::preferences::Preferences;
 use crate::agents::ScanContext;
 use crate::agents::Window;
 use crate::agents::shared::pricing::catalog;
-use crate::agents::shared::pricing::ledger;
+use crate::agents::shared::pricing::price;
 use crate::model::observed::Observed;
 use crate::model::session::WindowSource;
 use crate::model::settings::Settings;
@@ -49,7 +49,7 @@ pub fn measure(evidence: &Evidence<'_>, observed: &mut Observed, scan: &ScanCont
     let repriced = scan.settings.model_price.iter().any(|price| price.model == model.id);
     session.cold_cache_cost_usd =
         spec.filter(|_| !repriced).and_then(|spec| rewrite_cost(spec, cache)).or_else(|| {
-            ledger::cold_cache_cost(&model.id, cache.tokens, cache.long_tier, scan.settings)
+            price::cold_cache_cost(&model.id, cache.tokens, cache.long_tier, scan.settings)
         });
 
     // Only the process that made a request can replay it.

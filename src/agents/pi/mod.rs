@@ -12,6 +12,7 @@ mod inference;
 mod install;
 mod jsonc;
 mod lifecycle;
+mod meter;
 mod models;
 mod ownership;
 mod preferences;
@@ -24,13 +25,14 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
-use super::{Agent, Decoded, Finder, Integration, Part, Start};
+use super::{Agent, Decoded, Finder, Flag, Integration, Part, Start};
 use crate::model::observed::Observed;
 use crate::model::request::Payload;
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
 use crate::model::settings::Settings;
 use crate::system::command::Failure;
+use crate::system::follow;
 use crate::system::host::Host;
 use crate::system::process::Launch;
 
@@ -87,6 +89,19 @@ impl Agent for Pi {
             arguments.extend(["--extension".into(), copy.to_string_lossy().into_owned()]);
         }
         Ok(arguments)
+    }
+
+    /// Its command line is gone, so only what its session records can be kept.
+    fn successor_flags(&self, Observed { session, facts }: &Observed, _: &[String]) -> Vec<Flag> {
+        let summary: summary::Summary =
+            facts.transcript.as_deref().map(|path| follow::read_end(path, ())).unwrap_or_default();
+        let model = summary.branch.model.as_deref();
+        let chosen = [
+            ("--provider", model.map(|model| &model.provider)),
+            ("--model", model.map(|model| &model.id)),
+            ("--thinking", session.effort.as_ref()),
+        ];
+        chosen.into_iter().filter_map(|(name, value)| Some(Flag::new(name, value?))).collect()
     }
 
     fn why_unanswerable(&self) -> &'static str {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::agents::shared::pricing::ledger::Tokens;
+use crate::model::tokens::Tokens;
 use crate::system::json::Lazy;
 
 /// What Pi counts an image as.

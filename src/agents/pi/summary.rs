@@ -75,7 +75,7 @@ impl Fold for Summary {
         for activity in &activities {
             match activity {
                 Activity::Reply { last, .. } => self.replied(at, *last),
-                Activity::Delegated(charge) => self.delegated.count(at, charge),
+                Activity::Delegated(charge) => _ = self.delegated.count(at, charge),
                 _ => {}
             }
             self.conversation.take(at, activity, far_back);

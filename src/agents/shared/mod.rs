@@ -1,6 +1,7 @@
 //! What every agent is built from.
 
 pub mod discovery;
+pub mod flags;
 pub mod input_box;
 pub mod pricing;
 #[cfg(test)]

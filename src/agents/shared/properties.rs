@@ -93,6 +93,7 @@ impl Reader {
         let (host, settings, now) =
             (Host::isolated(self.root.path()), Settings::default(), Timestamp::from_millis(0));
         let mut scan = ScanContext {
+            metering: None,
             host: &host,
             settings: &settings,
             now,

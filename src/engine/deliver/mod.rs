@@ -1,5 +1,6 @@
 //! The engine's side of a delivery: starting send jobs, recording before they send, and settling after.
 
+mod resume;
 pub mod send;
 
 use std::collections::HashMap;
@@ -40,6 +41,8 @@ pub struct Deliveries {
     /// One at a time to each session.
     under_way: HashMap<SessionId, (Outgoing, Option<Sender>)>,
     held_back: HashMap<MessageId, HeldBack>,
+    /// How many successors are being started.
+    resuming: usize,
     /// Send jobs that wait to be told whether they may go.
     ready: Vec<(SessionId, Ready)>,
     /// People who wait to hear that their message has arrived.
@@ -63,6 +66,7 @@ pub struct Sender {
 pub enum Report {
     Ready(Ready),
     Done(Outcome),
+    Resumed(Result<Box<Effect>, String>),
 }
 
 /// Every check has passed; may it go by this route?
@@ -79,6 +83,7 @@ impl Deliveries {
             previews: Jobs::new("checking a message", 4, 64),
             under_way: HashMap::new(),
             held_back: HashMap::new(),
+            resuming: 0,
             ready: Vec::new(),
             listeners: Vec::new(),
         }
@@ -94,7 +99,7 @@ impl Deliveries {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.is_sending() || !self.listeners.is_empty()
+        self.is_sending() || !self.listeners.is_empty() || self.resuming > 0
     }
 
     /// How much longer a message that its screen held back is left alone.
@@ -128,7 +133,9 @@ impl Engine {
             let too_soon = rest.is_some_and(|rest| self.mode == Mode::Once || !rest.is_zero());
             // A nudge must not go on old evidence.
             let stale = matches!(&outgoing.cause, Cause::Policy(name) if !self.policy_reader.is_fresh(name));
-            if !too_soon && !stale {
+            if outgoing.payload == Payload::Resume {
+                self.resume(&outgoing);
+            } else if !too_soon && !stale {
                 self.start(outgoing, None);
             }
         }
@@ -183,6 +190,7 @@ impl Engine {
     pub(super) fn hear(&mut self, session_id: &SessionId, report: Report) {
         match report {
             Report::Ready(ready) => self.deliveries.ready.push((session_id.clone(), ready)),
+            Report::Resumed(outcome) => self.settle_resume(session_id, outcome),
             Report::Done(outcome) => {
                 if let Some((outgoing, sender)) = self.deliveries.under_way.remove(session_id) {
                     self.settle(&outgoing, sender, outcome);
@@ -235,12 +243,18 @@ impl Engine {
     }
 
     fn settle(&mut self, outgoing: &Outgoing, sender: Option<Sender>, outcome: Outcome) {
-        let (now, session_id, what) = (Timestamp::now(), &outgoing.session_id, outgoing.noun());
+        let (now, session_id, what) =
+            (Timestamp::now(), &outgoing.session_id, outgoing.kind.noun());
         let target =
             self.session(session_id).cloned().unwrap_or_else(|| Observed::gone(session_id));
         let outbox = &mut self.state_file.state.memory(session_id, now).outbox;
         if matches!(outcome, Outcome::Skipped(_) | Outcome::Later) {
             outbox.sending = None;
+        }
+        if let (Outcome::Sent | Outcome::Unsure(_), None, Some(id)) =
+            (&outcome, outgoing.payload.text(), &outgoing.id)
+        {
+            outbox::discharge(outbox, id);
         }
         let recorded = outbox.sending.as_ref().and_then(|sending| sending.message_id.clone());
         receipt::commit(outbox);
@@ -268,7 +282,9 @@ impl Engine {
                 let name = command.split_whitespace().next().unwrap_or_default();
                 controlled(&format!("typed {name}"), "; a slash command leaves no receipt")
             }
-            (Outcome::Sent, Payload::Say { .. } | Payload::Verbatim(_), _) => (None, None),
+            (Outcome::Sent, Payload::Say { .. } | Payload::Verbatim(_) | Payload::Resume, _) => {
+                (None, None)
+            }
             (Outcome::Sent, Payload::Interrupt { subagent }, _) => {
                 let whom =
                     subagent.as_ref().map(|id| format!(" to subagent {id}")).unwrap_or_default();

@@ -1,16 +1,18 @@
-//! What `new` has started. An agent has a row from its first moment, before it has written anything,
+//! What `new` and `resume` have started. An agent has a row from its first moment, before it has written anything,
 //! and a plain shell has no other.
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::chain::Chain;
 use crate::model::ids::SessionId;
 use crate::model::now::{Now, NowKind};
 use crate::model::observed::{Facts, Observed, Place, Process, ProcessId};
-use crate::model::session::{Lifecycle, Provider, Session, Source};
+use crate::model::session::{Lifecycle, Provider, Session, Source, Usage};
 use crate::model::settings::Settings;
 use crate::model::time::Timestamp;
 use crate::system::files::{self, Durability, MIB, Stamp};
@@ -36,6 +38,8 @@ pub struct Launch {
     pub dialog: Option<String>,
     /// The session that it turned out to be.
     pub became: Option<SessionId>,
+    #[serde(default)]
+    pub chain: Chain,
 }
 
 #[derive(Default)]
@@ -67,6 +71,32 @@ impl Launch {
         session.provider == self.provider
             && (session.session_id == *self.became.as_ref().unwrap_or(&self.id)
                 || (self.became.is_none() && on_its_terminal()))
+    }
+
+    /// Ties the session at this place in the list to those that it was resumed from. One that
+    /// ended before it began has taken nothing over.
+    fn link(&self, sessions: &mut [Observed], at: Option<usize>) {
+        let Some(predecessor) = self.chain.predecessor() else { return };
+        let Some(own) =
+            at.map(|at| sessions[at].session.session_id.clone()).or(self.became.clone())
+        else {
+            return;
+        };
+        let mut chain = self.chain.clone();
+        for link in &mut chain.earlier {
+            for Observed { session, .. } in
+                sessions.iter_mut().filter(|old| old.session.session_id == link.session_id)
+            {
+                link.cost_usd =
+                    link.cost_usd.max(session.usage.as_ref().map_or(0.0, Usage::at_least));
+                if session.session_id == *predecessor {
+                    session.successor_id = Some(own.clone());
+                }
+            }
+        }
+        if let Some(Observed { session, facts }) = at.map(|at| &mut sessions[at]) {
+            (session.predecessor_id, facts.chain) = (Some(predecessor.clone()), Arc::new(chain));
+        }
     }
 
     fn stand_in(&self, process: Process, now: Timestamp) -> Observed {
@@ -117,10 +147,7 @@ impl Launches {
         let Some(folder) = settings.state_file.as_deref().map(folder) else { return };
         let stamp = Stamp::of(&folder).ok();
         if std::mem::replace(&mut self.listed, stamp) != stamp {
-            self.all = files::list(&folder)
-                .iter()
-                .filter_map(|path| files::read_json(path, MIB).ok())
-                .collect();
+            self.all = read_all(&folder);
         }
         for launch in self.all.iter().filter(|launch| settings.watches_provider(launch.provider)) {
             let live = process::alive(launch.process);
@@ -130,12 +157,15 @@ impl Launches {
                     .any(|other| other.facts.process.is_some_and(|other| other.id == own.id))
             };
             let unclaimed = live.filter(|own| launch.became.is_none() && !is_taken(own));
-            let Some(Observed { session, facts }) =
-                sessions.iter_mut().find(|observed| launch.has_become(observed, live))
+            let Some(at) = sessions.iter().position(|observed| launch.has_become(observed, live))
             else {
+                let at = unclaimed.map(|_| sessions.len());
                 sessions.extend(unclaimed.map(|process| launch.stand_in(process, now)));
+                launch.link(sessions, at);
                 continue;
             };
+            launch.link(sessions, Some(at));
+            let Observed { session, facts } = &mut sessions[at];
             facts.launch_id = Some(launch.id.clone());
             facts.given_name = facts.given_name.take().or_else(|| launch.name.clone());
             let since = session.lifecycle_since.unwrap_or(launch.at);
@@ -149,6 +179,30 @@ impl Launches {
             }
         }
     }
+}
+
+/// The sessions of each chain that is remembered, oldest first.
+pub fn chains(state_file: &Path) -> Vec<Vec<SessionId>> {
+    let resumes =
+        read_all(&folder(state_file)).into_iter().filter(|launch| !launch.chain.earlier.is_empty());
+    resumes
+        .map(|Launch { chain, became, id, .. }| {
+            chain
+                .earlier
+                .into_iter()
+                .map(|link| link.session_id)
+                .chain([became.unwrap_or(id)])
+                .collect()
+        })
+        .collect()
+}
+
+/// Oldest first.
+fn read_all(folder: &Path) -> Vec<Launch> {
+    let mut all: Vec<Launch> =
+        files::list(folder).iter().filter_map(|path| files::read_json(path, MIB).ok()).collect();
+    all.sort_by_key(|launch| launch.at);
+    all
 }
 
 fn folder(state_file: &Path) -> PathBuf {

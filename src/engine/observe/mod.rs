@@ -10,7 +10,7 @@ pub mod policy_inputs;
 mod projects;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,7 +18,8 @@ use self::launches::Launches;
 use self::looks::Looks;
 use self::panes::Placer;
 use self::projects::Projects;
-use crate::agents::{self, Agent, Finder, Roots, ScanContext, ScanReport};
+use crate::agents::{self, Agent, Finder, Metering, Roots, ScanContext, ScanReport};
+use crate::history::History;
 use crate::model::ids::SessionId;
 use crate::model::observed::{Channel, Facts, Observed, Pane, ProcessId};
 use crate::model::session::{Level, Lifecycle, Session};
@@ -53,6 +54,8 @@ impl Depth {
     /// The present state, from the ends of the transcripts.
     pub const GLANCE: Self =
         Self { budget: Budget::TAILS, totals: false, thorough: true, projects: true };
+    /// With totals, which go on from those in the history.
+    pub const COSTED: Self = Self { totals: true, ..Self::GLANCE };
     pub const WHOLE: Self =
         Self { budget: Budget::EVERYTHING, totals: true, thorough: true, projects: true };
 }
@@ -183,7 +186,12 @@ impl Observer {
         Depth { budget, totals, thorough, projects }: Depth,
     ) -> Vec<Observed> {
         let (host, waker, panes) = (&self.host, self.waker.as_ref(), &self.panes);
+        let metered = totals && budget == Budget::TAILS;
+        let history =
+            settings.state_file.as_deref().filter(|_| metered).and_then(History::read_only);
+        let stored = |path: &Path| history.as_ref()?.checkpoint_at(path);
         let mut scan = ScanContext {
+            metering: metered.then(|| Metering { stored: &stored, paid: HashMap::new() }),
             host,
             settings,
             now: Timestamp::now(),

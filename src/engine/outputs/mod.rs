@@ -1,5 +1,6 @@
 //! Where decisions go: the log, notifications, hooks, pushes, pills, the status file and the trace.
 
+pub mod journal;
 pub mod listeners;
 pub mod notifier;
 mod pills;
@@ -13,6 +14,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use self::journal::Journal;
 use self::listeners::Listeners;
 use self::notifier::Notifier;
 use self::pills::Pills;
@@ -35,6 +37,7 @@ use crate::terminals::Terminals;
 pub struct Outputs {
     pub(super) listeners: Listeners,
     pub(super) pills: Pills,
+    pub(super) journal: Journal,
     notifier: Notifier,
     status_file: Option<StatusFile>,
     recorder: Recorder,
@@ -58,6 +61,7 @@ impl Outputs {
         Self {
             listeners: Listeners::new(host, waker),
             pills: Pills::new(state.pills.clone()),
+            journal: Journal::new(&settings.current.state_file),
             notifier: Notifier::new(host),
             status_file: options.write_status.then(StatusFile::default),
             recorder: Recorder::new(trace::folder(&settings.current.state_file)),
@@ -77,6 +81,7 @@ impl Outputs {
         terminals: &Terminals,
     ) {
         effect.event.dry_run = settings.dry_run;
+        self.journal.note(&effect);
         let hooked = self.listeners.tell(&effect, session, settings);
         let Event { kind, message, level, .. } = &effect.event;
         if effect.entered.is_some() {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Count, Span, selects};
 use crate::model::event::EventKind;
+use crate::model::observed::Observed;
 use crate::model::session::{Lifecycle, Session};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -166,8 +167,15 @@ fn three() -> Count {
 }
 
 impl Policy {
-    pub fn is_owner(&self, session: &Session) -> bool {
-        !session.is_ended() && selects(&self.session, &self.cwd, session)
+    /// It passes on to a session's successor.
+    pub fn is_owner(&self, Observed { session, facts }: &Observed) -> bool {
+        let inherits = facts
+            .chain
+            .earlier
+            .iter()
+            .any(|link| self.session.iter().any(|id| link.answers_to(id)));
+        !session.is_over()
+            && selects(if inherits { &[] } else { &self.session }, &self.cwd, session)
     }
 
     /// The field that is wrong, and how.

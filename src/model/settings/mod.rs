@@ -2,6 +2,7 @@
 //! TUI's form are all made from it.
 
 mod automation;
+mod choices;
 mod push;
 mod template;
 mod values;
@@ -13,8 +14,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::automation::{Artifacts, Hook, HookTrigger, NudgeLevel, Policy, Trigger, Workstream};
+pub use self::choices::{CacheAction, Confirm, CriticalAction, Delivery, LimitAction, NotifyOn};
 pub use self::push::{Push, PushFormat};
-pub use self::template::{MAX_MESSAGE, Placeholder, REMINDER, Template};
+pub use self::template::{AT_LIMIT, MAX_MESSAGE, Placeholder, REMINDER, Template};
 pub use self::values::{Count, Dollars, ModelPrice, ModelWindow, Percent, Span};
 use super::session::{Provider, Session};
 
@@ -27,108 +29,6 @@ pub enum Group {
     Messaging,
     Automation,
     Advanced,
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum NotifyOn {
-    Blocked,
-    Error,
-    Stall,
-    Loop,
-    Cost,
-    Finished,
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum CriticalAction {
-    Notify,
-    Stop,
-    Handoff,
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum CacheAction {
-    Notify,
-    Handoff,
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Confirm {
-    WhenAttached,
-    Always,
-    Never,
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Delivery {
-    Auto,
-    Terminal,
-    Channel,
 }
 
 /// How a value is typed on the command line and edited in the form.
@@ -255,8 +155,10 @@ settings! {
         "stall-after" stall_after: Span = Span::minutes(10), Duration;
         /// Warn when the same tool call has given the same result this many times.
         "loop-repeats" loop_repeats: Count<2> = Count(5), Number("COUNT");
-        /// Alert once when a session has cost this many dollars at list price.
+        /// The most that a session may cost, in dollars at list price, with those that it was resumed from.
         "cost-limit" cost_limit: Option<Dollars> = None, Number("USD");
+        /// The most that all sessions together may cost in one day.
+        "daily-cost-limit" daily_cost_limit: Option<Dollars> = None, Number("USD");
         /// Which alerts to raise besides those for context and cache.
         "notify-on" notify_on: Vec<NotifyOn> = vec![NotifyOn::Blocked, NotifyOn::Error, NotifyOn::Stall, NotifyOn::Loop, NotifyOn::Cost], AnyOf(NotifyOn::VARIANTS);
     }
@@ -264,7 +166,12 @@ settings! {
         /// The master switch. While it is off, nothing is sent to any agent.
         "message-agents" message_agents: bool = false, Toggle;
         /// What to do at the critical threshold. With both `stop` and `handoff`, only the handoff is sent.
+        /// `resume` asks for the handoff, and then starts a fresh agent from it.
         "on-critical" on_critical: Vec<CriticalAction> = vec![CriticalAction::Notify], AnyOf(CriticalAction::VARIANTS);
+        /// How many times in a row a session may be resumed by itself.
+        "max-resumes" max_resumes: Count<0> = Count(3), Number("COUNT");
+        /// What to do at a cost limit. Whatever it says, policies stop nudging and nothing is resumed.
+        "on-limit" on_limit: Vec<LimitAction> = vec![LimitAction::Notify], AnyOf(LimitAction::VARIANTS);
         /// What to do when a cache is about to expire.
         "on-cache-expiry" on_cache_expiry: Vec<CacheAction> = vec![CacheAction::Notify], AnyOf(CacheAction::VARIANTS);
         /// When an automatic message waits for your yes. `when-attached` means while a TUI is open.
@@ -307,7 +214,7 @@ settings! {
         "status-file" status_file: Option<PathBuf> = None, Path;
         /// The cmux command. Unset means `PATH`, then Homebrew's folders, then the app bundle.
         "cmux-path" cmux_path: Option<PathBuf> = None, Path;
-        /// How long traces are kept, for `events` and `replay`.
+        /// How long events and traces are kept, for `events` and `replay`.
         "keep-traces" keep_traces: Span = Span::minutes(7 * 24 * 60), Duration;
         /// The tmux servers to look in, by socket path or `-L` name. Empty means all of your own.
         "tmux-socket" tmux_socket: Vec<String> = vec![], List("SOCKET");
@@ -353,6 +260,19 @@ impl Settings {
             .iter()
             .map(|push| Push { to: format!("{}/…", push.origin()), ..push.clone() });
         Self { push: push.collect(), ..self.clone() }
+    }
+
+    /// Whether both find the same sessions, and measure them alike.
+    pub fn sees_as(&self, other: &Self) -> bool {
+        (&self.session, &self.cwd, &self.provider) == (&other.session, &other.cwd, &other.provider)
+            && (&self.claude_dir, &self.codex_dir, &self.pi_dir)
+                == (&other.claude_dir, &other.codex_dir, &other.pi_dir)
+            && (self.stale_after, self.scan_transcripts)
+                == (other.stale_after, other.scan_transcripts)
+            && (&self.model_window, self.context_window)
+                == (&other.model_window, other.context_window)
+            && (self.warn_context, self.critical_context)
+                == (other.warn_context, other.critical_context)
     }
 
     pub fn watches_provider(&self, provider: Provider) -> bool {

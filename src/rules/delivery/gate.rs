@@ -103,6 +103,7 @@ fn node_for<'a>(target: &'a Observed, payload: &Payload) -> Result<Node<'a>, Str
     let subagent = match payload {
         Payload::Interrupt { subagent } => subagent.as_ref(),
         Payload::Say { .. } | Payload::Verbatim(_) => None,
+        Payload::Resume => return Err("a resume sends nothing".into()),
     };
     Node::find(&target.session, subagent).ok_or_else(|| NO_SUBAGENT.into())
 }
@@ -296,7 +297,7 @@ fn fits_the_moment(
                  switch in its own terminal",
             );
         }
-        Payload::Say { .. } | Payload::Verbatim(_) => {}
+        Payload::Say { .. } | Payload::Verbatim(_) | Payload::Resume => {}
     }
 }
 

@@ -1,6 +1,7 @@
 //! A message's way to an agent: planned or queued, checked by the gate, recorded, and then looked for
 //! in the transcript.
 
+pub mod causes;
 pub mod gate;
 pub mod outbox;
 pub mod plan;
@@ -25,11 +26,4 @@ pub struct Outgoing {
     pub kind: MessageKind,
     pub payload: Payload,
     pub delivery: Delivery,
-}
-
-impl Outgoing {
-    /// `handoff message`, or `interrupt`.
-    pub fn noun(&self) -> String {
-        self.payload.text().map_or_else(|| "interrupt".into(), |_| self.kind.noun())
-    }
 }

@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use super::Outgoing;
+use super::causes::{bar, bars_resume, wanted};
 use super::gate;
 use super::receipt;
 use super::template;
@@ -12,14 +13,13 @@ use crate::model::ids::MessageId;
 use crate::model::message;
 use crate::model::observed::{Arrival, Observed};
 use crate::model::request::Payload;
-use crate::model::session::{Level, Lifecycle, WindowSource};
-use crate::model::settings::{self, CacheAction, Confirm, CriticalAction, Settings, Template};
-use crate::model::state::{Blocker, Cause, Consent, Outbox, Queued, Receipt, Sent};
+use crate::model::session::Lifecycle;
+use crate::model::settings::{self, Confirm, Settings, Template};
+use crate::model::state::{Blocker, Cause, Consent, Outbox, Queued, Sent};
 use crate::model::status::{MessageKind, Pending};
 use crate::model::time::Timestamp;
 use crate::rules::Effect;
 use crate::rules::RuleContext;
-use crate::rules::alerts;
 
 const LONG_REST: Duration = Duration::from_mins(10);
 
@@ -34,7 +34,17 @@ pub fn review(
     context: RuleContext<'_>,
     effects: &mut Vec<Effect>,
 ) -> Vec<Outgoing> {
-    for cause in [Cause::Critical, Cause::Cache, Cause::Reminder] {
+    // Whether an earlier engine got as far as starting it, only a successor can tell.
+    if outbox.resuming_since.take_if(|since| *since < context.started_at).is_some()
+        && observed.session.successor_id.is_none()
+    {
+        effects.push(not_resumed(
+            observed,
+            "the engine stopped while it was starting the successor, which is not tried twice",
+            context.now,
+        ));
+    }
+    for cause in [Cause::Limit, Cause::Critical, Cause::Cache, Cause::Reminder, Cause::Resume] {
         let wanted = wanted(&cause, observed, outbox, context);
         match (outbox.queued.iter_mut().find(|queued| queued.cause == cause), wanted) {
             (Some(queued), Ok(kind)) if queued.kind == kind => {}
@@ -77,105 +87,14 @@ pub fn review(
     due
 }
 
-/// The message that a rule wants sent, or why it wants none.
-pub fn wanted(
-    cause: &Cause,
-    observed: &Observed,
-    outbox: &Outbox,
-    context: RuleContext<'_>,
-) -> Result<MessageKind, &'static str> {
-    let kind = match cause {
-        Cause::Reminder => outbox
-            .request
-            .as_ref()
-            .and_then(|request| chosen(&request.cause, context.settings))
-            .filter(|kind| kind.asks_for_handoff())
-            .map(|_| MessageKind::Reminder),
-        cause => chosen(cause, context.settings),
-    };
-    let kind = kind.ok_or("its action was turned off")?;
-    holds(cause, observed, outbox, context).map(|()| kind)
-}
-
-fn chosen(cause: &Cause, settings: &Settings) -> Option<MessageKind> {
-    match cause {
-        _ if !settings.message_agents => None,
-        Cause::Critical if settings.on_critical.contains(&CriticalAction::Handoff) => {
-            Some(MessageKind::Handoff)
-        }
-        Cause::Critical if settings.on_critical.contains(&CriticalAction::Stop) => {
-            Some(MessageKind::Stop)
-        }
-        Cause::Cache if settings.on_cache_expiry.contains(&CacheAction::Handoff) => {
-            Some(MessageKind::CacheHandoff)
-        }
-        _ => None,
-    }
-}
-
-/// Whether the reason for a message still stands.
-pub fn holds(
-    cause: &Cause,
-    observed: &Observed,
-    outbox: &Outbox,
-    context: RuleContext<'_>,
-) -> Result<(), &'static str> {
-    let Observed { session, facts } = observed;
-    let unless = |broken: bool, why: &'static str| if broken { Err(why) } else { Ok(()) };
-    unless(session.is_ended(), "the session has ended")?;
-    match cause {
-        Cause::Critical => {
-            unless(session.level != Level::Critical, "the context is no longer critical")
-        }
-        Cause::Cache => {
-            unless(
-                outbox.queued.iter().any(|queued| queued.kind == MessageKind::Handoff),
-                "a handoff is already queued",
-            )?;
-            unless(
-                alerts::cache_needs_help(observed, context).is_none(),
-                "the cache is no longer about to expire",
-            )
-        }
-        Cause::Reminder => {
-            let request = outbox.request.as_ref().ok_or("no handoff is awaited")?;
-            unless(
-                session
-                    .handoff
-                    .as_ref()
-                    .is_some_and(|handoff| Some(handoff.written_at) != request.handoff_then),
-                "the handoff was written",
-            )?;
-            unless(
-                facts.handoff_unsure && outbox.queued.iter().all(|queued| queued.cause != *cause),
-                "its folder has not answered",
-            )?;
-            unless(facts.turns.human_at != request.human_at, "the user has spoken since")?;
-            unless(facts.turns.compacted_at > Some(request.last_at), "the context was compacted")?;
-            // A reminder would now pay for the cold cache that the request was meant to spare.
-            unless(
-                request.cause == Cause::Cache && session.cache_expires_at < Some(context.now),
-                "the cache has expired",
-            )?;
-            unless(
-                request.reminders >= context.settings.handoff_reminders.0,
-                "no reminder is left",
-            )?;
-            unless(
-                outbox
-                    .sends()
-                    .rfind(|sent| sent.kind.asks_for_handoff())
-                    .is_none_or(|sent| sent.receipt != Receipt::Seen),
-                "the request was never seen to arrive",
-            )?;
-            unless(
-                context.now.since(request.last_at) < context.settings.remind_after.0,
-                "it is too soon",
-            )?;
-            unless(session.lifecycle != Lifecycle::Idle, "the session is no longer idle")
-        }
-        Cause::Person | Cause::Policy(_) => Ok(()),
-    }
+pub fn not_resumed(observed: &Observed, why: &str, now: Timestamp) -> Effect {
+    let what = format!(
+        "not resumed: {why}; `agent-watchdog resume {}` does it by hand",
+        observed.session.short_id
+    );
+    Effect::record(observed, EventKind::Resume, &what, now)
+        .into_warning()
+        .announced(observed, "Not resumed")
 }
 
 pub fn new_id(observed: &Observed, cause: &Cause, now: Timestamp) -> MessageId {
@@ -232,7 +151,20 @@ pub fn advance(
     effects: &mut Vec<Effect>,
 ) -> Option<Outgoing> {
     let RuleContext { settings, now, presence, .. } = context;
-    let barred = bar(observed, outbox, &outbox.queued[at].cause);
+    let resumes = outbox.queued[at].cause == Cause::Resume;
+    // Its turn may go on with the handoff, and may cost more.
+    if resumes
+        && (!matches!(observed.session.lifecycle, Lifecycle::Idle | Lifecycle::Error)
+            || is_about_to_work(observed, Some(outbox), now))
+    {
+        outbox.queued[at].waiting_for = Blocker::TurnEnd;
+        return None;
+    }
+    let barred = if resumes {
+        bars_resume(observed, context)
+    } else {
+        bar(observed, outbox, &outbox.queued[at].cause)
+    };
     let is_another = |sending: &Sent| sending.message_id.as_ref() != Some(&outbox.queued[at].id);
     let (sending, behind) =
         (outbox.sending.is_some(), outbox.sending.as_ref().is_some_and(is_another));
@@ -245,7 +177,8 @@ pub fn advance(
     let unattended = presence.untouched
         && settings.confirm == Confirm::WhenAttached
         && queued.cause != Cause::Person;
-    let yes_in_advance = unattended || (presence.away && queued.kind.asks_for_handoff());
+    let yes_in_advance =
+        unattended || (presence.away && (queued.kind.asks_for_handoff() || resumes));
     let must_ask = settings.confirm == Confirm::Always
         || (settings.confirm == Confirm::WhenAttached && presence.attached);
     let asks = match queued.consent {
@@ -256,7 +189,8 @@ pub fn advance(
     if asks && !yes_in_advance {
         queued.consent = Consent::Asked;
         let what = format!(
-            "a {} waits for your yes: in the TUI, or `agent-watchdog pending confirm {}`",
+            "{} {} waits for your yes: in the TUI, or `agent-watchdog pending confirm {}`",
+            if queued.kind == MessageKind::Interrupt { "an" } else { "a" },
             queued.kind.noun(),
             queued.id
         );
@@ -273,16 +207,16 @@ pub fn advance(
         queued.waiting_for = Blocker::TurnEnd;
         return None;
     }
-    let (text, delivery) =
-        (text_of(queued, observed, settings, now), queued.delivery.unwrap_or(settings.delivery));
+    let delivery = queued.delivery.unwrap_or(settings.delivery);
     let off =
         gate::switched_off(settings, queued.allowed_by_flag.then_some(true)).map(str::to_owned);
-    let (fits, payload) = if queued.verbatim {
-        (Ok(()), Payload::Verbatim(text))
-    } else {
-        (message::check_length(&text), Payload::say(text))
+    let payload = payload_of(queued, observed, settings, now);
+    let passes = || gate::check(observed, &payload, delivery, None).route.map(drop);
+    let possible = match &payload {
+        Payload::Resume => Ok(()),
+        Payload::Say { text, .. } => message::check_length(text).and_then(|()| passes()),
+        Payload::Verbatim(_) | Payload::Interrupt { .. } => passes(),
     };
-    let possible = fits.and_then(|()| gate::check(observed, &payload, delivery, None).route);
     if let Some(why) = possible.err().or(off) {
         effects.extend(defer(observed, queued, Blocker::Gate(why), now));
         return None;
@@ -320,15 +254,6 @@ fn missed_its_moment(
         && (prompted_at > Some(queued.since) || rested)
 }
 
-/// What holds an automatic message back whether or not anyone says yes.
-pub fn bar(observed: &Observed, outbox: &Outbox, cause: &Cause) -> Option<Blocker> {
-    let guessed = matches!(cause, Cause::Critical | Cause::Cache)
-        && observed.session.window_source.is_some_and(WindowSource::is_guess);
-    guessed
-        .then_some(Blocker::GuessedWindow)
-        .or_else(|| is_guarded(observed, outbox, cause).then_some(Blocker::WakeLoopGuard))
-}
-
 /// Notes why a message waits. Each reason is an event once.
 pub fn defer(
     observed: &Observed,
@@ -345,6 +270,9 @@ pub fn defer(
         return None;
     }
     queued.told.push(queued.waiting_for.clone());
+    if queued.cause == Cause::Resume {
+        return Some(not_resumed(observed, &queued.waiting_for.to_string(), now));
+    }
     Some(Effect::record(
         observed,
         EventKind::MessageSkipped,
@@ -353,40 +281,19 @@ pub fn defer(
     ))
 }
 
-/// The wake-loop guard: after one of our messages, no more until a person has spoken, by a prompt or
-/// their own `send`. The
-/// transcript is asked too, so that losing the state file does not open it.
-pub fn is_guarded(observed: &Observed, outbox: &Outbox, cause: &Cause) -> bool {
-    let turns = &observed.facts.turns;
-    // One that never showed up woke nobody, and must not cost a full context its handoff.
-    let arms = |sent: &&Sent| {
-        !(sent.is_persons_own() || *cause == Cause::Critical && sent.receipt == Receipt::Missing)
-    };
-    let unanswered = outbox
-        .sends()
-        .rfind(arms)
-        .filter(|sent| sent.human_at == turns.human_at || turns.marked_last);
-    match cause {
-        Cause::Person | Cause::Reminder => false,
-        // A policy keeps its own cadence, but does not wake an agent that was told to wait.
-        Cause::Policy(_) => unanswered.is_some_and(|sent| sent.kind.asks_to_wait()),
-        // Or a run that a policy keeps going would never get its handoff. This cannot loop: it goes
-        // once a crossing, and the policy then waits.
-        Cause::Critical if unanswered.is_some_and(|sent| sent.kind == MessageKind::Policy) => false,
-        Cause::Critical | Cause::Cache => turns.marked_last || unanswered.is_some(),
-    }
-}
-
-pub fn text_of(
+pub fn payload_of(
     queued: &Queued,
     observed: &Observed,
     settings: &Settings,
     now: Timestamp,
-) -> String {
-    match &queued.text {
-        Some(text) if queued.verbatim => text.clone(),
-        Some(text) => message::sendable(text),
-        None => standard_text(queued.kind, observed, settings, now),
+) -> Payload {
+    match (queued.kind, &queued.text) {
+        (MessageKind::Resume, _) => Payload::Resume,
+        (MessageKind::Interrupt, _) => Payload::Interrupt { subagent: None },
+        (_, Some(text)) if queued.verbatim => Payload::Verbatim(text.clone()),
+        (_, Some(text)) => Payload::say(message::sendable(text)),
+        (_, None) if queued.cause == Cause::Limit => Payload::say(settings::AT_LIMIT.into()),
+        (kind, None) => Payload::say(standard_text(kind, observed, settings, now)),
     }
 }
 
@@ -401,9 +308,7 @@ pub fn standard_text(
         MessageKind::Handoff => &settings.handoff_message,
         MessageKind::CacheHandoff => &settings.cache_handoff_message,
         MessageKind::Reminder => &Template(settings::REMINDER.into()),
-        MessageKind::Policy | MessageKind::Message | MessageKind::Unknown => {
-            &Template(String::new())
-        }
+        _ => &Template(String::new()),
     };
     template::filled(template, &observed.session, now)
 }
@@ -444,14 +349,18 @@ pub fn pending(
         id: queued.id.clone(),
         session_id: observed.session.session_id.clone(),
         kind: queued.kind,
-        text: text_of(queued, observed, settings, queued.since),
+        text: payload_of(queued, observed, settings, queued.since)
+            .text()
+            .or(queued.kind.deed())
+            .unwrap_or_default()
+            .to_owned(),
         waiting_for: queued.waiting_for.to_string(),
         needs_confirmation: queued.waiting_for == Blocker::Confirmation,
     })
 }
 
-/// A no stands until the rule re-arms.
-pub fn reject(outbox: &mut Outbox, id: &MessageId) -> Option<Queued> {
+/// After a no, or an interrupt or a resume, which leave no receipt. It stands until the rule re-arms.
+pub fn discharge(outbox: &mut Outbox, id: &MessageId) -> Option<Queued> {
     let queued = outbox.queued.extract_if(.., |queued| queued.id == *id).next()?;
     match queued.cause {
         Cause::Reminder => outbox.request = None,

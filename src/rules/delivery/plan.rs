@@ -1,6 +1,7 @@
 //! What a person's request comes to. It skips the wake-loop guard, and nothing else.
 
 use super::Outgoing;
+use super::causes;
 use super::gate;
 use super::outbox;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
@@ -54,15 +55,19 @@ pub fn plan(
         Control::Message | Control::Verbatim => standard(MessageKind::Message),
         Control::Confirm { id } => {
             let queued = outbox.find(id).ok_or_else(|| no_longer_pending(id))?;
-            outbox::holds(&queued.cause, observed, outbox, context)
+            causes::holds(&queued.cause, observed, outbox, context)
                 .map_err(|why| ApiError::refused(format!("that message has lapsed: {why}")))?;
-            if let Some(why) = outbox::bar(observed, outbox, &queued.cause) {
+            if let Some(why) = causes::bar(observed, outbox, &queued.cause) {
                 return Err(ApiError::refused(format!(
                     "a yes would not let it go: {why}. You can still send your own"
                 )));
             }
             (waits, verbatim) = (true, queued.verbatim);
-            (queued.kind, outbox::text_of(queued, observed, settings, now))
+            let payload = outbox::payload_of(queued, observed, settings, now);
+            let Some(text) = payload.text() else {
+                return Ok(Plan::Queue(outgoing(queued.kind, payload)));
+            };
+            (queued.kind, text.to_owned())
         }
         Control::Retry { model: chosen_model, effort: chosen_effort } => {
             gate::may_retry(observed).map_err(ApiError::refused)?;
@@ -73,7 +78,7 @@ pub fn plan(
         }
         Control::Interrupt => {
             let payload = Payload::Interrupt { subagent: request.target.subagent.clone() };
-            return Ok(Plan::Now(outgoing(MessageKind::Message, payload)));
+            return Ok(Plan::Now(outgoing(MessageKind::Interrupt, payload)));
         }
     };
     let payload = if verbatim {

@@ -97,7 +97,10 @@ pub fn commit(outbox: &mut Outbox) {
         (Cause::Reminder, Some(request)) => {
             (request.reminders, request.last_at) = (request.reminders + 1, sent.at);
         }
+        // The handoff that was asked for may still be resumed from once the limit is raised.
+        (Cause::Limit, _) => _ = outbox.handled.insert(Cause::Limit),
         (cause, request) => {
+            outbox.handled.remove(&Cause::Resume);
             let Sent { at, human_at, handoff_then, .. } = sent;
             *request = sent.kind.asks_for_handoff().then(|| HandoffRequest {
                 cause: cause.clone(),

@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use std::sync::Arc;
 
 use super::Outgoing;
+use super::causes;
 use super::gate::{self, Inspection, Keyboard, Whereabouts};
 use crate::model::observed::{Arrival, Channel, Process};
 use crate::model::request::{Payload, Route};
@@ -50,7 +51,13 @@ impl World {
             &mut [self.observed.clone()],
             &self.policy_inputs,
             &mut self.state,
-            RuleContext { settings: &self.settings, now: at(minute), started_at: at(0), presence },
+            RuleContext {
+                settings: &self.settings,
+                now: at(minute),
+                started_at: at(0),
+                presence,
+                spent_today: Some(0.0),
+            },
         )
     }
 
@@ -342,7 +349,7 @@ fn a_held_message_goes_only_on_a_yes_and_a_no_stands_until_it_rearms() {
     assert_eq!(world.sends(1), None, "closing the TUI is no yes");
     assert_eq!((world.decide(2, away).due.len(), world.decide(2, attached).due.len()), (1, 0));
     let id = world.outbox().queued[0].id.clone();
-    outbox::reject(world.outbox(), &id);
+    outbox::discharge(world.outbox(), &id);
     assert!(world.sends(3).is_none() && world.outbox().queued.is_empty());
     world.fill(60.0);
     world.look(4);
@@ -517,7 +524,7 @@ fn a_stop_that_arrives_with_a_persons_message_still_holds_a_policy_back() {
     world.arrives("[agent-watchdog] go", 2);
     world.arrives("[agent-watchdog] stop", 2);
     assert_eq!(world.receipts(2), [Receipt::Seen; 2]);
-    assert!(outbox::is_guarded(&world.seen(), world.outbox(), &Cause::Policy("p".into())));
+    assert!(causes::is_guarded(&world.seen(), world.outbox(), &Cause::Policy("p".into())));
 }
 
 #[test]

@@ -8,14 +8,15 @@ use std::collections::HashMap;
 use self::classify::{Case, classify};
 use super::Effect;
 use super::RuleContext;
-use crate::model::event::{EventKind, EventLevel};
+use crate::model::event::{Event, EventKind};
 use crate::model::observed::Observed;
 use crate::model::settings::Policy;
 use crate::model::state::{Baseline, Cause, Consent, PolicyMemory, SavedState};
 use crate::model::status::{MessageKind, Nudge, PolicyState, PolicyStatus};
 use crate::model::text::counted;
 use crate::model::time::Timestamp;
-use crate::rules::delivery::outbox;
+use crate::rules::budget;
+use crate::rules::delivery::{causes, outbox};
 
 /// How many waiting artifacts are remembered by name.
 const REMEMBERED: usize = 200;
@@ -54,6 +55,7 @@ pub fn review(
         let owner = owner(policy, sessions);
         let (decision, reason) = match &owner {
             Ok(owner) => {
+                memory.orphaned = false;
                 let mut turn =
                     Turn { policy, owner, inputs, memory: &mut memory, state, context, effects };
                 let (decision, reason) = turn.take();
@@ -63,7 +65,10 @@ pub fn review(
                 );
                 (decision, reason)
             }
-            Err(why) => (Nudge::NoOp, why.clone()),
+            Err(why) => {
+                effects.extend(orphan(policy, &mut memory, why, context.now));
+                (Nudge::NoOp, why.clone())
+            }
         };
         statuses.push(PolicyStatus {
             name: policy.name.clone(),
@@ -131,7 +136,7 @@ fn has_just_parked(policy: &Policy, owner: &Observed, memory: &PolicyMemory) -> 
 
 fn owner<'a>(policy: &Policy, sessions: &'a [Observed]) -> Result<&'a Observed, String> {
     let mut matching: Vec<&Observed> =
-        sessions.iter().filter(|observed| policy.is_owner(&observed.session)).collect();
+        sessions.iter().filter(|observed| policy.is_owner(observed)).collect();
     // An old transcript in the same folder, with no process, is no rival.
     if matching.iter().any(|observed| observed.facts.process.is_some()) {
         matching.retain(|observed| observed.facts.process.is_some());
@@ -152,6 +157,17 @@ fn owner<'a>(policy: &Policy, sessions: &'a [Observed]) -> Result<&'a Observed, 
             ))
         }
     }
+}
+
+/// Tells once that a policy which was at work has no owner any more.
+fn orphan(policy: &Policy, memory: &mut PolicyMemory, why: &str, now: Timestamp) -> Option<Effect> {
+    let last =
+        &memory.baseline.as_ref().filter(|_| memory.state == PolicyState::Active)?.session_id;
+    (!std::mem::replace(&mut memory.orphaned, true)).then(|| {
+        let what = format!("policy {} nudges nobody now, since {why}", policy.name);
+        let effect = Effect::of(Event::new(now, EventKind::Policy, Some(last), &what));
+        effect.into_warning().titled(&format!("Policy lost its owner: {}", policy.name))
+    })
 }
 
 /// One policy's part in one scan.
@@ -183,7 +199,7 @@ impl Turn<'_> {
         self.note_delivery(&cause);
         let baseline = self.note_changes();
         let outbox = &self.state.memory(&self.owner.session.session_id, now).outbox;
-        let told_to_wait = outbox::is_guarded(self.owner, outbox, &cause);
+        let told_to_wait = causes::is_guarded(self.owner, outbox, &cause);
         let case = Case {
             policy: self.policy,
             owner: self.owner,
@@ -197,6 +213,9 @@ impl Turn<'_> {
         if decision == Nudge::NoOp {
             return (decision, reason);
         }
+        if let Some(why) = budget::bar(self.owner, self.context) {
+            return (Nudge::NoOp, why.to_string());
+        }
         let name = &self.policy.name;
         if self.memory.nudges >= self.policy.max_nudges.0 {
             self.memory.state = PolicyState::Stopped;
@@ -204,8 +223,7 @@ impl Turn<'_> {
                 "policy {name} has stopped after {} without progress ({reason})",
                 counted(self.memory.nudges as usize, "nudge")
             );
-            let mut stop = Effect::record(self.owner, EventKind::Policy, &what, now);
-            stop.event.level = EventLevel::Warn;
+            let stop = Effect::record(self.owner, EventKind::Policy, &what, now).into_warning();
             self.effects.push(stop.announced(self.owner, "Policy stopped"));
             return (Nudge::NoOp, what);
         }

@@ -119,6 +119,7 @@ fn an_absent_or_ambiguous_owner_wakes_nobody() {
             started_at: at(0),
             now: at(10),
             presence: Presence::default(),
+            spent_today: None,
         };
         let decision = decide(&mut sessions, &world.policy_inputs, &mut world.state, context);
         assert!(

@@ -6,6 +6,7 @@ pub mod descriptors;
 mod kernel;
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -55,6 +56,18 @@ pub fn ancestors() -> Vec<u32> {
         .take(256)
         .map(Pid::as_u32)
         .collect()
+}
+
+/// All its variables. They may be secrets, so they are only ever to be passed on.
+pub fn environment(pid: u32) -> Vec<(OsString, OsString)> {
+    let (Ok(mut system), pid) = (System::new(), Pid::from_u32(pid)) else { return Vec::new() };
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
+    let entries = system.process(pid).into_iter().flat_map(sysinfo::Process::environ);
+    let pairs = entries
+        .filter_map(|entry| entry.to_str()?.split_once('='))
+        .filter(|(name, _)| !name.is_empty());
+    pairs.map(|(name, value)| (name.into(), value.into())).collect()
 }
 
 /// The device number of a terminal named as `/dev/pts/3`, `pts/3` or `ttys003`.
@@ -122,7 +135,7 @@ impl Launch {
     }
 
     fn from(process: &sysinfo::Process, variables: &[&'static str]) -> Self {
-        let wanted = |entry: &std::ffi::OsString| {
+        let wanted = |entry: &OsString| {
             let (name, value) = entry.to_str()?.split_once('=')?;
             Some((*variables.iter().find(|wanted| **wanted == name)?, value.to_owned()))
         };

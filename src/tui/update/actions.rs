@@ -117,6 +117,7 @@ impl Update<'_> {
             Action::OpenInEditor if self.app.tab == Tab::Config => self.effects.extend(
                 self.app.status.config_file.as_ref().map(|file| Effect::Edit((&file.path).into())),
             ),
+            Action::GroupBy | Action::NextPeriod => self.regroup(action),
             Action::EditSetting => self.edit_setting(),
             Action::ResetSetting => self.reset_setting(),
             Action::Play | Action::Step(_) | Action::Speed(_) => self.steer_replay(action),
@@ -188,14 +189,7 @@ impl Update<'_> {
                 self.toast(Ok(format!("Copied {handoff}")));
                 self.effects.push(Effect::Copy(handoff));
             }
-            Action::Resume => self.ask(
-                "Resume",
-                format!(
-                    "Start a fresh agent in a new pane, told to read {handoff} \
-                     and continue? {label} is left as it is."
-                ),
-                Task::Resume(id),
-            ),
+            Action::Resume => self.run(Task::PrepareResume(id)),
             _ => {}
         }
     }
@@ -301,11 +295,12 @@ impl Update<'_> {
             _ if self.app.replay.is_some() => {}
             Tab::Config => self.run(Task::ReadSettings),
             Tab::Handoffs => self.run(Task::FindHandoffs),
+            Tab::Spend => self.app.spend.asked = None,
             Tab::Sessions | Tab::Events => {}
         }
     }
 
-    fn ask(&mut self, title: &'static str, text: String, task: Task) {
+    pub(super) fn ask(&mut self, title: &'static str, text: String, task: Task) {
         self.app.overlay = Some(Overlay::Question { title, text, task });
     }
 

@@ -4,6 +4,7 @@ mod actions;
 mod answer;
 mod confirm;
 mod settings;
+mod spend;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -50,7 +51,7 @@ impl Update<'_> {
             Message::Input(Event::Key(key)) if key.kind != KeyEventKind::Release => self.key(key),
             Message::Input(Event::Mouse(mouse)) => self.mouse(mouse),
             Message::Input(Event::Paste(pasted)) => self.paste(&pasted),
-            Message::Input(_) => {}
+
             Message::Tick => self.tick(),
             Message::Quit => self.effects.push(Effect::Quit),
             Message::Suspend => self.effects.push(Effect::Suspend),
@@ -92,6 +93,13 @@ impl Update<'_> {
                     dialog.request.get_or_insert(request);
                 }
             }
+            Message::Reading(progress) => self.app.spend.reading = Some(progress),
+            Message::Spend(report) => self.take_spend(report),
+            Message::Resume(Ok((text, ticket))) if self.app.overlay.is_none() => {
+                self.ask("Resume", text, Task::Commit(ticket))
+            }
+            Message::Input(_) | Message::Resume(Ok(_)) => {}
+            Message::Resume(Err(why)) => self.toast(Err(why)),
             Message::WithHandoffs(sessions) => self.app.with_handoffs = sessions,
             Message::Handoff(path, content) => {
                 if self.app.handoff.version.as_ref().is_some_and(|(wanted, _)| *wanted == path) {
@@ -166,7 +174,7 @@ impl Update<'_> {
         match self.app.tab {
             Tab::Events => &mut self.app.event_filter,
             Tab::Config => &mut self.app.setting_filter,
-            Tab::Sessions | Tab::Handoffs => &mut self.app.session_filter,
+            Tab::Sessions | Tab::Handoffs | Tab::Spend => &mut self.app.session_filter,
         }
     }
 
@@ -259,13 +267,13 @@ impl Update<'_> {
     fn add_events(&mut self, events: &[event::Event]) {
         let all = &mut self.app.events;
         all.extend_from_slice(events);
-        all.sort_by(|a, b| (a.at, a.kind, &a.message).cmp(&(b.at, b.kind, &b.message)));
-        all.dedup();
+        event::merge(all);
         all.drain(..all.len().saturating_sub(MAX_EVENTS));
     }
 
     /// Brings everything that is derived into line with the state.
     fn settle(&mut self) {
+        self.follow_spend();
         let tab = self.app.tab;
         let keys = self.app.row_keys(tab);
         let selection = &mut self.app.selections[tab as usize];

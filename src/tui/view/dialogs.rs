@@ -11,7 +11,7 @@ use super::pages;
 use crate::model::report;
 use crate::model::request::{Control, ControlRequest, Preview};
 use crate::model::session::Session;
-use crate::model::status::PolicyState;
+use crate::model::status::{MessageKind, PolicyState};
 use crate::model::text;
 use crate::tui::app::App;
 use crate::tui::message::Page;
@@ -27,7 +27,8 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         Some(Overlay::Confirm(dialog)) => confirm(app, dialog, area, buffer),
         Some(Overlay::Pager(pager)) => page(app, pager, area, buffer),
         Some(Overlay::Question { title, text, .. }) => {
-            let lines = kit::wrapped(text, width, PLAIN);
+            let lines: Vec<_> =
+                text.lines().flat_map(|line| kit::wrapped(line, width, PLAIN)).collect();
             let inner = popup(title, "", lines.len(), area, buffer);
             kit::lines(lines, inner, buffer);
         }
@@ -92,7 +93,17 @@ fn confirm(app: &App, dialog: &Confirm, area: Rect, buffer: &mut Buffer) {
         Control::Stop => "Ask it to stop?",
         Control::Message if request.after_turn => "Send this when the turn ends?",
         Control::Message | Control::Verbatim => "Send this message?",
-        Control::Confirm { .. } => "Send this pending message?",
+        Control::Confirm { id } => match app
+            .status
+            .pending
+            .iter()
+            .find(|pending| pending.id == *id)
+            .map(|pending| pending.kind)
+        {
+            Some(MessageKind::Resume) => "Resume it?",
+            Some(MessageKind::Interrupt) => "Interrupt it at its cost limit?",
+            _ => "Send this pending message?",
+        },
         Control::Interrupt => "Interrupt?",
         Control::Retry { .. } => "Retry?",
     };

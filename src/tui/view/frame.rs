@@ -11,7 +11,7 @@ use ratatui::widgets::Widget;
 use super::kit::{self, ACCENT, BOLD, DIM, GOOD, NEEDS_YOU, PLAIN, SELECTED, WARN, span};
 use crate::api::StatusFile;
 use crate::model::request::Control;
-use crate::model::session::total_cost;
+
 use crate::model::status::Health;
 use crate::model::text;
 use crate::model::time::brief;
@@ -47,7 +47,11 @@ pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
     let mut tabs = Line::from(" ");
     for tab in Tab::ALL {
         let label = span(
-            format!(" {} {tab:?} ", tab as usize + 1),
+            if area.width >= 60 || tab == app.tab {
+                format!(" {} {tab:?} ", tab as usize + 1)
+            } else {
+                format!(" {} ", tab as usize + 1)
+            },
             if tab == app.tab { SELECTED } else { PLAIN },
         );
         let place =
@@ -56,22 +60,23 @@ pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
         tabs.push_span(label);
     }
     let hourly: f64 = live().filter_map(|session| session.usage.as_ref()?.cost_per_hour_usd).sum();
-    let spent = live().any(|session| session.usage.is_some()).then(|| {
-        span(
-            format!(
-                "{} · ${:.2}/h",
-                total_cost(live().filter(|session| session.usage.is_some())),
-                hourly.abs()
-            ),
-            DIM,
-        )
+    let unpriced =
+        live().filter_map(|session| session.usage.as_ref()).any(|usage| usage.cost_usd.is_none());
+    let spent = app.status.spent_today_usd.map(|today| {
+        let at_limit = app.settings().daily_cost_limit.is_some_and(|limit| today >= limit.0);
+        let words = format!(
+            "today {}${today:.2} · ${:.2}/h",
+            if unpriced { "≥" } else { "" },
+            hourly.abs()
+        );
+        span(words, if at_limit { WARN } else { DIM })
     });
     let brief_summary = (!summary_fits).then(|| {
         span(format!("messaging {}", if app.settings().message_agents { "on" } else { "off" }), DIM)
     });
     beside(
         tabs,
-        rate_limits(app).into_iter().chain(brief_summary).chain(spent).collect(),
+        spent.into_iter().chain(brief_summary).chain(rate_limits(app)).collect(),
         second,
         buffer,
     );
@@ -160,7 +165,7 @@ pub fn notices(app: &App) -> Vec<(String, Style)> {
     let mut notices = Vec::new();
     if app.away {
         notices.push((
-            "Away: automatic handoffs go without asking, until you press a key.".into(),
+            "Away: automatic handoffs and resumes go without asking, until you press a key.".into(),
             ACCENT,
         ));
     }

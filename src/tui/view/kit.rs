@@ -173,14 +173,8 @@ pub fn scrolled_within(text: Text<'_>, scroll: &Cell<usize>, area: Rect, buffer:
     scroll.set(scroll.get().min(end));
 }
 
-/// `41k`
 pub fn tokens(count: Option<u64>) -> String {
-    match count {
-        None => UNKNOWN.into(),
-        Some(count @ ..1_000) => count.to_string(),
-        Some(count @ ..999_500) => format!("{}k", (count + 500) / 1_000),
-        Some(count) => format!("{:.1}M", count as f64 / 1e6),
-    }
+    count.map_or(UNKNOWN.into(), text::short_count)
 }
 
 pub fn cost(usage: Option<&crate::model::session::Usage>) -> String {

@@ -11,6 +11,7 @@ mod kit;
 mod pages;
 mod session_row;
 mod sessions;
+mod spend;
 mod timeline;
 
 use ratatui::buffer::Buffer;
@@ -37,6 +38,7 @@ pub fn render(app: &App, area: Rect) -> Buffer {
         Tab::Sessions => sessions::draw(app, body, &mut buffer),
         Tab::Events => events::draw(app, body, &mut buffer),
         Tab::Handoffs => handoffs::draw(app, body, &mut buffer),
+        Tab::Spend => spend::draw(app, body, &mut buffer),
         Tab::Config => config::draw(app, body, &mut buffer),
     }
     dialogs::draw(app, body, &mut buffer);

@@ -239,7 +239,7 @@ fn context(session: &Session, width: usize) -> Vec<Span<'static>> {
     let Some(pct) = session.context_pct else {
         return vec![span("·".repeat(width), DIM), right(format!("{UNKNOWN} "), PCT, DIM)];
     };
-    let style = if session.is_ended() { DIM } else { kit::level_style(session.level) };
+    let style = if session.is_over() { DIM } else { kit::level_style(session.level) };
     // Short of a full block, so that the bars of neighbouring rows stay apart.
     let filled = ((pct / 100.0 * width as f64).round() as usize).max(1).min(width);
     let mark = match session.level {

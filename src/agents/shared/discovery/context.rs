@@ -1,13 +1,15 @@
 //! What a finder is given for one scan, and what it reports besides sessions.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
+use crate::agents::shared::pricing::meter::{self, Metered, Paid};
 use crate::model::observed::{Facts, Pane};
 use crate::model::settings::Settings;
 use crate::model::status::{Problem, ProblemKind};
 use crate::model::time::Timestamp;
-use crate::system::follow::{Budget, Fold, Follower};
+use crate::model::tokens::Checkpoint;
+use crate::system::follow::{Budget, Follower};
 use crate::system::host::Host;
 use crate::system::probe::Waker;
 
@@ -19,6 +21,8 @@ pub struct ScanContext<'a> {
     pub thorough: bool,
     /// Report token totals and cost.
     pub totals: bool,
+    /// Where totals are to be had without reading the transcripts' past for anything else.
+    pub metering: Option<Metering<'a>>,
     /// Read the settings in users' projects.
     pub projects: bool,
     pub budget: Budget,
@@ -26,6 +30,12 @@ pub struct ScanContext<'a> {
     pub waker: Option<&'a Waker>,
     pub panes: &'a [Pane],
     pub report: ScanReport,
+}
+
+pub struct Metering<'a> {
+    pub stored: &'a dyn Fn(&Path) -> Option<Checkpoint>,
+    /// By session id.
+    pub paid: HashMap<String, Paid>,
 }
 
 #[derive(Default)]
@@ -47,7 +57,7 @@ impl ScanContext<'_> {
     }
 
     /// Brings a transcript up to date and reports its faults. Returns whether it may have changed.
-    pub(in crate::agents) fn follow<F: Fold>(
+    pub(in crate::agents) fn follow<F: Metered>(
         &mut self,
         follower: &mut Follower<F>,
         id: &str,
@@ -59,6 +69,14 @@ impl ScanContext<'_> {
         let mut tail_only = Budget::slice(0);
         let changed =
             follower.refresh(if excluded { &mut tail_only } else { &mut self.budget }, context);
+        if let Some(Metering { stored, paid }) =
+            self.metering.as_mut().filter(|_| changed && !excluded)
+        {
+            let (path, paid) = (&follower.path, paid.entry(id.to_owned()).or_default());
+            if let Ok((read, _)) = meter::read::<F>(path, stored(path), context, paid) {
+                follower.settle(read.bookmark, |summary| summary.adopt(read.meter, read.totals));
+            }
+        }
         if let Some(fault) = follower.fault() {
             let fix = "check the file's content and permissions; other sessions are not affected";
             // Named by id, since the status document holds no transcript paths.

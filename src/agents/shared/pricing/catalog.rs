@@ -1,6 +1,6 @@
 //! What is known of each model, from `assets/models.json`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 
 use serde::Deserialize;
@@ -66,6 +66,24 @@ impl Model {
     pub fn surcharge(&self, prompt: u64) -> Option<Surcharge> {
         self.long_prompt.iter().rfind(|band| prompt > band.above).copied()
     }
+}
+
+/// The greatest length under this prompt's from which its model charges more. One that has no price
+/// yet may come to share any model's.
+pub fn band(model: Option<&Model>, prompt: u64) -> u64 {
+    static LENGTHS: LazyLock<BTreeSet<u64>> = LazyLock::new(|| {
+        CATALOG
+            .by_spelling
+            .values()
+            .flat_map(|model| &model.long_prompt)
+            .map(|band| band.above)
+            .collect()
+    });
+    let length = match model {
+        Some(model) => model.surcharge(prompt).map(|band| band.above),
+        None => LENGTHS.range(..prompt).next_back().copied(),
+    };
+    length.unwrap_or_default()
 }
 
 /// The day on which the table was made.

@@ -122,7 +122,7 @@ impl Conversation {
                     arrival.queued = false;
                 }
             }
-            Activity::Charge(charge) => self.ledger.count(at, charge),
+            Activity::Charge(charge) => _ = self.ledger.count(at, charge),
             Activity::Prompt { .. }
             | Activity::Queued(_)
             | Activity::Reply { .. }

@@ -22,9 +22,7 @@ use crate::system::files;
 use crate::system::lines::{Cursor, Line};
 
 const VERSION: u32 = 1;
-/// Ends the name of a file that holds one day's events. No cap on size removes it.
-const EVENTS: &str = "-events.jsonl";
-/// The first release's name for it. That release kept a run's events in the run's own file.
+/// Ends the name of a file that holds one day's events from runs too brief for a trace of their own.
 const COMMANDS: &str = "-commands.jsonl";
 
 /// The fields of an object that have changed, each with its whole new value.
@@ -49,9 +47,6 @@ struct Frame {
     subagents: BTreeMap<SessionId, subagents::Changes>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     events: Vec<Event>,
-    /// A run's copies of its events, which are only for its replay.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    shown: Vec<Event>,
 }
 
 fn diff<T: Serialize>(before: Option<&T>, after: &T) -> Patch {
@@ -73,7 +68,7 @@ fn patch<T: Serialize + DeserializeOwned>(value: &mut T, fields: Patch) {
 }
 
 fn holds_only_events(path: &Path) -> bool {
-    [EVENTS, COMMANDS].iter().any(|end| files::name_of(path).ends_with(end))
+    files::name_of(path).ends_with(COMMANDS)
 }
 
 pub fn folder(state_file: &Path) -> PathBuf {
@@ -124,15 +119,12 @@ pub fn read_events(path: &Path, cursor: &mut Cursor) -> Vec<Event> {
     events
 }
 
-/// At least the newest `wanted` events, if there are that many, in no particular order.
-pub fn latest_events(folder: &Path, wanted: usize) -> Vec<Event> {
-    let mut events = Vec::new();
-    let (days, runs): (Vec<_>, Vec<_>) =
-        all_files(folder).into_iter().rev().partition(|path| holds_only_events(path));
-    for path in days.iter().chain(runs.iter().take(16)) {
-        if events.len() < wanted {
-            events.extend(read_events(path, &mut Cursor::default()));
-        }
-    }
-    events
+/// The events of the latest few files, which is quick however many there are.
+pub fn latest_events(folder: &Path) -> Vec<Event> {
+    all_files(folder)
+        .iter()
+        .rev()
+        .take(16)
+        .flat_map(|path| read_events(path, &mut Cursor::default()))
+        .collect()
 }

@@ -136,6 +136,6 @@ fn apply(frame: Frame, status: &mut Status) {
         }
     }
     sessions.sort_by(Session::fullest_first);
-    events.extend(frame.events.into_iter().chain(frame.shown));
+    events.extend(frame.events);
     (status.at, status.sessions, status.events) = (frame.at, sessions, events);
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{EVENTS, Frame, Header, Patch, VERSION, diff, holds_only_events, subagents};
+use super::{COMMANDS, Frame, Header, Patch, VERSION, diff, holds_only_events, subagents};
 use crate::model::event::Event;
 use crate::model::ids::SessionId;
 use crate::model::session::Session;
@@ -41,7 +41,6 @@ impl Recorder {
 
     /// Appends what has changed or, where a new file begins, the whole document.
     pub fn record(&mut self, last: &Status, status: &Status, events: Vec<Event>) {
-        let listed = self.append_events(status.at, &events);
         self.open.take_if(|open| {
             status.at.since(open.since) > MAX_AGE
                 || !Stamp::of(&open.path).is_ok_and(|stamp| stamp.len < MAX_FILE)
@@ -50,7 +49,7 @@ impl Recorder {
         if frame.status.is_empty()
             && frame.sessions.is_empty()
             && frame.subagents.is_empty()
-            && frame.shown.is_empty()
+            && frame.events.is_empty()
         {
             return;
         }
@@ -60,7 +59,7 @@ impl Recorder {
                 self.open = Some(open);
                 Ok(())
             });
-        self.note(listed.and(written));
+        self.note(written);
     }
 
     /// For a brief run, which is not worth a replay of its own.
@@ -71,10 +70,7 @@ impl Recorder {
     }
 
     fn append_events(&self, at: Timestamp, events: &[Event]) -> io::Result<()> {
-        if events.is_empty() {
-            return Ok(());
-        }
-        let mut file = open(&self.folder.join(format!("{}T000000Z{EVENTS}", &compact(at)[..8])))?;
+        let mut file = open(&self.folder.join(format!("{}T000000Z{COMMANDS}", &compact(at)[..8])))?;
         // A full disk may have left half a line, which must not take this one with it.
         if self.problem.is_some() {
             file.write_all(b"\n")?;
@@ -146,7 +142,7 @@ fn frame(last: Option<&Status>, status: &Status, events: Vec<Event>) -> Frame {
         ..status.clone()
     };
     let (before, after) = (last.map(outline), outline(status));
-    let mut frame = Frame { at: status.at, shown: events, ..Frame::default() };
+    let mut frame = Frame { at: status.at, events, ..Frame::default() };
     if before.as_ref() != Some(&after) {
         frame.status = diff(before.as_ref(), &after);
     }

@@ -1,0 +1,155 @@
+//! Claude Code's transcripts as the history counts them.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::decode::Decoder;
+use super::record::{self, Record};
+use super::replies::{Reader, Since};
+use super::summary::Summary;
+use super::{children, flat_children};
+use crate::agents::Transcripts;
+use crate::agents::shared::pricing::ledger::Ledger;
+use crate::agents::shared::pricing::meter::{self, Book, Metered, Paid, Totals};
+use crate::agents::shared::transcript::activity::Activity;
+use crate::agents::shared::transcript::conversation::digest;
+use crate::model::session::Provider;
+use crate::model::text::{stable_hash, stable_mix};
+use crate::model::tokens::{Checkpoint, Counted, Owner};
+use crate::system::files;
+use crate::system::follow::{self, Fold};
+use crate::system::host::Host;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Meter {
+    decoder: Decoder,
+    spawn_calls: Vec<String>,
+}
+
+impl Metered for Summary {
+    type Meter = Meter;
+
+    fn meter(
+        meter: &mut Meter,
+        line: &[u8],
+        reader: Reader<'_>,
+        book: &mut Book<'_>,
+    ) -> Option<()> {
+        if record::is_bulk(line) {
+            meter.decoder.replies.saw(Since::ToolResult);
+            return Some(());
+        }
+        let (record, of_subagent) = (Record::parse(line)?, reader.parent.is_some());
+        // The book knows what the other files have paid for.
+        let nobody = Ledger::default();
+        let reader = Reader { parent: of_subagent.then_some(&nobody), siblings: None, ..reader };
+        let decoded = meter.decoder.decode(&record, true, reader);
+        for activity in &decoded.activities {
+            match activity {
+                Activity::Prompt { .. } if !of_subagent && !record.is_sidechain.is_true() => {
+                    book.turn_begins()
+                }
+                Activity::ToolStart { id, tool, .. } if super::decode::spawns(tool) => {
+                    meter.spawn_calls.push((*id).to_owned());
+                }
+                _ => {}
+            }
+        }
+        // Without a request's id, two subagents' replies may be alike in all but their time.
+        let time = decoded.at.filter(|_| of_subagent && !record.request_id.is_present());
+        book.enter(&decoded, |id| time.map_or(id, |at| stable_mix([id, at.millis() as u64])));
+        Some(())
+    }
+
+    fn adopt(&mut self, meter: Meter, totals: Totals) {
+        self.conversation.ledger = totals.own;
+        self.spawn_calls.extend(meter.spawn_calls.iter().map(|id| digest(id.as_str())));
+    }
+}
+
+#[derive(Default)]
+struct Head {
+    session_id: Option<String>,
+    cwd: Option<String>,
+    origin: Option<u64>,
+}
+
+impl Fold for Head {
+    type Context<'a> = ();
+
+    fn feed(&mut self, line: &[u8], _: bool, (): ()) -> Option<()> {
+        let record = Record::parse(line)?;
+        self.session_id = self.session_id.take().or_else(|| record.session_id.string());
+        self.cwd = self.cwd.take().or_else(|| record.cwd.string());
+        let reply = record.message.filter(|message| message.id.is_present());
+        self.origin = reply.map(|reply| {
+            stable_mix([reply.id, record.timestamp].map(|part| stable_hash(part.raw().as_bytes())))
+        });
+        Some(())
+    }
+
+    fn has_enough(&self) -> bool {
+        self.origin.is_some()
+    }
+}
+
+/// The session's folder, for a file in `<session>/subagents/`.
+fn family(path: &Path) -> Option<&Path> {
+    let folder = path.ancestors().find(|folder| folder.ends_with("subagents"))?.parent()?;
+    Some(folder).filter(|folder| folder.parent().is_some_and(|above| !above.ends_with("projects")))
+}
+
+impl Transcripts for super::Claude {
+    fn folders(&self, root: &Path, _: &Host) -> Vec<PathBuf> {
+        vec![root.join("projects")]
+    }
+
+    fn name(&self, path: &Path) -> Option<String> {
+        let name = files::name_of(path);
+        let is_child = flat_children::id_of(path).is_some();
+        match family(path) {
+            Some(session) if is_child || path.ends_with(children::OWN_CALLS) => {
+                Some(format!("{}/{name}", files::name_of(session)))
+            }
+            // Its short id tells it only from the others in its project.
+            None if is_child => Some(format!("{}/{name}", files::name_of(path.parent()?))),
+            None if name.ends_with(".jsonl") && path.parent()?.parent()?.ends_with("projects") => {
+                Some(name.into())
+            }
+            _ => None,
+        }
+    }
+
+    fn owner(&self, path: &Path) -> Option<Owner> {
+        let head: Head = follow::read_head(path, (), Head::has_enough);
+        let (id, is_subagent) = match family(path) {
+            Some(session) => (files::name_of(session).to_owned(), true),
+            None if flat_children::id_of(path).is_some() => (head.session_id?, true),
+            None => (files::name_of(path).trim_end_matches(".jsonl").to_owned(), false),
+        };
+        let origin = head.origin.filter(|_| !is_subagent);
+        Some(Owner {
+            provider: Provider::Claude,
+            session_id: id.into(),
+            is_subagent,
+            cwd: head.cwd,
+            repo: None,
+            origin,
+        })
+    }
+
+    fn count(
+        &self,
+        path: &Path,
+        owner: &Owner,
+        from: Option<Checkpoint>,
+        paid: &mut Paid,
+    ) -> io::Result<Counted> {
+        let parent = owner.is_subagent.then(Ledger::default);
+        let reader =
+            Reader { session_id: &owner.session_id, parent: parent.as_ref(), siblings: None };
+        meter::count::<Summary>(path, from, reader, paid)
+    }
+}

@@ -1,0 +1,103 @@
+//! The flags that start Claude Code as an earlier session ran.
+
+use super::record::{self, Record};
+use crate::agents::shared::flags::Takes::{Nothing, One, Several};
+use crate::agents::shared::flags::{self, Flag, Known};
+use crate::model::observed::Observed;
+use crate::system::follow::{self, Fold};
+
+const KEPT: &[Known] = &[
+    (&["--add-dir"], Several),
+    (&["--agent"], One),
+    (&["--agents"], One),
+    (&[MAY_BYPASS], Nothing),
+    (&["--allowed-tools", "--allowedTools"], Several),
+    (&["--append-system-prompt"], One),
+    (&["--append-system-prompt-file"], One),
+    (&["--autocompact"], One),
+    (&["--ax-screen-reader"], Nothing),
+    (&["--bare"], Nothing),
+    (&["--betas"], Several),
+    (&["--chrome"], Nothing),
+    (&[BYPASS], Nothing),
+    (&["--disable-slash-commands"], Nothing),
+    (&["--disallowed-tools", "--disallowedTools"], Several),
+    (&["--effort"], One),
+    (&["--fallback-model"], One),
+    (&["--ide"], Nothing),
+    (&["--mcp-config"], Several),
+    (&["--model"], One),
+    (&["--no-chrome"], Nothing),
+    (&["--permission-mode"], One),
+    (&["--plugin-dir"], One),
+    (&["--plugin-url"], One),
+    (&["--restricted"], Nothing),
+    (&["--safe-mode"], Nothing),
+    (&["--setting-sources"], One),
+    (&["--settings"], One),
+    (&["--strict-mcp-config"], Nothing),
+    (&["--system-prompt"], One),
+    (&["--system-prompt-file"], One),
+    (&["--tools"], Several),
+    (&["--verbose"], Nothing),
+];
+const BYPASS: &str = "--dangerously-skip-permissions";
+const MAY_BYPASS: &str = "--allow-dangerously-skip-permissions";
+
+/// The last of each that the transcript shows.
+#[derive(Default)]
+struct Choices {
+    model: Option<String>,
+    permission_mode: Option<String>,
+}
+
+impl Fold for Choices {
+    type Context<'a> = ();
+
+    fn feed(&mut self, line: &[u8], _: bool, (): ()) -> Option<()> {
+        if record::is_bulk(line) {
+            return Some(());
+        }
+        let record = Record::parse(line)?;
+        if !record.is_sidechain.is_true() {
+            self.model = record.requested_model.string().or(self.model.take());
+            self.permission_mode = record.permission_mode.string().or(self.permission_mode.take());
+        }
+        Some(())
+    }
+
+    fn has_enough(&self) -> bool {
+        self.model.is_some() && self.permission_mode.is_some()
+    }
+}
+
+pub fn flags(Observed { session, facts }: &Observed, arguments: &[String]) -> Vec<Flag> {
+    let mut flags = flags::kept(arguments, KEPT);
+    let Choices { model, permission_mode } =
+        facts.transcript.as_deref().map(|path| follow::read_end(path, ())).unwrap_or_default();
+    for flag in &mut flags {
+        // JSON and addresses can hold keys.
+        flag.hidden = flag.values.iter().any(|value| value.contains('{') || value.contains("://"));
+        if flag.name == BYPASS
+            && permission_mode.as_deref().is_some_and(|mode| mode != "bypassPermissions")
+        {
+            flag.name = MAY_BYPASS;
+        }
+    }
+    let started_on =
+        flags.iter().rfind(|flag| flag.name == "--model").and_then(|flag| flag.values.first());
+    // `opusplan` is two models. Where an older release names only the one that replied, a flag may say more of it.
+    let stands = started_on.is_some_and(|name| {
+        let family = name.trim_end_matches("[1m]");
+        family == "opusplan"
+            || (model.is_none()
+                && session
+                    .model
+                    .as_ref()
+                    .is_some_and(|own| own.contains(family) || family.contains(own)))
+    });
+    flags::set(&mut flags, "--model", model.or_else(|| session.model.clone()).filter(|_| !stands));
+    flags::set(&mut flags, "--effort", session.effort.clone());
+    flags::set(&mut flags, "--permission-mode", permission_mode);
+    flags
+}

@@ -1,0 +1,98 @@
+//! Pi's session files as the history counts them.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::decode::Decoder;
+use super::header::Header;
+use super::summary::Summary;
+use super::{SESSIONS_VARIABLE, preferences, record};
+use crate::agents::Transcripts;
+use crate::agents::shared::pricing::meter::{self, Book, Metered, Paid, Totals, opens_with};
+use crate::model::session::Provider;
+use crate::model::tokens::{Checkpoint, Counted, Owner};
+use crate::system::files;
+use crate::system::host::Host;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Meter {
+    decoder: Decoder,
+    model: Option<String>,
+}
+
+impl Metered for Summary {
+    type Meter = Meter;
+
+    fn meter(meter: &mut Meter, line: &[u8], (): (), book: &mut Book<'_>) -> Option<()> {
+        let has_usage = || memchr::memmem::find(line, br#""usage":"#).is_some();
+        if opens_with(line, br#""message":{"role":"toolResult""#) && !has_usage() {
+            return Some(());
+        }
+        let record = record::parse(line)?;
+        let message = record.message.as_ref();
+        meter.model = message
+            .map_or(record.model_id, |message| message.model)
+            .string()
+            .or(meter.model.take());
+        if message.is_some_and(|message| message.role.name() == "user") {
+            book.turn_begins();
+        }
+        book.enter(&meter.decoder.decode(&record, true, meter.model.as_deref()), |id| id);
+        Some(())
+    }
+
+    fn adopt(&mut self, _: Meter, totals: Totals) {
+        (self.conversation.ledger, self.delegated) = (totals.own, totals.delegated);
+    }
+}
+
+/// The session's id and folder, for a child in a folder named `<time>_<id>` after the session's file.
+fn family(path: &Path) -> Option<(&str, &Path)> {
+    let named = path.ancestors().skip(1).filter_map(|folder| {
+        let (time, id) = files::name_of(folder).split_once("Z_")?;
+        time.starts_with(|c: char| c.is_ascii_digit()).then_some((id, folder))
+    });
+    named.last()
+}
+
+impl Transcripts for super::Pi {
+    fn folders(&self, root: &Path, host: &Host) -> Vec<PathBuf> {
+        let chosen = preferences::Files::default().of_root(root).session_dir;
+        let chosen = chosen.map(|folder| host.absolute(&folder, Some(root)));
+        [root.join("sessions")]
+            .into_iter()
+            .chain(host.path_var(SESSIONS_VARIABLE))
+            .chain(chosen)
+            .collect()
+    }
+
+    fn name(&self, path: &Path) -> Option<String> {
+        let top = family(path).map_or(path, |(_, folder)| folder).parent()?;
+        let name = path.strip_prefix(top).ok()?.to_str()?;
+        name.ends_with(".jsonl").then(|| name.to_owned())
+    }
+
+    fn owner(&self, path: &Path) -> Option<Owner> {
+        let (Header { id, cwd, .. }, parent) = (Header::read(path).ok()?, family(path));
+        let session_id = parent.map_or(&*id, |(id, _)| id).into();
+        Some(Owner {
+            provider: Provider::Pi,
+            session_id,
+            is_subagent: parent.is_some(),
+            cwd,
+            ..Owner::default()
+        })
+    }
+
+    fn count(
+        &self,
+        path: &Path,
+        _: &Owner,
+        from: Option<Checkpoint>,
+        paid: &mut Paid,
+    ) -> io::Result<Counted> {
+        meter::count::<Summary>(path, from, (), paid)
+    }
+}

@@ -1,0 +1,79 @@
+//! An agent's flags, as they are passed on to its successor.
+
+/// A flag with its values.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Flag {
+    pub name: &'static str,
+    pub values: Vec<String>,
+    /// Its values may hold a secret, so they are never shown.
+    pub hidden: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Takes {
+    Nothing,
+    One,
+    /// Every word up to the next flag.
+    Several,
+}
+
+/// A flag's spellings, the usual one first.
+pub type Known = (&'static [&'static str], Takes);
+
+impl Flag {
+    pub fn new(name: &'static str, value: impl Into<String>) -> Self {
+        Self { name, values: vec![value.into()], hidden: false }
+    }
+
+    pub fn words(&self) -> Vec<String> {
+        match &self.values[..] {
+            // Or it would be taken for a flag itself.
+            [value] if value.starts_with('-') => vec![format!("{}={value}", self.name)],
+            values => [self.name.to_owned()].into_iter().chain(values.iter().cloned()).collect(),
+        }
+    }
+
+    pub fn shown(&self) -> Vec<String> {
+        if self.hidden { Self::new(self.name, "<hidden>").words() } else { self.words() }
+    }
+}
+
+/// The known flags among a process's arguments. Any other may resume, print or end a session, so it is left out.
+pub fn kept(arguments: &[String], known: &[Known]) -> Vec<Flag> {
+    let mut words = arguments.iter().skip(1).take_while(|word| *word != "--").peekable();
+    let mut flags = Vec::new();
+    while let Some(word) = words.next() {
+        let (name, joined) = match word.split_once('=') {
+            _ if !word.starts_with("--") && word.len() > 2 && word.is_char_boundary(2) => {
+                (&word[..2], Some(word[2..].trim_start_matches('=')))
+            }
+            Some((name, value)) => (name, Some(value)),
+            None => (word.as_str(), None),
+        };
+        let Some((names, takes)) = known.iter().find(|(names, _)| names.contains(&name)) else {
+            continue;
+        };
+        let mut values = Vec::from_iter(joined.map(str::to_owned));
+        if *takes != Takes::Nothing && joined.is_none() {
+            values.extend(words.next().cloned());
+            while let Some(more) =
+                words.next_if(|word| *takes == Takes::Several && !word.starts_with('-'))
+            {
+                values.push(more.clone());
+            }
+        }
+        // cmux's wrapper adds its own hooks anew.
+        if !values.iter().any(|value| value.contains("cmux") && value.contains("hooks")) {
+            flags.push(Flag { name: names[0], values, hidden: false });
+        }
+    }
+    flags
+}
+
+/// What a session went on to choose wins over what it was started with.
+pub fn set(flags: &mut Vec<Flag>, name: &'static str, value: Option<String>) {
+    if let Some(value) = value {
+        flags.retain(|flag| flag.name != name);
+        flags.push(Flag::new(name, value));
+    }
+}

@@ -1,0 +1,60 @@
+//! What a period has cost, and what happened in it.
+
+use super::Client;
+use crate::agents::Roots;
+use crate::engine::observe::{Depth, launches};
+use crate::engine::spend::collect::{Progress, Sources};
+use crate::engine::spend::report;
+use crate::history::{self, History};
+use crate::model::error::{ApiError, ApiResult};
+use crate::model::ids::SessionId;
+use crate::model::spend::{Digest, Grouping, Period, SpendReport};
+use crate::model::time::Timestamp;
+use crate::rules::digest::{self, Evidence};
+
+impl Client {
+    /// Reads what the transcripts have gained since the last look, and then sums the history.
+    pub fn report(
+        &self,
+        period: Period,
+        by: Grouping,
+        progress: &mut dyn FnMut(Progress),
+    ) -> ApiResult<SpendReport> {
+        self.caller.must_be_person()?;
+        let (settings, state_file) = (self.settings(), &self.live.current.state_file);
+        let mut roots = Roots::default();
+        roots.refresh(true, self.host(), None);
+        let sources = Sources::new(&roots, self.host(), settings);
+        let mut report = self.with_history(|history| {
+            let warnings = sources.collect(history, period.since.unwrap_or_default(), progress)?;
+            Ok(SpendReport { warnings, ..report::build(history, period, by, settings)? })
+        })?;
+        report.warnings.extend(history::damage(state_file).map(|problem| problem.to_string()));
+        Ok(report)
+    }
+
+    pub fn digest(
+        &self,
+        since: Timestamp,
+        progress: &mut dyn FnMut(Progress),
+    ) -> ApiResult<Digest> {
+        let spend = self.report(Period::since(since), Grouping::Session, progress)?;
+        let seen = self.observer().scan(&self.long_memory(), Depth::GLANCE);
+        let sessions: Vec<_> = seen.into_iter().map(|observed| observed.session).collect();
+        let mut events = self.events(since).take();
+        if self.settings().filter_note().is_some() {
+            let is_watched = |id: &SessionId| sessions.iter().any(|own| own.session_id == *id);
+            events.retain(|event| event.session_id.as_ref().is_none_or(is_watched));
+        }
+        let (waits, chains) = (
+            self.with_history(|history| history.waits(since))?,
+            launches::chains(&self.live.current.state_file),
+        );
+        Ok(digest::tell(Evidence { spend, events, waits, sessions, chains }, Timestamp::now()))
+    }
+
+    fn with_history<T>(&self, work: impl FnMut(&mut History) -> anyhow::Result<T>) -> ApiResult<T> {
+        History::with(&self.live.current.state_file, history::PATIENCE, work)
+            .map_err(ApiError::failed)
+    }
+}

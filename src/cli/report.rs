@@ -1,0 +1,162 @@
+//! `report`: what a period has cost.
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use crossterm::style::Color;
+use strum::VariantNames;
+
+use super::table::{Cell, Column, Output};
+use super::{Context, print_json, usage_error};
+use crate::api::Progress;
+use crate::model::spend::{Grouping, Period, SpendReport, SpendRow, parse_time};
+use crate::model::text::{self, dollars, short_count};
+use crate::model::time::Timestamp;
+
+const BAR: usize = 20;
+/// Reading that is over sooner than this is not worth a word.
+const QUIET: Duration = Duration::from_millis(300);
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "A TIME is 7d or 12h ago, today, yesterday, 2026-12-24 or '2026-12-24 18:30', in your own zone. A date is that day's start."
+)]
+pub struct Args {
+    /// Count from this time, and not all of the history
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<Timestamp>,
+    /// Count up to this time, and not including it
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    until: Option<Timestamp>,
+    /// What a row is
+    #[arg(long, default_value = "day", value_parser = PossibleValuesParser::new(Grouping::VARIANTS).map(|name| name.parse::<Grouping>().unwrap_or_default()))]
+    by: Grouping,
+    /// Print CSV
+    #[arg(long)]
+    csv: bool,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+    let &Args { since, until, by, csv } = args;
+    if context.json && csv {
+        return Err(usage_error("--json and --csv cannot be used together; choose one"));
+    }
+    if since.is_some() && until.is_some() && since >= until {
+        return Err(usage_error(
+            "--until must be later than --since; a date stands for that day's start",
+        ));
+    }
+    let client = context.client()?;
+    let report = with_progress(|progress| client.report(Period { since, until }, by, progress))?;
+    if context.json {
+        print_json(&report)?;
+    } else if csv {
+        say!("{}", spreadsheet(&report)?.trim_end());
+    } else if report.rows.is_empty() {
+        say!("Nothing was spent {}.", report.period.words());
+    } else {
+        say!("{}\nTotal {}", table(&report, Output::detect(context.host())), report.summary());
+    }
+    super::mention_filters(client.settings());
+    for warning in report.warnings.iter().chain(&report.unpriced_note()) {
+        remark!("warning: {}", text::clean(warning));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// On a terminal one line counts up and is then wiped. Anywhere else it is said once.
+pub fn with_progress<T>(read: impl FnOnce(&mut dyn FnMut(Progress)) -> T) -> T {
+    let (mut stderr, began, mut shown) = (std::io::stderr(), Instant::now(), None);
+    let on_terminal = stderr.is_terminal();
+    let outcome = read(&mut |progress| {
+        let percent = Some(if on_terminal { progress.percent() } else { 0 });
+        if began.elapsed() > QUIET && std::mem::replace(&mut shown, percent) != percent {
+            let _ = write!(stderr, "{progress}{}", if on_terminal { "\r" } else { "\n" });
+        }
+    });
+    if on_terminal && shown.is_some() {
+        let _ = crossterm::execute!(
+            stderr,
+            crossterm::terminal::Clear(crossterm::terminal::ClearType::CurrentLine)
+        );
+    }
+    outcome
+}
+
+fn table(report: &SpendReport, output: Output) -> String {
+    let heading = match report.by {
+        Grouping::Day => "DAY",
+        Grouping::Project => "PROJECT",
+        Grouping::Model => "MODEL",
+        Grouping::Agent => "AGENT",
+        Grouping::Session => "SESSION",
+    };
+    let columns = [
+        Column::new(heading).shrinking(),
+        Column::new("TURNS").right().dropped(5),
+        Column::new("INPUT").right().dropped(3),
+        Column::new("OUTPUT").right().dropped(4),
+        Column::new("CACHE READ").right().dropped(2),
+        Column::new("CACHE WRITE").right().dropped(1),
+        Column::new("COLD CACHE").right().dropped(6),
+        Column::new("COST").right(),
+        Column::new("").dropped(7),
+    ];
+    let cells = |row: &SpendRow| {
+        let usage = &row.usage;
+        let counts = [
+            row.turns,
+            usage.input_tokens,
+            usage.output_tokens,
+            usage.cache_read_tokens,
+            usage.cache_write_tokens,
+        ];
+        let words = [row.label.clone()]
+            .into_iter()
+            .chain(counts.map(short_count))
+            .chain([dollars(Some(row.cold_cache_cost_usd)), usage.cost()]);
+        words
+            .map(Cell::from)
+            .chain([Cell::colored(report.bar(row, BAR), Some(Color::DarkCyan))])
+            .collect()
+    };
+    output.table(&columns, &report.rows.iter().map(cells).collect::<Vec<_>>())
+}
+
+fn spreadsheet(report: &SpendReport) -> Result<String> {
+    let mut sheet = csv::Writer::from_writer(Vec::new());
+    let figures = "turns,inputTokens,outputTokens,cacheReadTokens,cacheWriteTokens,costUsd,pricedCostUsd,coldCacheCostUsd";
+    sheet.write_record([&*report.by.to_string(), "label"].into_iter().chain(figures.split(',')))?;
+    for SpendRow { key, label, usage, turns, cold_cache_cost_usd } in &report.rows {
+        let counts = [
+            *turns,
+            usage.input_tokens,
+            usage.output_tokens,
+            usage.cache_read_tokens,
+            usage.cache_write_tokens,
+        ];
+        let costs = [usage.cost_usd, Some(usage.priced_cost_usd), Some(*cold_cache_cost_usd)];
+        let costs = costs.map(|cost| cost.map(|cost| format!("{cost:.6}")).unwrap_or_default());
+        sheet.write_record(
+            [inert(key), inert(label)]
+                .into_iter()
+                .chain(counts.map(|count| count.to_string()))
+                .chain(costs),
+        )?;
+    }
+    Ok(String::from_utf8(sheet.into_inner()?)?)
+}
+
+/// A spreadsheet would run a cell that begins like a formula, and may begin a cell at a semicolon.
+fn inert(name: &str) -> String {
+    let quoted = |part: &str| {
+        let is_formula = part
+            .trim_start_matches([' ', '"'])
+            .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+        format!("{}{part}", if is_formula { "'" } else { "" })
+    };
+    text::clean(name).split(';').map(quoted).collect::<Vec<_>>().join(";")
+}

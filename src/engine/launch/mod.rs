@@ -1,0 +1,288 @@
+//! Starting an agent or a shell in a new pane.
+
+pub mod successor;
+mod worktree;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::agents::{self, Agent, Start};
+use crate::engine::observe::launches::Launch;
+use crate::engine::observe::{Depth, Observer};
+use crate::model::chain::Chain;
+
+use crate::model::observed::{Observed, Place};
+use crate::model::screen::{InputBox, Screen};
+use crate::model::session::{Lifecycle, Provider, Session, TerminalKind};
+use crate::model::settings::Settings;
+use crate::model::text;
+use crate::model::time::Timestamp;
+use crate::system::host::Host;
+
+use crate::system::launcher::{self, Launched, Order};
+use crate::system::{files, process};
+use crate::terminals::{NewPane, Terminal};
+
+/// The hidden command that a new pane runs.
+pub const LAUNCHER: &str = "launcher";
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Pi without our extension, for one, says nothing until it has had a prompt.
+const UNPROMPTED_PATIENCE: Duration = Duration::from_secs(10);
+const PACE: Duration = Duration::from_millis(150);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewSession {
+    pub provider: Provider,
+    pub folder: PathBuf,
+    pub name: Option<String>,
+    pub worktree: Option<String>,
+    pub prompt: Option<String>,
+    /// The agent's own.
+    pub flags: Vec<String>,
+}
+
+pub struct Starter<'a> {
+    pub host: &'a Host,
+    pub settings: &'a Settings,
+    pub state_file: &'a Path,
+}
+
+/// All that is settled before a pane opens.
+struct Opening {
+    id: String,
+    provider: Provider,
+    name: Option<String>,
+    prompted: bool,
+    order: Order,
+    focus: bool,
+    chain: Chain,
+}
+
+impl Starter<'_> {
+    /// Returns once the session is under way, or waits at a dialog.
+    pub fn start(&self, new: &NewSession, observer: &mut Observer) -> Result<Session> {
+        let folder = new.folder.canonicalize().ok().filter(|folder| folder.is_dir());
+        let folder = folder
+            .with_context(|| format!("{} is not a folder; check --dir", new.folder.display()))?;
+        let sessions = observer.scan(self.settings, Depth::GLANCE);
+        if let Some(name) = &new.name {
+            let is_taken = sessions
+                .iter()
+                .any(|own| !own.session.is_over() && own.facts.given_name.as_ref() == Some(name));
+            ensure!(!is_taken, "a session is called {name:?} already; choose another name");
+        }
+        let id = uuid()?;
+        let argv = self.command_line(new, &id, observer)?;
+        let near = self.nearest_place(observer);
+        let terminal = observer.terminals.iter().find(|terminal| {
+            terminal.kind() == near.map_or(TerminalKind::Tmux, |near| near.terminal)
+                && terminal.program().is_some()
+        });
+        let terminal = terminal.context(
+            "cmux is not running and tmux is not installed; a new session needs one of them",
+        )?;
+        let cwd = new
+            .worktree
+            .as_deref()
+            .map_or(Ok(folder.clone()), |branch| worktree::make(self.host, &folder, branch))?;
+        let opening = Opening {
+            id,
+            provider: new.provider,
+            name: new.name.clone(),
+            prompted: new.prompt.is_some(),
+            order: Order { argv, cwd, variables: self.host.variables() },
+            focus: false,
+            chain: Chain::default(),
+        };
+        let launch = self.open(opening, terminal.as_ref(), near)?;
+        self.identify(launch, observer)
+    }
+
+    fn open(
+        &self,
+        opening: Opening,
+        terminal: &dyn Terminal,
+        near: Option<&Place>,
+    ) -> Result<Launch> {
+        let Opening { id, provider, name, prompted, order, focus, chain } = opening;
+        let (cwd, title) = (
+            order.cwd.to_string_lossy(),
+            text::clean(name.as_deref().unwrap_or(files::name_of(&order.cwd))),
+        );
+        let open = |socket: &Path| {
+            let argv = [self.host.own_program()?.as_path(), Path::new(LAUNCHER), socket]
+                .map(|word| word.to_string_lossy().into_owned());
+            Ok(terminal.open(
+                near,
+                &NewPane { name: title, cwd: cwd.to_string(), argv: argv.into(), focus },
+            )?)
+        };
+        launcher::start(&order, open, |Launched { pid, cmux_surface, cmux_workspace }| {
+            let in_cmux = cmux_surface.filter(|_| terminal.kind() == TerminalKind::Cmux);
+            let launch = Launch {
+                id: id.into(),
+                provider,
+                name,
+                cwd: cwd.to_string(),
+                at: Timestamp::now(),
+                process: process::probe(pid).with_context(|| ended_at_once(provider))?.id,
+                place: in_cmux.map(|surface| Place::in_cmux(&surface, cmux_workspace.as_deref())),
+                prompted,
+                dialog: None,
+                became: None,
+                chain,
+            };
+            launch
+                .save(self.state_file)
+                .context("nothing was started, since that could not be recorded")?;
+            Ok(launch)
+        })
+    }
+
+    /// What we add to an agent's own flags.
+    fn own_arguments(
+        &self,
+        agent: &dyn Agent,
+        id: &str,
+        name: Option<&str>,
+        root: &Path,
+    ) -> Result<Vec<String>> {
+        let own_folder = self.state_file.parent().unwrap_or(&self.host.home);
+        Ok(agent.start_arguments(&Start { id, name, root, own_folder })?)
+    }
+
+    fn command_line(&self, new: &NewSession, id: &str, observer: &Observer) -> Result<Vec<String>> {
+        let host = self.host;
+        let Some(agent) = agents::of(new.provider) else {
+            ensure!(
+                new.prompt.is_none(),
+                "a shell takes no prompt; put its own arguments after --"
+            );
+            let shell = host
+                .var("SHELL")
+                .map_or("/bin/sh".into(), |shell| shell.to_string_lossy().into_owned());
+            return Ok([shell].into_iter().chain(new.flags.iter().cloned()).collect());
+        };
+        let program = agent.program();
+        host.find_program(program).with_context(|| {
+            format!("{program} is not on PATH; install it, or choose another with --agent")
+        })?;
+        let root =
+            observer.roots.of(agent, host, self.settings).into_iter().next().unwrap_or_default();
+        let mut own = self.own_arguments(agent, id, new.name.as_deref(), &root)?;
+        // A session that is resumed has its id already.
+        let resumes = ["--resume", "-r", "--continue", "-c", "--session", "--session-id"];
+        if own.first().is_some_and(|first| first == "--session-id")
+            && new
+                .flags
+                .iter()
+                .any(|flag| resumes.contains(&flag.split('=').next().unwrap_or_default()))
+        {
+            own.drain(..2);
+        }
+        let prompt =
+            new.prompt.iter().flat_map(|prompt| ["--".to_owned(), inert(prompt, new.provider)]);
+        Ok([program.to_owned()]
+            .into_iter()
+            .chain(own)
+            .chain(new.flags.iter().cloned())
+            .chain(prompt)
+            .collect())
+    }
+
+    /// The pane that this command runs in, or else any.
+    fn nearest_place<'o>(&self, observer: &'o Observer) -> Option<&'o Place> {
+        let own_tty = process::probe(std::process::id()).and_then(|own| own.tty);
+        let own = observer.panes.iter().rfind(|pane| pane.tty.is_some() && pane.tty == own_tty);
+        let in_tmux = || {
+            observer.panes.iter().find(|pane| {
+                self.host.var("TMUX").is_some() && pane.place.terminal == TerminalKind::Tmux
+            })
+        };
+        own.or_else(in_tmux).or(observer.panes.first()).map(|pane| &pane.place)
+    }
+
+    fn identify(&self, mut launch: Launch, observer: &mut Observer) -> Result<Session> {
+        let (began, state_file) = (Instant::now(), self.state_file);
+        let patience = if launch.prompted { PATIENCE } else { UNPROMPTED_PATIENCE };
+        let everything = Settings {
+            session: Vec::new(),
+            cwd: Vec::new(),
+            provider: vec![launch.provider],
+            ..self.settings.clone()
+        };
+        loop {
+            let alive = process::alive(launch.process).is_some();
+            let is_it = |own: &Observed| {
+                own.session.session_id == launch.id
+                    || own.facts.launch_id.as_ref() == Some(&launch.id)
+            };
+            let found = observer.scan(&everything, Depth::GLANCE).into_iter().find(is_it);
+            let out_of_time = began.elapsed() > patience || !alive;
+            match found {
+                Some(Observed { session, facts }) if facts.launch_id.is_some() => {
+                    let under_way = !launch.prompted
+                        || session.last_activity_at.is_some()
+                        || session.lifecycle == Lifecycle::NeedsInput;
+                    if (under_way && facts.process.is_some()) || out_of_time {
+                        launch.became = Some(session.session_id.clone());
+                        return Ok(launch.save(state_file).map(|()| session)?);
+                    }
+                }
+                Some(Observed { session, .. })
+                    if launch.provider == Provider::Shell
+                        || launch.dialog.is_some()
+                        || out_of_time =>
+                {
+                    return Ok(session);
+                }
+                Some(Observed { facts, .. }) => {
+                    let screen = facts
+                        .place
+                        .and_then(|place| observer.terminals.of(&place).read_screen(&place).ok());
+                    launch.dialog = screen.and_then(|screen| question(launch.provider, &screen));
+                    if launch.dialog.is_some() {
+                        launch.save(state_file)?;
+                    }
+                }
+                None if out_of_time => bail!(ended_at_once(launch.provider)),
+                None => {}
+            }
+            std::thread::sleep(PACE);
+        }
+    }
+}
+
+/// Even after `--`, one word may be taken for a subcommand, and Pi takes `@…` whole for a file's name.
+fn inert(prompt: &str, provider: Provider) -> String {
+    match () {
+        () if !prompt.contains(char::is_whitespace) && prompt.starts_with(char::is_alphabetic) => {
+            format!("{prompt} ")
+        }
+        () if provider == Provider::Pi && prompt.starts_with('@') => format!(" {prompt}"),
+        () => prompt.to_owned(),
+    }
+}
+
+/// What a dialog asks, if the screen shows one.
+fn question(provider: Provider, screen: &Screen) -> Option<String> {
+    let asked = screen
+        .rows
+        .iter()
+        .find_map(|row| row.text.find('?').map(|end| text::excerpt(&row.text[..=end], 200)));
+    (agents::of(provider)?.read_box(screen) == InputBox::Dialog).then(|| asked.unwrap_or_default())
+}
+
+fn ended_at_once(provider: Provider) -> String {
+    format!(
+        "{provider} ended as soon as it had started; run it by hand with the same flags to see why"
+    )
+}
+
+/// A random one, which is the kind that Claude Code takes for a session.
+fn uuid() -> std::io::Result<String> {
+    let hex = files::random_id()?;
+    Ok(format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..]))
+}

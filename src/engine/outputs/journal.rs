@@ -1,0 +1,57 @@
+//! Writing events and waits into the history, without waiting for whoever else is writing there.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::history::History;
+use crate::model::event::Event;
+use crate::model::ids::SessionId;
+use crate::model::session::Lifecycle;
+use crate::model::settings::Settings;
+use crate::model::time::Timestamp;
+use crate::rules::Effect;
+
+/// While the history cannot be written, the traces still have the older ones.
+const BACKLOG: usize = 1_000;
+
+pub struct Journal {
+    state_file: PathBuf,
+    events: Vec<Event>,
+    waits: Vec<(SessionId, Range<Timestamp>)>,
+}
+
+impl Journal {
+    pub fn new(state_file: &Path) -> Self {
+        Self { state_file: state_file.to_owned(), events: Vec::new(), waits: Vec::new() }
+    }
+
+    /// Its excerpt is left out.
+    pub fn note(&mut self, Effect { event, entered, .. }: &Effect) {
+        match (entered, &event.session_id) {
+            _ if self.events.len() + self.waits.len() >= BACKLOG => {}
+            (None, _) => self.events.push(event.clone()),
+            (Some(change), Some(id)) if change.from == Lifecycle::NeedsInput => {
+                self.waits.push((
+                    id.clone(),
+                    change.at - Duration::from_millis(change.lasted_ms)..change.at,
+                ));
+            }
+            (Some(_), _) => {}
+        }
+    }
+
+    /// What cannot be written now is kept for the next time.
+    pub fn write(&mut self, settings: &Settings, patience: Duration) {
+        if self.events.is_empty() && self.waits.is_empty() {
+            return;
+        }
+        let keep_from = Timestamp::now() - settings.keep_traces.0;
+        match History::with(&self.state_file, patience, |history| {
+            history.record(&self.events, &self.waits, keep_from)
+        }) {
+            Ok(()) => (self.events, self.waits) = Default::default(),
+            Err(error) => tracing::debug!("{error:#}"),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Spend over time: filling the history, summing it, and today's total.
+
+pub mod collect;
+pub mod report;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use self::collect::Sources;
+use crate::history::{self, History};
+use crate::model::ids::SessionId;
+use crate::model::observed::Observed;
+use crate::model::settings::Settings;
+use crate::model::spend::{Grouping, Period};
+use crate::model::status::{Problem, ProblemKind};
+use crate::model::time::Timestamp;
+use crate::system::probe::{Probe, Waker};
+
+/// An engine leaves transcripts older than this to `report`.
+const REACH: Duration = Duration::from_hours(48);
+
+/// What the day has cost. Each session counts with the most that it or the history has said, so the sum
+/// follows live sessions at once and never drops when one leaves the list.
+#[derive(Default)]
+pub struct Today {
+    midnight: Timestamp,
+    by_session: BTreeMap<SessionId, f64>,
+    stored: Probe<Stored>,
+    /// What the listed sessions had put out when the history was last asked.
+    output_then: Option<u64>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct Stored {
+    midnight: Timestamp,
+    by_session: BTreeMap<SessionId, f64>,
+    problems: Vec<Problem>,
+}
+
+impl Today {
+    /// Has the history read on, if anything may have been spent since it last did.
+    pub fn collect(
+        &mut self,
+        sessions: &[Observed],
+        sources: impl FnOnce() -> Sources,
+        settings: &Settings,
+        state_file: &Path,
+        waker: Option<&Waker>,
+    ) {
+        let output = sessions
+            .iter()
+            .flat_map(|own| &own.session.usage)
+            .map(|usage| usage.output_tokens)
+            .sum();
+        let troubled = !self.stored.latest.problems.is_empty();
+        if self.stored.is_asking()
+            || (self.output_then.replace(output) == Some(output) && !troubled)
+        {
+            return;
+        }
+        let (sources, settings, state_file) = (sources(), settings.clone(), state_file.to_owned());
+        self.stored.ask(waker, move || {
+            let now = Timestamp::now();
+            let read = History::with(&state_file, history::PATIENCE, |history| {
+                sources.collect(history, now - REACH, &mut |_| ())?;
+                stored_since(history, now.day().start, &settings)
+            });
+            let failure = read.as_ref().err().map(|error| {
+                Problem::new(
+                    ProblemKind::History,
+                    format!("{error:#}"),
+                    "free some space, or check the file's permissions",
+                )
+            });
+            let problems = failure.into_iter().chain(history::damage(&state_file)).collect();
+            Stored { midnight: now.day().start, by_session: read.unwrap_or_default(), problems }
+        });
+    }
+
+    /// For one look, which changes nothing.
+    pub fn as_stored(settings: &Settings, state_file: &Path) -> Self {
+        let (mut today, midnight) = (Self::default(), Timestamp::now().day().start);
+        let stored = Stored {
+            midnight,
+            by_session: History::read_only(state_file)
+                .and_then(|history| stored_since(&history, midnight, settings).ok())
+                .unwrap_or_default(),
+            problems: Vec::new(),
+        };
+        today.stored.ask(None, move || stored);
+        today
+    }
+
+    /// `None` until the history has answered.
+    pub fn total(&mut self, sessions: &[Observed], now: Timestamp) -> Option<f64> {
+        self.stored.collect();
+        let midnight = now.day().start;
+        if std::mem::replace(&mut self.midnight, midnight) != midnight {
+            self.by_session.clear();
+        }
+        let stored = self
+            .stored
+            .latest
+            .by_session
+            .iter()
+            .filter(|_| self.stored.latest.midnight == midnight);
+        let live = sessions.iter().filter_map(|Observed { session, .. }| {
+            Some((&session.session_id, &session.usage.as_ref()?.today_usd))
+        });
+        for (id, cost) in stored.chain(live) {
+            // The two are summed in different orders.
+            if *cost > self.by_session.get(id).map_or(0.0, |known| known + 1e-9) {
+                self.by_session.insert(id.clone(), *cost);
+            }
+        }
+        self.stored
+            .has_answered()
+            .then(|| self.by_session.values().fold(0.0, |sum, cost| sum + cost))
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = Problem> {
+        self.stored.latest.problems.iter().cloned()
+    }
+}
+
+fn stored_since(
+    history: &History,
+    midnight: Timestamp,
+    settings: &Settings,
+) -> anyhow::Result<BTreeMap<SessionId, f64>> {
+    let period = Period { since: Some(midnight), until: Some(midnight.day().end) };
+    let rows = report::build(history, period, Grouping::Session, settings)?.rows;
+    Ok(rows.into_iter().map(|row| (row.key.into(), row.usage.priced_cost_usd)).collect())
+}

@@ -1,0 +1,177 @@
+//! What `report` and `digest` say of a period.
+
+use std::collections::BTreeMap;
+
+use chrono::{NaiveDate, NaiveDateTime};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::event::{Event, EventKind};
+use super::ids::SessionId;
+use super::session::{Lifecycle, Provider, Usage};
+use super::settings::Span;
+use super::text;
+use super::time::Timestamp;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Grouping {
+    #[default]
+    Day,
+    Project,
+    Model,
+    Agent,
+    Session,
+}
+
+/// It counts to the minute. `None` is no bound.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Period {
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SpendReport {
+    #[serde(flatten)]
+    pub period: Period,
+    pub by: Grouping,
+    /// Days in their order, and anything else dearest first.
+    pub rows: Vec<SpendRow>,
+    pub total: Usage,
+    pub cold_cache_cost_usd: f64,
+    /// What may be missing from it, and why.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SpendRow {
+    /// A date, a repository's or folder's path, a model, an agent or a session's id.
+    pub key: String,
+    /// The key as people read it.
+    pub label: String,
+    pub usage: Usage,
+    /// Prompts that got a reply.
+    pub turns: u64,
+    /// The part of the cost that went on filling caches again after they had expired.
+    pub cold_cache_cost_usd: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Digest {
+    pub since: Timestamp,
+    pub until: Timestamp,
+    /// Those that need a person first, and then the dearest.
+    pub runs: Vec<Run>,
+    pub total: Usage,
+    /// Those about no one session.
+    pub events: Vec<Event>,
+    pub warnings: Vec<String>,
+}
+
+/// A session, or a chain of them that `resume` has linked.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    pub name: String,
+    pub provider: Option<Provider>,
+    /// Oldest first.
+    pub session_ids: Vec<SessionId>,
+    pub turns: u64,
+    pub usage: Usage,
+    pub handoffs: usize,
+    /// For a person's answer, as far as an engine saw.
+    pub waited_ms: u64,
+    pub alerts: BTreeMap<EventKind, usize>,
+    pub events: Vec<Event>,
+    pub lifecycle: Lifecycle,
+    /// What it is doing, in words.
+    pub doing: Option<String>,
+}
+
+impl SpendReport {
+    /// As long as the row is dear, where the dearest has `width` cells. Whatever has a cost has a cell.
+    pub fn bar(&self, row: &SpendRow, width: usize) -> String {
+        let dearest =
+            self.rows.iter().map(|row| row.usage.priced_cost_usd).fold(f64::MIN_POSITIVE, f64::max);
+        "▇".repeat((row.usage.priced_cost_usd / dearest * width as f64).ceil() as usize)
+    }
+
+    /// Its total, and what of that went on cold caches.
+    pub fn summary(&self) -> String {
+        let cold = text::dollars(Some(self.cold_cache_cost_usd));
+        format!(
+            "{} at list price {}, of which {cold} went on caches that had gone cold",
+            self.total.cost(),
+            self.period.words()
+        )
+    }
+
+    pub fn unpriced_note(&self) -> Option<String> {
+        let models = &self.total.unpriced_models;
+        (!models.is_empty()).then(|| {
+            text::clean(&format!("no price is known for {}; set model-price", models.join(", ")))
+        })
+    }
+}
+
+impl Period {
+    pub fn since(time: Timestamp) -> Self {
+        Self { since: Some(time), until: None }
+    }
+
+    /// `since 2026-12-19 21:30`
+    pub fn words(self) -> String {
+        let bound = |word: &str, time: Option<Timestamp>| {
+            time.map(|time| format!("{word} {}", time.local("%F %R").trim_end_matches(" 00:00")))
+        };
+        let bounds: Vec<String> =
+            bound("since", self.since).into_iter().chain(bound("until", self.until)).collect();
+        if bounds.is_empty() { "in all of the history".into() } else { bounds.join(" ") }
+    }
+}
+
+/// A time as a person types it. A date is that day's start.
+pub fn parse_time(typed: &str) -> Result<Timestamp, String> {
+    let (typed, now) = (typed.trim(), Timestamp::now());
+    let on_the_clock = || {
+        let time = ["%F %R", "%F %T"]
+            .iter()
+            .find_map(|form| NaiveDateTime::parse_from_str(&typed.replace('T', " "), form).ok());
+        time.or_else(|| NaiveDate::parse_from_str(typed, "%F").ok().map(Into::into))
+            .map(Timestamp::in_zone)
+    };
+    // A bare number would be seconds, which nobody means here.
+    let ago = || {
+        let length = typed.trim_end_matches(" ago");
+        let span = length
+            .ends_with(char::is_alphabetic)
+            .then(|| Span::try_from(serde_json::Value::from(length)));
+        Some(now - span?.ok()?.0)
+    };
+    let time = match typed.to_lowercase().as_str() {
+        "now" => Some(now),
+        "today" => Some(now.day().start),
+        "yesterday" => Some((now.day().start - std::time::Duration::from_secs(1)).day().start),
+        _ => Timestamp::parse(typed).or_else(on_the_clock).or_else(ago),
+    };
+    time.ok_or_else(|| {
+        "give a time such as 7d, 12h, today, yesterday, 2026-12-24 or '2026-12-24 18:30'".into()
+    })
+}

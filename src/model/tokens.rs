@@ -1,0 +1,148 @@
+//! Tokens as they are counted and stored, before they have a price.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::SessionId;
+use super::session::Provider;
+use super::time::Timestamp;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tokens {
+    /// Neither read from the cache nor written to it.
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub short_write: u64,
+    pub long_write: u64,
+    /// Web searches, which are billed by the piece.
+    pub searches: u64,
+    /// Dollars, where the agent has priced the reply itself.
+    pub cost: Option<f64>,
+}
+
+impl Tokens {
+    pub fn prompt(&self) -> u64 {
+        self.input + self.cache_read + self.short_write + self.long_write
+    }
+
+    pub fn combine(self, other: Self, each: impl Fn(u64, u64) -> u64) -> Self {
+        Self {
+            input: each(self.input, other.input),
+            output: each(self.output, other.output),
+            cache_read: each(self.cache_read, other.cache_read),
+            short_write: each(self.short_write, other.short_write),
+            long_write: each(self.long_write, other.long_write),
+            searches: each(self.searches, other.searches),
+            cost: self.cost,
+        }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        *self = self.combine(other, u64::saturating_add);
+        self.cost = other.cost.map(|cost| cost + self.cost.unwrap_or_default()).or(self.cost);
+    }
+}
+
+/// The tier of service that a request ran at.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::IntoStaticStr,
+)]
+#[strum(serialize_all = "lowercase")]
+pub enum Speed {
+    #[default]
+    Standard,
+    Fast,
+    Flex,
+    Ultrafast,
+}
+
+impl Speed {
+    pub fn named(name: &str) -> Self {
+        match name {
+            "fast" | "priority" => Self::Fast,
+            "flex" => Self::Flex,
+            "ultrafast" => Self::Ultrafast,
+            _ => Self::Standard,
+        }
+    }
+}
+
+/// What sets the price of a token.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Rate {
+    pub model: String,
+    pub speed: Speed,
+    /// The prompt was longer than this, which some models charge more for.
+    pub band: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Spending {
+    pub tokens: Tokens,
+    /// The part of the prompts that a cache would have held, had it not gone cold.
+    pub missed: Tokens,
+    pub turns: u64,
+}
+
+impl Spending {
+    pub fn add(&mut self, other: Self) {
+        self.tokens.add(other.tokens);
+        self.missed.add(other.missed);
+        self.turns += other.turns;
+    }
+}
+
+/// What one transcript spent at one rate, in a minute or a quarter of an hour.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spell {
+    /// In minutes since the epoch.
+    pub start: i64,
+    pub rate: Rate,
+    /// A tool has reported it for subagents, whose own transcripts may say it too.
+    pub delegated: bool,
+    pub spending: Spending,
+}
+
+/// Whose a transcript is.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Owner {
+    pub provider: Provider,
+    pub session_id: SessionId,
+    pub is_subagent: bool,
+    pub cwd: Option<String>,
+    pub repo: Option<String>,
+    /// Stands for its first reply, which a fork shares with its source.
+    pub origin: Option<u64>,
+}
+
+/// A transcript on disk.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TranscriptFile {
+    /// The same wherever it is moved or copied.
+    pub name: String,
+    pub path: PathBuf,
+    pub len: u64,
+    pub modified: Timestamp,
+}
+
+/// Where the counting of a transcript goes on from. It holds no conversation.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Checkpoint {
+    /// As JSON that only its agent's meter reads.
+    pub state: String,
+    /// Stand for the replies that it has paid for.
+    pub replies: Vec<u64>,
+}
+
+/// What one look at a transcript has added.
+#[derive(Debug, Default)]
+pub struct Counted {
+    pub checkpoint: Checkpoint,
+    /// It began at the file's start, so it replaces whatever was known.
+    pub afresh: bool,
+    pub minutes: Vec<Spell>,
+    pub output_tokens: u64,
+    pub delegated_output_tokens: u64,
+}

@@ -1,0 +1,216 @@
+//! Why a rule wants a message sent, whether that reason still stands, and what forbids it all the same.
+
+use std::time::Duration;
+
+use crate::model::observed::Observed;
+use crate::model::session::{Level, Lifecycle, WindowSource};
+use crate::model::settings::{CacheAction, CriticalAction, LimitAction, Settings};
+use crate::model::state::{Blocker, Cause, Outbox, Receipt, Sent};
+use crate::model::status::MessageKind;
+use crate::rules::{RuleContext, alerts, budget};
+
+/// A file's time can lag the clock's.
+const FILE_TIME_SLACK: Duration = Duration::from_secs(2);
+
+/// The message that a rule wants sent, or why it wants none.
+pub fn wanted(
+    cause: &Cause,
+    observed: &Observed,
+    outbox: &Outbox,
+    context: RuleContext<'_>,
+) -> Result<MessageKind, &'static str> {
+    let kind = match cause {
+        Cause::Reminder => outbox
+            .request
+            .as_ref()
+            .and_then(|request| chosen(&request.cause, observed, context.settings))
+            .filter(|kind| kind.asks_for_handoff())
+            .map(|_| MessageKind::Reminder),
+        cause => chosen(cause, observed, context.settings),
+    };
+    let kind = kind.ok_or("its action was turned off")?;
+    holds(cause, observed, outbox, context).map(|()| kind)
+}
+
+fn chosen(cause: &Cause, observed: &Observed, settings: &Settings) -> Option<MessageKind> {
+    let on_critical = |action| settings.on_critical.contains(&action);
+    let on_limit = |action| settings.on_limit.contains(&action);
+    let can_interrupt = observed.session.controls.interrupt.available;
+    Some(match cause {
+        _ if !settings.message_agents => return None,
+        Cause::Critical
+            if on_critical(CriticalAction::Handoff) || on_critical(CriticalAction::Resume) =>
+        {
+            MessageKind::Handoff
+        }
+        Cause::Critical if on_critical(CriticalAction::Stop) => MessageKind::Stop,
+        Cause::Resume if on_critical(CriticalAction::Resume) => MessageKind::Resume,
+        Cause::Cache if settings.on_cache_expiry.contains(&CacheAction::Handoff) => {
+            MessageKind::CacheHandoff
+        }
+        Cause::Limit
+            if on_limit(LimitAction::Interrupt)
+                && (can_interrupt || !on_limit(LimitAction::Stop)) =>
+        {
+            MessageKind::Interrupt
+        }
+        Cause::Limit if on_limit(LimitAction::Stop) => MessageKind::Stop,
+        _ => return None,
+    })
+}
+
+/// Whether the reason for a message still stands.
+pub fn holds(
+    cause: &Cause,
+    observed: &Observed,
+    outbox: &Outbox,
+    context: RuleContext<'_>,
+) -> Result<(), &'static str> {
+    let Observed { session, facts } = observed;
+
+    unless(session.is_ended(), "the session has ended")?;
+    unless(
+        session.successor_id.is_some() && *cause != Cause::Person,
+        "the session has been resumed",
+    )?;
+    match cause {
+        Cause::Critical => {
+            unless(session.level != Level::Critical, "the context is no longer critical")
+        }
+        Cause::Cache => {
+            unless(
+                outbox.queued.iter().any(|queued| queued.kind == MessageKind::Handoff),
+                "a handoff is already queued",
+            )?;
+            unless(
+                alerts::cache_needs_help(observed, context).is_none(),
+                "the cache is no longer about to expire",
+            )
+        }
+        Cause::Reminder => {
+            let request = outbox.request.as_ref().ok_or("no handoff is awaited")?;
+            unless(
+                session
+                    .handoff
+                    .as_ref()
+                    .is_some_and(|handoff| Some(handoff.written_at) != request.handoff_then),
+                "the handoff was written",
+            )?;
+            unless(
+                facts.handoff_unsure && outbox.queued.iter().all(|queued| queued.cause != *cause),
+                "its folder has not answered",
+            )?;
+            unless(facts.turns.human_at != request.human_at, "the user has spoken since")?;
+            unless(facts.turns.compacted_at > Some(request.last_at), "the context was compacted")?;
+            // A reminder would now pay for the cold cache that the request was meant to spare.
+            unless(
+                request.cause == Cause::Cache && session.cache_expires_at < Some(context.now),
+                "the cache has expired",
+            )?;
+            unless(
+                request.reminders >= context.settings.handoff_reminders.0,
+                "no reminder is left",
+            )?;
+            unless(
+                outbox
+                    .sends()
+                    .rfind(|sent| sent.kind.asks_for_handoff())
+                    .is_none_or(|sent| sent.receipt != Receipt::Seen),
+                "the request was never seen to arrive",
+            )?;
+            unless(
+                context.now.since(request.last_at) < context.settings.remind_after.0,
+                "it is too soon",
+            )?;
+            unless(session.lifecycle != Lifecycle::Idle, "the session is no longer idle")
+        }
+        Cause::Limit => {
+            let reached = match budget::bar(observed, context) {
+                Some(Blocker::UnknownCost) => {
+                    outbox.queued.iter().any(|queued| queued.cause == *cause)
+                }
+                bar => bar.is_some(),
+            };
+            unless(!reached, "the limit is no longer reached")?;
+            // Waking an agent to tell it to stop would only cost more.
+            unless(
+                !matches!(session.lifecycle, Lifecycle::Running | Lifecycle::NeedsInput),
+                "its turn has ended",
+            )
+        }
+        Cause::Resume => handed_off(observed, outbox),
+        Cause::Person | Cause::Policy(_) => Ok(()),
+    }
+}
+
+/// Whether a full context has the handoff that was asked of it, and nobody has taken over since.
+fn handed_off(Observed { session, facts }: &Observed, outbox: &Outbox) -> Result<(), &'static str> {
+    let request = outbox.request.as_ref().ok_or("no handoff is awaited")?;
+    unless(
+        request.cause != Cause::Critical && session.level != Level::Critical,
+        "the context is not critical",
+    )?;
+    unless(facts.turns.human_at != request.human_at, "the user has spoken since")?;
+    let written_at = session.handoff.as_ref().map(|handoff| handoff.written_at);
+    unless(
+        written_at <= request.handoff_then || written_at < Some(request.last_at - FILE_TIME_SLACK),
+        "it has no handoff newer than the request",
+    )
+}
+
+fn unless(broken: bool, why: &'static str) -> Result<(), &'static str> {
+    if broken { Err(why) } else { Ok(()) }
+}
+
+/// What forbids starting its successor, however the handoff stands.
+pub fn bars_resume(observed: &Observed, context: RuleContext<'_>) -> Option<Blocker> {
+    let (facts, settings) = (&observed.facts, context.settings);
+    budget::bar(observed, context).or(match () {
+        () if facts.chain.automatic >= settings.max_resumes.0 => Some(Blocker::MaxResumes),
+        () if facts.place.is_none() => Some(Blocker::NoPane),
+        () if !settings.session.is_empty() => Some(Blocker::Filtered),
+        () => None,
+    })
+}
+
+/// What holds an automatic message back whether or not anyone says yes.
+pub fn bar(observed: &Observed, outbox: &Outbox, cause: &Cause) -> Option<Blocker> {
+    let guessed = matches!(cause, Cause::Critical | Cause::Cache)
+        && observed.session.window_source.is_some_and(WindowSource::is_guess);
+    guessed
+        .then_some(Blocker::GuessedWindow)
+        .or_else(|| is_guarded(observed, outbox, cause).then_some(Blocker::WakeLoopGuard))
+}
+
+/// The wake-loop guard: after one of our messages, no more until a person has spoken, by a prompt or
+/// their own `send`. The
+/// transcript is asked too, so that losing the state file does not open it.
+pub fn is_guarded(observed: &Observed, outbox: &Outbox, cause: &Cause) -> bool {
+    let turns = &observed.facts.turns;
+    // One that never showed up woke nobody, and must not cost a full context its handoff.
+    let arms = |sent: &&Sent| {
+        !(sent.is_persons_own() || *cause == Cause::Critical && sent.receipt == Receipt::Missing)
+    };
+    let unanswered = outbox
+        .sends()
+        .rfind(arms)
+        .filter(|sent| sent.human_at == turns.human_at || turns.marked_last);
+    match cause {
+        Cause::Person | Cause::Reminder | Cause::Limit | Cause::Resume => false,
+        // A policy keeps its own cadence, but does not wake an agent that was told to wait. At a
+        // limit, the limit itself holds it back until it is raised.
+        Cause::Policy(_) => {
+            unanswered.is_some_and(|sent| sent.kind.asks_to_wait() && sent.cause != Cause::Limit)
+        }
+        // Or a run that a policy keeps going would never get its handoff. This cannot loop: it goes
+        // once a crossing, and the policy then waits.
+        Cause::Critical
+            if unanswered.is_some_and(|sent| {
+                sent.kind == MessageKind::Policy || sent.cause == Cause::Limit
+            }) =>
+        {
+            false
+        }
+        Cause::Critical | Cause::Cache => turns.marked_last || unanswered.is_some(),
+    }
+}
