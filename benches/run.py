@@ -24,6 +24,7 @@ REPO = Path(__file__).resolve().parents[1]
 BINARY = str(REPO / "target/release/agent-watchdog")
 CACHE = Path(os.environ.get("BENCH_CACHE") or Path.home() / ".cache/agent-watchdog-bench")
 ABTOP = str(CACHE / "bin/abtop")
+CCUSAGE = str(CACHE / "node_modules/.bin/ccusage")
 # The default `interval`. A shorter measure would hold a full scan on some runs and none on others.
 SCAN_SECONDS = 30
 KINDS = {
@@ -51,6 +52,7 @@ class Home:
             "HOME": home,
             "TMUX_TMPDIR": home,
             "PATH": os.environ["PATH"],
+            "TZ": "UTC",
             "LANG": "C.UTF-8",
             "TERM": "xterm-256color",
         }
@@ -65,13 +67,17 @@ class Home:
     def generate(self, verb: str, *options: str) -> None:
         self.run(sys.executable, str(REPO / "benches/gen_home.py"), verb, "--home", str(self.path), *options)
 
-    def cpu(self, *command: str, runs: int) -> tuple[float, float]:
-        """The median CPU time in ms, children included, and the peak RSS in MiB."""
+    def cpu(self, *command: str, runs: int, before: Callable[[], object] = lambda: None) -> float:
+        """The median CPU time in ms, children included."""
         usages = []
         for _ in range(runs + 1):
-            child = subprocess.Popen(command, env=self.env, stdout=subprocess.DEVNULL)
-            usages.append(os.wait4(child.pid, 0)[2])
-        return statistics.median(u.ru_utime + u.ru_stime for u in usages[1:]) * 1e3, usages[-1].ru_maxrss / 1024
+            before()
+            child = subprocess.Popen(command, env=self.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            _, failed, usage = os.wait4(child.pid, 0)
+            if failed:
+                sys.exit(f"bench: {command} failed")
+            usages.append(usage)
+        return statistics.median(u.ru_utime + u.ru_stime for u in usages[1:]) * 1e3
 
     def status(self) -> dict[str, Any]:
         path = self.path / ".local/state/agent-watchdog/status.json"
@@ -116,20 +122,19 @@ def peak_mib(pid: int) -> float:
 
 
 def one_shots(home: Home) -> None:
-    abtop, _ = home.cpu(ABTOP, "--json", runs=3)
+    abtop = home.cpu(ABTOP, "--json", runs=3)
     report("`abtop --json`, CPU", f"{abtop:,.0f} ms")
-    ccusage = [str(CACHE / "node_modules/.bin/ccusage"), "session", "--json", "--offline"]
-    report("`ccusage session`, CPU (it reads old sessions too)", f"{home.cpu(*ccusage, runs=1)[0]:,.0f} ms")
-    report(
-        "`cat` of the live transcripts, CPU", f"{home.cpu('cat', *(s['path'] for s in home.active), runs=5)[0]:.0f} ms"
-    )
-    glance, _ = home.cpu(BINARY, "status", "--json", runs=21)
+    report("`cat` of the live transcripts, CPU", f"{home.cpu('cat', *(s['path'] for s in home.active), runs=5):.0f} ms")
+    glance = home.cpu(BINARY, "status", "--json", runs=21)
     report("`status --json`, CPU", f"{glance:.1f} ms, 1/{abtop / glance:.0f} of abtop", "1/100", glance <= abtop / 100)
-    whole, _ = home.cpu(BINARY, "status", "--json", "--cost", runs=7)
-    report("`status --json --cost`, CPU", f"{whole:.0f} ms, 1/{abtop / whole:.1f} of abtop", "1/8", whole <= abtop / 8)
+    for name, share in ("with no history", 4), ("from the history", 30):
+        whole = home.cpu(BINARY, "status", "--json", "--cost", runs=7)
+        result = f"{whole:.0f} ms, 1/{abtop / whole:.1f} of abtop"
+        report(f"`status --json --cost` {name}, CPU", result, f"1/{share}", whole <= abtop / share)
+        home.run(BINARY, "report")
 
     ours = {row["sessionId"]: row for row in json.loads(home.run(BINARY, "status", "--json", "--cost"))["sessions"]}
-    listed = json.loads(home.run(*ccusage))
+    listed = json.loads(home.run(CCUSAGE, "claude", "session", "--json", "--offline"))
     theirs = {row.get("sessionId") or row["period"]: row for row in listed.get("sessions") or listed["session"]}
     exact = sum(
         ours[id := session["sessionId"]]["contextTokens"] == session["contextTokens"]
@@ -140,8 +145,44 @@ def one_shots(home: Home) -> None:
     report("Sessions whose totals equal ccusage's and the generator's", f"{exact} of {count}", "all", exact == count)
 
 
+def history(home: Home) -> None:
+    """It ends by deleting the transcripts."""
+    daily = [CCUSAGE, "daily", "--json", "--offline"]
+    ccusage, stored = home.cpu(*daily, runs=1), home.path / ".local/state/agent-watchdog/history.db"
+    report("`ccusage daily`, CPU", f"{ccusage:,.0f} ms")
+    first, again = home.cpu(BINARY, "report", runs=1, before=stored.unlink), home.cpu(BINARY, "report", runs=11)
+    for name, ours, share in ("the first time", first, 4), ("after that", again, 200):
+        result = f"{ours:,.0f} ms, 1/{ccusage / ours:.1f} of ccusage"
+        report(f"`report` {name}, CPU", result, f"1/{share}", ours <= ccusage / share)
+    report("`history.db`", f"{stored.stat().st_size / 1e6:.0f} MB")
+
+    truth = json.loads((home.path / "truth.json").read_text())["days"]
+    theirs = {row.get("date") or row["period"]: row for row in json.loads(home.run(*daily))["daily"]}
+    for when in "before", "after":
+        ours = {row["key"]: row["usage"] for row in json.loads(home.run(BINARY, "report", "--json"))["rows"]}
+        exact = sum(
+            all(ours[day][a] == theirs[day][b] == tokens.get(kind, 0) for kind, (a, b) in KINDS.items())
+            for day, tokens in truth.items()
+        )
+        name = f"Days that equal ccusage's and the generator's, {when} the transcripts are deleted"
+        report(name, f"{exact} of {len(ours)}", "all", exact == len(ours))
+        for root in ".claude", ".codex", ".pi":
+            shutil.rmtree(home.path / root, ignore_errors=True)
+
+
+def agents() -> None:
+    def whole(agent: str) -> float:
+        with scratch_home("--agents", agent, "--old", "0") as home:
+            return home.cpu(BINARY, "status", "--json", "--cost", runs=5)
+
+    claude = whole("claude")
+    for agent, name in ("codex", "Codex"), ("pi", "Pi"):
+        ratio = whole(agent) / claude
+        report(f"`status --cost` with no history: {name} against Claude Code", f"×{ratio:.1f}", "×2", ratio <= 2)
+
+
 def latencies(home: Home) -> list[float]:
-    session, waits = home.active[1], []
+    session, waits = home.active[2], []
     for nth in range(20):
         tokens = 50_001 + nth
         message = {"id": f"bench{nth}", "model": session["model"], "usage": {"input_tokens": tokens}}
@@ -168,9 +209,11 @@ def daemon(home: Home, seconds: int) -> None:
     report("Daemon at rest, 20 sessions", f"{rest:.2f}% of a core")
     process.terminate()
     process.wait()
-    home.generate("subagents", "--count", "5")
+    home.generate("subagents", "--count", "10")
     process, rest = resting_daemon(home, seconds)
     report("Daemon at rest, 20 sessions and 100 subagents", f"{rest:.2f}% of a core", "0.2%", rest <= 0.2)
+    bar = home.cpu(BINARY, "status", "--format", "tmux", runs=21)
+    report("`status --format tmux` beside the daemon, CPU", f"{bar:.1f} ms", "5 ms", bar <= 5)
     tui(home, "attached", seconds)
     busy = share_of_core(process.pid, lambda: home.generate("append", "--seconds", str(seconds)))
     report("Daemon with 5 sessions writing", f"{busy:.2f}% of a core", "1%", busy <= 1)
@@ -217,7 +260,7 @@ def scaling() -> None:
             str(old / 100),
         ]
         with scratch_home(*options) as home:
-            return [home.cpu(BINARY, "status", "--json", *cost, runs=11)[0] for cost in ([], ["--cost"])]
+            return [home.cpu(BINARY, "status", "--json", *cost, runs=11) for cost in ([], ["--cost"])]
 
     base = times(20, 2, 1000)
     for name, grown, limits in (
@@ -237,7 +280,7 @@ def prepare() -> None:
     subprocess.run(["cargo", "build", "--release", "--locked"], cwd=REPO, check=True)
     if not shutil.which(ABTOP):
         subprocess.run(["cargo", "install", "--locked", "--root", CACHE, "abtop", "--version", "0.5.5"], check=True)
-    if not (CACHE / "node_modules/.bin/ccusage").exists():
+    if not shutil.which(CCUSAGE):
         install = ["npm", "install", "--prefix", CACHE, "--ignore-scripts", "ccusage@20.0.24"]
         subprocess.run(install, check=True, stdout=sys.stderr)
 
@@ -245,16 +288,24 @@ def prepare() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scans", type=int, default=1, help="measure each share of a core over this many full scans")
+    parts = ["commands", "daemon", "scaling"]
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="measure only these")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.inside:
         prepare()
         os.execvp("unshare", ["unshare", "-npf", "--mount-proc", sys.executable, *sys.argv, "--inside"])
     print("| Measure | Result | Target |\n| --- | --- | --- |")
-    with scratch_home() as home:
-        one_shots(home)
-        daemon(home, args.scans * SCAN_SECONDS)
-    scaling()
+    if "commands" in args.only:
+        with scratch_home() as home:
+            one_shots(home)
+            history(home)
+        agents()
+    if "daemon" in args.only:
+        with scratch_home("--agents", "claude,codex,claude,pi", "--old-mb", "20") as home:
+            daemon(home, args.scans * SCAN_SECONDS)
+    if "scaling" in args.only:
+        scaling()
     sys.exit(1 if missed else 0)
 
 

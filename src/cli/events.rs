@@ -49,7 +49,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         if !args.follow {
             match (events.is_empty() && !context.json, ids.is_empty()) {
                 (true, true) if args.since.is_some() => {
-                    say!("No events {}.", Period { since: args.since, until: None }.words())
+                    say!("No events {}.", Period { since: args.since, until: None }.words());
                 }
                 (true, true) => say!(
                     "No events yet. They are recorded while `agent-watchdog watch` or the TUI runs."

@@ -1,6 +1,6 @@
 //! `history.db`: tokens by time, session and model, and events. It holds no conversation.
 //!
-//! Any of our processes may write it, each in short transactions. Its journal is SQLite's plain one, so
+//! Any of our processes may write it, each in short transactions. Its journal is the plain one, so
 //! that a reader leaves no file behind.
 
 mod events;

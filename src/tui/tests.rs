@@ -17,6 +17,7 @@ use crate::api::{Daemon, StatusFile};
 use crate::model::ids::Target;
 use crate::model::now::{Answer, Now, OpenRequest};
 use crate::model::request::{Control, ControlRequest};
+use crate::model::spend::SpendReport;
 use crate::model::status::Status;
 use crate::model::timeline::{Entry, EntryKind};
 
@@ -37,6 +38,13 @@ fn asked(whole: &str, questions: &serde_json::Value) -> Driver {
     driver.effects.clear();
     driver.send(Message::Request("cccc3333".into(), Ok(request.into())));
     driver
+}
+
+fn week() -> SpendReport {
+    let usage = |cost: f64| json!({"inputTokens": 900, "outputTokens": 52_000, "cacheReadTokens": 4_000_000, "costUsd": cost, "pricedCostUsd": cost});
+    let row = |(day, cost)| json!({"key": day, "label": day, "usage": usage(cost), "turns": 14, "coldCacheCostUsd": 0.4});
+    let rows = [("2026-12-23", 4.0), ("2026-12-24", 20.5), ("2026-12-25", 12.3)].map(row);
+    serde_json::from_value(json!({"by": "day", "since": minutes(-9795), "rows": rows, "total": usage(36.8), "coldCacheCostUsd": 1.2, "warnings": []})).unwrap()
 }
 
 fn scenes() -> Vec<(&'static str, Driver)> {
@@ -86,7 +94,15 @@ fn scenes() -> Vec<(&'static str, Driver)> {
             }),
         ),
         ("handoffs_empty", then(empty(), &|driver| driver.press("3"))),
-        ("resume", Driver::after("3r")),
+        (
+            "resume",
+            then(Driver::after("3r"), &|driver| {
+                let question =
+                    "Start this in a new pane?\nclaude 'Read the handoff' --model sonnet";
+                driver.send(Message::Resume(Ok((question.into(), "ticket".into()))))
+            }),
+        ),
+        ("spend", then(Driver::after("5"), &|driver| driver.send(Message::Spend(Ok(week()))))),
         ("config", Driver::after("4j")),
         ("config_error", Driver::after("4jj\nx")),
         ("config_choices", Driver::after("4jjjjjjj\n ")),

@@ -1,6 +1,6 @@
 mod cost;
 mod mock;
-mod rollout;
+pub mod rollout;
 mod samples;
 mod server;
 mod sessions;

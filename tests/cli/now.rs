@@ -95,7 +95,7 @@ fn what_was_said_is_kept_from_files_the_desktop_and_hooks_as_the_settings_ask() 
         home.configure(&json!({"excerpts": shown, "blocked-after": "1s", "hooks": [hook]}));
         assert_eq!(home.once(&[]), ["blocked"]);
         let stored = files_under(&home.path(STATE_DIR)).into_iter().flat_map(std::fs::read);
-        let stored = String::from_utf8(stored.flatten().collect()).unwrap();
+        let stored = String::from_utf8_lossy(&stored.flatten().collect::<Vec<_>>()).into_owned();
         let places =
             [home.read("once.json"), stored, home.read("notify-send.calls"), home.read("heard")];
         assert_eq!(places.map(|text| text.contains("rm secret")), [shown; 4]);

@@ -49,7 +49,7 @@ impl Metered for Summary {
         for activity in &decoded.activities {
             match activity {
                 Activity::Prompt { .. } if !of_subagent && !record.is_sidechain.is_true() => {
-                    book.turn_begins()
+                    book.turn_begins();
                 }
                 Activity::ToolStart { id, tool, .. } if super::decode::spawns(tool) => {
                     meter.spawn_calls.push((*id).to_owned());
@@ -115,7 +115,9 @@ impl Transcripts for super::Claude {
             }
             // Its short id tells it only from the others in its project.
             None if is_child => Some(format!("{}/{name}", files::name_of(path.parent()?))),
-            None if name.ends_with(".jsonl") && path.parent()?.parent()?.ends_with("projects") => {
+            None if path.extension()? == "jsonl"
+                && path.parent()?.parent()?.ends_with("projects") =>
+            {
                 Some(name.into())
             }
             _ => None,

@@ -71,7 +71,7 @@ impl Transcripts for super::Pi {
     fn name(&self, path: &Path) -> Option<String> {
         let top = family(path).map_or(path, |(_, folder)| folder).parent()?;
         let name = path.strip_prefix(top).ok()?.to_str()?;
-        name.ends_with(".jsonl").then(|| name.to_owned())
+        (path.extension()? == "jsonl").then(|| name.to_owned())
     }
 
     fn owner(&self, path: &Path) -> Option<Owner> {

@@ -19,7 +19,7 @@ use crate::model::session::Lifecycle;
 use crate::model::state::{Blocker, Cause, Receipt};
 use crate::model::time::Timestamp;
 use crate::rules::Effect;
-use crate::rules::delivery::gate::Whereabouts;
+
 use crate::rules::delivery::{Outgoing, gate, outbox, receipt};
 use crate::system::jobs::{self, Jobs};
 
@@ -292,12 +292,7 @@ impl Engine {
             }
             (Outcome::Stranded(whereabouts, why), ..) => {
                 let (headline, advice) = send::advice(whereabouts);
-                // The gate's own advice is for before anything is typed.
-                let why = match whereabouts {
-                    Whereabouts::InDialog => "a dialog opened",
-                    Whereabouts::AtShell => "the agent left its terminal",
-                    _ => &why,
-                };
+                let why = send::mishap(whereabouts).unwrap_or(&why);
                 trouble(
                     headline,
                     format!("the {what} was typed but not submitted ({why}): {advice}"),
@@ -317,12 +312,8 @@ impl Engine {
                 format!("the {what} may not have arrived ({why}) and will not be sent again"),
             ),
             (Outcome::Skipped(why), _, None) => {
-                let effect = Effect::record(
-                    &target,
-                    EventKind::MessageSkipped,
-                    &format!("skipped {what}: {why}"),
-                    now,
-                );
+                let text = format!("skipped {what}: {why}");
+                let effect = Effect::record(&target, EventKind::MessageSkipped, &text, now);
                 (Some(effect), Some(Err(ApiError::refused(why))))
             }
             (Outcome::Skipped(why), _, Some(id)) => {
@@ -340,14 +331,9 @@ impl Engine {
         }
         match (sender, answer) {
             (Some(sender), Some(answer)) => self.replies.push((sender.responder, answer)),
-            (Some(sender), None) => {
+            (Some(Sender { responder, .. }), None) => {
                 let id = recorded.unwrap_or_default();
-                self.deliveries.listeners.push((
-                    session_id.clone(),
-                    id,
-                    Instant::now(),
-                    sender.responder,
-                ));
+                self.deliveries.listeners.push((session_id.clone(), id, Instant::now(), responder));
             }
             (None, _) => {}
         }

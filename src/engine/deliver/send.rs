@@ -325,6 +325,15 @@ pub fn describe(route: Route, target: &Observed) -> String {
     }
 }
 
+/// In place of the gate's reason, whose advice is for before anything is typed.
+pub fn mishap(whereabouts: Whereabouts) -> Option<&'static str> {
+    match whereabouts {
+        Whereabouts::InDialog => Some("a dialog opened"),
+        Whereabouts::AtShell => Some("the agent left its terminal"),
+        _ => None,
+    }
+}
+
 /// A headline, and what to do about text that was typed and not submitted.
 pub fn advice(whereabouts: Whereabouts) -> (&'static str, &'static str) {
     let what_to_do = match whereabouts {

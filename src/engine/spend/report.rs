@@ -76,7 +76,9 @@ pub fn build(
     }
     label(&mut rows, by, &payers);
     let mut total = Usage { cost_per_hour_usd: None, ..Usage::nothing() };
-    rows.iter().for_each(|row| total.add(&row.usage));
+    for row in &rows {
+        total.add(&row.usage);
+    }
     let cold_cache_cost_usd = rows.iter().fold(0.0, |sum, row| sum + row.cold_cache_cost_usd);
     Ok(SpendReport { period, by, rows, total, cold_cache_cost_usd, warnings: Vec::new() })
 }
@@ -141,12 +143,14 @@ fn priced(key: String, rates: &HashMap<Rate, Spending>, settings: &Settings) -> 
 fn label(rows: &mut [SpendRow], by: Grouping, payers: &HashMap<&str, Payer<'_>>) {
     let last_part = |path: &str| files::name_of(Path::new(path)).to_owned();
     let mut alike: HashMap<String, usize> = HashMap::new();
-    rows.iter().for_each(|row| *alike.entry(last_part(&row.key)).or_default() += 1);
+    for row in &*rows {
+        *alike.entry(last_part(&row.key)).or_default() += 1;
+    }
     for SpendRow { key, label, .. } in rows {
         match by {
             Grouping::Session => *label = as_session(payers[key.as_str()].owner).label(),
             Grouping::Project if alike[&last_part(key)] == 1 && key != "/" => {
-                *label = last_part(key)
+                *label = last_part(key);
             }
             _ => {}
         }

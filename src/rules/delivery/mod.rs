@@ -3,6 +3,8 @@
 
 pub mod causes;
 pub mod gate;
+#[cfg(test)]
+mod night_tests;
 pub mod outbox;
 pub mod plan;
 pub mod receipt;

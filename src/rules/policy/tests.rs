@@ -252,3 +252,11 @@ fn a_nudged_run_still_gets_its_handoff_and_is_then_left_to_wait() {
     assert!(text(world.deliver(4)).contains("Save a handoff"));
     assert!((5..60).all(|minute| world.deliver(minute).is_none()));
 }
+
+#[test]
+fn a_policy_that_loses_its_owner_says_so_once() {
+    let mut world = world();
+    world.look(0);
+    world.observed.session.lifecycle = Lifecycle::Ended;
+    assert_eq!([1, 2, 10, 20].map(|minute| world.look(minute)).concat(), [EventKind::Policy]);
+}

@@ -70,7 +70,7 @@ pub fn status() -> Status {
         (json!({"kind": "reply", "text": "The guide is done."}), json!(true));
     let event = |at, level, kind, id, message| json!({"at": minutes(at), "level": level, "kind": kind, "sessionId": id, "message": message});
     serde_json::from_value(json!({
-        "schemaVersion": 1, "at": minutes(0), "intervalMs": 30_000, "daemonPid": 1,
+        "schemaVersion": 1, "at": minutes(0), "intervalMs": 30_000, "spentTodayUsd": 12.3, "daemonPid": 1,
         "config": {"settings": {"message-agents": true, "warn-context": 35, "verbose": true}},
         "configSources": {"message-agents": "file", "verbose": "cli"}, "configFile": {"path": "/config.json", "changedSinceLoad": false},
         "sessions": [shop, docs, billing, session("dddd4444", "api", "Rate limiter", "ended", 50_000, -200)],

@@ -96,7 +96,7 @@ impl Update<'_> {
             Message::Reading(progress) => self.app.spend.reading = Some(progress),
             Message::Spend(report) => self.take_spend(report),
             Message::Resume(Ok((text, ticket))) if self.app.overlay.is_none() => {
-                self.ask("Resume", text, Task::Commit(ticket))
+                self.ask("Resume", text, Task::Commit(ticket));
             }
             Message::Input(_) | Message::Resume(Ok(_)) => {}
             Message::Resume(Err(why)) => self.toast(Err(why)),

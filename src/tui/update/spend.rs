@@ -19,7 +19,7 @@ impl Update<'_> {
         let spend = &mut self.app.spend;
         match action {
             Action::GroupBy => {
-                spend.by = Grouping::VARIANTS[(spend.by as usize + 1) % Grouping::VARIANTS.len()]
+                spend.by = Grouping::VARIANTS[(spend.by as usize + 1) % Grouping::VARIANTS.len()];
             }
             _ => spend.period = (spend.period + 1) % Spend::DAYS.len(),
         }

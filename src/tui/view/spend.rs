@@ -67,7 +67,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let bar = (room - name).saturating_sub(figures.len() * FIGURE).min(LONGEST_BAR);
     let headings = figures.iter().map(|(heading, ..)| right(heading, FIGURE, DIM));
     let first = cell(format!("  {}", spend.by).to_uppercase(), name + 2, DIM);
-    head.extend([Line::default(), Vec::from_iter([first].into_iter().chain(headings)).into()]);
+    head.extend([Line::default(), [first].into_iter().chain(headings).collect()]);
 
     let [head_area, list_area] =
         Layout::vertical([Constraint::Max(head.len() as u16), Constraint::Min(1)]).areas(inner);

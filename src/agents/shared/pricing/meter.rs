@@ -188,7 +188,7 @@ impl Book<'_> {
                 last.spending.add(spending);
             }
             _ => {
-                self.counted.minutes.push(Spell { start, rate: rate.clone(), delegated, spending })
+                self.counted.minutes.push(Spell { start, rate: rate.clone(), delegated, spending });
             }
         }
     }

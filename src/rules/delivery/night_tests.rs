@@ -1,0 +1,125 @@
+//! Cost limits and automatic resumes.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use crate::model::chain::Chain;
+use crate::model::observed::Place;
+use crate::model::session::{Handoff, HandoffLocation, Level};
+use crate::model::settings::{Confirm, CriticalAction, Dollars, LimitAction};
+use crate::model::usage::Usage;
+use crate::rules::delivery::outbox;
+use crate::rules::tests::{World, at};
+use crate::rules::*;
+
+fn costing(dollars: f64, limit: f64) -> World {
+    let mut world = World::reachable();
+    world.observed.session.cache_expires_at = None;
+    world.observed.session.lifecycle_since = Some(at(0));
+    world.observed.session.usage = Some(Usage { cost_usd: Some(dollars), ..Usage::nothing() });
+    world.settings.cost_limit = Some(Dollars(limit));
+    world
+}
+
+fn due(world: &mut World, minute: i64) -> Vec<MessageKind> {
+    world.decide(minute, Presence::default()).due.iter().map(|due| due.kind).collect()
+}
+
+/// Asked for a handoff at minute 1, which it wrote at minute 2.
+fn handed_off() -> World {
+    let mut world = costing(1.0, 2.0);
+    world.settings.on_critical = vec![CriticalAction::Resume];
+    world.observed.facts.place = Some(Place::in_cmux("surface", None));
+    (world.observed.session.context_pct, world.observed.session.level) =
+        (Some(80.0), Level::Critical);
+    assert_eq!(world.deliver(1).unwrap().kind, MessageKind::Handoff);
+    assert_eq!(due(&mut world, 2), []);
+    world.observed.session.handoff = Some(Handoff {
+        path: "/handoff.md".into(),
+        written_at: at(2),
+        location: HandoffLocation::Repo,
+        prompted_since: false,
+    });
+    world
+}
+
+#[test]
+fn a_policy_rests_at_the_limit_or_an_unknown_cost_and_goes_on_when_it_is_raised() {
+    for cost in [Some(1.0), None] {
+        let mut world = costing(0.0, 1.0);
+        world.observed.session.usage.as_mut().unwrap().cost_usd = cost;
+        world.settings.on_limit.clear();
+        world.settings.policies = vec![
+            serde_json::from_value(json!({"name": "night", "when": "idle", "session": ["a"]}))
+                .unwrap(),
+        ];
+        assert_eq!(due(&mut world, 5), []);
+        world.settings.cost_limit = cost.map(|_| Dollars(2.0));
+        assert_eq!(due(&mut world, 6), [MessageKind::Policy]);
+    }
+}
+
+#[test]
+fn a_running_turn_is_stopped_once_for_each_limit_and_a_resting_one_is_not_woken() {
+    let mut world = costing(3.0, 1.0);
+    world.settings.on_limit = vec![LimitAction::Stop];
+    assert_eq!(due(&mut world, 1), []);
+    world.observed.session.lifecycle = Lifecycle::Running;
+    assert_eq!(world.deliver(2).unwrap().kind, MessageKind::Stop);
+    world.restart();
+    assert_eq!(due(&mut world, 3), []);
+    world.settings.cost_limit = Some(Dollars(2.0));
+    assert_eq!(due(&mut world, 4), [MessageKind::Stop]);
+}
+
+#[test]
+fn the_limit_covers_the_chain() {
+    let mut world = costing(1.0, 1.5);
+    assert_eq!(world.look(1), []);
+    world.observed.facts.chain = Arc::new(Chain::after(&world.observed, true));
+    assert_eq!([world.look(2), world.look(3)].concat(), [EventKind::Cost]);
+}
+
+#[test]
+fn a_resume_is_due_once_even_across_a_crash() {
+    let mut world = handed_off();
+    let resume = world.decide(3, Presence::default()).due.remove(0);
+    assert_eq!(resume.kind, MessageKind::Resume);
+    outbox::discharge(world.outbox(), &resume.id.unwrap());
+    world.outbox().resuming_since = Some(at(-1));
+    world.restart();
+    let after = world.decide(4, Presence::default());
+    assert!(after.due.is_empty());
+    assert!(after.effects.iter().any(|effect| effect.event.message.contains("is not tried twice")));
+}
+
+#[test]
+fn each_bar_holds_a_resume_back_and_those_that_last_say_why() {
+    type Change = fn(&mut World);
+    let cases: [(Change, Option<&str>); 9] = [
+        (|world| world.observed.session.lifecycle = Lifecycle::Running, None),
+        (|world| world.observed.session.handoff.as_mut().unwrap().written_at = at(0), None),
+        (|world| world.person_speaks(2), None),
+        (|world| world.settings.message_agents = false, None),
+        (|world| world.observed.session.successor_id = Some("b".into()), None),
+        (|world| world.settings.confirm = Confirm::Always, Some("waits for your yes")),
+        (|world| world.settings.cost_limit = Some(Dollars(1.0)), Some("cost-limit")),
+        (
+            |world| {
+                world.observed.facts.chain = Arc::new(Chain { automatic: 99, ..Chain::default() });
+            },
+            Some("max-resumes"),
+        ),
+        (|world| world.observed.facts.place = None, Some("pane")),
+    ];
+    for (nth, (change, why)) in cases.into_iter().enumerate() {
+        let mut world = handed_off();
+        change(&mut world);
+        let decision = world.decide(3, Presence::default());
+        assert!(decision.due.iter().all(|due| due.kind != MessageKind::Resume), "case {nth}");
+        let said: Vec<&str> =
+            decision.effects.iter().map(|effect| &*effect.event.message).collect();
+        assert!(why.is_none_or(|why| said.concat().contains(why)), "case {nth}: {said:?}");
+    }
+}

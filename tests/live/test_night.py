@@ -1,0 +1,76 @@
+"""A run that nobody attends: it fills a context, is resumed, and ends at its budget."""
+
+import json
+import signal
+from pathlib import Path
+
+from harness import LiveTest
+
+
+class Night(LiveTest):
+    def arguments(self, pane):
+        pid = self.tmux("display-message", "-p", "-t", pane, "#{pane_pid}")
+        return " ".join(Path(f"/proc/{pid}/cmdline").read_text().split("\0"))
+
+    def plan(self, script):
+        policy = {"name": "night", "when": "idle", "cwd": ["~/code/shop"], "workstream": f"Build {script} now"}
+        pace = {"idle-for": "2s", "wake-every": "3s", "max-nudges": 20}
+        self.watchdog("config", "set", "policies", json.dumps([policy | pace]))
+
+    def successor(self, old):
+        def linked():
+            return next((s for s in self.sessions() if s["predecessorId"] == old["sessionId"] and s["model"]), None)
+
+        return self.until("the successor", linked)
+
+    def test_claude_is_resumed_with_its_flags_nudged_on_and_stopped_at_the_limit(self):
+        self.start("shop", "--model", "sonnet", "--effort", "low", "--permission-mode", "acceptEdits")
+        old = self.session("shop")
+        self.plan("+tokens=310000")
+        self.watchdog("config", "set", "cost-limit", "50")
+        self.watchdog("config", "set", "on-limit", "notify,stop")
+        flags = ("--message-agents", "--on-critical", "notify,resume")
+        daemon = self.daemon(*flags)
+        self.until("a full context", lambda: self.events("critical"))
+        self.plan("+tokens=100000")
+        new = self.successor(old)
+        self.until("a nudge for it", lambda: self.prompts(new["sessionId"]))
+        self.assertEqual((new["model"], new["effort"]), (old["model"], "low"))
+        self.assertIn("--permission-mode acceptEdits", self.arguments(new["surfaceId"]))
+
+        # The limit is set to what the two have cost, while a long turn runs.
+        self.stop(daemon, signal.SIGKILL)
+        self.plan('+run="sleep 8"')
+        self.daemon(*flags)
+        self.until("a long turn", lambda: any("sleep 8" in prompt for prompt in self.prompts(new["sessionId"])))
+        spent = sum(session["usage"]["costUsd"] for session in self.sessions("--cost"))
+        self.watchdog("config", "set", "cost-limit", f"{spent - 0.01:.2f}")
+        self.until("the stop", lambda: "cost limit" in self.prompts(new["sessionId"])[-1])
+        self.published("the policy's rest", lambda status: "cost-limit" in status["policies"][0]["reason"])
+        heard = self.prompts()
+        self.heartbeats(6)
+        self.assertEqual((self.prompts(), len(self.sessions())), (heard, 2))
+
+        [run] = json.loads(self.watchdog("digest", "--json"))["runs"]
+        self.assertEqual((run["sessionIds"], run["handoffs"]), ([old["sessionId"], new["sessionId"]], 1))
+        self.assertRegex(self.watchdog("digest"), "(?s)78%.*handoff.*resumed from.*policy night.*past the limit.*stop")
+        print(self.watchdog("digest"), self.watchdog("status"), self.watchdog("report", "--by", "session"))
+
+    def resume(self, agent, *flags):
+        self.start("one", *flags, agent=agent)
+        self.watchdog("send", "one", "--handoff", "--yes", "--message-agents")
+        old = self.until("the handoff", lambda: (row := self.session("one", lifecycle="idle"))["handoff"] and row)
+        self.watchdog("resume", "one", "--yes")
+        new = self.successor(old)
+        self.assertEqual((new["model"], new["effort"], new["name"]), (old["model"], old["effort"], old["name"]))
+        return new
+
+    def test_codex_keeps_its_model_and_sandbox(self):
+        new = self.resume("codex", "-m", "gpt-6-luna", "-s", "danger-full-access")
+        self.assertEqual(new["model"], "gpt-6-luna")
+        self.assertIn("--sandbox danger-full-access", self.arguments(new["surfaceId"]))
+
+    def test_pi_keeps_its_model_and_thinking_level(self):
+        self.watchdog("integrate", "pi")
+        new = self.resume("pi", "--model", "claude-sonnet-4-6", "--thinking", "low")
+        self.assertEqual((new["model"], new["effort"]), ("claude-sonnet-4-6", "low"))
