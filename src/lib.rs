@@ -5,10 +5,10 @@
 //! imports only from the rows below its own:
 //!
 //! ```text
-//! cli        tui           front ends; of the next three rows they import only `api`
+//! cli   tui   dashboard    front ends; of the next three rows they import only `api`
 //! api        the one `Client`: in process, over the socket or with no engine running
 //! engine     observe -> decide -> act -> publish
-//! agents     terminals     rules (pure)
+//! agents     terminals     rules (pure)     history
 //! settings   flags, file and schema from the one definition
 //! system     files, processes, child commands
 //! model      plain data
@@ -17,6 +17,7 @@
 mod agents;
 mod api;
 mod cli;
+mod dashboard;
 mod engine;
 mod history;
 mod model;

@@ -114,6 +114,10 @@ impl Client {
         true
     }
 
+    pub fn runs_inside_agent(&self) -> bool {
+        agents::encloses_us(self.host())
+    }
+
     /// The switch is a running engine's, as for a message, unless this command has the flag.
     fn may_answer(&self) -> ApiResult<()> {
         self.caller.must_be_person()?;
@@ -126,7 +130,7 @@ impl Client {
             return Err(ApiError::refused(MESSAGING_OFF));
         }
         // Or one agent could approve its own commands, or another's.
-        if self.caller == Caller::Local && agents::encloses_us(self.host()) {
+        if self.caller == Caller::Local && self.runs_inside_agent() {
             return Err(ErrorKind::Forbidden.because("this command runs inside an agent, and only a person may answer one; run it in a terminal of your own"));
         }
         Ok(())

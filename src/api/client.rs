@@ -1,9 +1,11 @@
 //! The one client. It blocks, and may be used from any thread, an async handler's included.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::socket::Connection;
+use crate::engine::launch::NewSession;
 use crate::engine::launch::successor::Successor;
 use crate::engine::standalone::Standalone;
 use crate::engine::tickets::Tickets;
@@ -13,6 +15,7 @@ use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::ids::{MessageId, SessionId, Target, Ticket};
 use crate::model::now::Answer;
 use crate::model::observed::Observed;
+use crate::model::request::MESSAGING_OFF;
 use crate::model::request::{Control, ControlRequest, DRY_RUN, Prepared, Reply, Request};
 use crate::model::settings::Settings;
 use crate::model::status::{Pending, Status};
@@ -58,8 +61,18 @@ pub(super) struct Own {
 pub(super) enum Action {
     Control(ControlRequest),
     Resume(Box<Successor>),
+    Start(NewSession),
+    Focus(SessionId),
+    Reject(MessageId),
     /// To the request with this id.
     Answer(SessionId, String, Answer),
+}
+
+/// What came of a commit.
+pub struct Done {
+    pub message: String,
+    /// The session that it has started.
+    pub session_id: Option<SessionId>,
 }
 
 pub struct Waiting {
@@ -96,6 +109,12 @@ impl Client {
         client
     }
 
+    /// This client for a person on another device. Tickets are still each caller's own.
+    #[must_use]
+    pub fn for_device(&self, name: &str) -> Self {
+        Self { caller: Caller::Remote(name.to_owned()), ..self.clone() }
+    }
+
     #[must_use]
     pub fn until(&self, deadline: Option<Instant>) -> Self {
         Self { deadline, ..self.clone() }
@@ -103,6 +122,10 @@ impl Client {
 
     pub fn settings(&self) -> &Settings {
         &self.live.current.settings
+    }
+
+    pub fn state_file(&self) -> &Path {
+        &self.live.current.state_file
     }
 
     pub fn host(&self) -> &Host {
@@ -177,20 +200,56 @@ impl Client {
     /// Does what was prepared, and says what came of it. `waiting` is told if this call has to stay
     /// until a queued message can go.
     pub fn commit(&self, ticket: &Ticket, waiting: impl FnOnce(&str)) -> ApiResult<String> {
+        self.carry_out(ticket, waiting).map(|done| done.message)
+    }
+
+    /// As [`Self::commit`], for a ticket that may start a session.
+    pub fn carry_out(&self, ticket: &Ticket, waiting: impl FnOnce(&str)) -> ApiResult<Done> {
         self.refuse_in_dry_run()?;
+        let said = |message| Done { message, session_id: None };
         if !self.own.tickets.knows(ticket) {
             let lost = || {
                 ErrorKind::Unavailable.because(
                     "the engine has stopped since this was shown, so nothing was done; ask again",
                 )
             };
-            return words(self.ask(Request::Commit { ticket: ticket.clone() })?.ok_or_else(lost)?);
+            return words(self.ask(Request::Commit { ticket: ticket.clone() })?.ok_or_else(lost)?)
+                .map(said);
         }
         match self.own.tickets.redeem(ticket, &self.caller, Timestamp::now())? {
             Action::Control(request) => self.perform_alone(&request, waiting),
             Action::Resume(successor) => self.resume(&successor),
             Action::Answer(id, request, answer) => self.answer(&id, &request, &answer),
+            Action::Focus(id) => self.focus(&id),
+            Action::Reject(id) => self.reject(&id),
+            Action::Start(new) => {
+                let session = self.start(&new)?;
+                return Ok(Done {
+                    message: format!("started {}", session.label()),
+                    session_id: Some(session.session_id),
+                });
+            }
         }
+        .map(said)
+    }
+
+    pub fn prepare_reject(&self, id: &MessageId) -> ApiResult<Ticket> {
+        self.issue(Action::Reject(id.clone()))
+    }
+
+    pub fn prepare_focus(&self, id: &SessionId) -> ApiResult<Ticket> {
+        self.issue(Action::Focus(id.clone()))
+    }
+
+    pub fn prepare_start(&self, new: NewSession) -> ApiResult<Ticket> {
+        self.issue(Action::Start(new))
+    }
+
+    /// A person's keys need the switch that a message does.
+    pub(super) fn may_type(&self) -> ApiResult<()> {
+        self.caller.must_be_person()?;
+        self.refuse_in_dry_run()?;
+        self.settings().message_agents.then_some(()).ok_or_else(|| ApiError::refused(MESSAGING_OFF))
     }
 
     pub(super) fn refuse_in_dry_run(&self) -> ApiResult<()> {

@@ -26,24 +26,25 @@ impl EngineLock {
     }
 }
 
-/// An engine on a thread of its own, with a person at the front end.
+/// An engine on a thread of its own, under a front end.
 pub struct Embedded {
     handle: EngineHandle,
     thread: JoinHandle<()>,
 }
 
 impl Embedded {
+    /// It is `attended` if a person watches for as long as it runs.
     pub fn start(
         settings: LiveSettings,
         lock: EngineLock,
+        attended: bool,
         on_failure: impl FnOnce(anyhow::Error) + Send + 'static,
     ) -> Result<(Self, Client)> {
         let inbox = Inbox::new();
         let handle = inbox.handle.clone();
         let client =
             Client::new(settings.clone(), Caller::Local, Transport::InProcess(handle.clone()));
-        let options =
-            Options { mode: Mode::Watch, write_status: true, attended: true, listener: None };
+        let options = Options { mode: Mode::Watch, write_status: true, attended, listener: None };
         let run =
             move || Engine::new(settings, *lock.0, inbox, options).run().unwrap_or_else(on_failure);
         Ok((Self { handle, thread: std::thread::Builder::new().spawn(run)? }, client))

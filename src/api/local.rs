@@ -1,6 +1,7 @@
 //! What is done in the caller's own process: looking once, and reaching a session's terminal. cmux
 //! admits that process even when it refuses the daemon.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -8,6 +9,7 @@ use anyhow::{Context, Result};
 use super::Client;
 use crate::engine::spend::Today;
 use crate::model::time::Timestamp;
+use crate::system::files;
 
 use crate::agents::{self, timeline};
 use crate::engine::observe::{Depth, Observer, looks};
@@ -80,6 +82,20 @@ impl Client {
     pub(super) fn long_memory(&self) -> Settings {
         let stale_after = Span(self.settings().stale_after.0.max(Duration::from_hours(30 * 24)));
         Settings { stale_after, ..self.settings().clone() }
+    }
+
+    /// The text of its newest handoff.
+    pub fn handoff(&self, id: &SessionId) -> ApiResult<String> {
+        let handoff = self.locate(id, Depth::GLANCE)?.0.session.handoff;
+        let path = PathBuf::from(
+            handoff.ok_or_else(|| ErrorKind::NotFound.because("it has no handoff yet"))?.path,
+        );
+        // A repository could carry a link of that name to any of the user's files.
+        if path.is_symlink() {
+            return Err(ApiError::refused("its handoff is a symbolic link, which is not followed"));
+        }
+        files::read_text(&path, files::MIB)
+            .map_err(|error| ApiError::failed(format!("its handoff cannot be read: {error}")))
     }
 
     /// Clears its `unread`. A look that cannot be noted leaves the mark, and no more.
@@ -195,7 +211,7 @@ fn focus(observed: &Observed, terminals: &Terminals) -> Result<String> {
     Ok(format!("focused {} in {}", observed.session.label(), place.label()))
 }
 
-fn place(Observed { session, facts }: &Observed) -> Result<&Place> {
+pub(super) fn place(Observed { session, facts }: &Observed) -> Result<&Place> {
     facts.place.as_ref().with_context(|| {
         let why = if session.is_ended() {
             "it has ended"

@@ -11,7 +11,7 @@ use crate::model::settings::{SPECS, ValueKind};
 const WITH_SETTINGS: [&str; 4] = ["status", "watch", "tui", "install"];
 
 const GROUPS: [(&str, &[&str]); 5] = [
-    ("Look", &["tui", "status", "tree", "inspect", "last", "log", "focus"]),
+    ("Look", &["tui", "dashboard", "status", "tree", "inspect", "last", "log", "focus"]),
     ("Look back", &["digest", "report", "events", "replay"]),
     ("Watch", &["watch", "policies", "service", "doctor"]),
     (

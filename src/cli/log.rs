@@ -98,7 +98,7 @@ fn back_to(
     target: &Target,
     enough: impl Fn(&[Entry]) -> bool,
 ) -> Result<Vec<Entry>> {
-    let (mut entries, mut paging) = (Vec::new(), Paging { before: None, limit: 1 });
+    let (mut entries, mut paging) = (Vec::new(), Paging { limit: 1, ..Paging::LATEST });
     loop {
         let page = client.timeline(target, paging)?;
         entries.splice(..0, page.entries);

@@ -17,6 +17,7 @@ macro_rules! remark {
 
 mod answer;
 mod config;
+mod dashboard;
 mod digest;
 mod events;
 mod focus;
@@ -58,10 +59,12 @@ use crate::system::command;
 use crate::system::host::Host;
 use crate::system::logging::{self, Console};
 
+const HELP_WIDTH: usize = 110;
+
 /// Watches Claude Code, Codex and Pi, and warns before a context fills, a prompt cache goes cold or
 /// an agent sits stuck.
 #[derive(Parser)]
-#[command(name = "agent-watchdog", version, max_term_width = 110)]
+#[command(name = "agent-watchdog", version, max_term_width = HELP_WIDTH)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -83,6 +86,8 @@ struct Cli {
 enum Command {
     /// Open the terminal interface. The default on a terminal
     Tui(tui::Args),
+    /// Serve every session to a browser or a phone
+    Dashboard(dashboard::Args),
     /// Look once and print every session. It changes nothing
     #[command(alias = "ps")]
     Status(status::Args),
@@ -180,9 +185,24 @@ fn definition() -> clap::Command {
     help::arrange(Cli::command(), &flags::arguments())
 }
 
+/// Giving every command every setting would take a third of a status bar's run.
+fn definition_for_arguments() -> clap::Command {
+    let whole = Cli::command();
+    let Some(named) = std::env::args_os().nth(1).and_then(|first| whole.find_subcommand(first))
+    else {
+        return definition();
+    };
+    let alone = clap::Command::new("agent-watchdog")
+        .max_term_width(HELP_WIDTH)
+        .args(whole.get_arguments())
+        .subcommand(named);
+    help::arrange(alone, &flags::arguments())
+}
+
 fn dispatch() -> Result<ExitCode> {
-    let matches =
-        definition().try_get_matches().unwrap_or_else(|error| help::with_tip(error).exit());
+    let matches = definition_for_arguments()
+        .try_get_matches()
+        .unwrap_or_else(|error| help::with_tip(error).exit());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let host = Host::real()?;
     let file = (!cli.no_config)
@@ -194,6 +214,7 @@ fn dispatch() -> Result<ExitCode> {
         None if tui::is_interactive() && !context.json => tui::run(&tui::Args::default(), &context),
         None => status::run(&status::Args::default(), &context),
         Some(Command::Tui(args)) => tui::run(&args, &context),
+        Some(Command::Dashboard(args)) => dashboard::run(&args, &context),
         Some(Command::Inspect(args)) => inspect::run(&args, &context),
         Some(Command::Events(args)) => events::run(&args, &context),
         Some(Command::Report(args)) => report::run(&args, &context),

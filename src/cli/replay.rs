@@ -41,13 +41,6 @@ struct Listed {
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let settings = context.settings()?;
     let client = Client::for_command(settings.clone());
-    let folder = client.trace_folder();
-    let none_yet = || {
-        format!(
-            "there is no trace in {} yet; `agent-watchdog watch` and the TUI write them",
-            folder.display()
-        )
-    };
     if args.list {
         let describe = |path: PathBuf| {
             Stamp::of(&path).ok().map(|stamp| Listed {
@@ -67,7 +60,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         let columns = [Column::new("UNTIL"), Column::new("SIZE").right(), Column::new("TRACE")];
         match (context.json, traces.is_empty()) {
             (true, _) => print_json(&traces)?,
-            (false, true) => say!("{}", none_yet()),
+            (false, true) => say!("{}", none_yet(&client)),
             (false, false) => say!(
                 "{}",
                 Output { width: None, color: false }
@@ -76,14 +69,26 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         }
         return Ok(ExitCode::SUCCESS);
     }
-    let path = if args.trace == Path::new("latest") {
-        client.traces().pop().with_context(none_yet)?
-    } else {
-        Some(folder.join(&args.trace))
-            .filter(|named| named.is_file() && !args.trace.exists())
-            .unwrap_or_else(|| context.host().absolute(&args.trace, None))
-    };
-    let player = Player::open(&path)?;
+    let player = open(&args.trace, &client)?;
     tui::require_terminal()?;
     tui::show(settings, Source::Replay(player.into()), context)
+}
+
+/// By its path or its name, or `latest`.
+pub fn open(trace: &Path, client: &Client) -> Result<Player> {
+    let path = if trace == Path::new("latest") {
+        client.traces().pop().with_context(|| none_yet(client))?
+    } else {
+        Some(client.trace_folder().join(trace))
+            .filter(|named| named.is_file() && !trace.exists())
+            .unwrap_or_else(|| client.host().absolute(trace, None))
+    };
+    Player::open(&path)
+}
+
+fn none_yet(client: &Client) -> String {
+    format!(
+        "there is no trace in {} yet; `agent-watchdog watch` and the TUI write them",
+        client.trace_folder().display()
+    )
 }

@@ -1,8 +1,9 @@
-//! Whether a TUI is open, told by file locks. Unlike a connection, a lock is already there when an
+//! Whether a TUI or a page is open, told by file locks. Unlike a connection, a lock is already there when an
 //! engine starts, so a restart cannot slip a message past someone who is watching.
 
 use std::path::{Path, PathBuf};
 
+use crate::model::observed::Process;
 use crate::model::status::{Problem, ProblemKind};
 use crate::rules::Presence;
 
@@ -51,4 +52,18 @@ pub fn read(state_file: &Path) -> (Presence, Option<Problem>) {
     let untouched =
         !attached && Lock::is_shared(&Sign::Untouched.path(state_file)).unwrap_or(false);
     (Presence { attached, away, untouched }, problem)
+}
+
+/// Says that a browser has the keyboard of this process's terminal, until the lock is dropped.
+pub fn take_keyboard(state_file: &Path, process: Process) -> std::io::Result<Lock> {
+    Lock::share(&keyboard_path(state_file, process))
+}
+
+/// Where it cannot tell, a browser has it.
+pub fn has_keyboard(state_file: &Path, process: Process) -> bool {
+    Lock::is_shared(&keyboard_path(state_file, process)).unwrap_or(true)
+}
+
+fn keyboard_path(state_file: &Path, process: Process) -> PathBuf {
+    state_file.with_added_extension("keyboards").join(process.tty.unwrap_or_default().to_string())
 }

@@ -1,10 +1,11 @@
 //! Why a request was not done, in a form that a program can act on and a person can read.
 
+use schemars::JsonSchema;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ApiError {
     #[serde(default)]
     pub kind: ErrorKind,
@@ -13,7 +14,7 @@ pub struct ApiError {
 }
 
 /// After every kind but `OutcomeUnknown`, it is certain that nothing was done.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum ErrorKind {
     NotFound,

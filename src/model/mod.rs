@@ -10,6 +10,7 @@ pub mod message;
 pub mod node;
 pub mod now;
 pub mod observed;
+pub mod pane;
 pub mod report;
 pub mod request;
 pub mod screen;

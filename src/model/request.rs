@@ -1,5 +1,6 @@
 //! What can be asked of an engine, and its answers. Over the control socket each is one line of JSON.
 
+use schemars::JsonSchema;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -123,14 +124,14 @@ pub enum Reply {
 }
 
 /// What a person must see, and the means to go ahead with exactly that.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Prepared {
     pub preview: Preview,
     /// `None` if the preview has a refusal.
     pub ticket: Option<Ticket>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Preview {
     pub target: String,
@@ -144,7 +145,7 @@ pub struct Preview {
     pub text: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Check {
     pub passed: bool,
     /// What was found, either way.

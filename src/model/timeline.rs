@@ -1,11 +1,12 @@
 //! A conversation as people read it. It is fetched on request, and never enters the status document.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::text;
 use super::time::Timestamp;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum EntryKind {
@@ -18,16 +19,22 @@ pub enum EntryKind {
     Notice,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     pub at: Option<Timestamp>,
     pub kind: EntryKind,
     pub text: String,
     /// Where its line begins in the transcript, in bytes.
     pub offset: u64,
+    /// What ties a call to its result. Only a whole entry has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<String>,
+    /// A call's input, with an edit as a diff. Only a whole entry has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Timeline {
     /// Oldest first.
     pub entries: Vec<Entry>,
@@ -42,10 +49,13 @@ pub struct Paging {
     pub before: Option<u64>,
     /// A line's entries stay together, so a page may hold a few more.
     pub limit: usize,
+    /// With their lines and their calls' input, and not as one line each.
+    #[serde(default)]
+    pub whole: bool,
 }
 
 impl Paging {
-    pub const LATEST: Self = Self { before: None, limit: 60 };
+    pub const LATEST: Self = Self { before: None, limit: 60, whole: false };
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -62,6 +72,19 @@ pub struct LastReply {
 impl Entry {
     /// With its text as one harmless line.
     pub fn cut(self) -> Self {
-        Self { text: text::excerpt(&self.text, 400), ..self }
+        Self { text: text::excerpt(&self.text, 400), call: None, input: None, ..self }
+    }
+
+    /// With its lines, each harmless, and no longer than anyone reads.
+    pub fn bounded(self) -> Self {
+        let limit =
+            if matches!(self.kind, EntryKind::Prompt | EntryKind::Reply) { 100_000 } else { 8_000 };
+        let bound = |whole: &str| {
+            let kept = &whole[..whole.floor_char_boundary(limit)];
+            let lines: Vec<String> =
+                kept.lines().map(|line| text::clean(&line.replace('\t', "    "))).collect();
+            lines.join("\n") + if kept.len() < whole.len() { "\n…" } else { "" }
+        };
+        Self { text: bound(&self.text), input: self.input.as_deref().map(bound), ..self }
     }
 }

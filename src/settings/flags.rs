@@ -62,6 +62,7 @@ pub fn value_name(kind: ValueKind) -> Option<&'static str> {
         ValueKind::Number(unit) | ValueKind::List(unit) => Some(unit),
         ValueKind::Duration => Some("DURATION"),
         ValueKind::Message => Some("TEXT"),
+        ValueKind::Url => Some("URL"),
         ValueKind::Document => Some("JSON"),
         ValueKind::OneOf(_) => Some("CHOICE"),
         ValueKind::Path | ValueKind::Paths => Some("PATH"),
@@ -120,7 +121,9 @@ pub fn parse(spec: &Spec, words: &[&str], host: &Host) -> Result<Value, Settings
                 Value::from,
             )
         }
-        ValueKind::Duration | ValueKind::Message | ValueKind::OneOf(_) => last.trim().into(),
+        ValueKind::Duration | ValueKind::Message | ValueKind::Url | ValueKind::OneOf(_) => {
+            last.trim().into()
+        }
         ValueKind::Document => serde_json::from_str(last).map_err(|error| {
             SettingsError::about(
                 &[spec.key],

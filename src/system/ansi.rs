@@ -1,9 +1,11 @@
 //! A pane's capture with escape codes, as rows of styled characters.
 
 use ansi_to_tui::IntoText;
-use ratatui::style::Modifier;
+use ratatui::style::{self, Modifier};
 
+use crate::model::pane::{Color, Mark, Run};
 use crate::model::screen::{Ink, Row, Screen};
+use crate::model::text;
 
 /// A capture that cannot be parsed is an empty screen, on which no input box is found.
 pub fn screen(capture: &str) -> Screen {
@@ -22,4 +24,62 @@ pub fn screen(capture: &str) -> Screen {
         screen.rows.push(row);
     }
     screen
+}
+
+const MARKS: [(Modifier, Mark); 5] = [
+    (Modifier::BOLD, Mark::Bold),
+    (Modifier::DIM, Mark::Dim),
+    (Modifier::ITALIC, Mark::Italic),
+    (Modifier::UNDERLINED, Mark::Underlined),
+    (Modifier::REVERSED, Mark::Reversed),
+];
+
+/// The same for a viewer, with its colours.
+pub fn rows(capture: &str) -> Vec<Vec<Run>> {
+    // tmux ends a link with `ESC \`, and the parser would read on to a bell.
+    let lines = capture.replace("\x1b\\", "\x07").into_text().unwrap_or_default().lines;
+    let run = |span: &ratatui::text::Span<'_>| {
+        let set = span.style.add_modifier - span.style.sub_modifier;
+        Run {
+            text: text::clean(&span.content),
+            fg: span.style.fg.and_then(color),
+            bg: span.style.bg.and_then(color),
+            marks: MARKS
+                .iter()
+                .filter(|(flag, _)| set.contains(*flag))
+                .map(|(_, mark)| *mark)
+                .collect(),
+        }
+    };
+    lines.iter().map(|line| line.spans.iter().map(run).collect()).collect()
+}
+
+fn color(color: style::Color) -> Option<Color> {
+    use style::Color::{
+        Black, Blue, Cyan, DarkGray, Gray, Green, Indexed, LightBlue, LightCyan, LightGreen,
+        LightMagenta, LightRed, LightYellow, Magenta, Red, Rgb, White, Yellow,
+    };
+    let named = [
+        Black,
+        Red,
+        Green,
+        Yellow,
+        Blue,
+        Magenta,
+        Cyan,
+        Gray,
+        DarkGray,
+        LightRed,
+        LightGreen,
+        LightYellow,
+        LightBlue,
+        LightMagenta,
+        LightCyan,
+        White,
+    ];
+    match color {
+        Rgb(red, green, blue) => Some(Color::Rgb([red, green, blue])),
+        Indexed(index) => Some(Color::Indexed(index)),
+        _ => named.iter().position(|own| *own == color).map(|index| Color::Indexed(index as u8)),
+    }
 }

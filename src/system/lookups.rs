@@ -10,8 +10,8 @@ use super::jobs::{self, locked};
 use super::probe::Waker;
 use crate::model::time::Timestamp;
 
-/// An answer is renewed once it is this old.
-const PACE: Duration = Duration::from_millis(1500);
+/// An answer is renewed once it is this old, or as soon as its session has done something.
+const PACE: Duration = Duration::from_secs(10);
 /// How long a first answer is worth waiting for.
 const PATIENCE: Duration = Duration::from_millis(1500);
 const HUNG: Duration = Duration::from_secs(10);

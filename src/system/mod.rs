@@ -1,6 +1,7 @@
 //! The operating system: files, processes and child commands. It knows no agent and no terminal.
 
 pub mod ansi;
+pub mod browser;
 pub mod command;
 pub mod console;
 pub mod desktop;

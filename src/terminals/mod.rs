@@ -10,6 +10,7 @@ use std::sync::Arc;
 pub use self::new_pane::NewPane;
 use self::new_pane::shell_words;
 use crate::model::observed::{HookRecord, Notification, Pane, Place};
+use crate::model::pane::{Cursor, Key, Keys};
 use crate::model::screen::Screen;
 use crate::model::session::{Provider, TerminalKind};
 use crate::model::settings::Settings;
@@ -72,14 +73,16 @@ pub trait Terminal: Send + Sync {
 
     fn press(&self, place: &Place, key: Key) -> Result<(), Failure>;
 
+    /// For a person who watches: as [`Self::capture`], with some scrollback and the cursor where it can.
+    fn view(&self, place: &Place) -> Result<(String, Option<Cursor>), Failure> {
+        Ok((self.capture(place)?, None))
+    }
+
+    /// A person's own keys. None is sent where it would reach another pane too, or not the program.
+    fn send_keys(&self, place: &Place, keys: &Keys) -> Result<(), Failure>;
+
     /// Runs a command in a new window or workspace, beside `near`. With nothing near, tmux starts a server.
     fn open(&self, near: Option<&Place>, launch: &NewPane) -> Result<(), Failure>;
-}
-
-#[derive(Clone, Copy)]
-pub enum Key {
-    Enter,
-    Escape,
 }
 
 pub trait HookRecords: Send {

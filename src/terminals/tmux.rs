@@ -4,8 +4,9 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Key, Listing, NewPane, Pill, Terminal, not_installed};
+use super::{Listing, NewPane, Pill, Terminal, not_installed};
 use crate::model::observed::{Notification, Pane, Place};
+use crate::model::pane::{Cursor, Key, Keys};
 use crate::model::screen::Screen;
 use crate::model::session::TerminalKind;
 use crate::model::settings::Settings;
@@ -19,14 +20,20 @@ const PILL_OPTION: &str = "@watchdog";
 /// tmux refuses a command line of over 16 KiB.
 const PILLS_AT_ONCE: usize = 100;
 /// The title comes last because it can hold anything, the separator included.
-const PANE_FORMAT: &str = "#{pane_id}|#{pane_tty}|#{pane_dead}#{?pane_in_mode,1,0}#{pane_input_off}#{pane_synchronized}|#{@watchdog}|#{pane_title}";
-/// In the order of the flags in `PANE_FORMAT`.
+const PANE_FORMAT: [&str; 5] =
+    ["#{pane_id}", "#{pane_tty}", OBSTACLE_FLAGS, "#{@watchdog}", "#{pane_title}"];
+const OBSTACLE_FLAGS: &str =
+    "#{pane_dead}#{?pane_in_mode,1,0}#{pane_input_off}#{pane_synchronized}";
+/// In the order of `OBSTACLE_FLAGS`.
 const OBSTACLES: [&str; 4] = [
     "its pane is dead",
     "its pane is in copy mode",
     "its pane has input turned off",
     "its pane is synchronised with others",
 ];
+
+/// Rows above the screen that a viewer gets.
+const SCROLLBACK: usize = 200;
 
 pub struct Tmux {
     program: Option<PathBuf>,
@@ -129,10 +136,9 @@ impl Terminal for Tmux {
     fn list(&self) -> Listing {
         let mut listing = Listing::default();
         for server in self.servers() {
-            match self
-                .command(&server)
-                .and_then(|tmux| tmux.args(["list-panes", "-a", "-F", PANE_FORMAT]).run())
-            {
+            match self.command(&server).and_then(|tmux| {
+                tmux.args(["list-panes", "-a", "-F", &PANE_FORMAT.join("|")]).run()
+            }) {
                 Ok(rows) => {
                     listing.answered = true;
                     listing.panes.extend(rows.lines().filter_map(|row| pane(row, &server)));
@@ -247,8 +253,57 @@ impl Terminal for Tmux {
     }
 
     fn press(&self, place: &Place, key: Key) -> Result<(), Failure> {
-        let key = if matches!(key, Key::Enter) { "Enter" } else { "Escape" };
-        self.at(place)?.args(["send-keys", "-t", &place.surface, key]).run().map(drop)
+        self.at(place)?.args(["send-keys", "-t", &place.surface, key_name(key)]).run().map(drop)
+    }
+
+    fn view(&self, place: &Place) -> Result<(String, Option<Cursor>), Failure> {
+        let (pane, back) = (place.surface.as_str(), format!("-{SCROLLBACK}"));
+        let figures = "#{cursor_flag} #{cursor_x} #{cursor_y} #{pane_height}";
+        let command = self.at(place)?.args(["display-message", "-p", "-t", pane, figures, ";"]);
+        let printed = command.args(["capture-pane", "-p", "-e", "-S", &back, "-t", pane]).run()?;
+        let (figures, rows) = printed.split_once('\n').unwrap_or_default();
+        let cursor = match figures.split(' ').flat_map(str::parse).collect::<Vec<usize>>()[..] {
+            [1, column, row, height] => {
+                Some(Cursor { row: (rows.lines().count() + row).saturating_sub(height), column })
+            }
+            _ => None,
+        };
+        Ok((rows.to_owned(), cursor))
+    }
+
+    /// tmux checks and sends in one command. Text goes through a buffer, so none of it is parsed.
+    fn send_keys(&self, place: &Place, keys: &Keys) -> Result<(), Failure> {
+        let (mut command, pane) = (self.at(place)?, place.surface.as_str());
+        let buffer = format!(
+            "agent-watchdog-keys-{}",
+            files::random_id().map_err(|error| Failure::NotStarted(error.to_string()))?
+        );
+        let (send, tidy) = match keys {
+            Keys::Key(key) => (format!("send-keys -t {pane} {}", key_name(*key)), String::new()),
+            Keys::Ctrl(letter) => (format!("send-keys -t {pane} C-{letter}"), String::new()),
+            Keys::Text(text) | Keys::Paste(text) => {
+                command =
+                    command.args(["load-buffer", "-b", &buffer, "-", ";"]).input(text.as_str());
+                let brackets = if matches!(keys, Keys::Paste(_)) { "-p" } else { "" };
+                (
+                    format!("paste-buffer {brackets} -d -b {buffer} -t {pane}"),
+                    format!("delete-buffer -b {buffer} ; "),
+                )
+            }
+        };
+        let refuse = format!("{tidy}display-message -p -t {pane} '{OBSTACLE_FLAGS}'");
+        let flags = command
+            .args([
+                "if-shell",
+                "-F",
+                "-t",
+                pane,
+                &format!("#{{==:{OBSTACLE_FLAGS},0000}}"),
+                &send,
+                &refuse,
+            ])
+            .run()?;
+        obstacle(flags.trim()).map_or(Ok(()), |why| Err(Failure::NotStarted(why.into())))
     }
 
     /// Given several words, tmux runs them without a shell.
@@ -291,6 +346,29 @@ fn unsplit(text: &str) -> String {
     text.strip_suffix(';').map_or_else(|| text.to_owned(), |start| format!("{start}\\;"))
 }
 
+fn obstacle(flags: &str) -> Option<&'static str> {
+    flags.chars().zip(OBSTACLES).find(|(flag, _)| *flag != '0').map(|(_, obstacle)| obstacle)
+}
+
+fn key_name(key: Key) -> &'static str {
+    match key {
+        Key::Enter => "Enter",
+        Key::Escape => "Escape",
+        Key::Tab => "Tab",
+        Key::BackTab => "BTab",
+        Key::Backspace => "BSpace",
+        Key::Delete => "DC",
+        Key::Up => "Up",
+        Key::Down => "Down",
+        Key::Left => "Left",
+        Key::Right => "Right",
+        Key::Home => "Home",
+        Key::End => "End",
+        Key::PageUp => "PPage",
+        Key::PageDown => "NPage",
+    }
+}
+
 fn is_pane_id(id: &str) -> bool {
     id.strip_prefix('%').is_some_and(|number| number.parse::<u32>().is_ok())
 }
@@ -309,11 +387,7 @@ fn pane(row: &str, server: &Path) -> Option<Pane> {
         // A dead pane keeps the name of a tty that may be another's by now.
         tty: process::tty_device(tty).filter(|_| flags.starts_with('0')),
         title: Some(title.to_owned()),
-        obstacle: flags
-            .chars()
-            .zip(OBSTACLES)
-            .find(|(flag, _)| *flag != '0')
-            .map(|(_, obstacle)| obstacle),
+        obstacle: obstacle(flags),
         pill: Some(pill.to_owned()),
     })
 }

@@ -139,7 +139,7 @@ impl Effects {
 
     fn embed(&mut self, lock: EngineLock, connection: Connection) -> Result<()> {
         let sender = self.sender.clone();
-        let (engine, client) = Embedded::start(self.settings.clone(), lock, move |error| {
+        let (engine, client) = Embedded::start(self.settings.clone(), lock, true, move |error| {
             for message in [Message::Outcome(Err(format!("{error:#}"))), Message::HandOver] {
                 let _ = sender.send(message);
             }

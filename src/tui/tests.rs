@@ -54,12 +54,21 @@ fn scenes() -> Vec<(&'static str, Driver)> {
     };
     let markdown = "# Handoff\n\n## State\n\nThe **guide** is done but for `upgrade.md`.\n\n1. Review\n2. Publish\n";
     let entries = [
-        Entry { at: Some(minutes(-1)), kind: EntryKind::Prompt, text: "Fix it".into(), offset: 0 },
+        Entry {
+            at: Some(minutes(-1)),
+            kind: EntryKind::Prompt,
+            text: "Fix it".into(),
+            offset: 0,
+            call: None,
+            input: None,
+        },
         Entry {
             at: Some(minutes(0)),
             kind: EntryKind::Call,
             text: "Bash: cargo test".into(),
             offset: 1,
+            call: None,
+            input: None,
         },
     ];
     let activity = Page::Timeline(Target { session_id: "cccc3333".into(), subagent: None });

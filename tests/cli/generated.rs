@@ -85,3 +85,12 @@ fn the_command_reference_is_current() {
     }
     assert_current("docs/commands.md", &page);
 }
+
+#[test]
+fn the_openapi_document_is_current() {
+    let home = Home::new();
+    assert_current(
+        "schema/openapi.json",
+        &format!("{:#}\n", web::Web::start(&home, &[]).get("openapi.json")),
+    );
+}

@@ -13,6 +13,7 @@ mod claude_state;
 mod codex;
 mod copies;
 mod cost;
+mod dashboard;
 mod delivery;
 mod faults;
 mod generated;

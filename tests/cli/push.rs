@@ -107,3 +107,13 @@ fn a_bad_push_is_a_settings_error() {
         assert_has(home.fails(2, &["config", "validate"]), says);
     }
 }
+
+#[test]
+fn a_push_links_to_its_session_on_the_dashboard() {
+    let home = pushing("shop", json!({"format": "ntfy"}), "200");
+    home.once(&["--dashboard-url", "https://box.example"]);
+    assert_eq!(
+        values(&home, "header")[2],
+        "Click: https://box.example/sessions/aaaa0000-0000-4000-8000-000000000000"
+    );
+}

@@ -54,7 +54,6 @@ class Night(LiveTest):
         [run] = json.loads(self.watchdog("digest", "--json"))["runs"]
         self.assertEqual((run["sessionIds"], run["handoffs"]), ([old["sessionId"], new["sessionId"]], 1))
         self.assertRegex(self.watchdog("digest"), "(?s)78%.*handoff.*resumed from.*policy night.*past the limit.*stop")
-        print(self.watchdog("digest"), self.watchdog("status"), self.watchdog("report", "--by", "session"))
 
     def resume(self, agent, *flags):
         self.start("one", *flags, agent=agent)

@@ -53,7 +53,7 @@ impl<'a> Record<'a> {
 /// Tool output and copies of requests: most of a transcript's bytes, and no part of its totals.
 pub fn is_bulk(line: &[u8]) -> bool {
     line.starts_with(br#"{"type":"api-request"#)
-        || opens_with(line, br#""user","content":[{"tool_use_id""#)
+        || opens_with!(line, br#""user","content":[{"tool_use_id""#)
 }
 
 #[derive(Default, Deserialize)]

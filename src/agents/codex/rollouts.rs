@@ -64,6 +64,7 @@ impl Rollout {
 
 impl Rollouts {
     pub fn scan(&mut self, root: &Path, scan: &ScanContext<'_>) {
+        self.listing.by_date = true;
         self.recent = self.listing.recent([root.join("sessions")].into_iter(), DATE_FOLDERS, scan);
     }
 

@@ -100,11 +100,11 @@ impl Metered for Summary {
         identity: &Identity,
         book: &mut Book<'_>,
     ) -> Option<()> {
-        let has = |words: &[u8]| opens_with(line, words);
         let is_free = is_model_input(line)
-            || (has(br#""payload":{"type":"item_completed""#) && !has(b"SubAgentActivity"))
-            || (meter.decoder.itemised && has(br#""payload":{"type":"token_count""#))
-            || has(br#""type":"world_state","payload""#);
+            || (opens_with!(line, br#""payload":{"type":"item_completed""#)
+                && !opens_with!(line, b"SubAgentActivity"))
+            || (meter.decoder.itemised && opens_with!(line, br#""payload":{"type":"token_count""#))
+            || opens_with!(line, br#""type":"world_state","payload""#);
         if is_free {
             return Some(());
         }
@@ -134,8 +134,9 @@ impl Metered for Summary {
 /// Most of a rollout's bytes, and of no use to totals or landmarks unless it spawns a child or searches.
 fn is_model_input(line: &[u8]) -> bool {
     let start = &line[..line.len().min(256)];
-    let has = |words: &[u8]| memchr::memmem::find(start, words).is_some();
-    has(br#""type":"response_item","payload""#) && !has(b"spawn_agent") && !has(b"web_search_call")
+    opens_with!(line, br#""type":"response_item","payload""#)
+        && !opens_with!(line, b"spawn_agent")
+        && !opens_with!(line, b"web_search_call")
 }
 
 impl Summary {

@@ -27,7 +27,7 @@ impl Metered for Summary {
 
     fn meter(meter: &mut Meter, line: &[u8], (): (), book: &mut Book<'_>) -> Option<()> {
         let has_usage = || memchr::memmem::find(line, br#""usage":"#).is_some();
-        if opens_with(line, br#""message":{"role":"toolResult""#) && !has_usage() {
+        if opens_with!(line, br#""message":{"role":"toolResult""#) && !has_usage() {
             return Some(());
         }
         let record = record::parse(line)?;

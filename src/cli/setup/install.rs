@@ -25,6 +25,9 @@ pub struct Args {
     /// The service manager [default: launchd on macOS, else systemd]
     #[arg(long, value_name = "MANAGER")]
     service: Option<Kind>,
+    /// Also keep the web dashboard running, on port 4242 of this machine alone
+    #[arg(long)]
+    dashboard: bool,
     /// Also start this program, a viewer of your own, at login
     #[arg(long, value_name = "PATH")]
     menubar_bin: Option<PathBuf>,
@@ -108,6 +111,9 @@ impl Plan {
             Ok(JobFile { role, document })
         };
         let mut jobs = vec![job_file(Role::Daemon, job::daemon(command, host, &settings)?)?];
+        if args.dashboard || manager.has(Role::Dashboard) {
+            jobs.push(job_file(Role::Dashboard, job::dashboard(context, &settings)?)?);
+        }
         if let Some(viewer) = viewer {
             jobs.push(job_file(Role::Menubar, job::menubar(&viewer, host, &settings)?)?);
         }

@@ -24,17 +24,33 @@ const XDG_VARIABLES: [&str; 2] = ["XDG_CONFIG_HOME", "XDG_STATE_HOME"];
 
 /// No setting is on it: a flag would beat every later edit of the file.
 pub fn daemon_command(context: &Context, no_status_file: bool) -> Result<Vec<String>> {
+    let mut command = own_command(context, "watch")?;
+    command.extend(no_status_file.then(|| "--no-status-file".into()));
+    command.extend(context.json.then(|| "--json".into()));
+    command.push("--tolerate-config-error".into());
+    Ok(command)
+}
+
+fn own_command(context: &Context, verb: &str) -> Result<Vec<String>> {
     let host = context.host();
-    let mut command = vec![path_text(&host.own_program()?)?, "watch".into()];
+    let mut command = vec![path_text(&host.own_program()?)?, verb.into()];
     match &context.origin.file {
         None => command.push("--no-config".into()),
         Some(file) if *file == host.config_file() => {}
         Some(file) => command.extend(["--config".into(), path_text(file)?]),
     }
-    command.extend(no_status_file.then(|| "--no-status-file".into()));
-    command.extend(context.json.then(|| "--json".into()));
-    command.push("--tolerate-config-error".into());
     Ok(command)
+}
+
+/// It starts agents, so it has the whole of this shell's `PATH`.
+pub fn dashboard(context: &Context, settings: &Settings) -> Result<Job> {
+    let (host, mut command) = (context.host(), own_command(context, "dashboard")?);
+    command.extend(["--attach", "--no-open", "--tolerate-config-error"].map(String::from));
+    let (mut environment, usual) = (environment(host, settings)?, search_path(host, settings)?);
+    let path =
+        std::env::join_paths(host.search_path().into_iter().chain(std::env::split_paths(&usual)))?;
+    environment.insert("PATH".into(), path_text(path.as_ref())?);
+    Ok(Job { command, environment })
 }
 
 pub fn daemon(command: Vec<String>, host: &Host, settings: &Settings) -> Result<Job> {

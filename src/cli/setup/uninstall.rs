@@ -19,7 +19,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     context.settings()?;
     let manager = service::manager(context.host(), args.service);
     Report::of(context, |report| {
-        for role in [Role::Daemon, Role::Menubar] {
+        for role in [Role::Daemon, Role::Dashboard, Role::Menubar] {
             let (name, file) = (manager.name(role), manager.file(role));
             if manager.has(role) {
                 manager.remove(role, &mut report.warnings).map_err(|error| {

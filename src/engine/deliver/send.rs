@@ -4,8 +4,10 @@ use std::time::{Duration, Instant};
 
 use crate::agents::{self, Agent};
 use crate::engine::observe::{Depth, Observer};
+use crate::engine::presence;
 use crate::model::ids::SessionId;
 use crate::model::observed::{Arrival, Channel, Facts, Observed, Place};
+use crate::model::pane::Key;
 use crate::model::request::{Payload, Route};
 use crate::model::settings::{Delivery, Settings};
 use crate::model::time::Timestamp;
@@ -14,7 +16,7 @@ use crate::rules::delivery::{Outgoing, receipt};
 use crate::system::command::Failure;
 use crate::system::host::Host;
 use crate::system::process::{self, Launch};
-use crate::terminals::{Key, Terminal};
+use crate::terminals::Terminal;
 
 /// An agent takes an Enter that comes sooner after keystrokes for a part of them. A paste needs no pause.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -283,7 +285,13 @@ impl SendJob {
     fn keyboard(&self, place: &Place, facts: &Facts) -> (Keyboard, bool) {
         let lately =
             |at: Option<Timestamp>| at.is_some_and(|at| Timestamp::now().since(at) < TYPING);
-        let attended = lately(self.terminal(place).attended_at(place));
+        let in_browser = self
+            .settings
+            .state_file
+            .as_deref()
+            .zip(facts.process)
+            .is_some_and(|(state_file, process)| presence::has_keyboard(state_file, process));
+        let attended = in_browser || lately(self.terminal(place).attended_at(place));
         let used = lately(
             facts.process.and_then(|process| Some(*process::last_input(process.tty?)?.end())),
         );

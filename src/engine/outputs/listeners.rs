@@ -62,8 +62,11 @@ impl Listeners {
             (effect.raised && push.on.is_none())
                 || effect.triggers().any(|trigger| push.listens(trigger))
         }) {
-            let (push, report, host) =
-                (push.clone(), Report::to_push(effect, session, push.details), self.host.clone());
+            let (push, report, host) = (
+                push.clone(),
+                Report::to_push(effect, session, push.details, settings.dashboard_url.as_ref()),
+                self.host.clone(),
+            );
             self.start(&self.pushes, EventKind::PushFailed, &effect.event, move || {
                 push::send(&push, &report, &push::PAUSES, &host)
             });
@@ -120,8 +123,13 @@ impl Listeners {
 /// Tries the notifier, and each push and hook whatever it listens for, all at once.
 pub fn test(host: &Host, settings: &Settings) -> Vec<Check> {
     let event = Event::new(Timestamp::now(), EventKind::Test, None, "Alerts will look like this.");
-    let report =
-        &Report { title: "agent-watchdog test".into(), event, session: None, transition: None };
+    let report = &Report {
+        title: "agent-watchdog test".into(),
+        event,
+        session: None,
+        transition: None,
+        url: settings.dashboard_url.as_ref().map(|url| url.origin().to_owned()),
+    };
     let note = Notification {
         title: report.title.clone(),
         body: report.event.message.clone(),

@@ -49,7 +49,7 @@ pub fn send(push: &Push, report: &Report, pauses: &[Duration], host: &Host) -> R
 
 /// In curl's format for a configuration file.
 fn request(push: &Push, report: &Report) -> Result<String, String> {
-    let Report { title, event, .. } = report;
+    let Report { title, event, url, .. } = report;
     let json = || vec!["Content-Type: application/json".to_owned()];
     let (mut headers, body) = match push.format() {
         PushFormat::Ntfy => {
@@ -62,17 +62,18 @@ fn request(push: &Push, report: &Report) -> Result<String, String> {
                 | EventKind::MessageUnconfirmed => 4,
                 _ => 3,
             };
-            (
-                vec![format!("Title: {}", header_text(title)), format!("Priority: {priority}")],
-                text::excerpt(&event.message, 900),
-            )
+            let mut headers =
+                vec![format!("Title: {}", header_text(title)), format!("Priority: {priority}")];
+            headers.extend(url.as_ref().map(|url| format!("Click: {url}")));
+            (headers, text::excerpt(&event.message, 900))
         }
         PushFormat::Slack => {
             // Escaped, `<!channel>` is text. A bare `@here` is too, as long as Slack is not asked to parse.
             let words = format!("{title}\n{}", event.message)
                 .replace('&', "&amp;")
                 .replace('<', "&lt;")
-                .replace('>', "&gt;");
+                .replace('>', "&gt;")
+                + &url.as_ref().map(|url| format!("\n<{url}>")).unwrap_or_default();
             (
                 json(),
                 json!({"text": words, "mrkdwn": false, "parse": "none", "unfurl_links": false})

@@ -3,7 +3,9 @@
 use serde::Serialize;
 
 use crate::model::event::Event;
+use crate::model::ids::SessionId;
 use crate::model::session::{Session, Transition};
+use crate::model::settings::DashboardUrl;
 use crate::rules::Effect;
 
 #[derive(Serialize)]
@@ -12,12 +14,25 @@ pub struct Report {
     pub session: Option<Session>,
     pub transition: Option<Transition>,
     pub title: String,
+    /// Its page on the dashboard, in a push when `dashboard-url` is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
 }
 
 impl Report {
     /// For another machine, which without `details` gets no words of the model's either.
-    pub fn to_push(effect: &Effect, session: Option<&Session>, details: bool) -> Self {
+    pub fn to_push(
+        effect: &Effect,
+        session: Option<&Session>,
+        details: bool,
+        dashboard: Option<&DashboardUrl>,
+    ) -> Self {
         let mut report = Self::of(effect, session, details);
+        let is_plain =
+            |id: &&SessionId| id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        let page =
+            effect.event.session_id.as_ref().filter(is_plain).map(|id| format!("sessions/{id}"));
+        report.url = dashboard.map(|url| format!("{}/{}", url.origin(), page.unwrap_or_default()));
         for session in report.session.iter_mut().filter(|_| !details) {
             (session.title, session.subagents) = (None, [].into());
         }
@@ -39,6 +54,7 @@ impl Report {
             title: effect.title.clone().unwrap_or_else(title),
             event: if details { effect.event_with_excerpt() } else { effect.event.clone() },
             transition: effect.entered.clone(),
+            url: None,
             session,
         }
     }

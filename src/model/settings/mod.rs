@@ -3,6 +3,7 @@
 
 mod automation;
 mod choices;
+mod dashboard_url;
 mod push;
 mod template;
 mod values;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::automation::{Artifacts, Hook, HookTrigger, NudgeLevel, Policy, Trigger, Workstream};
 pub use self::choices::{CacheAction, Confirm, CriticalAction, Delivery, LimitAction, NotifyOn};
+pub use self::dashboard_url::DashboardUrl;
 pub use self::push::{Push, PushFormat};
 pub use self::template::{AT_LIMIT, MAX_MESSAGE, Placeholder, REMINDER, Template};
 pub use self::values::{Count, Dollars, ModelPrice, ModelWindow, Percent, Span};
@@ -39,6 +41,7 @@ pub enum ValueKind {
     Number(&'static str),
     Duration,
     Path,
+    Url,
     Message,
     OneOf(&'static [&'static str]),
     /// Any of these names, separated by commas.
@@ -176,7 +179,7 @@ settings! {
         "on-cache-expiry" on_cache_expiry: Vec<CacheAction> = vec![CacheAction::Notify], AnyOf(CacheAction::VARIANTS);
         /// When an automatic message waits for your yes. `when-attached` means while a TUI is open.
         "confirm" confirm: Confirm = Confirm::WhenAttached, OneOf(Confirm::VARIANTS);
-        /// Count a TUI as closed for `confirm` once it has had no key for this long.
+        /// Count a TUI or a dashboard page as closed for `confirm` once it has had no key for this long.
         "away-after" away_after: Option<Span> = None, Duration;
         /// Whether messages are typed into the `terminal`, go through the agent's own `channel`, or
         /// take whichever is safe.
@@ -197,6 +200,9 @@ settings! {
         "hooks" hooks: Vec<Hook> = vec![], Document;
         /// Where to push alerts, each as {"to": URL, "format": "ntfy", "slack" or "json"}.
         "push" push: Vec<Push> = vec![], Document;
+        /// The address at which a proxy such as `tailscale serve` offers the dashboard. The dashboard
+        /// then accepts that host, and pushes link to it.
+        "dashboard-url" dashboard_url: Option<DashboardUrl> = None, Url;
         /// Rules that wake, refocus or checkpoint an unattended agent, each with a name, a `when`
         /// and an owner.
         "policies" policies: Vec<Policy> = vec![], Document;

@@ -23,7 +23,8 @@ pub struct Descriptors {
 /// Leaves out the processes that are gone or closed to us. `None` if there is no way to ask.
 pub fn of_each(pids: &[u32], host: &Host) -> Option<HashMap<u32, Descriptors>> {
     if HAS_PROC || pids.is_empty() {
-        Some(pids.iter().filter_map(|pid| Some((*pid, from_proc(*pid)?))).collect())
+        let mut tables = HashMap::new();
+        Some(pids.iter().filter_map(|pid| Some((*pid, from_proc(*pid, &mut tables)?))).collect())
     } else {
         from_lsof(&host.find_program_or("lsof", &["/usr/sbin"])?, pids)
     }
@@ -36,7 +37,7 @@ pub fn locked_inodes() -> Option<HashSet<u64>> {
     Some(table.split_ascii_whitespace().filter_map(inode).collect())
 }
 
-fn from_proc(pid: u32) -> Option<Descriptors> {
+fn from_proc(pid: u32, tables: &mut HashMap<PathBuf, String>) -> Option<Descriptors> {
     let process = PathBuf::from(format!("/proc/{pid}"));
     let links = fs::read_dir(process.join("fd")).ok()?.flatten();
     let (files, others): (BTreeSet<_>, BTreeSet<_>) = links
@@ -53,8 +54,16 @@ fn from_proc(pid: u32) -> Option<Descriptors> {
         port.filter(|_| sockets.contains(inode))
     };
     // The process's own tables, since it may be in another network namespace.
-    let tables = ["net/tcp", "net/tcp6"].map(|table| fs::read_to_string(process.join(table)));
-    let listening = tables.iter().flatten().flat_map(|table| table.lines()).filter_map(port);
+    // The kernel takes milliseconds to write one, so each namespace's are read once.
+    let namespace = fs::read_link(process.join("ns/net")).unwrap_or_else(|_| process.clone());
+    let read = || {
+        ["net/tcp", "net/tcp6"]
+            .iter()
+            .flat_map(|table| fs::read_to_string(process.join(table)))
+            .collect()
+    };
+    let own = if sockets.is_empty() { "" } else { tables.entry(namespace).or_insert_with(read) };
+    let listening = own.lines().filter_map(port);
     Some(Descriptors { files, listening: listening.collect() })
 }
 

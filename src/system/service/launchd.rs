@@ -104,6 +104,7 @@ impl Manager for Launchd<'_> {
     fn name(&self, role: Role) -> &'static str {
         match role {
             Role::Daemon => "com.wholeclove.agent-watchdog",
+            Role::Dashboard => "com.wholeclove.agent-watchdog-dashboard",
             Role::Menubar => "com.wholeclove.agent-watchdog-menubar",
         }
     }
@@ -113,14 +114,18 @@ impl Manager for Launchd<'_> {
     }
 
     fn render(&self, role: Role, job: &Job) -> Result<String> {
-        let prefix = if role == Role::Menubar { "menubar." } else { "" };
+        let prefix = match role {
+            Role::Daemon => "",
+            Role::Dashboard => "dashboard.",
+            Role::Menubar => "menubar.",
+        };
         let log = |stream| path_text(&self.0.mac_log_dir().join(format!("{prefix}{stream}.log")));
         let agent = Agent {
             label: self.name(role),
             program_arguments: &job.command,
             environment_variables: &job.environment,
             run_at_load: true,
-            keep_alive: role == Role::Daemon,
+            keep_alive: role != Role::Menubar,
             // Any other type is throttled, with its children, past our timeouts while agents build.
             process_type: "Interactive",
             standard_out_path: log("stdout")?,

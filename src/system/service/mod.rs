@@ -42,6 +42,8 @@ pub enum Verb {
 pub enum Role {
     /// Started at login, and again whenever it exits.
     Daemon,
+    /// The same, for the web dashboard.
+    Dashboard,
     /// The user's own viewer. Started at login, and left alone once quit.
     Menubar,
 }
@@ -138,6 +140,9 @@ impl dyn Manager + '_ {
             bail!(NOT_INSTALLED);
         }
         self.apply(verb)?;
+        if verb == Verb::Restart && self.has(Role::Dashboard) {
+            self.load(Role::Dashboard, &mut Warnings::new())?;
+        }
         Ok(match verb {
             Verb::Stop => "the service is stopped until you start it or log in again".into(),
             Verb::Start => format!("the service is {}", self.verify(Role::Daemon)?),

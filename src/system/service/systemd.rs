@@ -30,6 +30,7 @@ impl Manager for Systemd<'_> {
     fn name(&self, role: Role) -> &'static str {
         match role {
             Role::Daemon => "agent-watchdog.service",
+            Role::Dashboard => "agent-watchdog-dashboard.service",
             Role::Menubar => "agent-watchdog-menubar.service",
         }
     }
@@ -44,6 +45,12 @@ impl Manager for Systemd<'_> {
             Role::Daemon => (
                 "Description=Watches coding agents\nStartLimitIntervalSec=0",
                 "Restart=always\nRestartSec=5",
+                "default.target",
+            ),
+            // A tmux server that it has started for a new session must outlive it.
+            Role::Dashboard => (
+                "Description=Web dashboard of agent-watchdog\nStartLimitIntervalSec=0",
+                "Restart=always\nRestartSec=5\nKillMode=process",
                 "default.target",
             ),
             Role::Menubar => (

@@ -12,8 +12,9 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use self::hook_records::HookFiles;
-use super::{HookRecords, Key, Listing, NewPane, Pill, Terminal, not_installed, shell_words};
+use super::{HookRecords, Listing, NewPane, Pill, Terminal, not_installed, shell_words};
 use crate::model::observed::{Notification, Pane, Place};
+use crate::model::pane::{Key, Keys};
 use crate::model::screen::{Reported, Screen};
 use crate::model::session::{Level, TerminalKind};
 use crate::model::settings::Settings;
@@ -112,6 +113,25 @@ impl Cmux {
         };
         self.run(&["set-status", PILL_KEY, &pill.text, "--color", color, "--workspace", workspace])
             .map(drop)
+    }
+
+    fn send(&self, surface: &str, text: &str) -> Result<(), Failure> {
+        // `send` turns the two characters `\n` into Enter and has no escape for them, so the text is
+        // cut after every backslash.
+        for (nth, piece) in text.split_inclusive('\\').enumerate() {
+            match self.run(&["send", "--surface", surface, "--", piece]) {
+                Ok(reply) if reply.starts_with("OK") => {}
+                Ok(reply) => {
+                    return Err(Failure::OutcomeUnknown(format!(
+                        "cmux answered {:?}",
+                        reply.trim()
+                    )));
+                }
+                Err(failure) if nth == 0 => return Err(failure),
+                Err(failure) => return Err(Failure::OutcomeUnknown(failure.to_string())),
+            }
+        }
+        Ok(())
     }
 }
 
@@ -229,27 +249,27 @@ impl Terminal for Cmux {
                 },
             );
         }
-        // `send` turns the two characters `\n` into Enter and has no escape for them, so the text is
-        // cut after every backslash.
-        for (nth, piece) in text.split_inclusive('\\').enumerate() {
-            match self.run(&["send", "--surface", surface, "--", piece]) {
-                Ok(reply) if reply.starts_with("OK") => {}
-                Ok(reply) => {
-                    return Err(Failure::OutcomeUnknown(format!(
-                        "cmux answered {:?}",
-                        reply.trim()
-                    )));
-                }
-                Err(failure) if nth == 0 => return Err(failure),
-                Err(failure) => return Err(Failure::OutcomeUnknown(failure.to_string())),
-            }
-        }
-        Ok(())
+        self.send(surface, text)
     }
 
     fn press(&self, place: &Place, key: Key) -> Result<(), Failure> {
-        let key = if matches!(key, Key::Enter) { "enter" } else { "escape" };
-        self.run(&["send-key", "--surface", uuid(&place.surface)?, "--", key]).map(drop)
+        self.send_keys(place, &Keys::Key(key))
+    }
+
+    fn send_keys(&self, place: &Place, keys: &Keys) -> Result<(), Failure> {
+        let name = match keys {
+            Keys::Paste(text) if !self.pastes() && text.contains(['\n', '\t']) => {
+                return Err(Failure::NotStarted(
+                    "this cmux cannot paste, and would press Enter at each line's end".into(),
+                ));
+            }
+            Keys::Paste(text) => return self.type_text(place, text),
+            Keys::Text(text) => return self.send(uuid(&place.surface)?, text),
+            Keys::Ctrl(letter) => format!("ctrl+{letter}"),
+            Keys::Key(Key::BackTab) => "shift+tab".into(),
+            Keys::Key(key) => key.to_string(),
+        };
+        self.run(&["send-key", "--surface", uuid(&place.surface)?, "--", &name]).map(drop)
     }
 
     fn open(&self, _: Option<&Place>, launch: &NewPane) -> Result<(), Failure> {

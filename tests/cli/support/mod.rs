@@ -2,6 +2,7 @@ pub mod claude;
 pub mod inbox;
 pub mod pty;
 pub mod socket;
+pub mod web;
 
 use std::fs;
 use std::io::Write;

@@ -10,6 +10,8 @@ use crate::system::files::Stamp;
 #[derive(Default)]
 pub struct RecentFiles {
     folders: HashMap<PathBuf, Folder>,
+    /// Each of the deepest folders is one day's, so an old one gains no file.
+    pub by_date: bool,
 }
 
 struct Folder {
@@ -31,7 +33,11 @@ impl RecentFiles {
         let mut queue: Vec<(PathBuf, usize)> = tops.map(|top| (top, depth)).collect();
         let mut found = Vec::new();
         while let Some((path, depth)) = queue.pop() {
-            let Ok(stamp) = Stamp::of(&path) else { continue };
+            let is_past = |folder: &&Folder| {
+                self.by_date && depth == 0 && !scan.thorough && scan.is_stale(folder.stamp.modified)
+            };
+            let kept = last.get(&path).filter(is_past).map(|folder| folder.stamp);
+            let Some(stamp) = kept.or_else(|| Stamp::of(&path).ok()) else { continue };
             let known = last.remove(&path).filter(|folder| folder.stamp == stamp && !scan.thorough);
             let folder = known.unwrap_or_else(|| list(&path, stamp, depth > 0, scan));
             queue.extend(folder.children.iter().map(|child| (child.clone(), depth - 1)));

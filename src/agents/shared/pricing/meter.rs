@@ -195,6 +195,12 @@ impl Book<'_> {
 }
 
 /// Whether the start of a line, where its kind is written, holds these bytes.
-pub fn opens_with(line: &[u8], words: &[u8]) -> bool {
-    memchr::memmem::find(&line[..line.len().min(512)], words).is_some()
+macro_rules! opens_with {
+    ($line:expr, $words:literal) => {{
+        // Making a finder takes longer than using it.
+        static WORDS: std::sync::LazyLock<memchr::memmem::Finder<'_>> =
+            std::sync::LazyLock::new(|| memchr::memmem::Finder::new($words));
+        WORDS.find(&$line[..$line.len().min(512)]).is_some()
+    }};
 }
+pub(crate) use opens_with;

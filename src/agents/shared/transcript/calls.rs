@@ -24,12 +24,26 @@ const SUBJECTS: [&str; 13] = [
 ];
 
 pub fn now(tool: &str, input: Content<'_>, at: Option<Timestamp>) -> Now {
-    // Codex writes its arguments as a string, which for `exec` and patches is not JSON.
-    let input: Value = match input.0.string() {
+    of_value(tool, &value(input), at)
+}
+
+/// As [`whole`], also for a script or a patch.
+pub fn input(input: Content<'_>) -> String {
+    match value(input) {
+        Value::String(script) if script.contains("tools.apply_patch") => {
+            script.replace("\\n", "\n")
+        }
+        Value::String(text) => text,
+        fields => whole(&fields),
+    }
+}
+
+/// Codex writes its arguments as a string, which for `exec` and patches is not JSON.
+fn value(input: Content<'_>) -> Value {
+    match input.0.string() {
         Some(inner) => serde_json::from_str(&inner).unwrap_or(Value::String(inner)),
         None => input.0.get().unwrap_or_default(),
-    };
-    of_value(tool, &input, at)
+    }
 }
 
 pub fn of_value(tool: &str, input: &Value, at: Option<Timestamp>) -> Now {
@@ -57,8 +71,8 @@ pub fn whole(input: &Value) -> String {
         text.lines().map(|line| format!("{sign} {line}")).collect::<Vec<_>>().join("\n")
     };
     let field = |(name, value): (&String, &Value)| match (name.as_str(), value) {
-        ("old_string", Value::String(text)) => signed("-", text),
-        ("new_string" | "content", Value::String(text)) => signed("+", text),
+        ("old_string" | "oldText", Value::String(text)) => signed("-", text),
+        ("new_string" | "newText" | "content", Value::String(text)) => signed("+", text),
         ("edits", Value::Array(edits)) => edits.iter().map(whole).collect::<Vec<_>>().join("\n"),
         (_, Value::String(text)) => format!("{name}: {text}"),
         _ => format!("{name}: {value}"),

@@ -30,7 +30,8 @@ pub fn of(
 ) -> ApiResult<Timeline> {
     let Some(agent) = crate::agents::of(provider) else { return Ok(Timeline::default()) };
     let page = uncut(agent, facts, subagent, paging)?;
-    Ok(Timeline { entries: page.entries.into_iter().map(Entry::cut).collect(), ..page })
+    let shape = if paging.whole { Entry::bounded } else { Entry::cut };
+    Ok(Timeline { entries: page.entries.into_iter().map(shape).collect(), ..page })
 }
 
 fn uncut(
@@ -53,7 +54,7 @@ pub fn last_reply(
     facts: &Facts,
     subagent: Option<&SubagentId>,
 ) -> ApiResult<Option<LastReply>> {
-    let (mut found, mut paging) = (None::<LastReply>, Paging { before: None, limit: 8 });
+    let (mut found, mut paging) = (None::<LastReply>, Paging { limit: 8, ..Paging::LATEST });
     let (mut prompted_since, mut unfinished) = (false, false);
     loop {
         let page = uncut(agent, facts, subagent, paging)?;
@@ -126,6 +127,12 @@ pub fn entries(agent: &dyn Agent, line: &[u8], offset: u64) -> Vec<Entry> {
 }
 
 fn entry(activity: Activity<'_>, at: Option<Timestamp>, offset: u64) -> Option<Entry> {
+    let (call, input) = match activity {
+        Activity::ToolStart { id, input, .. } => (Some(id.to_owned()), Some(calls::input(input))),
+        Activity::ToolEnd { id, .. } => (Some(id.to_owned()), None),
+        Activity::ToolRun { input, .. } => (None, Some(calls::input(input))),
+        _ => (None, None),
+    };
     let (kind, text) = match activity {
         Activity::Prompt { text, .. } => (EntryKind::Prompt, text),
         Activity::Reply { text, .. } => (EntryKind::Reply, text.text()?),
@@ -144,7 +151,7 @@ fn entry(activity: Activity<'_>, at: Option<Timestamp>, offset: u64) -> Option<E
     };
     // A command that prints nothing has still ended.
     let worth_a_line = !text.is_empty() || matches!(kind, EntryKind::Result | EntryKind::Error);
-    worth_a_line.then_some(Entry { at, kind, text, offset })
+    worth_a_line.then_some(Entry { at, kind, text, offset, call, input })
 }
 
 #[cfg(test)]
@@ -158,7 +165,7 @@ mod tests {
     fn all_pages(agent: &dyn Agent, path: &Path, limit: usize) -> Vec<Entry> {
         let (mut all, mut before) = (Vec::new(), None);
         loop {
-            let page = page(agent, path, Paging { before, limit }).unwrap();
+            let page = page(agent, path, Paging { before, limit, whole: false }).unwrap();
             all.splice(..0, page.entries);
             before = page.before;
             if before.is_none() {

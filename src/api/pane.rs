@@ -1,0 +1,89 @@
+//! Watching a session's pane, and typing into it as a person. The pane is captured and never attached
+//! to, so no tmux client is resized, displaced or told of a new one.
+
+use super::Client;
+use crate::engine::observe::Depth;
+use crate::engine::presence;
+use crate::model::error::{ApiError, ApiResult};
+use crate::model::ids::SessionId;
+use crate::model::observed::{Place, Process};
+use crate::model::pane::{Cursor, Frame, Keys};
+use crate::system::lock::Lock;
+use crate::system::{ansi, process};
+use crate::terminals::Terminals;
+
+pub struct LivePane {
+    terminals: Terminals,
+    place: Place,
+    process: Option<Process>,
+    shown: Option<(String, Option<Cursor>)>,
+    /// While it is held, automatic messages keep off this terminal.
+    keyboard: Option<Lock>,
+}
+
+impl Client {
+    pub fn open_pane(&self, id: &SessionId) -> ApiResult<LivePane> {
+        self.caller.must_be_person()?;
+        let (observed, observer) = self.locate(id, Depth::GLANCE)?;
+        let outer = super::local::place(&observed).map_err(ApiError::refused)?;
+        let place = observed.facts.inner_place.as_ref().unwrap_or(outer).clone();
+        Ok(LivePane {
+            terminals: observer.terminals,
+            place,
+            process: observed.facts.process,
+            shown: None,
+            keyboard: None,
+        })
+    }
+}
+
+impl LivePane {
+    /// `None` if nothing has changed since the last.
+    pub fn next_frame(&mut self) -> ApiResult<Option<Frame>> {
+        self.live_process()?;
+        let view = self.terminals.of(&self.place).view(&self.place).map_err(ApiError::failed)?;
+        if self.shown.as_ref() == Some(&view) {
+            return Ok(None);
+        }
+        let (capture, cursor) = self.shown.insert(view);
+        Ok(Some(Frame { rows: ansi::rows(capture), cursor: *cursor }))
+    }
+
+    pub fn take_keyboard(&mut self, client: &Client) -> ApiResult<()> {
+        self.release_keyboard();
+        client.may_type()?;
+        let taken = presence::take_keyboard(&client.live.current.state_file, self.live_process()?);
+        self.keyboard =
+            Some(taken.map_err(|error| {
+                ApiError::failed(format!("the keyboard cannot be taken: {error}"))
+            })?);
+        Ok(())
+    }
+
+    pub fn release_keyboard(&mut self) {
+        self.keyboard = None;
+    }
+
+    pub fn has_keyboard(&self) -> bool {
+        self.keyboard.is_some()
+    }
+
+    /// Any refusal gives the keyboard back, so that the rest of a line cannot follow a key that was lost.
+    pub fn press(&mut self, keys: &Keys, client: &Client) -> ApiResult<()> {
+        let held =
+            self.keyboard.take().ok_or_else(|| ApiError::refused("take the keyboard first"))?;
+        client.may_type()?;
+        self.live_process()?;
+        keys.fault().map_or(Ok(()), |why| Err(ApiError::refused(why)))?;
+        self.terminals.of(&self.place).send_keys(&self.place, keys).map_err(ApiError::refused)?;
+        self.keyboard = Some(held);
+        Ok(())
+    }
+
+    /// Once it has gone, the pane is a shell's or its id another pane's.
+    fn live_process(&self) -> ApiResult<Process> {
+        self.process
+            .and_then(|own| process::alive(own.id))
+            .ok_or_else(|| ApiError::refused("its process has ended"))
+    }
+}

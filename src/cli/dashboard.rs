@@ -1,0 +1,255 @@
+//! `dashboard`: serving the web front end, and saying which devices may use it.
+
+use std::io::IsTerminal;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail, ensure};
+use qrcode::render::unicode::Dense1x2;
+use serde_json::json;
+
+use super::table::{Cell, Column, Output};
+use super::{Context, print_json, usage_error};
+use crate::api::{self, Client, Daemon, EngineLock};
+use crate::dashboard::devices::{Access, Devices};
+use crate::dashboard::instances::{self, Instance};
+use crate::dashboard::{Server, Source};
+use crate::system::browser;
+use crate::system::logging::{self, Console};
+
+const PORT: u16 = 4242;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// The port, or 0 for any that is free [default: 4242]
+    #[arg(long)]
+    port: Option<u16>,
+    /// The address to listen on. There is no TLS [default: 127.0.0.1]
+    #[arg(long, value_name = "ADDR")]
+    bind: Option<IpAddr>,
+    /// Open no browser
+    #[arg(long)]
+    no_open: bool,
+    /// Let no device act or type
+    #[arg(long)]
+    read_only: bool,
+    /// Wait for a daemon, and never run the engine here
+    #[arg(long, group = "source")]
+    attach: bool,
+    /// Show made-up sessions in a temporary home
+    #[arg(long, group = "source")]
+    demo: bool,
+    /// Play a trace, by its path or name, or `latest`
+    #[arg(long, value_name = "FILE", group = "source")]
+    replay: Option<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Print a link, a QR code and a code that pair one device within five minutes
+    Pair(Grant),
+    /// Print a token for a script. It is shown only this once
+    Token {
+        name: String,
+        #[command(flatten)]
+        grant: Grant,
+    },
+    /// List the paired devices and tokens
+    Devices,
+    /// Shut a device or a token out, at once
+    Revoke { name: String },
+}
+
+#[derive(clap::Args)]
+struct Grant {
+    /// It may look, and neither act nor type
+    #[arg(long)]
+    read_only: bool,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+    let Some(action) = &args.action else { return serve(args, context) };
+    let client = context.client()?;
+    let devices = Devices::beside(client.state_file());
+    match action {
+        Action::Pair(grant) => {
+            pair(&devices.issue_code(access(grant.read_only, &client)?)?, &client, context)?
+        }
+        Action::Token { name, grant } => say!(
+            "{}",
+            json!({"token": devices.issue_token(name, access(grant.read_only, &client)?)?})
+        ),
+        Action::Revoke { name } => return Ok(context.done(&devices.revoke(name)?)),
+        Action::Devices if context.json => print_json(&devices.list()?)?,
+        Action::Devices => {
+            let rows: Vec<Vec<Cell>> = devices
+                .list()?
+                .into_iter()
+                .map(|device| {
+                    let may = if device.read_only { "look" } else { "look and act" };
+                    vec![device.name.into(), may.into(), device.paired_at.local("%F %R").into()]
+                })
+                .collect();
+            if rows.is_empty() {
+                say!("No device is paired; `agent-watchdog dashboard pair` pairs one.");
+            } else {
+                say!(
+                    "{}",
+                    Output::detect(context.host())
+                        .table(&["NAME", "MAY", "PAIRED"].map(Column::new), &rows)
+                );
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// With a token that can write, an agent could approve its own commands.
+fn access(read_only: bool, client: &Client) -> Result<Access> {
+    ensure!(
+        read_only || !client.runs_inside_agent(),
+        "this command runs inside an agent, and only a person may pair a device that can act; run it in a terminal of your own, or add --read-only"
+    );
+    Ok(if read_only { Access::Read } else { Access::Write })
+}
+
+fn pair(code: &str, client: &Client, context: &Context) -> Result<()> {
+    let running = instances::running(client.state_file()).pop();
+    if running.is_none() {
+        remark!("note: no dashboard is running; start one with `agent-watchdog dashboard`");
+    }
+    let engines =
+        client.engine_status().and_then(|status| status.config.settings.dashboard_url.clone());
+    let public = client.settings().dashboard_url.clone().or(engines);
+    let local =
+        running.map_or_else(|| format!("http://127.0.0.1:{PORT}"), |instance| instance.origin());
+    let url = link(public.as_ref().map_or(&local, |url| url.origin()), code);
+    if context.json || !std::io::stdout().is_terminal() {
+        say!("{}", json!({"url": url, "code": code}));
+        return Ok(());
+    }
+    // Black on white, whatever the terminal's colours.
+    for row in
+        qrcode::QrCode::new(&url).map_err(anyhow::Error::msg)?.render::<Dense1x2>().build().lines()
+    {
+        say!("\x1b[30;107m{row}\x1b[0m");
+    }
+    say!(
+        "Scan this or open {url}\nor type the code {code} on the dashboard. It works once, for five minutes."
+    );
+    if public.is_none() {
+        remark!(
+            "note: for a phone to reach it, see dashboard-url and `tailscale serve` in the manual"
+        );
+    }
+    Ok(())
+}
+
+/// A browser sends no fragment to a server or a proxy.
+fn link(origin: &str, code: &str) -> String {
+    format!("{origin}/#pair={code}")
+}
+
+fn serve(args: &Args, context: &Context) -> Result<ExitCode> {
+    let settings = context.load()?;
+    let client = Client::for_command(settings.clone());
+    let (state_file, own) = (client.state_file(), Devices::beside(client.state_file()));
+    let is_live = !args.demo && args.replay.is_none();
+    let suits = |other: &Instance| {
+        is_live
+            && !args.attach
+            && other.read_only == args.read_only
+            && args.port.is_none_or(|port| port == other.address.port())
+            && args.bind.is_none_or(|ip| ip == other.address.ip())
+    };
+    if let Some(running) = instances::running(state_file).into_iter().find(suits) {
+        remark!("A dashboard is running already.");
+        return welcome(args, &running, &own, &client, context).map(|()| ExitCode::SUCCESS);
+    }
+
+    let player =
+        args.replay.as_ref().map(|trace| super::replay::open(trace, &client)).transpose()?;
+    let address =
+        SocketAddr::new(args.bind.unwrap_or(Ipv4Addr::LOCALHOST.into()), args.port.unwrap_or(PORT));
+    let listener = match std::net::TcpListener::bind(address) {
+        Ok(listener) => listener,
+        Err(error) if error.kind() == std::io::ErrorKind::AddrNotAvailable => {
+            return Err(usage_error(format!(
+                "--bind: this machine has no address {}",
+                address.ip()
+            )));
+        }
+        Err(error) => bail!("{address} cannot be listened on ({error}); choose another --port"),
+    };
+    if !address.ip().is_loopback() {
+        remark!(
+            "warning: there is no TLS, so anyone on the network can read tokens and conversations; prefer `tailscale serve` or `ssh -L`"
+        );
+    }
+    let instance = Instance {
+        address: listener.local_addr()?,
+        read_only: args.read_only || player.is_some(),
+        is_live,
+    };
+    let _listed = instance.list(state_file)?;
+    let run = |settings: crate::settings::reload::LiveSettings, source, stores: Vec<Devices>| {
+        let logs = settings.origin.host.log_dir(&settings.current.state_file);
+        let console =
+            if std::io::stderr().is_terminal() { Console::Stderr } else { Console::ErrorsOnly };
+        logging::start(console, Some(logs), settings.current.settings.verbose);
+        let first = stores[0].clone();
+        let server = Server::start(settings, source, stores, instance.read_only, listener)?;
+        welcome(args, &instance, &first, &client, context)?;
+        server.wait();
+        Ok(ExitCode::SUCCESS)
+    };
+    if args.demo {
+        // A browser that is paired for the demo gets no way into the real sessions.
+        return api::with_demo(|settings, lock| {
+            let stores = vec![Devices::beside(&settings.current.state_file), own];
+            run(settings, Source::Demo(lock), stores)
+        });
+    }
+    let source = match player {
+        Some(player) => Source::Replay(player.into()),
+        None if args.attach || Daemon::is_live(&settings.current.status_file) => Source::Attached,
+        None => EngineLock::take(&settings)?.map_or(Source::Attached, Source::Embedded),
+    };
+    run(settings, source, vec![own])
+}
+
+/// Says where it is, and opens it. A code goes only to a browser or a terminal, and never to a log.
+fn welcome(
+    args: &Args,
+    instance: &Instance,
+    devices: &Devices,
+    client: &Client,
+    context: &Context,
+) -> Result<()> {
+    let (origin, on_terminal) = (instance.origin(), std::io::stdout().is_terminal());
+    let paired_link =
+        || anyhow::Ok(link(&origin, &devices.issue_code(access(instance.read_only, client)?)?));
+    let for_reader = (on_terminal || args.demo).then(paired_link).and_then(Result::ok);
+    match (context.json, for_reader) {
+        (true, url) => say!("{}", json!({"url": url.as_ref().unwrap_or(&origin)})),
+        (false, Some(url)) => say!("The dashboard is at {url}"),
+        (false, None) => {
+            say!("The dashboard is at {origin}; `agent-watchdog dashboard pair` pairs a browser.")
+        }
+    }
+    let open = || {
+        browser::open(
+            client.host(),
+            &paired_link()?,
+            &devices.path.with_file_name("open-dashboard.html"),
+        )
+    };
+    if let Some(Err(error)) = (!args.no_open).then(open) {
+        remark!("note: no browser was opened: {error:#}");
+    }
+    Ok(())
+}

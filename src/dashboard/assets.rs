@@ -1,0 +1,80 @@
+//! The pages, which are built into the program.
+
+use std::io::Read;
+use std::sync::LazyLock;
+
+use axum::body::Bytes;
+use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
+
+use super::http::Failure;
+use crate::model::text::stable_hash;
+
+macro_rules! file {
+    ($name:literal, $kind:literal) => {
+        (concat!("/", $name), $kind, include_bytes!(concat!("../../assets/web/", $name)))
+    };
+}
+
+static FILES: [(&str, &str, &[u8]); 7] = [
+    file!("index.html", "text/html; charset=utf-8"),
+    file!("app.js", "text/javascript; charset=utf-8"),
+    file!("app.css", "text/css; charset=utf-8"),
+    file!("icon.svg", "image/svg+xml"),
+    file!("icon.png", "image/png"),
+    file!("manifest.webmanifest", "application/manifest+json"),
+    file!("licenses.txt", "text/plain; charset=utf-8"),
+];
+
+/// The first part of each path that the pages draw for themselves.
+const PAGES: [&str; 7] = ["", "sessions", "new", "events", "spend", "devices", "settings"];
+
+static GZIPPED: LazyLock<[Bytes; FILES.len()]> = LazyLock::new(|| {
+    FILES.map(|(.., plain)| {
+        let mut packed = Vec::new();
+        let read = flate2::read::GzEncoder::new(plain, flate2::Compression::best())
+            .read_to_end(&mut packed);
+        read.expect("it is all in memory");
+        packed.into()
+    })
+});
+
+/// It changes with any of the files.
+pub static BUILD: LazyLock<String> = LazyLock::new(|| {
+    format!("{:016x}", FILES.iter().fold(0, |hash, (.., content)| hash ^ stable_hash(content)))
+});
+
+pub async fn serve(method: Method, uri: Uri, headers: HeaderMap) -> Response {
+    let is_page = uri.path().split('/').nth(1).is_some_and(|first| PAGES.contains(&first));
+    let wanted = if is_page { "/index.html" } else { uri.path() };
+    let Some(at) = FILES
+        .iter()
+        .position(|(path, ..)| *path == wanted && matches!(method, Method::GET | Method::HEAD))
+    else {
+        return Failure::new(
+            StatusCode::NOT_FOUND,
+            "there is no such route; see /api/v1/openapi.json",
+        )
+        .into_response();
+    };
+    let has = |name, part: &str| {
+        headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .is_some_and(|value| value.contains(part))
+    };
+    let ((_, kind, plain), tag) = (FILES[at], format!("W/\"{}\"", *BUILD));
+    let common = [
+        (header::CONTENT_TYPE, kind),
+        (header::ETAG, &tag),
+        (header::CACHE_CONTROL, "no-cache"),
+        (header::VARY, "accept-encoding"),
+    ];
+    if has(header::IF_NONE_MATCH, &BUILD) {
+        (StatusCode::NOT_MODIFIED, common).into_response()
+    } else if has(header::ACCEPT_ENCODING, "gzip") {
+        (common, [(header::CONTENT_ENCODING, "gzip")], GZIPPED[at].clone()).into_response()
+    } else {
+        (common, plain).into_response()
+    }
+}

@@ -1,0 +1,208 @@
+//! `devices.json`: who may use the dashboard. It holds only the hashes of tokens and pairing codes.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::model::error::{ApiError, ApiResult, ErrorKind};
+use crate::model::text;
+use crate::model::time::Timestamp;
+use crate::system::files::{self, Durability, MIB};
+
+const VERSION: u32 = 1;
+const CODE_LIFETIME: Duration = Duration::from_mins(5);
+/// Crockford's, which has no two that look alike. Ten of them are 50 bits.
+const CODE_LETTERS: &[u8; 32] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
+const MAX_NAME: usize = 60;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Device {
+    pub name: String,
+    pub read_only: bool,
+    pub paired_at: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    version: u32,
+    devices: Vec<Paired>,
+    codes: Vec<Code>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Paired {
+    #[serde(flatten)]
+    device: Device,
+    sha256: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Code {
+    sha256: String,
+    read_only: bool,
+    issued_at: Timestamp,
+}
+
+/// Every call reads the file, so that a change by any process holds at once.
+#[derive(Clone)]
+pub struct Devices {
+    pub path: PathBuf,
+}
+
+impl Devices {
+    pub fn beside(state_file: &Path) -> Self {
+        Self { path: state_file.with_file_name("devices.json") }
+    }
+
+    pub fn list(&self) -> ApiResult<Vec<Device>> {
+        Ok(self.read()?.devices.into_iter().map(|paired| paired.device).collect())
+    }
+
+    pub fn holder(&self, token: &str) -> ApiResult<Option<Device>> {
+        let hash = sha256(token);
+        Ok(self
+            .read()?
+            .devices
+            .into_iter()
+            .find(|paired| paired.sha256 == hash)
+            .map(|paired| paired.device))
+    }
+
+    /// `4F7KQ-9XW2M`
+    pub fn issue_code(&self, access: Access) -> ApiResult<String> {
+        let mut random = [0; 10];
+        getrandom::fill(&mut random).map_err(ApiError::failed)?;
+        let code: String =
+            random.iter().map(|byte| char::from(CODE_LETTERS[usize::from(byte % 32)])).collect();
+        self.update(|stored| {
+            stored.codes.push(Code {
+                sha256: sha256(&code),
+                read_only: access == Access::Read,
+                issued_at: Timestamp::now(),
+            });
+            Ok(format!("{}-{}", &code[..5], &code[5..]))
+        })
+    }
+
+    /// Gives a token for a code, as a person may have typed it. `None` if there is no such code.
+    pub fn redeem(&self, typed: &str, name: &str) -> ApiResult<Option<String>> {
+        let mut code = typed.to_uppercase().replace('O', "0").replace(['I', 'L'], "1");
+        code.retain(|c| c.is_ascii_alphanumeric());
+        let (hash, name) = (sha256(&code), checked(name)?);
+        if self.read()?.codes.iter().all(|code| code.sha256 != hash) {
+            return Ok(None);
+        }
+        self.update(|stored| {
+            let code = stored.codes.extract_if(.., |code| code.sha256 == hash).next();
+            let names = (1..=stored.devices.len() + 1)
+                .map(|nth| if nth == 1 { name.clone() } else { format!("{name} {nth}") });
+            let free = names.into_iter().find(|name| stored.position(name).is_none());
+            code.zip(free).map(|(code, name)| stored.add(name, code.read_only)).transpose()
+        })
+    }
+
+    pub fn issue_token(&self, name: &str, access: Access) -> ApiResult<String> {
+        let name = checked(name)?;
+        self.update(|stored| match stored.position(&name) {
+            Some(_) => Err(ApiError::refused(format!(
+                "a device is called {name:?} already; revoke it first, or choose another name"
+            ))),
+            None => stored.add(name, access == Access::Read),
+        })
+    }
+
+    pub fn revoke(&self, name: &str) -> ApiResult<String> {
+        self.update(|stored| {
+            let missing = || {
+                ErrorKind::NotFound.because(format!(
+                    "no device is called {name:?}; `agent-watchdog dashboard devices` lists them"
+                ))
+            };
+            let at = stored.position(name).ok_or_else(missing)?;
+            Ok(format!("revoked {}", stored.devices.remove(at).device.name))
+        })
+    }
+
+    /// Without the codes that have lapsed.
+    fn read(&self) -> ApiResult<Stored> {
+        let path = self.path.display();
+        let mut stored: Stored = match files::read_json(&self.path, MIB) {
+            Err(error) if files::is_absent(&error) => {
+                Stored { version: VERSION, devices: Vec::new(), codes: Vec::new() }
+            }
+            read => read.map_err(|error| {
+                ApiError::failed(format!(
+                    "{path} cannot be read ({error}); restore it, or delete it and pair again"
+                ))
+            })?,
+        };
+        if stored.version != VERSION {
+            return Err(ApiError::failed(format!(
+                "a later release has written {path}; upgrade agent-watchdog"
+            )));
+        }
+        let now = Timestamp::now();
+        stored.codes.retain(|code| (code.issued_at..code.issued_at + CODE_LIFETIME).contains(&now));
+        Ok(stored)
+    }
+
+    fn update<T>(&self, change: impl FnOnce(&mut Stored) -> ApiResult<T>) -> ApiResult<T> {
+        let unwritten = |error: std::io::Error| {
+            ApiError::failed(format!("cannot write {}: {error}", self.path.display()))
+        };
+        let lock =
+            files::open_private(&self.path.with_added_extension("lock")).map_err(unwritten)?;
+        lock.lock().map_err(unwritten)?;
+        let mut stored = self.read()?;
+        let outcome = change(&mut stored)?;
+        let json = serde_json::to_vec_pretty(&stored).map_err(ApiError::failed)?;
+        files::write_atomic(&self.path, &json, Durability::Synced).map_err(unwritten)?;
+        Ok(outcome)
+    }
+}
+
+impl Stored {
+    fn position(&self, name: &str) -> Option<usize> {
+        self.devices
+            .iter()
+            .position(|paired| paired.device.name.to_lowercase() == name.trim().to_lowercase())
+    }
+
+    fn add(&mut self, name: String, read_only: bool) -> ApiResult<String> {
+        let token = files::random_id().map_err(ApiError::failed)?;
+        self.devices.push(Paired {
+            device: Device { name, read_only, paired_at: Timestamp::now() },
+            sha256: sha256(&token),
+        });
+        Ok(token)
+    }
+}
+
+fn checked(name: &str) -> ApiResult<String> {
+    let name = text::clean(name).trim().to_owned();
+    let fits = name.chars().count() <= MAX_NAME && name.contains(char::is_alphanumeric);
+    fits.then_some(name).ok_or_else(|| {
+        ApiError::refused(format!(
+            "give the device a name of at most {MAX_NAME} characters, with a letter or a digit"
+        ))
+    })
+}
+
+fn sha256(secret: &str) -> String {
+    Sha256::digest(secret).iter().fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}

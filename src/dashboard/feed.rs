@@ -1,0 +1,173 @@
+//! Where the dashboard's status comes from, and what of it may be served.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::watch;
+
+use super::wire::Engine;
+use crate::api::history::Player;
+use crate::api::{Client, Daemon, Embedded, EngineLock, Subscription, Update};
+use crate::model::caller::Caller;
+use crate::model::event::{Event, EventKind};
+use crate::model::settings::DashboardUrl;
+use crate::model::status::{Health, Status};
+use crate::model::time::Timestamp;
+use crate::settings::reload::LiveSettings;
+
+const REPLAY_TICK: Duration = Duration::from_millis(200);
+const BROKEN_SETTINGS: &str =
+    "the settings file has an error; `agent-watchdog config validate` says what";
+
+pub enum Source {
+    Attached,
+    Embedded(EngineLock),
+    Demo(EngineLock),
+    Replay(Box<Player>),
+}
+
+pub struct Feed {
+    client: Client,
+    pub latest: watch::Receiver<Latest>,
+}
+
+#[derive(Clone)]
+pub struct Latest {
+    pub status: Arc<Status>,
+    /// How it began. A daemon's health is judged on top of this.
+    engine: Engine,
+    daemon: Daemon,
+    /// A replay's own time.
+    clock: Option<Timestamp>,
+}
+
+/// Keeps the feed coming.
+pub struct Feeder {
+    engine: Option<Embedded>,
+    _subscription: Option<Subscription>,
+}
+
+/// A replay plays only while it `is_watched`.
+pub fn start(
+    settings: LiveSettings,
+    source: Source,
+    is_watched: impl Fn() -> bool + Send + 'static,
+    on_failure: impl FnOnce() + Send + 'static,
+) -> Result<(Feed, Feeder)> {
+    let engine = match source {
+        Source::Attached => Engine::Daemon,
+        Source::Embedded(_) => Engine::Embedded,
+        Source::Demo(_) => Engine::Demo,
+        Source::Replay(_) => Engine::Replay,
+    };
+    let mut client = Client::attached(settings.clone(), Caller::Local);
+    let status = servable(client.blank_status());
+    let (sender, latest) =
+        watch::channel(Latest { status, engine, daemon: Daemon::default(), clock: None });
+    let mut feeder = Feeder { engine: None, _subscription: None };
+    match source {
+        Source::Attached => {}
+        Source::Embedded(lock) | Source::Demo(lock) => {
+            let (embedded, own) = Embedded::start(settings, lock, false, |error| {
+                tracing::error!("{error:#}");
+                on_failure();
+            })?;
+            (feeder.engine, client) = (Some(embedded), own);
+        }
+        Source::Replay(player) => {
+            show(&player, &sender);
+            std::thread::spawn(move || play(*player, &sender, is_watched));
+            return Ok((Feed { client, latest }, feeder));
+        }
+    }
+    let subscription = client.subscribe(None, move |update| match update {
+        Update::Status(status) => {
+            let status = servable(Arc::unwrap_or_clone(status));
+            sender.send_modify(|latest| latest.status = status);
+        }
+        Update::Daemon(daemon) => sender.send_modify(|latest| latest.daemon = daemon),
+    })?;
+    Ok((Feed { client, latest }, Feeder { _subscription: Some(subscription), ..feeder }))
+}
+
+fn play(mut player: Player, sender: &watch::Sender<Latest>, is_watched: impl Fn() -> bool) {
+    loop {
+        std::thread::sleep(REPLAY_TICK);
+        if is_watched() && !player.is_at_end() {
+            player.advance(REPLAY_TICK);
+            show(&player, sender);
+        }
+    }
+}
+
+fn show(player: &Player, sender: &watch::Sender<Latest>) {
+    sender.send_modify(|latest| {
+        (latest.status, latest.clock) = (servable(player.status.clone()), Some(player.clock))
+    });
+}
+
+impl Feeder {
+    pub fn stop(self) {
+        self.engine.into_iter().for_each(Embedded::stop);
+    }
+}
+
+impl Feed {
+    pub fn latest(&self) -> Latest {
+        self.latest.borrow().clone()
+    }
+
+    /// Under the engine's settings.
+    pub fn client(&self, device: &str) -> Client {
+        self.client.following(&self.latest().status).for_device(device)
+    }
+
+    /// This command's own, and the engine's as it is now.
+    pub fn public_urls(&self) -> Vec<DashboardUrl> {
+        let latest = self.latest();
+        let engines = latest
+            .status
+            .config
+            .settings
+            .dashboard_url
+            .as_ref()
+            .filter(|_| latest.engine != Engine::Replay);
+        engines.into_iter().chain(&self.client.settings().dashboard_url).cloned().collect()
+    }
+}
+
+impl Latest {
+    pub fn engine(&self) -> Engine {
+        match (self.engine, self.daemon.health(&self.status, Timestamp::now())) {
+            (Engine::Daemon, Some(Health::NotResponding)) => Engine::NotResponding,
+            (Engine::Daemon, None | Some(Health::Stopped(_))) => Engine::None,
+            (engine, _) => engine,
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.unwrap_or_else(Timestamp::now)
+    }
+}
+
+/// Without a hook's command or a push's address, and without the errors that could quote them.
+pub fn servable(mut status: Status) -> Arc<Status> {
+    let settings = &mut status.config.settings;
+    *settings = settings.without_secrets();
+    settings.hooks.iter_mut().for_each(|hook| hook.run = vec!["…".into()]);
+    settings.push.iter_mut().for_each(|push| push.token_file = None);
+    status.config_error.iter_mut().for_each(|error| error.message = BROKEN_SETTINGS.into());
+    status.events.iter_mut().for_each(redact);
+    Arc::new(status)
+}
+
+pub fn redact(event: &mut Event) {
+    match event.kind {
+        EventKind::Config => event.message = BROKEN_SETTINGS.into(),
+        EventKind::HookFailed => {
+            event.message = "a hook failed; `agent-watchdog events` says why".into()
+        }
+        _ => {}
+    }
+}

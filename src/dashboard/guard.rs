@@ -1,0 +1,210 @@
+//! What every request passes: its Host and Origin, its token, and what that token may do.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+
+use super::devices::Device;
+use super::http::{Answer, Failure, Sent};
+use super::wire::{Engine, Pairing, Token};
+use super::{App, blocking};
+use crate::api::Client;
+use crate::model::error::{ApiError, ApiResult, ErrorKind};
+use crate::model::settings::DashboardUrl;
+use crate::model::time::Timestamp;
+use crate::system::jobs::locked;
+
+/// In a minute.
+const MAX_WRONG_CODES: usize = 10;
+/// A browser can set no header on a socket, so it names its token as a protocol with this start.
+const TOKEN_PROTOCOL: &str = "bearer.";
+const HEADERS: [(&str, &str); 6] = [
+    (
+        "content-security-policy",
+        "default-src 'self'; object-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "no-referrer"),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+/// Around every route, the pages too.
+pub async fn admit(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    let mut response = match check_origin(request.headers(), &app.feed.public_urls()) {
+        Ok(()) => next.run(request).await,
+        Err(why) => Failure::new(StatusCode::FORBIDDEN, why).into_response(),
+    };
+    for (name, value) in HEADERS {
+        response
+            .headers_mut()
+            .entry(HeaderName::from_static(name))
+            .or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// Any other name could be one that a hostile page has pointed at this machine.
+fn check_origin(headers: &HeaderMap, public: &[DashboardUrl]) -> Result<(), &'static str> {
+    let host = only(headers, &header::HOST).unwrap_or_default().to_lowercase();
+    let is_own = !host.contains('@')
+        && host.parse::<Authority>().is_ok_and(|authority| {
+            authority.host() == "localhost"
+                || authority.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+        });
+    if !is_own && public.iter().all(|url| url.host() != host) {
+        return Err(
+            "this host name is not the dashboard's; behind a proxy, set dashboard-url to the address in your browser",
+        );
+    }
+    let is_ours = |origin: &str| {
+        (is_own && origin.strip_prefix("http://") == Some(&host))
+            || public.iter().any(|url| url.origin() == origin)
+    };
+    if headers.contains_key(header::ORIGIN) && !only(headers, &header::ORIGIN).is_some_and(is_ours)
+    {
+        return Err(
+            "this request comes from another site; behind a proxy, set dashboard-url to the address in your browser",
+        );
+    }
+    Ok(())
+}
+
+fn only<'h>(headers: &'h HeaderMap, name: &HeaderName) -> Option<&'h str> {
+    let mut values = headers.get_all(name).iter();
+    values.next().filter(|_| values.next().is_none())?.to_str().ok()
+}
+
+/// A request with a good token.
+#[derive(Clone)]
+pub struct Visitor {
+    pub app: Arc<App>,
+    /// Read-only if the dashboard is.
+    pub device: Device,
+    /// Which of the app's stores has it.
+    pub store: usize,
+    token: String,
+}
+
+/// One that may act.
+pub struct Writer(pub Visitor);
+
+impl FromRequestParts<Arc<App>> for Visitor {
+    type Rejection = Failure;
+
+    async fn from_request_parts(
+        Parts { headers, .. }: &mut Parts,
+        app: &Arc<App>,
+    ) -> Result<Self, Failure> {
+        let bearer = only(headers, &header::AUTHORIZATION)
+            .and_then(|value| value.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let in_protocol = || {
+            only(headers, &header::SEC_WEBSOCKET_PROTOCOL)?
+                .split(',')
+                .find_map(|name| name.trim().strip_prefix(TOKEN_PROTOCOL))
+        };
+        let token = bearer.map(|(_, token)| token.trim()).or_else(in_protocol).unwrap_or_default();
+        for (store, devices) in app.stores.iter().enumerate() {
+            let unreadable = |error| {
+                tracing::error!("{error}");
+                Failure::new(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "the list of devices cannot be read; `agent-watchdog dashboard devices` says why",
+                )
+            };
+            if let Some(mut device) = devices.holder(token).map_err(unreadable)? {
+                device.read_only |= app.read_only;
+                return Ok(Self { app: Arc::clone(app), device, store, token: token.to_owned() });
+            }
+        }
+        Err(Failure::new(
+            StatusCode::UNAUTHORIZED,
+            "this needs a device's token; get one with `agent-watchdog dashboard pair` or `dashboard token NAME`",
+        ))
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Writer {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Failure> {
+        let visitor = Visitor::from_request_parts(parts, app).await?;
+        visitor.may_write()?;
+        Ok(Self(visitor))
+    }
+}
+
+impl Visitor {
+    pub fn client(&self) -> Client {
+        self.app.feed.client(&self.device.name)
+    }
+
+    /// For what a trace does not hold.
+    pub fn live_client(&self) -> ApiResult<Client> {
+        match self.app.feed.latest().engine() {
+            Engine::Replay => {
+                Err(ApiError::refused("a replay has only the sessions' figures and events"))
+            }
+            _ => Ok(self.client()),
+        }
+    }
+
+    pub fn is_still_paired(&self) -> bool {
+        self.app.stores[self.store].holder(&self.token).is_ok_and(|device| device.is_some())
+    }
+
+    pub fn may_write(&self) -> ApiResult<()> {
+        match (self.app.read_only, self.device.read_only) {
+            (true, _) => Err(ErrorKind::Forbidden.because("this dashboard is read-only")),
+            (_, true) => Err(ErrorKind::Forbidden
+                .because("this device is read-only; pair it again without --read-only")),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn log(&self, what: impl std::fmt::Display) {
+        tracing::info!("device {}: {what}", self.device.name);
+    }
+}
+
+pub async fn pair(
+    State(app): State<Arc<App>>,
+    Sent(Pairing { code, name }): Sent<Pairing>,
+) -> Answer<Token> {
+    // Counted before it is tried, so that attempts made at once cannot pass the limit together.
+    let now = Timestamp::now();
+    {
+        let mut wrong = locked(&app.wrong_codes);
+        wrong.retain(|at| *at <= now && now.since(*at) < Duration::from_mins(1));
+        if wrong.len() >= MAX_WRONG_CODES {
+            return Err(Failure::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "too many wrong codes; wait a minute",
+            ));
+        }
+        wrong.push(now);
+    }
+    let (stores, called) = (app.stores.clone(), name.clone());
+    let redeem = move || {
+        stores.iter().find_map(|devices| devices.redeem(&code, &called).transpose()).transpose()
+    };
+    let Some(token) = blocking(redeem).await? else {
+        return Err(Failure::new(
+            StatusCode::UNAUTHORIZED,
+            "that code is wrong, used or over five minutes old; `agent-watchdog dashboard pair` gives a new one",
+        ));
+    };
+    locked(&app.wrong_codes).pop();
+    tracing::info!("device {name}: paired");
+    Ok(Json(Token { token }))
+}

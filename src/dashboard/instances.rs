@@ -1,0 +1,55 @@
+//! The dashboards that are running. Each holds a lock, so no other program on its port is taken for one.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::system::files::{self, Durability, MIB};
+use crate::system::lock::Lock;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Instance {
+    pub address: SocketAddr,
+    pub read_only: bool,
+    /// It is neither a demo nor a replay.
+    pub is_live: bool,
+}
+
+impl Instance {
+    /// Where a browser on this machine finds it.
+    pub fn origin(&self) -> String {
+        let ip = match self.address.ip() {
+            IpAddr::V4(ip) if ip.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
+            IpAddr::V6(ip) if ip.is_unspecified() => Ipv6Addr::LOCALHOST.into(),
+            ip => ip,
+        };
+        format!("http://{}", SocketAddr::new(ip, self.address.port()))
+    }
+
+    /// It counts as running until the lock is dropped.
+    pub fn list(&self, state_file: &Path) -> Result<Option<Lock>> {
+        let path = folder(state_file).join(self.address.to_string());
+        let list = || {
+            files::write_atomic(&path, &serde_json::to_vec(self)?, Durability::Cached)?;
+            Lock::share(&path)
+        };
+        self.is_live
+            .then(list)
+            .transpose()
+            .with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+pub fn running(state_file: &Path) -> Vec<Instance> {
+    let held = files::list(&folder(state_file))
+        .into_iter()
+        .filter(|path| Lock::is_shared(path).unwrap_or(false));
+    held.filter_map(|path| files::read_json(&path, MIB).ok()).collect()
+}
+
+fn folder(state_file: &Path) -> PathBuf {
+    state_file.with_added_extension("dashboards")
+}

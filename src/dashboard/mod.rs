@@ -1,0 +1,115 @@
+//! The web front end: an HTTP server that is one more client of the API. The pages' source is in `web/`.
+
+mod actions;
+mod assets;
+pub mod devices;
+mod feed;
+mod guard;
+mod http;
+pub mod instances;
+mod openapi;
+mod queries;
+mod routes;
+mod socket;
+mod watching;
+mod wire;
+
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use anyhow::Result;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+use self::devices::Devices;
+pub use self::feed::Source;
+use self::feed::{Feed, Feeder};
+use crate::model::error::{ApiResult, ErrorKind};
+use crate::model::time::Timestamp;
+use crate::settings::reload::LiveSettings;
+use crate::system::{runtime, signals};
+
+const MAX_SOCKETS: usize = 64;
+const MAX_CONNECTIONS: usize = 128;
+/// How long a client has to send a request, or to take a message.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What every request shares.
+struct App {
+    feed: Feed,
+    /// A token or a code may be in any of them. The first is the one that pages list.
+    stores: Vec<Devices>,
+    read_only: bool,
+    sockets: Arc<Semaphore>,
+    wrong_codes: Mutex<Vec<Timestamp>>,
+}
+
+pub struct Server {
+    feeder: Feeder,
+    accepting: tokio::task::JoinHandle<()>,
+    stopped: mpsc::Receiver<()>,
+}
+
+impl Server {
+    pub fn start(
+        settings: LiveSettings,
+        source: Source,
+        stores: Vec<Devices>,
+        read_only: bool,
+        listener: std::net::TcpListener,
+    ) -> Result<Self> {
+        let (stop, stopped) = mpsc::channel();
+        let on_signal = stop.clone();
+        signals::on(&signals::STOPPING, move |_| _ = on_signal.send(()))?;
+        let sockets = Arc::new(Semaphore::new(MAX_SOCKETS));
+        let watched = Arc::clone(&sockets);
+        let (feed, feeder) = feed::start(
+            settings,
+            source,
+            move || watched.available_permits() < MAX_SOCKETS,
+            move || _ = stop.send(()),
+        )?;
+        let app = Arc::new(App { feed, stores, read_only, sockets, wrong_codes: Mutex::default() });
+        let _inside = runtime::handle().enter();
+        listener.set_nonblocking(true)?;
+        let accepting =
+            tokio::spawn(accept(TcpListener::from_std(listener)?, routes::router(&app)));
+        Ok(Self { feeder, accepting, stopped })
+    }
+
+    /// Returns after a signal, or once an engine that runs here has failed.
+    pub fn wait(self) {
+        let _ = self.stopped.recv();
+        self.accepting.abort();
+        self.feeder.stop();
+    }
+}
+
+async fn accept(listener: TcpListener, router: axum::Router) {
+    let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(seat) = Arc::clone(&seats).acquire_owned().await {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            continue;
+        };
+        // A key's echo is one small packet.
+        let _ = stream.set_nodelay(true);
+        let service = TowerToHyperService::new(router.clone());
+        tokio::spawn(async move {
+            let mut http = hyper::server::conn::http1::Builder::new();
+            http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(64 * 1024);
+            let _ = http.serve_connection(TokioIo::new(stream), service).with_upgrades().await;
+            drop(seat);
+        });
+    }
+}
+
+/// The API blocks, so it is called off the runtime's thread.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> ApiResult<T> + Send + 'static,
+) -> ApiResult<T> {
+    let failed = |_| ErrorKind::OutcomeUnknown.because("that failed on a bug in agent-watchdog");
+    tokio::task::spawn_blocking(work).await.map_err(failed)?
+}

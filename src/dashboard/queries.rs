@@ -1,0 +1,131 @@
+//! The routes that only look.
+
+use std::sync::Arc;
+
+use axum::Json;
+
+use super::devices::Device;
+use super::guard::Visitor;
+use super::http::{Answer, Asked, Failure, Named};
+use super::wire::{ActivityQuery, Engine, EventsQuery, HandoffText, OpenRequest, ReportQuery};
+use super::{blocking, feed};
+use crate::api::Client;
+use crate::model::error::ApiResult;
+use crate::model::event::{self, Event};
+use crate::model::ids::{SessionId, Target};
+use crate::model::pane::Frame;
+use crate::model::spend::{Period, SpendReport, parse_time};
+use crate::model::status::Status;
+use crate::model::text;
+use crate::model::time::Timestamp;
+use crate::model::timeline::{Paging, Timeline};
+
+/// With no engine to say, it looks for itself.
+pub async fn status(visitor: Visitor) -> Answer<Arc<Status>> {
+    let (latest, client) = (visitor.app.feed.latest(), visitor.client());
+    let is_told = latest.status.daemon_pid.is_some()
+        && !matches!(latest.engine(), Engine::None | Engine::NotResponding);
+    if is_told || latest.engine() == Engine::Replay {
+        return Ok(Json(latest.status));
+    }
+    Ok(Json(blocking(move || Ok(feed::servable(client.look(false)))).await?))
+}
+
+pub async fn events(visitor: Visitor, Asked(query): Asked<EventsQuery>) -> Answer<Vec<Event>> {
+    let (since, limit) = (time("since", query.since.as_deref())?, query.limit.unwrap_or(1000));
+    let mut events = match visitor.live_client() {
+        Ok(client) => {
+            blocking(move || {
+                Ok(since.map_or_else(
+                    || client.latest_events(limit.into()),
+                    |since| client.events(since).take(),
+                ))
+            })
+            .await?
+        }
+        Err(_) => visitor.app.feed.latest().status.events.clone(),
+    };
+    event::merge(&mut events);
+    events.retain(|event| Some(event.at) >= since);
+    events.drain(..events.len().saturating_sub(limit.into()));
+    events.iter_mut().for_each(feed::redact);
+    Ok(Json(events))
+}
+
+pub async fn report(visitor: Visitor, Asked(query): Asked<ReportQuery>) -> Answer<SpendReport> {
+    let period = Period {
+        since: time("since", query.since.as_deref())?,
+        until: time("until", query.until.as_deref())?,
+    };
+    let client = visitor.live_client()?;
+    Ok(Json(
+        blocking(move || client.report(period, query.by.unwrap_or_default(), &mut |_| ())).await?,
+    ))
+}
+
+pub async fn activity(
+    visitor: Visitor,
+    Named(name): Named,
+    Asked(query): Asked<ActivityQuery>,
+) -> Answer<Timeline> {
+    let paging = Paging {
+        before: query.before,
+        limit: query.limit.map_or(Paging::LATEST.limit, Into::into),
+        whole: true,
+    };
+    about(visitor, name, move |client, session_id| {
+        client.timeline(&Target { session_id, subagent: query.subagent }, paging)
+    })
+    .await
+}
+
+pub async fn screen(visitor: Visitor, Named(name): Named) -> Answer<Frame> {
+    about(visitor, name, |client, id| Ok(client.open_pane(&id)?.next_frame()?.unwrap_or_default()))
+        .await
+}
+
+pub async fn handoff(visitor: Visitor, Named(name): Named) -> Answer<HandoffText> {
+    about(visitor, name, |client, id| Ok(HandoffText { text: client.handoff(&id)? })).await
+}
+
+pub async fn request(visitor: Visitor, Named(name): Named) -> Answer<OpenRequest> {
+    about(visitor, name, |client, id| {
+        let open = Arc::unwrap_or_clone(client.open_request(&id)?);
+        Ok(OpenRequest {
+            request_id: open.id,
+            now: open.now,
+            whole: text::visible(&open.whole),
+            questions: open.questions,
+        })
+    })
+    .await
+}
+
+pub async fn devices(visitor: Visitor) -> Answer<Vec<Device>> {
+    Ok(Json(visitor.app.stores[visitor.store].list()?))
+}
+
+async fn about<T: Send + 'static>(
+    visitor: Visitor,
+    name: String,
+    read: impl FnOnce(&Client, SessionId) -> ApiResult<T> + Send + 'static,
+) -> Answer<T> {
+    Ok(Json(blocking(move || read(&visitor.live_client()?, session_id(&visitor, &name)?)).await?))
+}
+
+/// An id that is in the status needs no search.
+pub fn session_id(visitor: &Visitor, name: &str) -> ApiResult<SessionId> {
+    let is_listed = visitor
+        .app
+        .feed
+        .latest()
+        .status
+        .sessions
+        .iter()
+        .any(|session| *session.session_id == *name);
+    if is_listed { Ok(name.into()) } else { visitor.client().resolve(name) }
+}
+
+fn time(name: &str, typed: Option<&str>) -> Result<Option<Timestamp>, Failure> {
+    typed.map(parse_time).transpose().map_err(|why| Failure::bad(format!("{name}: {why}")))
+}

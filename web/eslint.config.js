@@ -1,0 +1,8 @@
+import js from "@eslint/js";
+import ts from "typescript-eslint";
+
+export default ts.config({ ignores: ["src/types.ts"] }, js.configs.recommended, {
+  files: ["src/**"],
+  extends: [ts.configs.recommendedTypeChecked],
+  languageOptions: { parserOptions: { projectService: true } },
+});

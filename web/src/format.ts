@@ -1,0 +1,64 @@
+// Figures and states in the words that the TUI and the commands use.
+import type { Lifecycle, Now, Session, Usage } from "./types";
+
+const UNITS: Record<string, number> = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
+const SHELLS = ["Bash", "bash", "shell", "PowerShell"];
+const STATES: Record<Lifecycle, string> = {
+  running: "running",
+  idle: "idle",
+  needsInput: "needs you",
+  error: "error",
+  ended: "ended",
+  unknown: "unknown",
+};
+
+/** The largest whole unit: `18s`, `59m`, `3h`. */
+export function brief(millis: number): string {
+  const [unit, size] = Object.entries(UNITS).find(([unit, size]) => millis >= size || unit === "s") ?? ["s", 1000];
+  return `${Math.max(0, Math.floor(millis / size))}${unit}`;
+}
+
+/** A setting such as `1h 30m`. One that is unset never runs out. */
+export function spanMillis(span: unknown): number {
+  const parts = typeof span === "string" ? [...span.matchAll(/([\d.]+)(ms|[dhms])/g)] : [];
+  return parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (UNITS[unit] ?? 0), 0) || Infinity;
+}
+
+export const clock = (time: string): string =>
+  new Date(time).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit" });
+export const day = (time: string): string =>
+  new Date(time).toLocaleDateString([], { weekday: "short", day: "numeric", month: "short" });
+export const dollars = (cost: number): string => `$${cost.toFixed(2)}`;
+export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+export const sentence = (words: string): string => words.charAt(0).toUpperCase() + words.slice(1);
+
+export function shortCount(count: number): string {
+  if (count < 1000) return `${count}`;
+  return count < 999_500 ? `${Math.round(count / 1000)}k` : `${Number((count / 1e6).toFixed(1))}M`;
+}
+
+export function cost(usage: Usage | null): string {
+  if (!usage) return "";
+  if (usage.costUsd !== null) return dollars(usage.costUsd);
+  return usage.pricedCostUsd > 0 ? `at least ${dollars(usage.pricedCostUsd)}` : "unpriced";
+}
+
+export const called = (session: Session): string => session.name || (session.cwd?.split("/").at(-1) ?? session.shortId);
+export const needsPerson = (session: Session): boolean => ["needsInput", "error"].includes(session.lifecycle);
+export const isOver = (session: Session): boolean =>
+  session.lifecycle === "ended" || (!!session.successorId && session.lifecycle === "idle");
+export const modelName = (model: string | null): string => model?.replace(/^claude-/, "") ?? "";
+
+export function stateWord(session: Session): string {
+  const trouble = session.warnings.find(({ kind }) => kind === "stall" || kind === "loop");
+  if (trouble && session.lifecycle === "running") return trouble.kind === "stall" ? "stalled" : "looping";
+  return session.successorId && session.lifecycle === "idle" ? "resumed" : STATES[session.lifecycle];
+}
+
+/** What leads in to `now.text`. */
+export function lead(now: Now): string {
+  if (now.kind === "permission")
+    return now.text && SHELLS.includes(now.tool ?? "") ? "wants to run" : `wants to use ${now.tool ?? "a tool"}`;
+  if (now.kind === "question") return now.text ? "asks" : "asks a question";
+  return now.kind === "tool" ? (now.tool ?? "") : "";
+}

@@ -1,0 +1,163 @@
+// The conversation, which follows its end and pages back as it is scrolled up.
+import type { JSX } from "preact";
+import { memo } from "preact/compat";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { call, reasonOf, sessionPath } from "../api";
+import { clock, sentence } from "../format";
+import { useSubscription } from "../live";
+import { Code, Markdown } from "../parts/Markdown";
+import type { Entry, Target, Timeline } from "../types";
+
+/** So near the top, in pixels, the page before is fetched. */
+const AHEAD = 1200;
+/** While the end is followed, older entries than this many are let go. */
+const KEPT = 600;
+
+export function Conversation({ target }: { target: Target }): JSX.Element {
+  const [timeline, setTimeline] = useState<Timeline>();
+  const [error, setError] = useState("");
+  const scroller = useRef<HTMLDivElement>(null);
+  const place = useRef({ atEnd: true, fromEnd: 0, before: null as number | null, isFetching: false }).current;
+
+  useSubscription({ type: "timeline", target }, { type: "timeline", target: null }, (message) => {
+    if (message.type === "refused" && message.about === "timeline") setError(message.error.reason);
+    if (
+      message.type !== "timeline" ||
+      message.target.sessionId !== target.sessionId ||
+      message.target.subagent !== target.subagent
+    )
+      return;
+    setError("");
+    setTimeline((shown) => joined(shown, message.timeline, message.fresh, place.atEnd));
+  });
+
+  const fetchEarlier = () => {
+    const before = timeline?.before;
+    if (!before || place.isFetching || (scroller.current?.scrollTop ?? 0) > AHEAD) return;
+    place.isFetching = true;
+    const query = new URLSearchParams({ before: `${before}`, ...(target.subagent && { subagent: target.subagent }) });
+    call<Timeline>("GET", `${sessionPath(target.sessionId)}/activity?${query}`)
+      .finally(() => (place.isFetching = false))
+      .then((page) =>
+        setTimeline((shown) =>
+          shown?.before === before ? { ...page, entries: [...page.entries, ...shown.entries] } : shown,
+        ),
+      )
+      .catch((failure) => setError(reasonOf(failure)));
+  };
+
+  // Measured just before the entries change, so that what is added above moves nothing.
+  const box = scroller.current;
+  if (box) place.fromEnd = box.scrollHeight - box.scrollTop;
+  useLayoutEffect(() => {
+    const box = scroller.current;
+    if (!box || !timeline) return;
+    if (place.atEnd) box.scrollTop = box.scrollHeight;
+    else if (timeline.before !== place.before) box.scrollTop = box.scrollHeight - place.fromEnd;
+    place.before = timeline.before;
+    fetchEarlier();
+  }, [timeline]);
+  useLayoutEffect(() => {
+    const observer = new ResizeObserver(([seen]) => place.atEnd && seen?.target.scrollTo(0, seen.target.scrollHeight));
+    if (scroller.current) observer.observe(scroller.current);
+    return () => observer.disconnect();
+  }, []);
+
+  const scrolled = ({ currentTarget: box }: { currentTarget: HTMLElement }) => {
+    place.atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 40;
+    fetchEarlier();
+  };
+  return (
+    <div
+      class="scroll conversation"
+      ref={scroller}
+      onScroll={scrolled}
+      tabIndex={0}
+      role="region"
+      aria-label="Conversation"
+    >
+      <div class="column">
+        <p class="notice">
+          {!timeline
+            ? !error && "Reading…"
+            : timeline.before
+              ? "Reading further back…"
+              : timeline.entries.length
+                ? "The start of the conversation"
+                : "Nothing has been said yet."}
+        </p>
+        {timeline && items(timeline.entries)}
+        {error && <p class="error">{sentence(error)}</p>}
+      </div>
+    </div>
+  );
+}
+
+/** A fresh page that overlaps what is shown, as after a sleep, keeps the earlier entries and the reader's place. */
+function joined(shown: Timeline | undefined, page: Timeline, fresh: boolean, atEnd: boolean): Timeline {
+  const [first] = page.entries;
+  const overlap = shown?.entries.findIndex((own) => own.offset === first?.offset && own.text === first.text) ?? -1;
+  if (!shown || (fresh && overlap < 0)) return page;
+  const entries = [...(fresh ? shown.entries.slice(0, overlap) : shown.entries), ...page.entries];
+  const from = atEnd ? entries.at(-KEPT)?.offset : undefined;
+  return from ? { before: from, entries: entries.filter((own) => own.offset >= from) } : { ...shown, entries };
+}
+
+/** Each call takes in its result. */
+function items(entries: Entry[]): JSX.Element[] {
+  const calls = new Set(entries.flatMap((entry) => (entry.kind === "call" && entry.call) || []));
+  const results = new Map(entries.filter((entry) => entry.kind !== "call").map((entry) => [entry.call, entry]));
+  let nth = 0;
+  return entries.flatMap((entry, at) => {
+    nth = entry.offset === entries[at - 1]?.offset ? nth + 1 : 0;
+    if (entry.kind !== "call" && entry.call && calls.has(entry.call)) return [];
+    return (
+      <Item
+        key={`${entry.offset}.${nth}`}
+        entry={entry}
+        result={entry.kind === "call" && entry.call ? results.get(entry.call) : undefined}
+      />
+    );
+  });
+}
+
+const Item = memo(({ entry, result }: { entry: Entry; result?: Entry }) => {
+  const time = entry.at && <time dateTime={entry.at}>{clock(entry.at)}</time>;
+  if (entry.kind === "prompt")
+    return (
+      <div class="prompt">
+        <span class="unseen">Prompt: </span>
+        <p class="plain">{entry.text}</p>
+        {time}
+      </div>
+    );
+  if (entry.kind === "reply")
+    return (
+      <div class="reply">
+        <span class="unseen">Reply: </span>
+        <Markdown text={entry.text} />
+      </div>
+    );
+  if (entry.kind === "notice") return <p class="notice plain">{entry.text}</p>;
+  if (entry.kind === "call") return <Call title={entry.text} input={entry.input} result={result} />;
+  if (entry.kind === "error" && !entry.call && !entry.input) return <p class="error plain">{entry.text}</p>;
+  return <Call title="result" input={entry.input} result={entry} />;
+});
+
+function Call({ title, input, result }: { title: string; input?: string | null; result?: Entry }): JSX.Element {
+  const [isOpen, setOpen] = useState(false);
+  return (
+    <details class="call" onToggle={(event) => setOpen(event.currentTarget.open)}>
+      <summary class="clipped">
+        {result?.kind === "error" && (
+          <span class="tag" data-level="error">
+            failed
+          </span>
+        )}{" "}
+        {title}
+      </summary>
+      {isOpen && input && <Code text={input} isDiff />}
+      {isOpen && result && <Code text={result.text || "(no output)"} isDiff={/^@@ /m.test(result.text)} />}
+    </details>
+  );
+}

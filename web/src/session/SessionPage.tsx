@@ -1,0 +1,131 @@
+// One session: its conversation, terminal, details and handoff.
+import type { JSX } from "preact";
+import { sessionPath, useGet } from "../api";
+import { called, clock, cost, day, sentence } from "../format";
+import { engine, status } from "../live";
+import { Icon } from "../parts/Icon";
+import { Markdown } from "../parts/Markdown";
+import { Pending } from "../parts/Pending";
+import { SessionList } from "../parts/SessionList";
+import { Cache, Context, State } from "../parts/figures";
+import { sessionPage } from "../router";
+import type { HandoffText, Session } from "../types";
+import { Compose } from "./Compose";
+import { Conversation } from "./Conversation";
+import { Details, descendants } from "./Details";
+import { Request } from "./Request";
+import { Terminal } from "./Terminal";
+
+export function SessionPage({ id, rest }: { id: string; rest: string[] }): JSX.Element {
+  const sessions = status.value?.sessions ?? [];
+  const session = sessions.find((own) => own.sessionId === id);
+  return (
+    <div class="split">
+      <nav class="beside" aria-label="Sessions">
+        <SessionList sessions={sessions} current={id} />
+      </nav>
+      {session ? (
+        <Shown key={id} session={session} rest={rest} />
+      ) : (
+        <div class="empty">
+          <h1>This session is not listed</h1>
+          <p>
+            It may be just starting, or have ended a while ago. <a href="/">See all sessions</a>
+          </p>
+        </div>
+      )}
+    </div>
+  );
+}
+
+function Shown({ session, rest }: { session: Session; rest: string[] }): JSX.Element {
+  const { sessionId } = session;
+  const isReplay = engine.value === "replay";
+  const [tab = "", subagentId] = isReplay ? ["details"] : rest;
+  const tabs = isReplay
+    ? []
+    : ["", ...(session.terminal ? ["terminal"] : []), "details", ...(session.handoff ? ["handoff"] : [])];
+  const subagent = descendants(session.subagents).find((own) => own.id === subagentId);
+  const target = { sessionId, subagent: subagentId ?? null };
+  return (
+    <>
+      <article class="session">
+        <div class="session-head">
+          <a class="button quiet back" href="/" aria-label="All sessions">
+            <Icon name="back" />
+          </a>
+          <h1 class="clipped">
+            {called(session)} <span class="dim">{session.title}</span>
+          </h1>
+          <State session={session} />
+          <p class="figures">
+            <Context session={session} />
+            <span>
+              <Cache session={session} />
+            </span>
+            <span>{cost(session.usage)}</span>
+          </p>
+        </div>
+        <nav class="tabs" aria-label="This session">
+          {tabs.map((name) => (
+            <a
+              href={name ? sessionPage(sessionId, name) : sessionPage(sessionId)}
+              aria-current={name === tab ? "page" : undefined}
+            >
+              {sentence(name || "conversation")}
+            </a>
+          ))}
+        </nav>
+        {tab === "terminal" ? (
+          <Terminal session={session} />
+        ) : tab === "details" ? (
+          <div class="scroll" tabIndex={0}>
+            <Details session={session} />
+          </div>
+        ) : tab === "handoff" ? (
+          <Handoff session={session} />
+        ) : (
+          <>
+            {subagentId && (
+              <p class="strip">
+                Subagent <b>{subagent?.name ?? subagentId}</b> {subagent?.task}
+              </p>
+            )}
+            <Conversation key={subagentId} target={target} />
+            <div class="dock">
+              <Pending sessionId={sessionId} />
+              {session.lifecycle === "needsInput" ? (
+                <Request key={session.now?.requestId} session={session} />
+              ) : (
+                !subagentId && <Compose session={session} />
+              )}
+            </div>
+          </>
+        )}
+      </article>
+      {tab !== "details" && tab !== "terminal" && (
+        <div class="aside" tabIndex={0}>
+          <Details session={session} />
+        </div>
+      )}
+    </>
+  );
+}
+
+function Handoff({ session: { sessionId, handoff } }: { session: Session }): JSX.Element {
+  const { value, error } = useGet<HandoffText>(`${sessionPath(sessionId)}/handoff`, handoff?.writtenAt);
+  return (
+    <div class="scroll" tabIndex={0}>
+      <div class="column">
+        {handoff && (
+          <p class="dim">
+            Written {day(handoff.writtenAt)}, {clock(handoff.writtenAt)}
+            {handoff.promptedSince && ". The session has been prompted since"}.
+          </p>
+        )}
+        {error && <p class="error">{sentence(error)}</p>}
+        {value && <Markdown text={value.text} />}
+      </div>
+    </div>
+  );
+}
