@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Measures agent-watchdog beside abtop and ccusage on a synthetic home, and prints a Markdown table.
 
-Needs Linux, root, tmux, cargo and npm. It builds the release binary, installs the peers into $BENCH_CACHE, and measures
-in pid and network namespaces of its own, with a scratch HOME. It exits 1 if a target is missed.
+Needs Linux, root, tmux, Chromium, cargo and npm. It builds the release binary, installs the peers into $BENCH_CACHE,
+and measures in pid and network namespaces of its own, with a scratch HOME. It exits 1 on a missed target.
 """
 
 import argparse
@@ -12,17 +12,10 @@ import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-REPO = Path(__file__).resolve().parents[1]
-BINARY = str(REPO / "target/release/agent-watchdog")
-CACHE = Path(os.environ.get("BENCH_CACHE") or Path.home() / ".cache/agent-watchdog-bench")
+from measuring import BINARY, CACHE, REPO, Home, missed, peak_mib, report, scratch_home, seconds_until, share_of_core
+
 ABTOP = str(CACHE / "bin/abtop")
 CCUSAGE = str(CACHE / "node_modules/.bin/ccusage")
 # The default `interval`. A shorter measure would hold a full scan on some runs and none on others.
@@ -33,92 +26,6 @@ KINDS = {
     "cache_read": ("cacheReadTokens", "cacheReadTokens"),
     "cache_creation": ("cacheWriteTokens", "cacheCreationTokens"),
 }
-missed: list[str] = []
-
-
-def report(measure: str, result: str, target: str = "", met: bool = True) -> None:
-    missed.extend([] if met else [measure])
-    print(f"| {measure} | {result} | {target}{'' if met else ' (**missed**)'} |", flush=True)
-
-
-@dataclass
-class Home:
-    path: Path
-
-    @property
-    def env(self) -> dict[str, str]:
-        home = str(self.path)
-        return {
-            "HOME": home,
-            "TMUX_TMPDIR": home,
-            "PATH": os.environ["PATH"],
-            "TZ": "UTC",
-            "LANG": "C.UTF-8",
-            "TERM": "xterm-256color",
-        }
-
-    @property
-    def active(self) -> list[dict[str, Any]]:
-        return json.loads((self.path / "truth.json").read_text())["active"]
-
-    def run(self, *command: str) -> str:
-        return subprocess.check_output(command, env=self.env, text=True)
-
-    def generate(self, verb: str, *options: str) -> None:
-        self.run(sys.executable, str(REPO / "benches/gen_home.py"), verb, "--home", str(self.path), *options)
-
-    def cpu(self, *command: str, runs: int, before: Callable[[], object] = lambda: None) -> float:
-        """The median CPU time in ms, children included."""
-        usages = []
-        for _ in range(runs + 1):
-            before()
-            child = subprocess.Popen(command, env=self.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-            _, failed, usage = os.wait4(child.pid, 0)
-            if failed:
-                sys.exit(f"bench: {command} failed")
-            usages.append(usage)
-        return statistics.median(u.ru_utime + u.ru_stime for u in usages[1:]) * 1e3
-
-    def status(self) -> dict[str, Any]:
-        path = self.path / ".local/state/agent-watchdog/status.json"
-        return json.loads(path.read_bytes()) if path.exists() else {"sessions": []}
-
-
-@contextmanager
-def scratch_home(*options: str) -> Iterator[Home]:
-    with tempfile.TemporaryDirectory(prefix="bench", dir="/tmp") as folder:
-        home = Home(Path(folder))
-        home.generate("gen", *options)
-        home.generate("live")
-        try:
-            yield home
-        finally:
-            home.run("tmux", "kill-server")
-
-
-def seconds_until(test: Callable[[], object]) -> float:
-    start = time.monotonic()
-    while not test():
-        if time.monotonic() - start > 60:
-            sys.exit("bench: timed out")
-        time.sleep(0.002)
-    return time.monotonic() - start
-
-
-def share_of_core(pid: int, during: Callable[[], object]) -> float:
-    """In percent, from the scheduler's count for the process and the ticks of the children that it has reaped."""
-
-    def used() -> float:
-        reaped = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[13:15]
-        return time.clock_gettime((~pid << 3) | 2) + sum(map(int, reaped)) / os.sysconf("SC_CLK_TCK")
-
-    before, start = used(), time.monotonic()
-    during()
-    return (used() - before) / (time.monotonic() - start) * 100
-
-
-def peak_mib(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def one_shots(home: Home) -> None:
@@ -284,17 +191,20 @@ def prepare() -> None:
         install = ["npm", "install", "--prefix", CACHE, "--ignore-scripts", "ccusage@20.0.24"]
         subprocess.run(install, check=True, stdout=sys.stderr)
 
+    subprocess.run([sys.executable, "-m", "venv", CACHE / "python"], check=True)
+    subprocess.run([CACHE / "python/bin/pip", "install", "-qr", REPO / "tests/live/requirements.txt"], check=True)
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scans", type=int, default=1, help="measure each share of a core over this many full scans")
-    parts = ["commands", "daemon", "scaling"]
+    parts = ["commands", "daemon", "dashboard", "scaling"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="measure only these")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.inside:
         prepare()
-        os.execvp("unshare", ["unshare", "-npf", "--mount-proc", sys.executable, *sys.argv, "--inside"])
+        os.execvp("unshare", ["unshare", "-npf", "--mount-proc", CACHE / "python/bin/python", *sys.argv, "--inside"])
     print("| Measure | Result | Target |\n| --- | --- | --- |")
     if "commands" in args.only:
         with scratch_home() as home:
@@ -304,6 +214,11 @@ def main() -> None:
     if "daemon" in args.only:
         with scratch_home("--agents", "claude,codex,claude,pi", "--old-mb", "20") as home:
             daemon(home, args.scans * SCAN_SECONDS)
+    if "dashboard" in args.only:
+        # Only the Python that `prepare` has made has Playwright.
+        import dashboard
+
+        dashboard.measure(args.scans * SCAN_SECONDS)
     if "scaling" in args.only:
         scaling()
     sys.exit(1 if missed else 0)

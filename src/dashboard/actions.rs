@@ -29,7 +29,7 @@ pub async fn prepare(Writer(visitor): Writer, Sent(action): Sent<Action>) -> Ans
 pub async fn commit(Writer(visitor): Writer, Named(ticket): Named) -> Answer<Done> {
     // It is logged where it is done, since the request may be dropped meanwhile.
     let done = blocking(move || {
-        let done = visitor.client().carry_out(&ticket.into(), |_| ());
+        let done = visitor.acting_client()?.carry_out(&ticket.into(), |_| ());
         visitor.log(done.as_ref().map_or_else(|error| &error.reason, |done| &done.message));
         done
     })
@@ -44,7 +44,7 @@ pub async fn revoke(Writer(visitor): Writer, Named(name): Named) -> Answer<Done>
 }
 
 fn offer(visitor: &Visitor, action: Action) -> Offered {
-    let (client, latest, kind) = (visitor.client(), visitor.app.feed.latest(), action.kind);
+    let (client, latest, kind) = (visitor.acting_client()?, visitor.app.feed.latest(), action.kind);
     if latest.engine() == Engine::Demo
         && matches!(kind, ActionKind::New | ActionKind::Resume | ActionKind::Focus)
     {

@@ -154,9 +154,9 @@ impl Latest {
 /// Without a hook's command or a push's address, and without the errors that could quote them.
 pub fn servable(mut status: Status) -> Arc<Status> {
     let settings = &mut status.config.settings;
-    *settings = settings.without_secrets();
+    
     settings.hooks.iter_mut().for_each(|hook| hook.run = vec!["…".into()]);
-    settings.push.iter_mut().for_each(|push| push.token_file = None);
+    settings.push.iter_mut().for_each(|push| (push.to, push.token_file) = ("…".into(), None));
     status.config_error.iter_mut().for_each(|error| error.message = BROKEN_SETTINGS.into());
     status.events.iter_mut().for_each(redact);
     Arc::new(status)
@@ -165,8 +165,8 @@ pub fn servable(mut status: Status) -> Arc<Status> {
 pub fn redact(event: &mut Event) {
     match event.kind {
         EventKind::Config => event.message = BROKEN_SETTINGS.into(),
-        EventKind::HookFailed => {
-            event.message = "a hook failed; `agent-watchdog events` says why".into()
+        EventKind::HookFailed | EventKind::PushFailed => {
+            event.message = "a hook or a push failed; `agent-watchdog events` says why".into()
         }
         _ => {}
     }

@@ -159,7 +159,12 @@ impl Visitor {
         }
     }
 
-    pub fn is_still_paired(&self) -> bool {
+    /// With no engine, the settings that it last told of may no longer be the user's.
+pub fn acting_client(&self) -> ApiResult<Client> { match self.app.feed.latest().engine() {
+ Engine::None | Engine::NotResponding => Err(ErrorKind::Unavailable.because("no daemon answers, so nothing was done; start it with `agent-watchdog service start`")),
+ _ => self.live_client() } }
+
+pub fn is_still_paired(&self) -> bool {
         self.app.stores[self.store].holder(&self.token).is_ok_and(|device| device.is_some())
     }
 

@@ -15,6 +15,8 @@ use crate::model::timeline::{Entry, Paging};
 const AFTER_KEY: Duration = Duration::from_millis(4);
 const WHILE_MOVING: Duration = Duration::from_millis(100);
 const AT_REST: Duration = Duration::from_millis(400);
+/// A tab that is forgotten must not keep automatic messages off a terminal all night.
+const KEYBOARD_IDLE: Duration = Duration::from_mins(5);
 const RENEWAL: Duration = Duration::from_secs(5);
 
 pub struct Watching {
@@ -37,8 +39,7 @@ struct Shown {
     pane: LivePane,
     rows: Vec<Vec<Run>>,
     wait: Duration,
-    due: Instant,
-}
+    due: Instant, typed_at: Instant, }
 
 impl Watching {
     pub fn new(visitor: Visitor) -> Self {
@@ -104,7 +105,7 @@ impl Watching {
                 self.at_keyboard(|visitor, shown| {
                     shown.pane.release_keyboard();
                     if take {
-                        shown.pane.take_keyboard(&visitor.client())?;
+                        shown.pane.take_keyboard(&visitor.acting_client()?)?; shown.typed_at = Instant::now();
                         visitor.log(format_args!("took the keyboard of {}", shown.session_id));
                     }
                     Ok(())
@@ -113,7 +114,7 @@ impl Watching {
             ClientMessage::Keys { keys } => (
                 Topic::Keyboard,
                 self.at_keyboard(|visitor, shown| {
-                    shown.pane.press(&keys, &visitor.client())?;
+                    let client = visitor.acting_client().inspect_err(|_| shown.pane.release_keyboard())?; shown.pane.press(&keys, &client)?; shown.typed_at = Instant::now();
                     (shown.wait, shown.due) =
                         (AFTER_KEY, shown.due.min(Instant::now() + AFTER_KEY));
                     Ok(())
@@ -143,8 +144,7 @@ impl Watching {
                 pane,
                 rows: Vec::new(),
                 wait: WHILE_MOVING,
-                due: Instant::now(),
-            });
+                due: Instant::now(), typed_at: Instant::now() });
         }
         Ok(())
     }
@@ -164,7 +164,7 @@ impl Watching {
         let Some(shown) = self.pane.as_mut().filter(|shown| shown.due <= Instant::now()) else {
             return Ok(None);
         };
-        let frame = shown.pane.next_frame()?;
+        if shown.typed_at.elapsed() > KEYBOARD_IDLE { shown.pane.release_keyboard(); } let frame = shown.pane.next_frame()?;
         shown.wait = (shown.wait * 2).min(if frame.is_some() { WHILE_MOVING } else { AT_REST });
         shown.due = Instant::now() + shown.wait;
         Ok(frame.map(|frame| {

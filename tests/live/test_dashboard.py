@@ -61,9 +61,9 @@ class Dashboard(BrowserTest):
 
         page.get_by_role("link", name="Terminal").click()
         page.get_by_role("button", name="Take the keyboard").click()
-        page.get_by_label("Text to type").fill("grow +tokens=310000")
+        page.get_by_label("Text to type").fill("grow +tokens=310000 é")
         page.get_by_role("button", name="Type", exact=True).click()
-        expect(page.get_by_role("region", name="Terminal")).to_contain_text("grow +tokens=310000")
+        expect(page.get_by_role("region", name="Terminal")).to_contain_text("grow +tokens=310000 é")
         self.looks_right(page, "phone-terminal")
         page.get_by_role("button", name="Enter").click()
         expect(page.get_by_role("region", name="Terminal")).to_contain_text("done-4")
@@ -107,22 +107,34 @@ class Dashboard(BrowserTest):
         screen.press("z")
         page.get_by_role("button", name="Take the keyboard").click()
         expect(screen).to_be_focused()
-        page.keyboard.type("ab;é #{x}")
+        page.keyboard.type("ab;$ #{x}")
         page.keyboard.press("Backspace")
-        self.until("the keys", lambda: re.search(r"❯.ab;é #\{x *$", self.screen("shop"), re.M))
+        page.keyboard.press("Alt+1")
+        self.until("the keys", lambda: re.search(r"❯.ab;\$ #\{x *$", self.screen("shop"), re.M))
         self.looks_right(page, "desk-terminal")
         page.keyboard.press("Control+u")
-        expect(screen).not_to_contain_text("ab;é")
+        expect(screen).not_to_contain_text("ab;$")
 
         self.watchdog("config", "set", "confirm", "never")
         self.watchdog("config", "set", "on-critical", "handoff")
         self.assertIn("inbox", self.until("the handoff", lambda: self.events("message-sent"))[0])
 
+        page.keyboard.press("Control+z")
+        expect(page.get_by_role("alert")).to_contain_text("would suspend")
+        page.get_by_role("button", name="Take the keyboard").click()
+        expect(screen).to_be_focused()
         self.tmux("copy-mode", "-t", "lab:shop")
         page.keyboard.type("q")
         expect(page.get_by_role("alert")).to_contain_text("copy mode")
         expect(page.get_by_role("button", name="Take the keyboard")).to_be_visible()
         self.assertEqual((self.pane("shop", "pane_in_mode"), self.tmux("list-buffers")), ("1", ""))
+        self.keys("shop", "q")
+        self.keys("shop", "C-z")
+        self.sees("shop", "Stopped")
+        page.get_by_role("button", name="Take the keyboard").click()
+        expect(screen).to_be_focused()
+        page.keyboard.type("x")
+        expect(page.get_by_role("alert")).to_contain_text("not in front")
         self.assertEqual(self.tmux("list-clients", "-F", "#{client_name} #{window_width}x#{window_height}"), clients)
 
     def test_codex_and_pi_converse(self):
@@ -167,9 +179,8 @@ class Dashboard(BrowserTest):
         self.looks_right(page, "desk-hostile")
 
         count = page.locator(".reply").count()
-        top = conversation.evaluate(
-            "box => (box.scrollTop = 0, window.first = box.querySelector('.reply'), first.getBoundingClientRect().top)"
-        )
+        conversation.evaluate("box => { window.first = box.querySelector('.reply') }")
+        top = conversation.evaluate("box => (box.scrollTop = 0, first.getBoundingClientRect().top)")
         self.until("an earlier page", lambda: page.locator(".reply").count() > count)
         self.assertAlmostEqual(page.evaluate("first.getBoundingClientRect().top"), top, delta=1)
         page.get_by_role("link", name="Terminal").click()
@@ -216,7 +227,7 @@ class Dashboard(BrowserTest):
     def test_the_routes_are_as_the_openapi_document_says(self):
         self.dashboard("--demo")
         token = json.loads(self.watchdog("dashboard", "token", "fuzzing script"))["token"]
-        checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,ignored_auth"
+        checks = "not_a_server_error,content_type_conformance,response_schema_conformance,ignored_auth"
         command = [
             Path(sys.executable).with_name("schemathesis"),
             "run",

@@ -66,7 +66,7 @@ export function App(): JSX.Element {
         <Standing />
       </header>
       <Banner />
-      <main ref={main} tabIndex={-1} key={id ? "session" : page}>
+      <main ref={main} tabIndex={id ? -1 : 0} key={id ? "session" : page}>
         {!isLoaded.value ? <h1 class="empty">Connecting…</h1> : id ? <SessionPage id={id} rest={rest} /> : <Page />}
       </main>
       <Confirm />

@@ -62,3 +62,6 @@ export function lead(now: Now): string {
   if (now.kind === "question") return now.text ? "asks" : "asks a question";
   return now.kind === "tool" ? (now.tool ?? "") : "";
 }
+
+/** Its title, unless that is its name too. */
+export const subtitle = (session: Session): string | null => (session.title === session.name ? null : session.title);

@@ -43,7 +43,7 @@ fn a_ticket_is_good_once_for_its_device_and_the_action_is_logged_by_name() {
         .filter(|path| path.extension().is_some_and(|end| end == "log"));
     assert_has(
         log.flat_map(std::fs::read_to_string).collect::<String>(),
-        "device script 0: shop (claude aaaa0000): sent",
+        "device script 0: shop (claude aaaa0000): message delivered",
     );
 }
 
@@ -162,7 +162,7 @@ fn it_says_when_the_daemon_is_gone_and_goes_on_when_it_is_back() {
     let web = watching(&home, &[]);
     let mut page = web.page(&web.token).unwrap();
     daemon.stop(Signal::KILL);
-    while page.hear("beat")["engine"] != "none" {}
+    while page.hear("beat")["engine"] != "none" {} assert_eq!(web.post("actions", &json!({"kind": "focus", "sessionId": "shop"})).code, 503);
     assert_eq!(web.get("status")["sessions"][0]["contextTokens"], 20_000);
     let _daemon = home.daemon(&[]);
     while page.hear("beat")["engine"] != "daemon" {}
@@ -199,7 +199,7 @@ fn a_reader_that_stalls_is_dropped_and_holds_up_nobody() {
 fn a_replay_shows_its_trace_and_does_nothing() {
     let home = Home::new();
     let transcript = Transcript::at(&home, 310_000);
-    home.once(&[]);
+    home.daemon(&[]).stop(Signal::TERM);
     std::fs::remove_file(transcript.path).unwrap();
     let web = Web::start(&home, &["--replay", "latest"]);
     assert_eq!(web.page(&web.token).unwrap().hear("beat")["engine"], "replay");

@@ -143,3 +143,16 @@ fn a_unit_is_deleted_only_once_it_no_longer_runs() {
     home.ok(&["uninstall"]);
     assert!(!home.path(UNIT).exists());
 }
+
+#[test]
+fn the_dashboard_is_a_job_of_its_own_that_restarts_and_goes_with_the_daemon() {
+    let (home, unit) = (linux(), UNIT.replace(".service", "-dashboard.service"));
+    home.ok(&install(&["--dashboard"]));
+    assert_has(home.read(&unit), r#""dashboard" "--attach" "--no-open""#);
+    assert_has(home.read(&unit), "KillMode=process");
+    take_calls(&home, "systemctl");
+    home.ok(&["service", "restart"]);
+    assert!(take_calls(&home, "systemctl").contains(&"restart agent-watchdog-dashboard.service".into()));
+    home.ok(&["uninstall"]);
+    assert!(!home.path(&unit).exists());
+}

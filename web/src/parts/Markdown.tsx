@@ -6,10 +6,16 @@ import { useMemo } from "preact/hooks";
 /** The lexer can take quadratic time, or overflow its stack, on text that is made for it. */
 const LONGEST = 30_000;
 
+/** It also pads each row of a table to the heading's width. */
+function mostCells(text: string): number {
+  const lines = text.split("\n");
+  return lines.length * Math.max(...lines.map((line) => line.split("|").length));
+}
+
 export function Markdown({ text }: { text: string }): JSX.Element {
   const drawn = useMemo(() => {
     try {
-      return text.length <= LONGEST && all(Lexer.lex(text, { gfm: true }));
+      return text.length <= LONGEST && mostCells(text) <= LONGEST && all(Lexer.lex(text, { gfm: true }));
     } catch {
       return false;
     }

@@ -1,7 +1,7 @@
 // The sessions in the order in which they want attention.
 import type { JSX } from "preact";
 import { memo } from "preact/compat";
-import { called, cost, counted, isOver, modelName, needsPerson } from "../format";
+import { called, cost, counted, isOver, modelName, needsPerson, subtitle } from "../format";
 import { sessionPage } from "../router";
 import type { Session } from "../types";
 import { Cache, Context, Doing, State } from "./figures";
@@ -47,7 +47,7 @@ const Row = memo(({ session, isCurrent }: { session: Session; isCurrent: boolean
       <a class="row" href={sessionPage(session.sessionId)} aria-current={isCurrent ? "page" : undefined}>
         <span class="who clipped">
           <b>{called(session)}</b> {session.unread && <span class="tag">unread</span>}{" "}
-          <span class="dim">{session.title}</span>
+          <span class="dim">{subtitle(session)}</span>
         </span>
         <State session={session} />
         <span class="doing clipped">

@@ -103,21 +103,20 @@ function joined(shown: Timeline | undefined, page: Timeline, fresh: boolean, atE
   return from ? { before: from, entries: entries.filter((own) => own.offset >= from) } : { ...shown, entries };
 }
 
-/** Each call takes in its result. */
+/** Each call takes in its result: by its id or, where the agent gives none, the one that comes next. */
 function items(entries: Entry[]): JSX.Element[] {
-  const calls = new Set(entries.flatMap((entry) => (entry.kind === "call" && entry.call) || []));
-  const results = new Map(entries.filter((entry) => entry.kind !== "call").map((entry) => [entry.call, entry]));
+  const byCall = new Map(entries.filter((entry) => entry.kind !== "call").map((entry) => [entry.call, entry]));
+  const taken = new Set<Entry | undefined>();
   let nth = 0;
   return entries.flatMap((entry, at) => {
     nth = entry.offset === entries[at - 1]?.offset ? nth + 1 : 0;
-    if (entry.kind !== "call" && entry.call && calls.has(entry.call)) return [];
-    return (
-      <Item
-        key={`${entry.offset}.${nth}`}
-        entry={entry}
-        result={entry.kind === "call" && entry.call ? results.get(entry.call) : undefined}
-      />
-    );
+    if (taken.has(entry)) return [];
+    const next = entries[at + 1];
+    const isRun = next && !next.call && typeof next.input === "string" && entries[at - 1]?.kind !== "call";
+    const result =
+      entry.kind === "call" && entry.call ? (byCall.get(entry.call) ?? (isRun ? next : undefined)) : undefined;
+    taken.add(result);
+    return <Item key={`${entry.offset}.${nth}`} entry={entry} result={result} />;
   });
 }
 

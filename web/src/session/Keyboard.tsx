@@ -40,6 +40,9 @@ export function keysOf({ key, ctrlKey, altKey, metaKey, shiftKey, isComposing }:
     const isBrowsers = key === "v" || (key === "c" && !getSelection()?.isCollapsed);
     return /^[a-z]$/.test(key) && !isBrowsers ? { ctrl: key } : null;
   }
+  // Alt+1 changes the browser's tab, where a 1 would answer a dialog. Shift+Enter is meant as a new line.
+  if (altKey && !ctrlKey && /^\w+$/.test(key)) return null;
+  if (key === "Enter" && shiftKey) return { ctrl: "j" };
   const named = key === "Tab" && shiftKey ? "backTab" : NAMED[key];
   return named ? { key: named } : [...key].length === 1 ? { text: key } : null;
 }

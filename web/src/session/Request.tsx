@@ -58,7 +58,7 @@ function Answerable({ session, request }: { session: Session; request: OpenReque
       );
   };
   // By label, since a label may itself be a number.
-  const choices = () => chosen.map((own, nth) => own.map((at) => questions[nth]?.options[at]?.label).join(","));
+  const choices = () => chosen.map((own, nth) => own.map((at) => questions[nth]?.options[at]?.label).join("\n"));
   const mayAnswer = canAct.value && isMessaging.value;
   return (
     <>
@@ -87,7 +87,7 @@ function Answerable({ session, request }: { session: Session; request: OpenReque
           {session.provider === "claude" && (
             <input
               aria-label="Why you deny it (optional)"
-              placeholder="Why not? (optional)"
+              placeholder="If you deny, why? (optional)"
               onInput={(event) => setWhy(event.currentTarget.value)}
             />
           )}
@@ -128,7 +128,7 @@ function Choices({
     choose(!question.multiSelect ? [at] : chosen.includes(at) ? chosen.filter((own) => own !== at) : [...chosen, at]);
   return (
     <fieldset>
-      <legend>{question.question}</legend>
+      <legend>{visible(question.question)}</legend>
       {question.options.map(({ label, description }, at) => (
         <label class="choice option">
           <input
@@ -138,10 +138,17 @@ function Choices({
             onChange={() => toggle(at)}
           />
           <span>
-            <b>{label}</b> <span class="dim">{description}</span>
+            <b>{visible(label)}</b> <span class="dim">{visible(description)}</span>
           </span>
         </label>
       ))}
     </fieldset>
   );
 }
+
+/** Spells out what would hide or reorder text. */
+const visible = (text: string): string =>
+  text.replace(
+    /[\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]/g,
+    (own) => `\\u{${own.charCodeAt(0).toString(16)}}`,
+  );

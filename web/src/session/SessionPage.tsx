@@ -1,7 +1,7 @@
 // One session: its conversation, terminal, details and handoff.
 import type { JSX } from "preact";
 import { sessionPath, useGet } from "../api";
-import { called, clock, cost, day, sentence } from "../format";
+import { called, clock, cost, day, sentence, subtitle } from "../format";
 import { engine, status } from "../live";
 import { Icon } from "../parts/Icon";
 import { Markdown } from "../parts/Markdown";
@@ -55,7 +55,7 @@ function Shown({ session, rest }: { session: Session; rest: string[] }): JSX.Ele
             <Icon name="back" />
           </a>
           <h1 class="clipped">
-            {called(session)} <span class="dim">{session.title}</span>
+            {called(session)} <span class="dim">{subtitle(session)}</span>
           </h1>
           <State session={session} />
           <p class="figures">
