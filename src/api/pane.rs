@@ -2,13 +2,13 @@
 //! to, so no tmux client is resized, displaced or told of a new one.
 
 use super::Client;
-use crate::model::session::Provider;
 use crate::engine::observe::Depth;
 use crate::engine::presence;
 use crate::model::error::{ApiError, ApiResult};
 use crate::model::ids::SessionId;
 use crate::model::observed::{Place, Process};
 use crate::model::pane::{Cursor, Frame, Keys};
+use crate::model::session::Provider;
 use crate::system::lock::Lock;
 use crate::system::{ansi, process};
 use crate::terminals::Terminals;
@@ -16,7 +16,9 @@ use crate::terminals::Terminals;
 pub struct LivePane {
     terminals: Terminals,
     place: Place,
-    process: Option<Process>, is_shell: bool, shown: Option<(String, Option<Cursor>)>,
+    process: Option<Process>,
+    is_shell: bool,
+    shown: Option<(String, Option<Cursor>)>,
     /// While it is held, automatic messages keep off this terminal.
     keyboard: Option<Lock>,
 }
@@ -30,7 +32,8 @@ impl Client {
         Ok(LivePane {
             terminals: observer.terminals,
             place,
-            process: observed.facts.process, is_shell: observed.session.provider == Provider::Shell,
+            process: observed.facts.process,
+            is_shell: observed.session.provider == Provider::Shell,
             shown: None,
             keyboard: None,
         })
@@ -72,12 +75,19 @@ impl LivePane {
     pub fn press(&mut self, keys: &Keys, client: &Client) -> ApiResult<()> {
         let held =
             self.keyboard.take().ok_or_else(|| ApiError::refused("take the keyboard first"))?;
-        client.may_type()?; let process = self.live_process()?;
-let fault = match keys { _ if self.is_shell => keys.fault(),
- _ if process.suspended || !process.foreground => Some("the agent is not in front in its terminal, so a shell would get the keys"),
- Keys::Ctrl('z') => Some("Ctrl+Z would suspend the agent, and leave a shell in its place"),
- _ => keys.fault() };
-fault.map_or(Ok(()), |why| Err(ApiError::refused(why)))?;
+        client.may_type()?;
+        let process = self.live_process()?;
+        let fault = match keys {
+            _ if self.is_shell => keys.fault(),
+            _ if process.suspended || !process.foreground => {
+                Some("the agent is not in front in its terminal, so a shell would get the keys")
+            }
+            Keys::Ctrl('z') => {
+                Some("Ctrl+Z would suspend the agent, and leave a shell in its place")
+            }
+            _ => keys.fault(),
+        };
+        fault.map_or(Ok(()), |why| Err(ApiError::refused(why)))?;
         self.terminals.of(&self.place).send_keys(&self.place, keys).map_err(ApiError::refused)?;
         self.keyboard = Some(held);
         Ok(())

@@ -31,7 +31,8 @@ impl Client {
     pub fn prepare_resume(&self, id: &SessionId, plain: bool) -> ApiResult<PreparedResume> {
         self.caller.must_be_person()?;
         let (old, _) = self.locate(id, Depth::COSTED)?;
-        let again = if old.session.successor_id.is_some() { ", resumed once already," } else { "" }; let label = old.session.label() + again;
+        let again = if old.session.successor_id.is_some() { ", resumed once already," } else { "" };
+        let label = old.session.label() + again;
         let successor = Successor::of(old, self.host(), plain).map_err(ApiError::refused)?;
         let (command, hides_a_value) = (successor.shown(), successor.hides_a_value());
         Ok(PreparedResume {

@@ -154,7 +154,7 @@ impl Latest {
 /// Without a hook's command or a push's address, and without the errors that could quote them.
 pub fn servable(mut status: Status) -> Arc<Status> {
     let settings = &mut status.config.settings;
-    
+
     settings.hooks.iter_mut().for_each(|hook| hook.run = vec!["…".into()]);
     settings.push.iter_mut().for_each(|push| (push.to, push.token_file) = ("…".into(), None));
     status.config_error.iter_mut().for_each(|error| error.message = BROKEN_SETTINGS.into());

@@ -160,11 +160,13 @@ impl Visitor {
     }
 
     /// With no engine, the settings that it last told of may no longer be the user's.
-pub fn acting_client(&self) -> ApiResult<Client> { match self.app.feed.latest().engine() {
+    pub fn acting_client(&self) -> ApiResult<Client> {
+        match self.app.feed.latest().engine() {
  Engine::None | Engine::NotResponding => Err(ErrorKind::Unavailable.because("no daemon answers, so nothing was done; start it with `agent-watchdog service start`")),
- _ => self.live_client() } }
+ _ => self.live_client() }
+    }
 
-pub fn is_still_paired(&self) -> bool {
+    pub fn is_still_paired(&self) -> bool {
         self.app.stores[self.store].holder(&self.token).is_ok_and(|device| device.is_some())
     }
 

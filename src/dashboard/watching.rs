@@ -39,7 +39,9 @@ struct Shown {
     pane: LivePane,
     rows: Vec<Vec<Run>>,
     wait: Duration,
-    due: Instant, typed_at: Instant, }
+    due: Instant,
+    typed_at: Instant,
+}
 
 impl Watching {
     pub fn new(visitor: Visitor) -> Self {
@@ -105,7 +107,8 @@ impl Watching {
                 self.at_keyboard(|visitor, shown| {
                     shown.pane.release_keyboard();
                     if take {
-                        shown.pane.take_keyboard(&visitor.acting_client()?)?; shown.typed_at = Instant::now();
+                        shown.pane.take_keyboard(&visitor.acting_client()?)?;
+                        shown.typed_at = Instant::now();
                         visitor.log(format_args!("took the keyboard of {}", shown.session_id));
                     }
                     Ok(())
@@ -114,7 +117,10 @@ impl Watching {
             ClientMessage::Keys { keys } => (
                 Topic::Keyboard,
                 self.at_keyboard(|visitor, shown| {
-                    let client = visitor.acting_client().inspect_err(|_| shown.pane.release_keyboard())?; shown.pane.press(&keys, &client)?; shown.typed_at = Instant::now();
+                    let client =
+                        visitor.acting_client().inspect_err(|_| shown.pane.release_keyboard())?;
+                    shown.pane.press(&keys, &client)?;
+                    shown.typed_at = Instant::now();
                     (shown.wait, shown.due) =
                         (AFTER_KEY, shown.due.min(Instant::now() + AFTER_KEY));
                     Ok(())
@@ -144,7 +150,9 @@ impl Watching {
                 pane,
                 rows: Vec::new(),
                 wait: WHILE_MOVING,
-                due: Instant::now(), typed_at: Instant::now() });
+                due: Instant::now(),
+                typed_at: Instant::now(),
+            });
         }
         Ok(())
     }
@@ -164,7 +172,10 @@ impl Watching {
         let Some(shown) = self.pane.as_mut().filter(|shown| shown.due <= Instant::now()) else {
             return Ok(None);
         };
-        if shown.typed_at.elapsed() > KEYBOARD_IDLE { shown.pane.release_keyboard(); } let frame = shown.pane.next_frame()?;
+        if shown.typed_at.elapsed() > KEYBOARD_IDLE {
+            shown.pane.release_keyboard();
+        }
+        let frame = shown.pane.next_frame()?;
         shown.wait = (shown.wait * 2).min(if frame.is_some() { WHILE_MOVING } else { AT_REST });
         shown.due = Instant::now() + shown.wait;
         Ok(frame.map(|frame| {

@@ -14,6 +14,9 @@ use crate::rules::delivery::receipt;
 
 /// The longest that a change goes unnoticed when no file event tells of it.
 pub const TICK: Duration = Duration::from_secs(2);
+/// The same once nothing has changed for `CALM`, no message waits and there is no problem.
+const CALM_TICK: Duration = Duration::from_secs(5);
+const CALM: Duration = Duration::from_secs(10);
 /// The pace of a brief run, which has no file events.
 pub const BRIEF_TICK: Duration = Duration::from_millis(200);
 /// An agent writes a reply as a burst of lines. One step after it does for them all.
@@ -55,7 +58,13 @@ impl Engine {
                 self.stop();
                 return Ok(());
             }
-            let pace = if self.mode.is_brief() || self.stopping { BRIEF_TICK } else { TICK };
+            let pace = if self.mode.is_brief() || self.stopping {
+                BRIEF_TICK
+            } else if self.outputs.is_calm(CALM) && !self.deliveries.is_busy() {
+                CALM_TICK
+            } else {
+                TICK
+            };
             inputs = self.wait(stepped_at, Instant::now() + due_in.min(pace));
             self.keep_files()?;
             self.inbox.rearm();

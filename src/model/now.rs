@@ -163,11 +163,18 @@ impl Question {
     /// By its label or its number. Where several may be chosen, commas or line ends part them.
     fn label(&self, typed: &str) -> Result<String, String> {
         let one = |typed: &str| {
-            let exact = self.options.iter().find(|option| option.label == typed); let named = exact.or_else(|| self.options.iter().find(|option| option.label.to_lowercase() == typed.trim().to_lowercase()));let numbered = || self.options.get(typed.trim().parse::<usize>().ok()?.checked_sub(1)?);
+            let exact = self.options.iter().find(|option| option.label == typed);
+            let named = exact.or_else(|| {
+                self.options
+                    .iter()
+                    .find(|option| option.label.to_lowercase() == typed.trim().to_lowercase())
+            });
+            let numbered = || self.options.get(typed.trim().parse::<usize>().ok()?.checked_sub(1)?);
             named.or_else(numbered).map(|option| option.label.clone())
         };
         let several = || {
-            let parting = if typed.contains('\n') { '\n' } else { ',' }; Some(typed.split(parting).map(one).collect::<Option<Vec<_>>>()?.join(", "))
+            let parting = if typed.contains('\n') { '\n' } else { ',' };
+            Some(typed.split(parting).map(one).collect::<Option<Vec<_>>>()?.join(", "))
                 .filter(|_| self.multi_select)
         };
         one(typed).or_else(several).ok_or_else(|| {
@@ -201,13 +208,15 @@ impl std::fmt::Display for Answer {
 
 #[cfg(test)]
 mod tests {
-use super::*;
+    use super::*;
 
-#[test]
-fn a_choice_is_the_one_that_was_named_however_like_another() {
-  let options = ["-r", "-R", "Yes, with tests"].map(|label| Choice { label: label.into(), ..Choice::default() });
-  let question = Question { options: options.into(), multi_select: true, ..Question::default() };
-  assert_eq!(question.label("-R").unwrap(), "-R");
-  assert_eq!(question.label("-R\nYes, with tests").unwrap(), "-R, Yes, with tests");
-}
+    #[test]
+    fn a_choice_is_the_one_that_was_named_however_like_another() {
+        let options = ["-r", "-R", "Yes, with tests"]
+            .map(|label| Choice { label: label.into(), ..Choice::default() });
+        let question =
+            Question { options: options.into(), multi_select: true, ..Question::default() };
+        assert_eq!(question.label("-R").unwrap(), "-R");
+        assert_eq!(question.label("-R\nYes, with tests").unwrap(), "-R, Yes, with tests");
+    }
 }

@@ -23,6 +23,8 @@ use crate::system::follow::{Budget, Follower};
 
 /// A working pane's title spins, so every listing is news and would bring on the next.
 const TITLE_POLL: Duration = Duration::from_millis(1500);
+/// A prompt opens just after its call is written. Later ones are left to the full scan.
+const PROMPT_WINDOW: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct CodexFinder {
@@ -258,7 +260,9 @@ impl Home {
                 .any(|one| child_state(one) == SubagentState::Running),
         };
         let (state, between_turns) = signs.state(scan.now);
-        let in_motion = summary.turn == Turn::Open
+        let just_wrote =
+            summary.conversation.last_activity.is_none_or(|at| scan.now.since(at) < PROMPT_WINDOW);
+        let in_motion = (summary.turn == Turn::Open && just_wrote)
             || signs.child_runs
             || state.lifecycle == Lifecycle::NeedsInput;
         state.apply(&mut observed.session);

@@ -133,7 +133,6 @@ impl Metered for Summary {
 
 /// Most of a rollout's bytes, and of no use to totals or landmarks unless it spawns a child or searches.
 fn is_model_input(line: &[u8]) -> bool {
-    
     opens_with!(line, br#""type":"response_item","payload""#)
         && !opens_with!(line, b"spawn_agent")
         && !opens_with!(line, b"web_search_call")

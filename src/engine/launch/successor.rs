@@ -113,8 +113,15 @@ impl Starter<'_> {
         observer: &mut Observer,
     ) -> Result<Effect> {
         let Successor { old, agent, cwd, root, .. } = successor;
-        let is_overtaken = |now: &Observed| now.session.session_id == old.session.session_id && now.session.successor_id.is_some() && now.session.successor_id != old.session.successor_id;
-ensure!(!observer.scan(self.settings, Depth::GLANCE).iter().any(is_overtaken), "it has been resumed in the meantime, so nothing was started");
+        let is_overtaken = |now: &Observed| {
+            now.session.session_id == old.session.session_id
+                && now.session.successor_id.is_some()
+                && now.session.successor_id != old.session.successor_id
+        };
+        ensure!(
+            !observer.scan(self.settings, Depth::GLANCE).iter().any(is_overtaken),
+            "it has been resumed in the meantime, so nothing was started"
+        );
         let near =
             old.facts.place.as_ref().or_else(|| observer.panes.first().map(|pane| &pane.place));
         let near = near.context(

@@ -48,6 +48,7 @@ pub struct Outputs {
     /// What has been decided since the last publication.
     unpublished: Vec<Effect>,
     last: Arc<Status>,
+    changed_at: Instant,
 }
 
 impl Outputs {
@@ -70,6 +71,7 @@ impl Outputs {
             events: VecDeque::new(),
             unpublished: Vec::new(),
             last: Arc::default(),
+            changed_at: Instant::now(),
         }
     }
 
@@ -133,7 +135,9 @@ impl Outputs {
             || now.since(self.last.at).as_millis() > u128::from(status.interval_ms) + 2_000;
         let deleted = self.status_file.as_ref().is_some_and(|file| file.is_missing(path));
         let forced = heartbeat || overdue || deleted;
-        if !forced && status == *self.last {
+        if status != *self.last {
+            self.changed_at = Instant::now();
+        } else if !forced {
             if let Some(file) = &mut self.status_file {
                 file.catch_up(&self.last, path);
             }
@@ -164,6 +168,12 @@ impl Outputs {
     /// How soon a publication is due though nothing changes.
     pub fn due_in(&self) -> Option<Duration> {
         self.status_file.as_ref()?.due_in()
+    }
+
+    pub fn is_calm(&self, length: Duration) -> bool {
+        self.changed_at.elapsed() >= length
+            && self.last.pending.is_empty()
+            && self.last.problems.is_empty()
     }
 
     pub fn prune(&self, settings: &Settings) {

@@ -167,9 +167,9 @@ fn no_route_gives_a_hooks_or_a_pushs_secret() {
     wait_until("the error", || web.get("status")["configError"].is_object());
     let served =
         [web.get("status"), web.get("events"), web.page(&web.token).unwrap().hear("status")];
-    assert!(served.iter().all(
-        |json| json.to_string().contains("hook-failed") && !json.to_string().contains("s3cret") && !json.to_string().contains("push.example")
-    ));
+    assert!(served.iter().all(|json| json.to_string().contains("hook-failed")
+        && !json.to_string().contains("s3cret")
+        && !json.to_string().contains("push.example")));
 }
 
 #[test]

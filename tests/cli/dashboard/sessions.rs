@@ -162,7 +162,8 @@ fn it_says_when_the_daemon_is_gone_and_goes_on_when_it_is_back() {
     let web = watching(&home, &[]);
     let mut page = web.page(&web.token).unwrap();
     daemon.stop(Signal::KILL);
-    while page.hear("beat")["engine"] != "none" {} assert_eq!(web.post("actions", &json!({"kind": "focus", "sessionId": "shop"})).code, 503);
+    while page.hear("beat")["engine"] != "none" {}
+    assert_eq!(web.post("actions", &json!({"kind": "focus", "sessionId": "shop"})).code, 503);
     assert_eq!(web.get("status")["sessions"][0]["contextTokens"], 20_000);
     let _daemon = home.daemon(&[]);
     while page.hear("beat")["engine"] != "daemon" {}

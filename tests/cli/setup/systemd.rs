@@ -152,7 +152,9 @@ fn the_dashboard_is_a_job_of_its_own_that_restarts_and_goes_with_the_daemon() {
     assert_has(home.read(&unit), "KillMode=process");
     take_calls(&home, "systemctl");
     home.ok(&["service", "restart"]);
-    assert!(take_calls(&home, "systemctl").contains(&"restart agent-watchdog-dashboard.service".into()));
+    assert!(
+        take_calls(&home, "systemctl").contains(&"restart agent-watchdog-dashboard.service".into())
+    );
     home.ok(&["uninstall"]);
     assert!(!home.path(&unit).exists());
 }

@@ -33,7 +33,11 @@ pub fn input(input: Content<'_>) -> String {
         Value::String(script) if script.contains("tools.apply_patch") => {
             script.replace("\\n", "\n")
         }
-        Value::String(script) if script.contains("tools.") && !in_script(&script).1.is_empty() => in_script(&script).1, Value::String(text) => text, fields => whole(&fields),
+        Value::String(script) if script.contains("tools.") && !in_script(&script).1.is_empty() => {
+            in_script(&script).1
+        }
+        Value::String(text) => text,
+        fields => whole(&fields),
     }
 }
 
