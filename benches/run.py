@@ -14,6 +14,7 @@ import subprocess
 import sys
 import time
 
+import executions
 from measuring import BINARY, CACHE, REPO, Home, missed, peak_mib, report, scratch_home, seconds_until, share_of_core
 
 ABTOP = str(CACHE / "bin/abtop")
@@ -107,7 +108,8 @@ def resting_daemon(home: Home, seconds: int) -> tuple[subprocess.Popen[bytes], f
     process = subprocess.Popen([BINARY, "watch"], env=home.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     seconds_until(lambda: home.status().get("daemonPid") == process.pid)
     seconds_until(lambda: (rows := home.status()["sessions"]) and all(row["usage"] for row in rows))
-    time.sleep(3)
+    # An engine slows down once nothing has changed for ten seconds.
+    time.sleep(12)
     return process, share_of_core(process.pid, lambda: time.sleep(seconds))
 
 
@@ -146,7 +148,7 @@ def tui(home: Home, mode: str, seconds: int) -> None:
     first = (time.monotonic() - start) * 1e3
     reader = subprocess.Popen(["cat"], stdin=terminal, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     report(f"TUI, {mode}: first rows", f"{first:.0f} ms", "100 ms", first <= 100)
-    time.sleep(4)
+    time.sleep(12)
     rest = share_of_core(process.pid, lambda: time.sleep(seconds))
     report(f"TUI, {mode}: at rest", f"{rest:.2f}% of a core", "0.5%", rest <= 0.5)
     for child in (process, reader):
@@ -198,7 +200,7 @@ def prepare() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scans", type=int, default=1, help="measure each share of a core over this many full scans")
-    parts = ["commands", "daemon", "dashboard", "scaling"]
+    parts = ["commands", "daemon", "dashboard", "executions", "scaling"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="measure only these")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -219,6 +221,8 @@ def main() -> None:
         import dashboard
 
         dashboard.measure(args.scans * SCAN_SECONDS)
+    if "executions" in args.only:
+        executions.measure(args.scans * SCAN_SECONDS)
     if "scaling" in args.only:
         scaling()
     sys.exit(1 if missed else 0)

@@ -5,7 +5,7 @@
 //! imports only from the rows below its own:
 //!
 //! ```text
-//! cli   tui   dashboard    front ends; of the next three rows they import only `api`
+//! cli tui dashboard mcp    front ends; of the next three rows they import only `api`
 //! api        the one `Client`: in process, over the socket or with no engine running
 //! engine     observe -> decide -> act -> publish
 //! agents     terminals     rules (pure)     history
@@ -20,6 +20,7 @@ mod cli;
 mod dashboard;
 mod engine;
 mod history;
+mod mcp;
 mod model;
 mod rules;
 mod settings;

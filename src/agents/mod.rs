@@ -33,6 +33,9 @@ use crate::system::process::{self, Launch};
 
 pub const ALL: &[&dyn Agent] = &[&claude::Claude, &codex::Codex, &pi::Pi];
 
+/// What agents call our MCP server.
+const MCP_SERVER: &str = "agent-watchdog";
+const TOOL_BENEFIT: &str = "lets it report executions";
 const OPEN_TWICE: &str = "more than one process has this session open";
 
 pub trait Agent: Transcripts + Sync {
@@ -152,6 +155,7 @@ impl Start<'_> {
 pub enum Part {
     Figures,
     Answers,
+    Executions,
 }
 
 /// Something that can be installed into an agent's folder.

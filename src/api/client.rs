@@ -62,6 +62,7 @@ pub(super) enum Action {
     Control(ControlRequest),
     Resume(Box<Successor>),
     Start(NewSession),
+    Execution(super::execution::Plan),
     Focus(SessionId),
     Reject(MessageId),
     /// To the request with this id.
@@ -113,6 +114,14 @@ impl Client {
     #[must_use]
     pub fn for_device(&self, name: &str) -> Self {
         Self { caller: Caller::Remote(name.to_owned()), ..self.clone() }
+    }
+
+    /// Without the settings' filters, which must not hide who is calling.
+    #[must_use]
+    pub fn watching_all(mut self) -> Self {
+        let settings = &mut self.live.current.settings;
+        (settings.session, settings.cwd, settings.provider) = Default::default();
+        self
     }
 
     #[must_use]
@@ -221,6 +230,7 @@ impl Client {
             Action::Resume(successor) => self.resume(&successor),
             Action::Answer(id, request, answer) => self.answer(&id, &request, &answer),
             Action::Focus(id) => self.focus(&id),
+            Action::Execution(plan) => self.control_execution(plan),
             Action::Reject(id) => self.reject(&id),
             Action::Start(new) => {
                 let session = self.start(&new)?;

@@ -5,9 +5,14 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use anyhow::{Result, anyhow};
 use serde_json::json;
 
+use super::Client;
 use super::EngineLock;
+use super::execution::Author;
 pub use crate::agents::demo::IDLE_COMMAND as DEMO_AGENT;
 use crate::agents::demo::{self, Demo};
+use crate::model::error::ApiResult;
+use crate::model::execution::graph::{Budget, Patch};
+use crate::model::execution::step::Step;
 use crate::settings::reload::LiveSettings;
 use crate::settings::{Layer, Origin, file};
 use crate::system::host::Host;
@@ -25,6 +30,7 @@ pub fn with_demo<T>(show: impl FnOnce(LiveSettings, EngineLock) -> Result<T>) ->
     )?;
     let lock = EngineLock::take(&settings)?.map_err(|holder| anyhow!(holder))?;
     let mut demo = Demo::stage(home.path())?;
+    stage_loop(&Client::for_command(settings.clone()))?;
     let (running, stopped) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
@@ -36,4 +42,25 @@ pub fn with_demo<T>(show: impl FnOnce(LiveSettings, EngineLock) -> Result<T>) ->
         drop(running);
         outcome
     })
+}
+
+/// `shop` is in its second go at a failing test.
+fn stage_loop(client: &Client) -> ApiResult<()> {
+    let executions = client.executions(Author::Person, Some("shop"))?;
+    let policy = Budget {
+        verifier: Some("cargo test -p checkout".into()),
+        max_iterations: Some(5),
+        ..Budget::default()
+    };
+    let patch =
+        Patch { objective: Some("Get the checkout tests to pass".into()), policy, label: None };
+    executions.set_loop("green-tests", executions.agent("root")?, patch)?;
+    let steps = [
+        Step::Evidence {
+            summary: "Rounding moved into Cart::total".into(),
+            node: Some("attempt".into()),
+        },
+        Step::Verify { passed: false, summary: Some("2 of 148 tests fail".into()) },
+    ];
+    steps.iter().try_for_each(|step| executions.record("green-tests", step).map(drop))
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::Client;
+use crate::engine::executions::Executions;
 use crate::engine::spend::Today;
 use crate::model::time::Timestamp;
 use crate::system::files;
@@ -31,8 +32,10 @@ impl Client {
     /// The status from one look, which needs no engine and changes nothing.
     pub fn look(&self, with_cost: bool) -> Status {
         let mut observer = self.observer();
-        let sessions =
+        let mut sessions =
             observer.scan(self.settings(), if with_cost { Depth::COSTED } else { Depth::GLANCE });
+        let executions =
+            Executions::default().follow(self.state_file(), &mut sessions, self.settings());
         let today = || {
             Today::as_stored(self.settings(), &self.live.current.state_file)
                 .total(&sessions, Timestamp::now())
@@ -44,6 +47,7 @@ impl Client {
         Status {
             sessions: sessions.collect(),
             spent_today_usd,
+            executions,
             ..status_file::document(&self.live, observer.report.problems)
         }
     }

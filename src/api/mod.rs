@@ -7,6 +7,7 @@ mod client;
 mod daemon;
 mod demo;
 mod embedded;
+pub mod execution;
 pub mod history;
 mod local;
 mod pane;

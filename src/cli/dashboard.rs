@@ -77,7 +77,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let devices = Devices::beside(client.state_file());
     match action {
         Action::Pair(grant) => {
-            pair(&devices.issue_code(access(grant.read_only, &client)?)?, &client, context)?
+            pair(&devices.issue_code(access(grant.read_only, &client)?)?, &client, context)?;
         }
         Action::Token { name, grant } => say!(
             "{}",
@@ -168,7 +168,8 @@ fn serve(args: &Args, context: &Context) -> Result<ExitCode> {
     };
     if let Some(running) = instances::running(state_file).into_iter().find(suits) {
         remark!("A dashboard is running already.");
-        return welcome(args, &running, &own, &client, context).map(|()| ExitCode::SUCCESS);
+        welcome(args, &running, &own, &client, context);
+        return Ok(ExitCode::SUCCESS);
     }
 
     let player =
@@ -203,7 +204,7 @@ fn serve(args: &Args, context: &Context) -> Result<ExitCode> {
         logging::start(console, Some(logs), settings.current.settings.verbose);
         let first = stores[0].clone();
         let server = Server::start(settings, source, stores, instance.read_only, listener)?;
-        welcome(args, &instance, &first, &client, context)?;
+        welcome(args, &instance, &first, &client, context);
         server.wait();
         Ok(ExitCode::SUCCESS)
     };
@@ -229,7 +230,7 @@ fn welcome(
     devices: &Devices,
     client: &Client,
     context: &Context,
-) -> Result<()> {
+) {
     let (origin, on_terminal) = (instance.origin(), std::io::stdout().is_terminal());
     let paired_link =
         || anyhow::Ok(link(&origin, &devices.issue_code(access(instance.read_only, client)?)?));
@@ -238,7 +239,7 @@ fn welcome(
         (true, url) => say!("{}", json!({"url": url.as_ref().unwrap_or(&origin)})),
         (false, Some(url)) => say!("The dashboard is at {url}"),
         (false, None) => {
-            say!("The dashboard is at {origin}; `agent-watchdog dashboard pair` pairs a browser.")
+            say!("The dashboard is at {origin}; `agent-watchdog dashboard pair` pairs a browser.");
         }
     }
     let open = || {
@@ -251,5 +252,4 @@ fn welcome(
     if let Some(Err(error)) = (!args.no_open).then(open) {
         remark!("note: no browser was opened: {error:#}");
     }
-    Ok(())
 }

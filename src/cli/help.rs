@@ -10,7 +10,7 @@ use crate::model::settings::{SPECS, ValueKind};
 /// The commands whose `--help` lists the settings. The others take them too.
 const WITH_SETTINGS: [&str; 4] = ["status", "watch", "tui", "install"];
 
-const GROUPS: [(&str, &[&str]); 5] = [
+const GROUPS: [(&str, &[&str]); 6] = [
     ("Look", &["tui", "dashboard", "status", "tree", "inspect", "last", "log", "focus"]),
     ("Look back", &["digest", "report", "events", "replay"]),
     ("Watch", &["watch", "policies", "service", "doctor"]),
@@ -18,6 +18,7 @@ const GROUPS: [(&str, &[&str]); 5] = [
         "Act on an agent",
         &["new", "send", "answer", "wait", "pending", "interrupt", "retry", "resume"],
     ),
+    ("Stages of work", &["execution", "loop", "mcp"]),
     ("Set up", &["config", "install", "uninstall", "link", "integrate", "completions", "man"]),
 ];
 

@@ -27,6 +27,8 @@ pub struct Args {
 enum Extra {
     /// A hook through which `answer` reaches Claude Code's prompts
     Answers,
+    /// The tool with which it reports executions
+    Executions,
 }
 
 #[derive(clap::Args)]
@@ -37,25 +39,30 @@ pub struct TapArgs {
 }
 
 fn provider() -> impl TypedValueParser<Value = Provider> {
-    let value = |provider: Provider| {
-        PossibleValue::new(provider.to_string())
-            .hide(!setup::has_integration(provider, Part::Figures))
-    };
+    let value = |provider: Provider| PossibleValue::new(provider.to_string());
     PossibleValuesParser::new(setup::providers().map(value))
         .map(|name| name.parse().unwrap_or_default())
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    let mut parts: Vec<Part> = args.with.iter().map(|Extra::Answers| Part::Answers).collect();
+    let mut parts: Vec<Part> = args
+        .with
+        .iter()
+        .map(|extra| match extra {
+            Extra::Answers => Part::Answers,
+            Extra::Executions => Part::Executions,
+        })
+        .collect();
     if parts.is_empty() {
         parts.push(Part::Figures);
     }
-    if !parts.iter().all(|part| setup::has_integration(args.agent, *part)) {
+    let removes_all = args.remove && args.with.is_empty();
+    if !removes_all && !parts.iter().all(|part| setup::has_integration(args.agent, *part)) {
         let purpose = if args.with.is_empty() { "" } else { " for that" };
         return Err(usage_error(format!("{} needs no integration{purpose}", args.agent)));
     }
-    if args.remove && args.with.is_empty() {
-        parts.push(Part::Answers);
+    if removes_all {
+        parts.extend([Part::Answers, Part::Executions]);
     }
     let client = context.client()?;
     let done = parts.into_iter().map(|part| client.integrate(args.agent, part, args.remove));

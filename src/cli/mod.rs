@@ -20,6 +20,7 @@ mod config;
 mod dashboard;
 mod digest;
 mod events;
+mod execution;
 mod focus;
 mod formats;
 mod help;
@@ -136,12 +137,25 @@ enum Command {
     Resume(resume::Args),
     /// Show each policy's last decision, or pause one
     Policies(policies::Args),
+    /// Declare a graph of stages, report on it, draw it or stop it
+    #[command(subcommand)]
+    Execution(execution::Action),
+    /// The same for a loop of attempt, verify and done
+    #[command(subcommand)]
+    Loop(execution::LoopAction),
+    /// Offer agents the tool for executions, over MCP on standard input
+    Mcp,
+    #[command(hide = true)]
+    ExecutionTool {
+        #[arg(id = "caller")]
+        session: String,
+    },
     /// Check, show and change settings
     #[command(subcommand)]
     Config(config::Action),
     #[command(flatten)]
     Setup(setup::Command),
-    /// Add our status-line tap or hook to Claude Code, or our extension to Pi
+    /// Add our status-line tap, hook, extension or tool to an agent
     Integrate(integrate::Args),
     #[command(hide = true)]
     Tap(integrate::TapArgs),
@@ -215,6 +229,12 @@ fn dispatch() -> Result<ExitCode> {
         None => status::run(&status::Args::default(), &context),
         Some(Command::Tui(args)) => tui::run(&args, &context),
         Some(Command::Dashboard(args)) => dashboard::run(&args, &context),
+        Some(Command::Execution(action)) => execution::run(action, &context),
+        Some(Command::Loop(action)) => execution::run_loop(action, &context),
+        Some(Command::ExecutionTool { session }) => execution::tool(session, &context),
+        Some(Command::Mcp) => {
+            crate::mcp::serve(context.client()?.watching_all()).map(|()| ExitCode::SUCCESS)
+        }
         Some(Command::Inspect(args)) => inspect::run(&args, &context),
         Some(Command::Events(args)) => events::run(&args, &context),
         Some(Command::Report(args)) => report::run(&args, &context),

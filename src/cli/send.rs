@@ -154,7 +154,7 @@ pub fn send(args: &SendArgs, context: &Context) -> Result<ExitCode> {
     }
 }
 
-fn read(file: &Path, context: &Context) -> Result<String> {
+pub fn read(file: &Path, context: &Context) -> Result<String> {
     let mut text = String::new();
     let read = if file == Path::new("-") {
         std::io::stdin().take(MIB).read_to_string(&mut text)
@@ -201,7 +201,7 @@ fn agree(
     request.delivery = context.origin.flags.contains_key("delivery").then_some(own.delivery);
     let Prepared { preview, ticket } = client.prepare(&request)?;
     if !context.json || (!consent.yes && std::io::stdin().is_terminal()) {
-        let shown = describe(&preview, &request, Output::detect(context.host()));
+        let shown = describe(&preview, request.particulars(), Output::detect(context.host()));
         if context.json || aside { remark!("{shown}") } else { say!("{shown}") }
     }
     if own.dry_run {
@@ -263,14 +263,14 @@ impl Consent {
     }
 }
 
-fn describe(preview: &Preview, request: &ControlRequest, output: Output) -> String {
+pub fn describe(preview: &Preview, particulars: Option<String>, output: Output) -> String {
     let waiting = if preview.refusal.is_some() { "none" } else { "none yet; it will wait" };
     let mut lines = vec![
         format!("To     {}", preview.target),
         format!("State  {}", preview.state),
         format!("Route  {}", preview.route.as_deref().unwrap_or(waiting)),
     ];
-    lines.extend(request.particulars().map(|particulars| format!("With   {particulars}")));
+    lines.extend(particulars.map(|particulars| format!("With   {particulars}")));
     lines = lines.iter().map(|line| text::clean(line)).collect();
     for check in &preview.checks {
         let mark = if check.passed {

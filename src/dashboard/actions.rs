@@ -9,6 +9,7 @@ use super::guard::{Visitor, Writer};
 use super::http::{Answer, Failure, Named, Sent};
 use super::queries::session_id;
 use super::wire::{Action, ActionKind, Done, Engine, Offer, Verdict};
+use crate::api::execution::{Author, Retry};
 use crate::api::{Client, NewSession};
 use crate::model::error::ApiError;
 use crate::model::ids::{SessionId, Target};
@@ -71,6 +72,25 @@ fn offer(visitor: &Visitor, action: Action) -> Offered {
         }
         ActionKind::Answer => return answer(&client, &session()?, &action),
         ActionKind::New => return new(&client, action),
+        ActionKind::StopExecution | ActionKind::RetryNode => {
+            let (own, id) = (
+                client.executions(Author::Person, action.session_id.as_deref())?,
+                needed("execution", action.execution.as_deref())?,
+            );
+            return offered(if kind == ActionKind::StopExecution {
+                own.prepare_stop(id, action.node.as_deref(), action.text.as_deref())?
+            } else {
+                own.prepare_retry(
+                    id,
+                    needed("node", action.node.as_deref())?,
+                    Retry {
+                        text: action.text.clone(),
+                        model: action.model.clone(),
+                        effort: action.effort.clone(),
+                    },
+                )?
+            });
+        }
         ActionKind::Reject => {
             let id = needed("id", action.id.as_ref())?;
             let target = label(&client.confirmation(id)?.target.session_id);
@@ -113,6 +133,10 @@ fn through_gate(client: &Client, request: &ControlRequest) -> Offered {
     if let Some(particulars) = request.particulars() {
         preview.target = format!("{}, {particulars}", preview.target);
     }
+    offered(Prepared { preview, ticket })
+}
+
+fn offered(Prepared { preview, ticket }: Prepared) -> Offered {
     match ticket {
         Some(ticket) => Ok(Offer { ticket, preview }),
         None => Err(Failure::by_gate(preview)),

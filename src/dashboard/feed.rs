@@ -103,7 +103,7 @@ fn play(mut player: Player, sender: &watch::Sender<Latest>, is_watched: impl Fn(
 
 fn show(player: &Player, sender: &watch::Sender<Latest>) {
     sender.send_modify(|latest| {
-        (latest.status, latest.clock) = (servable(player.status.clone()), Some(player.clock))
+        (latest.status, latest.clock) = (servable(player.status.clone()), Some(player.clock));
     });
 }
 
@@ -166,7 +166,7 @@ pub fn redact(event: &mut Event) {
     match event.kind {
         EventKind::Config => event.message = BROKEN_SETTINGS.into(),
         EventKind::HookFailed | EventKind::PushFailed => {
-            event.message = "a hook or a push failed; `agent-watchdog events` says why".into()
+            event.message = "a hook or a push failed; `agent-watchdog events` says why".into();
         }
         _ => {}
     }

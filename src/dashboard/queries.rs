@@ -7,11 +7,14 @@ use axum::Json;
 use super::devices::Device;
 use super::guard::Visitor;
 use super::http::{Answer, Asked, Failure, Named};
+use super::wire::ExecutionQuery;
 use super::wire::{ActivityQuery, Engine, EventsQuery, HandoffText, OpenRequest, ReportQuery};
 use super::{blocking, feed};
 use crate::api::Client;
+use crate::api::execution::Author;
 use crate::model::error::ApiResult;
 use crate::model::event::{self, Event};
+use crate::model::execution::Execution;
 use crate::model::ids::{SessionId, Target};
 use crate::model::pane::Frame;
 use crate::model::spend::{Period, SpendReport, parse_time};
@@ -99,6 +102,19 @@ pub async fn request(visitor: Visitor, Named(name): Named) -> Answer<OpenRequest
         })
     })
     .await
+}
+
+pub async fn execution(
+    visitor: Visitor,
+    Named(id): Named,
+    Asked(query): Asked<ExecutionQuery>,
+) -> Answer<Execution> {
+    Ok(Json(
+        blocking(move || {
+            visitor.live_client()?.executions(Author::Person, query.session.as_deref())?.show(&id)
+        })
+        .await?,
+    ))
 }
 
 pub async fn devices(visitor: Visitor) -> Answer<Vec<Device>> {

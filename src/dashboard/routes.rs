@@ -12,12 +12,14 @@ use serde_json::Value;
 use super::devices::Device;
 use super::guard::{self, Visitor};
 use super::http::Failure;
+use super::wire::ExecutionQuery;
 use super::wire::{
     Action, ActivityQuery, Done, EventsQuery, HandoffText, Health, Offer, OpenRequest, Pairing,
     ReportQuery, Token,
 };
 use super::{App, actions, assets, openapi, queries, socket};
 use crate::model::event::Event;
+use crate::model::execution::Execution;
 use crate::model::pane::Frame;
 use crate::model::spend::SpendReport;
 use crate::model::status::Status;
@@ -77,6 +79,13 @@ pub fn table() -> Vec<Route> {
             "What it waits on, whole",
             queries::request,
         ),
+        route::<Execution, _>(
+            get(),
+            "/api/v1/executions/{id}",
+            "An execution with all its attempts. The status lists them",
+            queries::execution,
+        )
+        .query::<ExecutionQuery>(),
         route::<Offer, _>(
             post(),
             "/api/v1/actions",

@@ -72,6 +72,12 @@ pub struct HandoffText {
     pub text: String,
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub struct ExecutionQuery {
+    /// Whose, if several sessions use the id.
+    pub session: Option<String>,
+}
+
 /// A permission prompt or a question that an `answer` action can answer.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -98,6 +104,8 @@ pub enum ActionKind {
     New,
     Resume,
     Focus,
+    StopExecution,
+    RetryNode,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -143,6 +151,10 @@ pub struct Action {
     pub name: Option<String>,
     /// The branch of a git worktree for `new`.
     pub worktree: Option<String>,
+    /// For `stopExecution` and `retryNode`. With `sessionId`, that session's.
+    pub execution: Option<String>,
+    /// For `retryNode`, and to stop one node.
+    pub node: Option<String>,
     /// `resume` with the agent's defaults.
     #[serde(default)]
     pub plain: bool,

@@ -3,6 +3,7 @@
 //! The step has one thread, and waits on no child, pipe or user's folder. Those are left to jobs.
 
 mod deliver;
+pub mod executions;
 mod handle;
 pub mod launch;
 pub mod observe;
@@ -32,6 +33,7 @@ use self::spend::collect::Sources;
 use self::state_file::StateFile;
 use crate::model::error::ApiResult;
 use crate::model::event::{Event, EventKind};
+use crate::model::execution::Execution;
 use crate::model::ids::{MessageId, SessionId};
 use crate::model::observed::Observed;
 use crate::model::request::Reply;
@@ -104,6 +106,7 @@ pub struct Engine {
     watcher: Option<FolderWatcher>,
     last_full_scan: Option<Instant>,
     seen: Seen,
+    executions: executions::Executions,
     today: Today,
     state_file: StateFile,
     deliveries: Deliveries,
@@ -115,6 +118,7 @@ pub struct Engine {
 struct Seen {
     sessions: Vec<Observed>,
     policies: Vec<PolicyStatus>,
+    executions: Vec<Execution>,
     presence: Presence,
     presence_problem: Option<Problem>,
     spent_today: Option<f64>,
@@ -140,6 +144,7 @@ impl Engine {
             policy_reader: PolicyReader::default(),
             deliveries: Deliveries::new(),
             seen: Seen::default(),
+            executions: executions::Executions::default(),
             today: Today::default(),
             started_at: Timestamp::now(),
             stopping: false,
@@ -230,6 +235,11 @@ impl Engine {
         }
         if !self.mode.is_standalone() {
             self.policy_reader.collect(&settings.policies);
+            self.seen.executions = self.executions.follow(
+                &self.settings.current.state_file,
+                &mut self.seen.sessions,
+                settings,
+            );
             let (live, sessions) = (&self.settings, &self.seen.sessions);
             if thorough {
                 let sources = || Sources::new(&self.observer.roots, &live.origin.host, settings);
@@ -280,6 +290,8 @@ impl Engine {
             spent_today: seen.spent_today,
         };
         let state = &mut self.state_file.state;
+        let warnings =
+            rules::execution::review::alerts(&seen.executions, &seen.sessions, state, context);
         let decision = match &self.mode {
             Mode::Standalone { message, .. } => {
                 rules::decide_one(message.as_ref(), &mut seen.sessions, state, context)
@@ -296,7 +308,11 @@ impl Engine {
         }
         // Saved first: after a crash, an alert is better lost than repeated. A failure is published.
         let _ = self.state_file.save();
-        for effect in decision.effects.into_iter().chain(self.outputs.listeners.take_failures()) {
+        for effect in warnings
+            .into_iter()
+            .chain(decision.effects)
+            .chain(self.outputs.listeners.take_failures())
+        {
             self.act(effect);
         }
     }
@@ -329,10 +345,12 @@ impl Engine {
             pending: self.pending(),
             policies: self.seen.policies.clone(),
             spent_today_usd: self.seen.spent_today,
+            executions: self.seen.executions.clone(),
             ..document(&self.settings, problems)
         };
         if !self.settings.current.settings.excerpts {
             status.sessions.iter_mut().for_each(Session::forget_text);
+            status.executions.iter_mut().for_each(Execution::forget_text);
         }
         let path = &self.settings.current.status_file;
         if let Some(snapshot) = self.outputs.publish(status, &self.seen.sessions, path, heartbeat) {

@@ -1,9 +1,10 @@
-//! `history.db`: tokens by time, session and model, and events. It holds no conversation.
+//! `history.db`: tokens by time, session and model, events and executions. It holds no conversation.
 //!
 //! Any of our processes may write it, each in short transactions. Its journal is the plain one, so
 //! that a reader leaves no file behind.
 
 mod events;
+mod executions;
 mod spend;
 
 use std::path::{Path, PathBuf};
@@ -12,13 +13,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
+pub use self::executions::Listed;
 pub use self::spend::{Known, Update};
 use crate::model::status::{Problem, ProblemKind};
 use crate::model::time::Timestamp;
 use crate::system::files;
 
 /// The file's version is how many of these it has had. Never change one that has been released.
-const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
 /// How long to wait for another writer.
 pub const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -66,6 +68,7 @@ impl History {
     pub fn read_only(state_file: &Path) -> Option<Self> {
         let path = Some(path(state_file)).filter(|path| path.is_file())?;
         let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok()?;
+        db.busy_timeout(Duration::from_millis(100)).ok()?;
         (version(&db).ok()? == MIGRATIONS.len()).then_some(Self(db))
     }
 

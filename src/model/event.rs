@@ -73,6 +73,14 @@ pub enum EventKind {
     PushFailed,
     Test,
     Resume,
+    Runaway,
+    NoVerifier,
+    NoEvidence,
+    Budget,
+    RepeatedFailure,
+    NoRecovery,
+    BlockedJoin,
+    Incomplete,
     #[serde(other)]
     #[schemars(skip)]
     Unknown,
@@ -125,6 +133,11 @@ impl EventKind {
                 | Self::Stall
                 | Self::Loop
                 | Self::Cost
+                | Self::Runaway
+                | Self::Budget
+                | Self::RepeatedFailure
+                | Self::BlockedJoin
+                | Self::Incomplete
         )
     }
 
@@ -140,6 +153,14 @@ impl EventKind {
             | Self::Cost
             | Self::MessageHeld
             | Self::MessageSkipped
+            | Self::Runaway
+            | Self::NoVerifier
+            | Self::NoEvidence
+            | Self::Budget
+            | Self::RepeatedFailure
+            | Self::NoRecovery
+            | Self::BlockedJoin
+            | Self::Incomplete
             | Self::MessageUnconfirmed => EventLevel::Warn,
             Self::Finished
             | Self::Handoff

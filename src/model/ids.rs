@@ -52,7 +52,7 @@ macro_rules! ids {
 ids!(SessionId, SubagentId, MessageId, Ticket);
 
 /// A session, or one of its subagents.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Target {
     pub session_id: SessionId,

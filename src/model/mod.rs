@@ -4,6 +4,7 @@ pub mod caller;
 pub mod chain;
 pub mod error;
 pub mod event;
+pub mod execution;
 pub mod ids;
 pub mod later;
 pub mod message;

@@ -45,6 +45,8 @@ pub struct Facts {
     pub launch_id: Option<SessionId>,
     pub chain: Arc<Chain>,
     pub request: Option<Arc<OpenRequest>>,
+    /// An execution that it works on has used up a budget.
+    pub budget_spent: bool,
     pub turns: Turns,
     /// A tool call has no result yet.
     pub in_call: bool,

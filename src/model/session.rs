@@ -1,5 +1,6 @@
 //! One row of the status document.
 
+use super::observed::RepeatedCall;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -221,6 +222,9 @@ pub struct Session {
     /// The session that was started from its handoff.
     #[schemars(extend("x-since" = "0.2.0"))]
     pub successor_id: Option<SessionId>,
+    /// Where its open execution stands, as in `verify #3`.
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub stage: Option<String>,
     pub model: Option<String>,
     pub effort: Option<String>,
     pub source: Source,
@@ -303,6 +307,8 @@ pub struct Subagent {
     pub usage: Option<Usage>,
     #[schemars(extend("x-since" = "0.2.0"))]
     pub controls: Arc<Controls>,
+    #[serde(skip)]
+    pub repeated: Option<RepeatedCall>,
     pub subagents: Vec<Subagent>,
 }
 
@@ -404,12 +410,16 @@ impl Session {
 
     /// As [`Self::doing`], for a list.
     pub fn news(&self) -> Option<String> {
-        match self.doing() {
+        let news = match self.doing() {
             _ if self.successor_id.is_some() && self.lifecycle == Lifecycle::Idle => {
                 Some("resumed in another session".into())
             }
             Some(words) if self.unread => Some(format!("unread: {words}")),
             words => words.or_else(|| self.unread.then(|| "unread".into())),
+        };
+        match &self.stage {
+            Some(stage) => Some(format!("[{stage}] {}", news.unwrap_or_default())),
+            None => news,
         }
     }
 

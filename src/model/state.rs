@@ -30,6 +30,9 @@ pub struct SavedState {
     /// The day on which `daily-cost-limit` was last reached, and what it was then.
     #[serde(default)]
     pub daily_limit_reached: Option<(Timestamp, f64)>,
+    /// The warnings that have been events, by the run of their execution.
+    #[serde(default)]
+    pub warned: BTreeMap<i64, BTreeSet<(EventKind, String)>>,
 }
 
 impl SavedState {
@@ -74,6 +77,7 @@ impl Default for SavedState {
             pills: BTreeSet::new(),
             policies: BTreeMap::new(),
             daily_limit_reached: None,
+            warned: BTreeMap::new(),
         }
     }
 }
@@ -175,6 +179,7 @@ pub enum Blocker {
     MaxResumes,
     NoPane,
     Filtered,
+    Budget,
     /// A check has failed, with this finding.
     #[serde(untagged)]
     Gate(String),
@@ -194,6 +199,7 @@ impl fmt::Display for Blocker {
             }
             Self::EarlierMessage => "the message before it",
             Self::Keyboard => "a pause in the typing at its terminal",
+            Self::Budget => "its execution has used up a budget",
             Self::CostLimit => "it has reached cost-limit",
             Self::DailyLimit => "today's sessions have reached daily-cost-limit",
             Self::UnknownCost => {

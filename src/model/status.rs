@@ -1,5 +1,6 @@
 //! The status document: `status.json`, `status --json` and all that the TUI draws.
 
+use super::execution::Execution;
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
@@ -46,6 +47,10 @@ pub struct Status {
     /// Only an engine fills it.
     #[serde(default)]
     pub policies: Vec<PolicyStatus>,
+    /// Those that are open or have ended within a day, oldest first.
+    #[serde(default)]
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub executions: Vec<Execution>,
     /// The newest 200, oldest first.
     #[serde(default)]
     pub events: Vec<Event>,

@@ -173,7 +173,7 @@ impl Alerts<'_> {
     }
 
     fn trouble(&mut self) {
-        let Observed { session, facts } = self.observed;
+        let session = &self.observed.session;
         for warning in &session.warnings {
             let (kind, choice, headline, began) = match warning.kind {
                 WarningKind::Stall => {
@@ -183,7 +183,8 @@ impl Alerts<'_> {
                     EventKind::Loop,
                     NotifyOn::Loop,
                     "Looping",
-                    facts.turns.repeated.as_ref().map(|call| call.first_at),
+                    warnings::repetition(self.observed, self.context.settings)
+                        .map(|(_, call)| call.first_at),
                 ),
                 _ => continue,
             };

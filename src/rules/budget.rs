@@ -18,6 +18,7 @@ pub fn bar(observed: &Observed, context: RuleContext<'_>) -> Option<Blocker> {
     let Settings { cost_limit, daily_cost_limit, .. } = context.settings;
     let priced = observed.session.usage.as_ref().is_some_and(|usage| usage.cost_usd.is_some());
     match (cost_limit, daily_cost_limit) {
+        _ if observed.facts.budget_spent => Some(Blocker::Budget),
         (None, None) => None,
         (Some(limit), _) if spent(observed) >= limit.0 => Some(Blocker::CostLimit),
         (_, Some(limit)) if context.spent_today >= Some(limit.0) => Some(Blocker::DailyLimit),

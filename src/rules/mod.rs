@@ -5,6 +5,7 @@ mod alerts;
 mod budget;
 pub mod delivery;
 pub mod digest;
+pub mod execution;
 pub mod names;
 pub mod now;
 pub mod policy;

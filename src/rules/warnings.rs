@@ -1,7 +1,9 @@
 //! Signs that a session is stuck or wasteful, each with its evidence.
 
 use crate::model::observed::Observed;
+use crate::model::observed::RepeatedCall;
 use crate::model::session::{Lifecycle, Session, Warning, WarningKind};
+use crate::model::session::{Subagent, SubagentState};
 use crate::model::settings::Settings;
 use crate::model::time::Timestamp;
 
@@ -31,17 +33,37 @@ pub fn of(
             format!("{doing} with no progress{children} since {}", at.local("%H:%M:%S")),
         )
     });
-    let repeated =
-        observed.facts.turns.repeated.as_ref().filter(|call| call.times >= settings.loop_repeats.0);
-    let repetition = repeated.map(|call| {
+    let repetition = repetition(observed, settings).map(|(subagent, call)| {
+        let place = subagent
+            .map(|own| {
+                format!(
+                    "in subagent {}, ",
+                    own.task.as_deref().or(own.name.as_deref()).unwrap_or(&own.id)
+                )
+            })
+            .unwrap_or_default();
         (
             WarningKind::Loop,
-            format!("the same {} call gave the same result {} times", call.tool, call.times),
+            format!("{place}the same {} call gave the same result {} times", call.tool, call.times),
         )
     });
     let all =
         stall.into_iter().chain(repetition).chain(duplicates(session)).chain(mismatches(session));
     all.map(|(kind, message)| Warning { kind, message }).collect()
+}
+
+/// The loop that began last, in the session or in a subagent that is running.
+pub fn repetition<'o>(
+    Observed { session, facts }: &'o Observed,
+    settings: &Settings,
+) -> Option<(Option<&'o Subagent>, &'o RepeatedCall)> {
+    let running =
+        session.descendants().into_iter().filter(|own| own.state == SubagentState::Running);
+    let theirs = running.filter_map(|own| Some((Some(own), own.repeated.as_ref()?)));
+    theirs
+        .chain(facts.turns.repeated.iter().map(|call| (None, call)))
+        .filter(|(_, call)| call.times >= settings.loop_repeats.0)
+        .max_by_key(|(_, call)| call.first_at)
 }
 
 /// A turn that has just begun, or just been let go on, has not had time to stall.

@@ -60,6 +60,7 @@ pub enum Action {
     Retry,
     Inspect,
     ViewPane,
+    Executions,
     Level,
     OnlySession,
     FullText,
@@ -118,6 +119,7 @@ bindings! {
         "Esc" ClearFilter, "", "Clear the filter";
         "i" Inspect, "timeline", "Open its timeline in full, which marks it as read";
         "v" ViewPane, "view", "Watch its pane, read-only";
+        "E" Executions, "", "Draw the executions, its own first";
         "Space" Fold(None), "subagents", "Show or hide its subagents";
         "Right" Fold(Some(true)), "", "Show its subagents";
         "Left" Fold(Some(false)), "", "Hide its subagents";

@@ -123,6 +123,8 @@ pub enum Page {
 pub enum Content {
     Help,
     Problems,
+    /// This session's first.
+    Executions(Option<SessionId>),
     Event(Event),
     Timeline(Vec<Entry>),
     Text(Text<'static>),

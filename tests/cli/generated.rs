@@ -19,6 +19,7 @@ fn assert_current(relative: &str, content: &str) {
 fn the_schemas_are_current() {
     let home = Home::new();
     assert_current("schema/settings.schema.json", &home.ok(&["config", "schema"]));
+    assert_current("schema/graph.schema.json", &home.ok(&["execution", "schema"]));
     assert_current("schema/status.schema.json", &home.ok(&["config", "schema", "--status"]));
 }
 

@@ -30,7 +30,8 @@ fn imports(path: &str, prefix: &str) -> BTreeSet<String> {
 #[test]
 fn a_folder_imports_only_from_below_and_a_front_end_only_through_the_api() {
     let allowed = BTreeMap::from([
-        ("cli", "tui dashboard api settings system model"),
+        ("cli", "tui dashboard mcp api settings system model"),
+        ("mcp", "api system model"),
         ("dashboard", "api settings system model"),
         ("tui", "api settings system model"),
         ("api", "engine history agents terminals rules settings system model"),

@@ -15,6 +15,7 @@ mod copies;
 mod cost;
 mod dashboard;
 mod delivery;
+mod executions;
 mod faults;
 mod generated;
 mod history;

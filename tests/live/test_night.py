@@ -45,7 +45,7 @@ class Night(LiveTest):
         self.until("a long turn", lambda: any("sleep 8" in prompt for prompt in self.prompts(new["sessionId"])))
         spent = sum(session["usage"]["costUsd"] for session in self.sessions("--cost"))
         self.watchdog("config", "set", "cost-limit", f"{spent - 0.01:.2f}")
-        self.until("the stop", lambda: "cost limit" in self.prompts(new["sessionId"])[-1])
+        self.until("the stop", lambda: "its budget" in self.prompts(new["sessionId"])[-1])
         self.published("the policy's rest", lambda status: "cost-limit" in status["policies"][0]["reason"])
         heard = self.prompts()
         self.heartbeats(6)

@@ -221,6 +221,7 @@ impl Tracked {
                 .filter(|_| state == SubagentState::Running)
                 .map(str::to_owned),
             now: summary.conversation.now(),
+            repeated: summary.conversation.repeated(),
             model: reply.map(|reply| reply.model.clone()),
             requested_model: words(|meta| &meta.model).filter(|model| {
                 model != "inherit" && meta.is_some_and(|meta| meta.model_not_named != Some(true))

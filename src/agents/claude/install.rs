@@ -136,8 +136,8 @@ fn own_command(subcommand: &str, root: &Path, host: &Host) -> Result<String> {
     Ok(format!("{}{subcommand}{}", quoted(&host.own_program()?)?, quoted(root)?))
 }
 
-fn read(path: &Path) -> Result<Map<String, Value>> {
-    match files::read_json(path, MIB) {
+pub fn read(path: &Path) -> Result<Map<String, Value>> {
+    match files::read_json(path, 64 * MIB) {
         Err(error) if files::is_absent(&error) => Ok(Map::new()),
         read => read.with_context(|| {
             format!("{} cannot be read, so it was left as it is; mend it first", path.display())
@@ -145,7 +145,7 @@ fn read(path: &Path) -> Result<Map<String, Value>> {
     }
 }
 
-fn write(path: &Path, settings: Map<String, Value>) -> Result<()> {
+pub fn write(path: &Path, settings: Map<String, Value>) -> Result<()> {
     files::write_atomic(
         path,
         format!("{:#}\n", Value::Object(settings)).as_bytes(),

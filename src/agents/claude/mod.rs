@@ -21,6 +21,7 @@ mod screen;
 mod successor;
 mod summary;
 mod tap;
+mod tool;
 mod window;
 
 use std::io::Read;
@@ -122,6 +123,7 @@ impl Agent for Claude {
         Some(match part {
             Part::Figures => &Claude,
             Part::Answers => &AnswerHook,
+            Part::Executions => &tool::Tool,
         })
     }
 

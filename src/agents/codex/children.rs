@@ -118,6 +118,7 @@ impl Member<'_> {
                 .map(|request| request.now.clone())
                 .or_else(|| summary.conversation.now()),
             model: summary.choice.model.clone(),
+            repeated: summary.conversation.repeated(),
             effort: summary.choice.effort.clone(),
             context_tokens: summary.tokens(),
             last_activity_at: summary.conversation.last_activity,

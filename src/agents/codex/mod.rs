@@ -22,12 +22,14 @@ mod server_poll;
 mod spend;
 mod successor;
 mod summary;
+mod tool;
 mod transcripts;
 mod window;
 
 use std::path::{Path, PathBuf};
 
 use super::{Agent, Decoded, Finder, Flag, Start};
+use super::{Integration, Part};
 use crate::model::now::{Answer, OpenRequest};
 use crate::model::observed::Observed;
 use crate::model::request::Payload;
@@ -106,6 +108,10 @@ impl Agent for Codex {
     fn why_unanswerable(&self) -> &'static str {
         "only Codex's app server takes an answer, and only to an approval or a question. Codex runs without it inside cmux \
          (unless CMUX_CODEX_HOOKS_DISABLED=1), and with --no-daemon or -c"
+    }
+
+    fn integration(&self, part: Part) -> Option<&'static dyn Integration> {
+        (part == Part::Executions).then_some(&tool::Tool)
     }
 
     fn channel_name(&self) -> &'static str {

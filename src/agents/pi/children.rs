@@ -74,6 +74,7 @@ fn describe(
             .filter(|_| state == SubagentState::Running)
             .map(str::to_owned),
         now: conversation.now(),
+        repeated: conversation.repeated(),
         model: branch.model.as_ref().map(|model| model.id.clone()),
         effort: branch.effort.as_deref().map(str::to_owned),
         context_tokens: branch.size.tokens(),

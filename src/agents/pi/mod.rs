@@ -109,7 +109,11 @@ impl Agent for Pi {
     }
 
     fn integration(&self, part: Part) -> Option<&'static dyn Integration> {
-        (part == Part::Figures).then_some(&Pi)
+        match part {
+            Part::Figures => Some(&Pi),
+            Part::Executions => Some(&install::Tool),
+            Part::Answers => None,
+        }
     }
 
     fn channel_name(&self) -> &'static str {
@@ -136,6 +140,6 @@ impl Integration for Pi {
     }
 
     fn set(&self, root: &Path, _: &Host, remove: bool) -> anyhow::Result<String> {
-        if remove { install::remove(root) } else { install::add(root) }
+        install::set(root, remove)
     }
 }

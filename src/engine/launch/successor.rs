@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Opening, Starter, uuid};
 use crate::agents::{self, Agent, Flag};
+use crate::engine::executions;
 use crate::engine::observe::{Depth, Observer};
 use crate::model::chain::Chain;
 use crate::model::event::EventKind;
@@ -148,6 +149,7 @@ impl Starter<'_> {
         observer.roots.add(agent.provider(), folder);
         let began = launch.at;
         let new = self.identify(launch, observer)?;
+        executions::pass_on(self.state_file, old, &new.session_id)?;
         let what = format!("resumed from its handoff as {}, in {terminal}", new.label());
         Ok(Effect::record(old, EventKind::Resume, &what, began))
     }

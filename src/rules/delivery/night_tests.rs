@@ -123,3 +123,15 @@ fn each_bar_holds_a_resume_back_and_those_that_last_say_why() {
         assert!(why.is_none_or(|why| said.concat().contains(why)), "case {nth}: {said:?}");
     }
 }
+
+#[test]
+fn a_spent_budget_holds_a_policy_back() {
+    let mut world = costing(0.0, 1.0);
+    world.settings.policies = vec![
+        serde_json::from_value(json!({"name": "night", "when": "idle", "session": ["a"]})).unwrap(),
+    ];
+    world.observed.facts.budget_spent = true;
+    assert_eq!(due(&mut world, 5), []);
+    world.observed.facts.budget_spent = false;
+    assert_eq!(due(&mut world, 6), [MessageKind::Policy]);
+}

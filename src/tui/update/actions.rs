@@ -49,6 +49,7 @@ impl Update<'_> {
                 self.app.overlay = Some(Overlay::pager("Problems", Content::Problems, None));
             }
             Action::Policies => self.app.overlay = Some(Overlay::Policies { index: 0 }),
+            Action::Executions => self.draw_executions(),
             Action::Log => self.open_page("Log".into(), Page::Log),
             Action::StatusFile => self.open_page("Status document".into(), Page::StatusFile),
             Action::Refresh => self.run(Task::Refresh),
@@ -302,6 +303,11 @@ impl Update<'_> {
 
     pub(super) fn ask(&mut self, title: &'static str, text: String, task: Task) {
         self.app.overlay = Some(Overlay::Question { title, text, task });
+    }
+
+    fn draw_executions(&mut self) {
+        let first = self.app.selected_session().map(|own| own.session_id.clone());
+        self.app.overlay = Some(Overlay::pager("Executions", Content::Executions(first), None));
     }
 
     fn open_page(&mut self, title: String, page: Page) {

@@ -7,6 +7,7 @@ use ratatui::text::Line;
 
 use super::chart;
 use super::kit::{self, DIM, NEEDS_YOU, PLAIN, WARN, cell, span};
+use crate::model::execution::drawing;
 use crate::model::report;
 use crate::model::session::{Lifecycle, Subagent};
 use crate::model::text::{self, counted};
@@ -76,6 +77,18 @@ pub fn draw(app: &App, row: &SessionRow<'_>, area: Rect, buffer: &mut Buffer) {
         .into_iter()
         .filter(|(label, _)| *label != "now" && (*label != "state" || !session.needs_person()));
     lines.extend(facts.flat_map(|(label, value)| line(label, &value, PLAIN)));
+    for run in app
+        .status
+        .executions
+        .iter()
+        .filter(|run| run.is_open() && run.session_id.as_ref() == Some(&session.session_id))
+    {
+        lines.extend(line(
+            "stage",
+            &format!("{} of {} · {} (E)", run.stage(), run.called(), drawing::standing(run)),
+            if run.warnings.is_empty() { PLAIN } else { WARN },
+        ));
+    }
     for policy in app
         .status
         .policies

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use ratatui::text::{Line, Text};
 
+use super::kit;
 use super::kit::{ACCENT, BOLD, DIM, PLAIN, cell, span};
 use super::{events, frame};
 use crate::model::event::Event;
+use crate::model::execution::drawing::{self, Tone};
+use crate::model::ids::SessionId;
 use crate::model::timeline::Entry;
 use crate::tui::app::App;
 use crate::tui::keys::{self, Scope};
@@ -17,6 +20,7 @@ pub fn text(app: &App, content: &Content) -> Text<'static> {
     match content {
         Content::Help => help(app),
         Content::Problems => problems(app),
+        Content::Executions(first) => executions(app, first.as_ref()),
         Content::Event(shown) => event(shown),
         Content::Timeline(entries) => timeline(entries),
         Content::Text(text) => text.clone(),
@@ -46,6 +50,40 @@ fn help(app: &App) -> Text<'static> {
         text.push_line("");
     }
     text.push_line(span("After a percentage: ! critical, ? guessed window, ~ estimate. The mouse selects and scrolls.", DIM));
+    text
+}
+
+fn executions(app: &App, first: Option<&SessionId>) -> Text<'static> {
+    let all = &app.status.executions;
+    let mut tops: Vec<_> = all
+        .iter()
+        .filter(|run| !all.iter().any(|other| other.run != run.run && run.is_part_of(other, None)))
+        .collect();
+    if tops.is_empty() {
+        return "No execution has been declared. `agent-watchdog execution --help` says how."
+            .into();
+    }
+    tops.sort_by_key(|run| (run.session_id.as_ref() != first, !run.is_open(), -run.run));
+    let mut text = Text::default();
+    for run in tops {
+        let owner =
+            app.status.sessions.iter().find(|own| Some(&own.session_id) == run.session_id.as_ref());
+        text.extend(owner.map(|own| span(own.label(), DIM)));
+        text.extend(drawing::draw(run, all).into_iter().map(|(tone, line)| {
+            span(
+                line,
+                match tone {
+                    Tone::Heading => BOLD,
+                    Tone::Plain => PLAIN,
+                    Tone::Dim => DIM,
+                    Tone::Active => ACCENT,
+                    Tone::Good => kit::GOOD,
+                    Tone::Bad => kit::WARN,
+                },
+            )
+        }));
+        text.push_line("");
+    }
     text
 }
 

@@ -23,7 +23,7 @@ ERRORS = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_
 # Text that Claude Code itself puts in user messages.
 NOT_TYPED = re.compile(
     r"\s*(<(system-reminder|local-command|command-|bash-|task-notif)"
-    r"|This session is being continued|## Context Usage)"
+    r"|This session is being continued|## Context Usage|Tool loaded\.$)"
 )
 INTERRUPTED = "[Request interrupted by user"
 # A prompt typed during a tool call, or posted to the session's inbox socket.
@@ -160,6 +160,19 @@ def bash(command):
     return tool("Bash", command=command, description="Run a command")
 
 
+def scripted_calls(call, prompt, **caller):
+    """MCP tools are only named in the messages until a search has loaded them."""
+    loaded = [offer["name"] for offer in call.body["tools"]]
+    offered = loaded + re.findall(r"mcp__[\w-]+__\w+", json.dumps(call.body["messages"]))
+    for name, arguments in call.calls(prompt, offered):
+        if name not in loaded:
+            loaded.append(name)
+            yield [tool("ToolSearch", query=f"select:{name}")]
+        use = tool(name) | {"input": arguments}
+        call.expect(use["id"], tool=name, arguments=arguments, **caller)
+        yield [use]
+
+
 def typed(messages):
     """The prompts in these messages, whether they began a turn or arrived during one."""
     for message in messages:
@@ -193,6 +206,7 @@ def serve(call):
                 chat.hear(prompt, call.directives(prompt))
         chat.steps, chat.error, chat.sleep = [], None, 0
     chat = CHATS[session, child]
+    call.settle_blocks(messages[cut:])
 
     last = prompts[-1] if prompts else ""
     if "a <summary> block" in last:
@@ -210,6 +224,7 @@ def serve(call):
     repeats = len(chat.failed) if prompts[: len(chat.failed)] == chat.failed else 0
     for prompt in prompts[repeats:]:
         chat.hear(prompt, call.directives(prompt))
+        chat.steps[:0] = scripted_calls(call, prompt, session=session, child=child)
         if not child:
             context = json.dumps([call.body["system"], messages], ensure_ascii=False)
             chat.write_handoff(prompt, re.findall(r"Primary working directory: (.*?)\\n", context)[-1])

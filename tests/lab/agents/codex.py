@@ -73,7 +73,15 @@ def serve(call):
         error = {"type": "lab_error", "message": f"scripted error {wants['error']}"}
         return call.reply({"error": error}, int(wants["error"]))
     made = sum(item["type"] in ("function_call", "custom_tool_call") for item in since)
-    steps = plan(wants, prompts)
+    for item in since:
+        call.settle("output" in item and item.get("call_id"), item.get("output"))
+    steps = []
+    for name, arguments in call.calls(prompts[-1], []):
+        lookup = f"ALL_TOOLS.find(tool => tool.name.endsWith('{name}')).name"
+        steps.append(script(f"text(await tools[{lookup}]({json.dumps(arguments)}))"))
+        if len(steps) == made + 1:
+            call.expect(steps[made]["call_id"], tool=name, arguments=arguments, session=meta["thread_id"])
+    steps += plan(wants, prompts)
     if made < len(steps):
         return respond(call, steps[made], tokens)
     spawned = sum(str(item.get("output")).startswith('{"task_name"') for item in since)
@@ -153,13 +161,11 @@ def message(words):
 def shell(cmd, **options):
     """Current models reach the shell through a JavaScript tool called exec."""
     args = json.dumps({"cmd": cmd, "yield_time_ms": 30000, **options})
-    return {
-        "type": "custom_tool_call",
-        "id": new_id("ctc"),
-        "call_id": new_id("call"),
-        "name": "exec",
-        "input": f"text(await tools.exec_command({args}))",
-    }
+    return script(f"text(await tools.exec_command({args}))")
+
+
+def script(source):
+    return {"type": "custom_tool_call", "id": new_id("ctc"), "call_id": new_id("call"), "name": "exec", "input": source}
 
 
 def collaborate(name, **args):

@@ -63,10 +63,14 @@ def serve(call):
     if texts[0].startswith(COMPACTED) and texts[0] != chat.summary:
         chat.summary, chat.tokens = texts[0], BASE_TOKENS
 
+    call.settle_blocks(messages)
     prompt = texts[-1] if texts[-1] in prompts else ""  # empty after a tool result
     wish = call.directives(prompt)
     if prompt and prompts != chat.failed:
         begin_turn(chat, prompt, wish)
+        for nth, (name, arguments) in enumerate(call.calls(prompt, [tool["name"] for tool in call.body["tools"]])):
+            chat.tools.insert(nth, (name, arguments, use_id := f"toolu_{uuid.uuid4().hex[:24]}"))
+            call.expect(use_id, tool=name, arguments=arguments, session=session)
         call.record(prompt=prompt, session=session, context_tokens=chat.tokens)
     chat.failed = prompts if "error" in wish else None
     if chat.failed:
@@ -108,7 +112,12 @@ def answer(call, tokens, step, sleep=0):
         delta = {"type": "text_delta", "text": step}
     else:
         stop = "tool_use"
-        block = {"type": stop, "id": f"toolu_{uuid.uuid4().hex[:24]}", "name": step[0], "input": {}}
+        block = {
+            "type": stop,
+            "id": step[2] if step[2:] else f"toolu_{uuid.uuid4().hex[:24]}",
+            "name": step[0],
+            "input": {},
+        }
         delta = {"type": "input_json_delta", "partial_json": json.dumps(step[1])}
     yield {
         "type": "message_start",

@@ -248,15 +248,18 @@ impl Conversation {
         closest.filter(|_| !too_many_compactions).map_or(0, |(before, _)| before + 1)
     }
 
-    /// Fills in what does not depend on the agent.
-    pub fn describe(&self, observed: &mut Observed, coverage: Coverage, scan: &ScanContext<'_>) {
-        let repeated = self
-            .outcomes
+    pub fn repeated(&self) -> Option<RepeatedCall> {
+        self.outcomes
             .iter()
             .map(|(_, call)| call)
             .max_by_key(|call| call.times)
-            .filter(|call| call.times > 1);
-        observed.facts.turns = Turns { repeated: repeated.cloned(), ..self.turns.clone() };
+            .filter(|call| call.times > 1)
+            .cloned()
+    }
+
+    /// Fills in what does not depend on the agent.
+    pub fn describe(&self, observed: &mut Observed, coverage: Coverage, scan: &ScanContext<'_>) {
+        observed.facts.turns = Turns { repeated: self.repeated(), ..self.turns.clone() };
         observed.facts.ready = coverage != Coverage::Partial;
         observed.facts.unreadable = coverage == Coverage::Unreadable;
         observed.session.last_activity_at = self.last_activity;

@@ -45,6 +45,9 @@ struct Frame {
     /// By session id, for a session that earlier frames have shown.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     subagents: BTreeMap<SessionId, subagents::Changes>,
+    /// By run, as sessions are.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    executions: BTreeMap<i64, Option<Patch>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     events: Vec<Event>,
 }

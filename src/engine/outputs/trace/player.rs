@@ -1,5 +1,6 @@
 //! Reading a trace back as a series of status documents.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -106,7 +107,16 @@ impl Player {
 fn apply(frame: Frame, status: &mut Status) {
     let (mut sessions, mut events) =
         (std::mem::take(&mut status.sessions), std::mem::take(&mut status.events));
+    let mut executions: BTreeMap<_, _> =
+        status.executions.drain(..).map(|own| (own.run, own)).collect();
     patch(status, frame.status);
+    for (run, fields) in frame.executions {
+        match fields {
+            Some(fields) => patch(executions.entry(run).or_default(), fields),
+            None => _ = executions.remove(&run),
+        }
+    }
+    status.executions = executions.into_values().collect();
     for (id, fields) in frame.sessions {
         let known = sessions
             .iter()

@@ -49,6 +49,7 @@ impl Recorder {
         if frame.status.is_empty()
             && frame.sessions.is_empty()
             && frame.subagents.is_empty()
+            && frame.executions.is_empty()
             && frame.events.is_empty()
         {
             return;
@@ -137,6 +138,7 @@ fn append(file: &mut File, value: &impl Serialize) -> io::Result<()> {
 fn frame(last: Option<&Status>, status: &Status, events: Vec<Event>) -> Frame {
     let outline = |status: &Status| Status {
         at: Timestamp::default(),
+        executions: Vec::new(),
         sessions: Vec::new(),
         events: Vec::new(),
         ..status.clone()
@@ -163,6 +165,15 @@ fn frame(last: Option<&Status>, status: &Status, events: Vec<Event>) -> Frame {
         }
     }
     frame.sessions.extend(earlier.into_keys().map(|id| (id.clone(), None)));
+    let mut earlier: HashMap<i64, _> =
+        last.into_iter().flat_map(|last| &last.executions).map(|own| (own.run, own)).collect();
+    for execution in &status.executions {
+        let before = earlier.remove(&execution.run);
+        frame.executions.extend(
+            (before != Some(execution)).then(|| (execution.run, Some(diff(before, execution)))),
+        );
+    }
+    frame.executions.extend(earlier.into_keys().map(|run| (run, None)));
     frame
 }
 

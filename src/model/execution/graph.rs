@@ -1,0 +1,173 @@
+//! What an agent or a script declares.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The stages of a piece of work, and the ways between them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(title = "agent-watchdog execution graph")]
+pub struct Graph {
+    /// For editors. It is ignored.
+    #[serde(rename = "$schema", default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<String>,
+    pub id: String,
+    pub label: Option<String>,
+    pub objective: Option<String>,
+    /// A session or a subagent. `root` or nothing stands for the calling session, if there is one.
+    pub owner_thread_id: Option<String>,
+    /// An execution that has been declared, with `parentNodeId`, the node that this one details.
+    pub parent_execution_id: Option<String>,
+    pub parent_node_id: Option<String>,
+    #[serde(default)]
+    pub policy: Budget,
+    pub nodes: Vec<Node>,
+    #[serde(default)]
+    pub edges: Vec<Edge>,
+    #[serde(default)]
+    pub entry_node_ids: Vec<String>,
+    #[serde(default)]
+    pub terminal_node_ids: Vec<String>,
+    /// Accepted, and not used.
+    #[serde(default, skip_serializing)]
+    pub source: serde_json::Value,
+    /// Accepted, and not used.
+    #[serde(default, skip_serializing)]
+    pub authority: serde_json::Value,
+}
+
+/// How the work is checked, and how much it may use.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Budget {
+    pub verifier: Option<String>,
+    /// Input, output and cache tokens together.
+    #[schemars(range(min = 1))]
+    pub max_tokens: Option<i64>,
+    #[schemars(range(min = 1))]
+    pub max_iterations: Option<i64>,
+    pub max_cost_usd: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(rename = "GraphNode")]
+pub struct Node {
+    pub id: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    #[serde(default)]
+    pub kind: NodeKind,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// An execution that has been declared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subgraph_id: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum NodeKind {
+    #[default]
+    Stage,
+    Action,
+    Verifier,
+    Wait,
+    Subgraph,
+    Terminal,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Edge {
+    pub id: String,
+    pub from: String,
+    pub to: String,
+    #[serde(default)]
+    pub kind: EdgeKind,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub condition: Option<String>,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum EdgeKind {
+    #[default]
+    Normal,
+    Success,
+    Failure,
+    LoopBack,
+}
+
+/// What `update` may change. Whatever is left out stays.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Patch {
+    pub label: Option<String>,
+    pub objective: Option<String>,
+    pub policy: Budget,
+}
+
+impl Graph {
+    pub fn of_loop(id: &str, Patch { label, objective, policy }: Patch) -> Self {
+        let node = |(id, kind): (&str, _)| Node { id: id.into(), kind, ..Node::default() };
+        let edge = |(id, from, to, kind): (&str, &str, &str, _)| Edge {
+            id: id.into(),
+            from: from.into(),
+            to: to.into(),
+            kind,
+            condition: None,
+        };
+        Self {
+            id: id.into(),
+            label,
+            objective,
+            policy,
+            nodes: [
+                ("attempt", NodeKind::Action),
+                ("verify", NodeKind::Verifier),
+                ("done", NodeKind::Terminal),
+            ]
+            .map(node)
+            .into(),
+            edges: [
+                ("check", "attempt", "verify", EdgeKind::Normal),
+                ("again", "verify", "attempt", EdgeKind::LoopBack),
+                ("passed", "verify", "done", EdgeKind::Success),
+            ]
+            .map(edge)
+            .into(),
+            ..Self::default()
+        }
+    }
+}
+
+impl Budget {
+    /// Each with its name.
+    pub fn limits(&self) -> [(&'static str, Option<f64>); 3] {
+        [
+            ("maxTokens", self.max_tokens.map(|most| most as f64)),
+            ("maxIterations", self.max_iterations.map(|most| most as f64)),
+            ("maxCostUsd", self.max_cost_usd),
+        ]
+    }
+
+    #[must_use]
+    pub fn or(&self, other: &Self) -> Self {
+        Self {
+            verifier: self.verifier.clone().or_else(|| other.verifier.clone()),
+            max_tokens: self.max_tokens.or(other.max_tokens),
+            max_iterations: self.max_iterations.or(other.max_iterations),
+            max_cost_usd: self.max_cost_usd.or(other.max_cost_usd),
+        }
+    }
+}
+
+impl Node {
+    pub fn called(&self) -> &str {
+        self.label.as_deref().unwrap_or(&self.id)
+    }
+}

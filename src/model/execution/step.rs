@@ -1,0 +1,84 @@
+//! What is reported of an execution. These are stored, so their names are fixed.
+
+use serde::{Deserialize, Serialize};
+
+use super::Spend;
+use super::graph::{Graph, Patch};
+use crate::model::ids::{SessionId, Target};
+use crate::model::time::Timestamp;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Step {
+    /// With `as_loop`, a verification moves it round by itself.
+    Declare {
+        graph: Box<Graph>,
+        owner: Option<Target>,
+        as_loop: bool,
+    },
+    Update(Patch),
+    Start {
+        node: String,
+        agents: Vec<Target>,
+        iteration: Option<u32>,
+    },
+    /// Without `activation`, the node's only open one.
+    FinishNode {
+        node: String,
+        activation: Option<String>,
+        result: NodeResult,
+        summary: Option<String>,
+    },
+    Edge {
+        edge: String,
+        iteration: Option<u32>,
+    },
+    Evidence {
+        summary: String,
+        node: Option<String>,
+    },
+    Verify {
+        passed: bool,
+        summary: Option<String>,
+    },
+    /// One node's open attempts, or the whole.
+    Stop {
+        node: Option<String>,
+        reason: Option<String>,
+    },
+    Finish {
+        outcome: Outcome,
+        summary: Option<String>,
+    },
+    /// Its owner's successor takes it over.
+    Inherit {
+        session: SessionId,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum NodeResult {
+    Pass,
+    Fail,
+    Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Complete,
+    Fail,
+    Stop,
+    Block,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Recorded {
+    pub at: Timestamp,
+    pub by_person: bool,
+    pub step: Step,
+    /// All that each agent concerned had spent by then.
+    pub readings: Vec<(Target, Spend)>,
+}

@@ -1,0 +1,499 @@
+//! One step applied to an execution. Nothing here depends on what `trim` drops.
+
+use super::check::{self, Checked, require};
+use crate::model::execution::graph::{Budget, Edge, EdgeKind, Graph, NodeKind, Patch};
+use crate::model::execution::step::{NodeResult, Outcome, Recorded, Step};
+use crate::model::execution::{
+    Activation, AttemptStatus, Evidence, Execution, Meter, RunStatus, Spend, Traversal,
+    Verification,
+};
+use crate::model::ids::{SessionId, Target};
+use crate::model::time::Timestamp;
+
+const KEPT: usize = 50;
+const MAX_OPEN: usize = 500;
+
+/// After an error the execution is to be thrown away, and the stored one stands.
+pub fn apply(
+    run: &mut Execution,
+    Recorded { at, by_person, step, readings }: &Recorded,
+) -> Checked {
+    let id = &run.id;
+    require(run.is_open(), || {
+        format!("execution {id:?} has ended ({}); declare it again for a new run", run.status)
+    })?;
+    let reading =
+        |agent: &Target| readings.iter().find(|(own, _)| own == agent).map(|(_, spend)| *spend);
+    read(run, reading);
+    let mut reducer = Reducer { run, at: *at, by_person: *by_person, reading: &reading };
+    reducer.take(step)?;
+    reducer.settle();
+    Ok(())
+}
+
+/// Brings its figures up to these totals. One whose start was not known counts from here.
+pub fn read(run: &mut Execution, reading: impl Fn(&Target) -> Option<Spend>) {
+    let advance = |meters: &mut [Meter]| {
+        for meter in &mut *meters {
+            meter.to = reading(&meter.agent)
+                .filter(|new| meter.to.is_none_or(|old| new.tokens >= old.tokens))
+                .or(meter.to);
+            meter.from = meter.from.or(meter.to);
+        }
+        Spend::sum(meters.iter().map(Meter::spent))
+    };
+    for attempt in run.activations.iter_mut().filter(|attempt| attempt.ended_at.is_none()) {
+        (attempt.used_tokens, attempt.cost_usd) =
+            advance(&mut attempt.meters).map(|own| (own.tokens, own.cost_usd)).unzip();
+    }
+    (run.used_tokens, run.cost_usd) = Spend::sum([advance(&mut run.meters), run.settled])
+        .map(|own| (own.tokens, own.cost_usd))
+        .unzip();
+}
+
+/// Keeps the open attempts, and the latest of all else.
+pub fn trim(run: &mut Execution) {
+    let mut surplus = (run.activations.len() - run.open_attempts().count()).saturating_sub(KEPT);
+    run.activations.retain(|attempt| {
+        let goes = surplus > 0 && attempt.ended_at.is_some();
+        surplus -= usize::from(goes);
+        !goes
+    });
+    run.traversals.drain(..run.traversals.len().saturating_sub(KEPT));
+    run.evidence.drain(..run.evidence.len().saturating_sub(KEPT));
+}
+
+/// The nodes that must end before this one, if it joins several.
+pub fn inputs<'r>(run: &'r Execution, node: &str) -> Vec<&'r str> {
+    let leads_here =
+        |edge: &&Edge| edge.to == node && matches!(edge.kind, EdgeKind::Normal | EdgeKind::Success);
+    let mut inputs: Vec<&str> =
+        run.edges.iter().filter(leads_here).map(|edge| &*edge.from).collect();
+    inputs.sort_unstable();
+    inputs.dedup();
+    if inputs.len() > 1 { inputs } else { Vec::new() }
+}
+
+/// Whether a node has yet to pass, and has not been left by another way.
+pub fn holds_up(run: &Execution, input: &str) -> bool {
+    run.node_states.get(input).is_some_and(|state| match state.status {
+        AttemptStatus::Running | AttemptStatus::Waiting => true,
+        status => status == AttemptStatus::Failed && !state.left,
+    })
+}
+
+struct Reducer<'a> {
+    run: &'a mut Execution,
+    at: Timestamp,
+    by_person: bool,
+    reading: &'a dyn Fn(&Target) -> Option<Spend>,
+}
+
+impl Reducer<'_> {
+    fn take(&mut self, step: &Step) -> Checked {
+        match step {
+            Step::Declare { graph, owner, as_loop } => {
+                self.declare(graph, owner.as_ref(), *as_loop)
+            }
+            Step::Update(Patch { label, objective, policy }) => {
+                check::texts([label, objective])?;
+                self.run.label = label.clone().or(self.run.label.take());
+                self.run.objective = objective.clone().or(self.run.objective.take());
+                self.set_budget(policy)
+            }
+            Step::Start { node, agents, iteration } => self.start(node, agents, *iteration),
+            Step::FinishNode { node, activation, result, summary } => {
+                self.finish_node(node, activation.as_deref(), *result, summary.as_ref())
+            }
+            Step::Edge { edge, iteration } => self.traverse(edge, *iteration),
+            Step::Evidence { summary, node } => {
+                require(!summary.trim().is_empty(), || {
+                    "the evidence is empty; say what was shown".into()
+                })?;
+                check::note(summary)?;
+                node.iter().try_for_each(|node| self.has_node(node))?;
+                self.run.evidence.push(Evidence {
+                    summary: summary.clone(),
+                    node_id: node.clone(),
+                    iteration: self.run.iteration,
+                    at: self.at,
+                });
+                Ok(())
+            }
+            Step::Verify { passed, summary } => self.verify(*passed, summary.as_ref()),
+            Step::Stop { node: Some(node), reason } => {
+                self.has_node(node)?;
+                require(self.run.open_attempts().any(|own| own.node_id == *node), || {
+                    format!("node {node:?} has no open attempt to stop")
+                })?;
+                self.close(|own| own.node_id == *node, AttemptStatus::Stopped, reason.as_ref())
+            }
+            Step::Stop { node: None, reason } => self.finish(Outcome::Stop, reason.as_ref()),
+            Step::Finish { outcome, summary } => self.finish(*outcome, summary.as_ref()),
+            Step::Inherit { session } => {
+                self.inherit(session);
+                Ok(())
+            }
+        }
+    }
+
+    fn declare(&mut self, graph: &Graph, owner: Option<&Target>, is_loop: bool) -> Checked {
+        check::graph(graph)?;
+        let Graph {
+            id,
+            label,
+            objective,
+            parent_execution_id,
+            parent_node_id,
+            nodes,
+            edges,
+            entry_node_ids,
+            terminal_node_ids,
+            policy,
+            ..
+        } = graph.clone();
+        // The ceiling is that of the last run of this id, so that declaring it again is no way round.
+        let ceiling =
+            if self.by_person { Budget::default() } else { std::mem::take(&mut self.run.ceiling) };
+        *self.run = Execution {
+            run: self.run.run,
+            id,
+            label,
+            objective,
+            parent_execution_id,
+            parent_node_id,
+            entry_node_ids,
+            terminal_node_ids,
+            is_loop,
+            session_id: owner.map(|owner| owner.session_id.clone()),
+            subagent: owner.and_then(|owner| owner.subagent.clone()),
+            nodes: nodes.into(),
+            edges: edges.into(),
+            policy: ceiling.clone(),
+            ceiling,
+            started_at: self.at,
+            iteration: 1,
+            meters: owner.iter().map(|owner| self.meter(owner)).collect(),
+            ..Execution::default()
+        };
+        self.set_budget(&policy)?;
+        if is_loop { self.start("attempt", &[], None) } else { Ok(()) }
+    }
+
+    fn set_budget(&mut self, budget: &Budget) -> Checked {
+        check::budget(budget, (!self.by_person).then_some(&self.run.ceiling))?;
+        self.run.policy = budget.or(&self.run.policy);
+        if self.by_person {
+            self.run.ceiling = Budget { verifier: None, ..budget.or(&self.run.ceiling) };
+        }
+        Ok(())
+    }
+
+    fn meter(&self, agent: &Target) -> Meter {
+        let now = (self.reading)(agent);
+        Meter { agent: agent.clone(), from: now, to: now }
+    }
+
+    fn has_node(&self, node: &str) -> Checked {
+        require(self.run.node(node).is_some(), || {
+            self.lacks("node", node, self.run.nodes.iter().map(|own| &*own.id))
+        })
+    }
+
+    fn lacks<'n>(&self, what: &str, id: &str, known: impl Iterator<Item = &'n str>) -> String {
+        let known: Vec<&str> = known.take(12).collect();
+        format!(
+            "execution {:?} has no {what} {id:?}; it has: {}",
+            self.run.id,
+            if known.is_empty() { "none".into() } else { known.join(", ") }
+        )
+    }
+
+    /// With no agent named, it is the owner's.
+    fn start(&mut self, node: &str, agents: &[Target], iteration: Option<u32>) -> Checked {
+        self.has_node(node)?;
+        require(iteration != Some(0), || "iterations count from 1".into())?;
+        require(self.run.open_attempts().count() < MAX_OPEN, || {
+            format!("{MAX_OPEN} attempts are open; finish some first")
+        })?;
+        let mut agents: Vec<Target> = if agents.is_empty() {
+            self.run.owner().into_iter().collect()
+        } else {
+            agents.to_vec()
+        };
+        agents.sort();
+        agents.dedup_by(|later, kept| covers(kept, later));
+        let meters: Vec<Meter> = agents.iter().map(|agent| self.meter(agent)).collect();
+        for meter in &meters {
+            if !self.run.meters.iter().any(|own| covers(&own.agent, &meter.agent)) {
+                self.settle_meters(|own| covers(&meter.agent, own));
+                self.run.meters.push(meter.clone());
+            }
+        }
+        let run = &mut *self.run;
+        run.iteration = run.iteration.max(iteration.unwrap_or_default());
+        let state = run.node_states.entry(node.to_owned()).or_default();
+        (state.attempts, state.left, state.agents) = (state.attempts + 1, false, agents.clone());
+        run.activations.push(Activation {
+            id: format!("{node}-{}", state.attempts),
+            node_id: node.to_owned(),
+            iteration: iteration.unwrap_or(run.iteration),
+            status: AttemptStatus::Waiting,
+            agents,
+            meters,
+            started_at: self.at,
+            ..Activation::default()
+        });
+        Ok(())
+    }
+
+    fn finish_node(
+        &mut self,
+        node: &str,
+        wanted: Option<&str>,
+        result: NodeResult,
+        summary: Option<&String>,
+    ) -> Checked {
+        self.has_node(node)?;
+        let open: Vec<String> = self
+            .run
+            .open_attempts()
+            .filter(|own| own.node_id == node)
+            .map(|own| own.id.clone())
+            .collect();
+        let id = match (wanted, &open[..]) {
+            (Some(id), _) if open.iter().any(|own| own == id) => id.to_owned(),
+            (None, [only]) => only.clone(),
+            (_, []) => {
+                return Err(format!(
+                    "node {node:?} has no open attempt{}; start it first",
+                    wanted.map(|id| format!(" {id:?}")).unwrap_or_default()
+                ));
+            }
+            _ => {
+                return Err(format!(
+                    "{:?} is not one open attempt of node {node:?}; name one of: {}",
+                    wanted.unwrap_or(node),
+                    open.join(", ")
+                ));
+            }
+        };
+        let status = match result {
+            NodeResult::Pass => AttemptStatus::Passed,
+            NodeResult::Fail => AttemptStatus::Failed,
+            NodeResult::Stop => AttemptStatus::Stopped,
+        };
+        if self.run.is_verifier(node) && result != NodeResult::Stop {
+            self.run.verification = Some(Verification {
+                status,
+                summary: summary.cloned(),
+                node_id: Some(node.to_owned()),
+                iteration: self.run.iteration,
+                at: self.at,
+            });
+        }
+        self.close(|own| own.id == id, status, summary)
+    }
+
+    fn close(
+        &mut self,
+        which: impl Fn(&Activation) -> bool,
+        status: AttemptStatus,
+        summary: Option<&String>,
+    ) -> Checked {
+        summary.map_or(Ok(()), |words| check::note(words))?;
+        for attempt in
+            self.run.activations.iter_mut().filter(|own| own.ended_at.is_none() && which(own))
+        {
+            (attempt.status, attempt.ended_at, attempt.summary) =
+                (status, Some(self.at), summary.cloned());
+            let state = self.run.node_states.entry(attempt.node_id.clone()).or_default();
+            state.spent = Spend::sum(
+                std::mem::take(&mut attempt.meters).iter().map(Meter::spent).chain([state.spent]),
+            );
+            (state.status, state.ended_at) = (status, Some(self.at));
+            state.failures = if status == AttemptStatus::Passed {
+                0
+            } else {
+                state.failures + u32::from(status == AttemptStatus::Failed)
+            };
+        }
+        Ok(())
+    }
+
+    fn traverse(&mut self, id: &str, iteration: Option<u32>) -> Checked {
+        let edges = self.run.edges.clone();
+        let edge = edges
+            .iter()
+            .find(|edge| edge.id == id)
+            .ok_or_else(|| self.lacks("edge", id, edges.iter().map(|own| &*own.id)))?;
+        let run = &mut *self.run;
+        run.iteration = run
+            .iteration
+            .saturating_add((edge.kind == EdgeKind::LoopBack).into())
+            .max(iteration.unwrap_or_default());
+        *run.edge_counts.entry(id.to_owned()).or_default() += 1;
+        run.node_states.entry(edge.from.clone()).and_modify(|state| state.left = true);
+        run.traversals.push(Traversal {
+            edge_id: id.to_owned(),
+            iteration: run.iteration,
+            at: self.at,
+        });
+        Ok(())
+    }
+
+    fn verify(&mut self, passed: bool, summary: Option<&String>) -> Checked {
+        summary.map_or(Ok(()), |words| check::note(words))?;
+        if self.run.is_loop {
+            return self.go_round(passed, summary);
+        }
+        let run = &mut *self.run;
+        // Checking again after a failure is another time round, even if the edge went unreported.
+        let is_again = |last: &Verification| {
+            last.status == AttemptStatus::Failed
+                && last.node_id.is_none()
+                && last.iteration == run.iteration
+        };
+        if run.verification.as_ref().is_some_and(is_again)
+            && run.edges.iter().any(|edge| edge.kind == EdgeKind::LoopBack)
+        {
+            run.iteration = run.iteration.saturating_add(1);
+        }
+        let status = if passed { AttemptStatus::Passed } else { AttemptStatus::Failed };
+        run.verification = Some(Verification {
+            status,
+            summary: summary.cloned(),
+            node_id: None,
+            iteration: run.iteration,
+            at: self.at,
+        });
+        Ok(())
+    }
+
+    /// At its last iteration a loop stays where it failed, unless the work goes on all the same.
+    fn go_round(&mut self, passed: bool, summary: Option<&String>) -> Checked {
+        if self.run.open_attempts().next().is_none() {
+            self.again()?;
+        }
+        self.close(|_| true, AttemptStatus::Passed, None)?;
+        self.traverse("check", None)?;
+        self.start("verify", &[], None)?;
+        self.finish_node(
+            "verify",
+            None,
+            if passed { NodeResult::Pass } else { NodeResult::Fail },
+            summary,
+        )?;
+        if passed {
+            self.traverse("passed", None)?;
+            self.start("done", &[], None)?;
+            return self.finish(Outcome::Complete, None);
+        }
+        let has_more =
+            self.run.policy.max_iterations.is_none_or(|most| i64::from(self.run.iteration) < most);
+        if has_more { self.again() } else { Ok(()) }
+    }
+
+    fn again(&mut self) -> Checked {
+        self.traverse("again", None)?;
+        self.start("attempt", &[], None)
+    }
+
+    /// An attempt that was never reported on has not passed, unless it is at a terminal node.
+    fn finish(&mut self, outcome: Outcome, summary: Option<&String>) -> Checked {
+        summary.map_or(Ok(()), |words| check::note(words))?;
+        let nodes = self.run.nodes.clone();
+        let is_at_end = |own: &Activation| {
+            outcome == Outcome::Complete
+                && nodes
+                    .iter()
+                    .any(|node| node.id == own.node_id && node.kind == NodeKind::Terminal)
+        };
+        self.close(is_at_end, AttemptStatus::Passed, None)?;
+        self.close(|_| true, AttemptStatus::Stopped, None)?;
+        self.settle_meters(|_| true);
+        (self.run.ended_at, self.run.summary) = (Some(self.at), summary.cloned());
+        self.run.status = match outcome {
+            Outcome::Complete => RunStatus::Completed,
+            Outcome::Fail => RunStatus::Failed,
+            Outcome::Stop => RunStatus::Stopped,
+            Outcome::Block => RunStatus::Blocked,
+        };
+        Ok(())
+    }
+
+    /// All that the successor spends counts.
+    fn inherit(&mut self, session: &SessionId) {
+        let (old, heir) = (self.run.session_id.replace(session.clone()), Target::from(session));
+        let meter =
+            Meter { agent: heir.clone(), from: Some(Spend::default()), to: Some(Spend::default()) };
+        self.run.subagent = None;
+        self.run.meters.push(meter.clone());
+        let is_old = |agent: &Target| Some(&agent.session_id) == old.as_ref();
+        for attempt in self
+            .run
+            .activations
+            .iter_mut()
+            .filter(|own| own.ended_at.is_none() && own.agents.iter().any(is_old))
+        {
+            attempt.agents.retain(|agent| !is_old(agent));
+            attempt.agents.push(heir.clone());
+            attempt.meters.push(meter.clone());
+        }
+    }
+
+    fn settle_meters(&mut self, which: impl Fn(&Target) -> bool) {
+        let done =
+            self.run.meters.extract_if(.., |meter| which(&meter.agent)).map(|meter| meter.spent());
+        self.run.settled = Spend::sum(done.chain([self.run.settled]));
+    }
+
+    /// What follows from any step: who still counts, which attempts wait, and how the whole stands.
+    fn settle(&mut self) {
+        let (owner, working) = (
+            self.run.owner(),
+            self.run.open_attempts().flat_map(|own| own.agents.clone()).collect::<Vec<_>>(),
+        );
+        self.settle_meters(|agent| {
+            owner.as_ref() != Some(agent) && !working.iter().any(|own| covers(agent, own))
+        });
+        let run = &mut *self.run;
+        for at in 0..run.activations.len() {
+            let attempt = &run.activations[at];
+            if attempt.ended_at.is_some() {
+                continue;
+            }
+            let node = attempt.node_id.clone();
+            let waits = attempt.status == AttemptStatus::Waiting
+                && (run.node(&node).is_some_and(|own| own.kind == NodeKind::Wait)
+                    || inputs(run, &node)
+                        .iter()
+                        .any(|input| *input != node && holds_up(run, input)));
+            let status = if waits { AttemptStatus::Waiting } else { AttemptStatus::Running };
+            (run.activations[at].status, run.node_states.entry(node).or_default().status) =
+                (status, status);
+        }
+        if run.is_open() {
+            let only_waits = run.open_attempts().next().is_some()
+                && run.open_attempts().all(|own| own.status == AttemptStatus::Waiting);
+            let untouched = run.node_states.is_empty()
+                && run.edge_counts.is_empty()
+                && run.evidence.is_empty()
+                && run.verification.is_none();
+            run.status = if untouched {
+                RunStatus::Pending
+            } else if only_waits {
+                RunStatus::Waiting
+            } else {
+                RunStatus::Running
+            };
+        }
+        run.updated_at = self.at;
+        read(run, self.reading);
+    }
+}
+
+/// A session's totals include its subagents'.
+fn covers(whole: &Target, part: &Target) -> bool {
+    whole == part || (whole.session_id == part.session_id && whole.subagent.is_none())
+}

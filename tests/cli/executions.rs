@@ -1,0 +1,237 @@
+//! `execution` and `loop`, and what an engine makes of them.
+
+use crate::cost::billed;
+use crate::support::*;
+
+fn example() -> Value {
+    read_json(&repository("schema/graph.example.json"))
+}
+
+fn declare(home: &Home, over: Value) -> Ran {
+    home.write("graph.json", merged(example(), over).to_string());
+    home.run(&["execution", "declare", "graph.json"])
+}
+
+/// Each line is a verb and what follows the execution's id.
+#[track_caller]
+fn report(home: &Home, lines: &[&str]) -> Value {
+    let step = |line: &&str| {
+        let words: Vec<&str> = line.split(' ').collect();
+        home.json(&[&["execution", words[0], "release-checks"], &words[1..]].concat())
+    };
+    lines.iter().map(step).collect::<Vec<_>>().pop().unwrap()
+}
+
+fn warnings(run: &Value) -> Vec<&str> {
+    run["warnings"].as_array().unwrap().iter().map(|own| own["kind"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn the_example_fits_its_schema_and_runs_through_a_join_and_a_loop_back() {
+    let home = Home::new();
+    assert!(jsonschema::is_valid(&home.json(&["execution", "schema"]), &example()));
+    assert_eq!(declare(&home, json!({})).code, 0);
+    let joined =
+        report(&home, &["start audit --agent root --iteration 1", "start docs", "start test"]);
+    assert_eq!(
+        (&joined["activationId"], &joined["nodeStates"]["test"]["status"]),
+        (&json!("test-1"), &json!("waiting"))
+    );
+    assert_eq!(
+        warnings(&report(
+            &home,
+            &["finish-node audit audit-1 pass", "finish-node docs docs-1 fail"]
+        )),
+        ["blocked-join"]
+    );
+    let failed = report(
+        &home,
+        &["start docs", "finish-node docs docs-2 pass", "finish-node test test-1 fail"],
+    );
+    assert_eq!(warnings(&failed), ["no-recovery"]);
+    assert_eq!(warnings(&report(&home, &["edge again"])), ["no-evidence"]);
+    let again = report(
+        &home,
+        &[
+            "evidence confirmed --node audit",
+            "start test",
+            "finish-node test test-2 fail",
+            "edge again",
+        ],
+    );
+    assert_eq!(warnings(&again), ["runaway", "repeated-failure"]);
+    let drawn = home.ok(&["execution", "show", "release-checks"]);
+    for part in [
+        "iteration 3 of 4",
+        "✓ audit  passed · 1 attempt\n│   “confirmed”",
+        "├─↺ audit  loop-back  if a test fails  ×2",
+    ] {
+        assert_has(&drawn, part);
+    }
+
+    assert_eq!(report(&home, &["verify pass", "finish complete"])["status"], "completed");
+    assert_has(
+        home.fails(1, &["execution", "edge", "release-checks", "again"]),
+        "has ended (completed)",
+    );
+    assert_eq!(
+        (declare(&home, json!({})).code, &report(&home, &["show"])["status"]),
+        (0, &json!("pending"))
+    );
+}
+
+#[test]
+fn a_bad_graph_or_step_names_its_id_and_changes_nothing() {
+    let home = Home::new();
+    let subgraph =
+        |id| json!({"nodes": [{"id": "a", "kind": "subgraph", "subgraphId": id}], "edges": []});
+    for (over, says) in [
+        (json!({"nodes": []}), "\"release-checks\" has no nodes"),
+        (json!({"nodes": [{"id": "a"}, {"id": "a"}]}), "two nodes have the id \"a\""),
+        (json!({"edges": [{"id": "e", "from": "audit", "to": "x"}]}), "\"e\" names the node \"x\""),
+        (subgraph("gone"), "\"gone\", which has not been declared"),
+        (subgraph("release-checks"), "would contain itself"),
+        (json!({"policy": {"maxTokens": 0}}), "maxTokens is 0"),
+        (json!({"policy": {"maxTokns": 5}}), "policy.maxTokns"),
+    ] {
+        assert_has(declare(&home, over).err, says);
+        assert_eq!(home.json(&["execution", "list"]), json!([]));
+    }
+    declare(&home, json!({}));
+    let before = report(&home, &["show"]);
+    assert_has(declare(&home, json!({})).err, "open already");
+    assert_has(
+        home.fails(1, &["execution", "start", "release-checks", "x"]),
+        "it has: audit, docs",
+    );
+    assert_has(
+        home.fails(1, &["execution", "finish-node", "release-checks", "test", "test-1", "fail"]),
+        "start it first",
+    );
+    assert_eq!(report(&home, &["show"]), before);
+}
+
+#[test]
+fn subgraphs_nest_eight_deep_never_in_a_ring_and_stop_with_their_parent() {
+    let home = Home::new();
+    let level = |id: u32, within: Option<u32>| json!({"id": format!("g{id}"), "nodes": [{"id": "a", "subgraphId": within.map(|id| format!("g{id}"))}], "edges": []});
+    for id in 1..=8 {
+        assert_eq!(declare(&home, level(id, (id > 1).then(|| id - 1))).code, 0);
+    }
+    assert_has(declare(&home, level(9, Some(8))).err, "deeper than 8");
+    assert_has(home.ok(&["execution", "show", "g2"]), "○ a\n    g1  pending");
+    home.ok(&["execution", "stop", "g2"]);
+    assert_eq!(home.json(&["execution", "show", "g1"])["status"], "stopped");
+    assert_has(declare(&home, level(1, Some(3))).err, "would contain itself");
+}
+
+#[test]
+fn writers_at_once_lose_no_step() {
+    let home = Home::new();
+    declare(&home, json!({}));
+    std::thread::scope(|scope| {
+        (0..6).for_each(|_| _ = scope.spawn(|| report(&home, &["evidence seen"; 10])));
+    });
+    assert_eq!(report(&home, &["show"])["evidence"].as_array().unwrap().len(), 60);
+}
+
+#[test]
+fn an_agent_has_its_own_ids_and_can_neither_raise_a_budget_nor_stop_anyone() {
+    let home = Home::new();
+    let (mut own, mut other) =
+        (Transcript::new(&home, "aaaa", "shop"), Transcript::new(&home, "bbbb", "docs"));
+    own.turn(2000);
+    other.turn(2000);
+    let as_agent =
+        |words: &[&str]| finish(home.command(words).env("CLAUDE_CODE_SESSION_ID", &own.id));
+    home.ok(&["loop", "set", "docs"]);
+    assert_has(as_agent(&["execution", "finish", "loop", "fail"]).err, "there is no execution");
+    assert_has(as_agent(&["loop", "verify", "docs", "pass"]).err, "only itself");
+    home.ok(&["loop", "set", "shop", "--max-tokens", "200k"]);
+    assert_has(home.fails(1, &["execution", "show", "loop"]), "--session");
+    assert_has(as_agent(&["execution", "stop", "loop", "--yes"]).err, "only a person");
+    for ends_first in [false, true] {
+        if ends_first {
+            assert_eq!(as_agent(&["loop", "verify", "root", "pass"]).code, 0);
+        }
+        assert_has(
+            as_agent(&["loop", "set", "root", "--max-tokens", "1M"]).err,
+            "only a person may raise it",
+        );
+    }
+    assert_has(as_agent(&["loop", "set", "root"]).out, "of 200k tokens");
+}
+
+#[test]
+fn spending_counts_from_the_start_for_each_attempt_and_each_warning_is_told_once() {
+    let home = Home::new();
+    let dollar =
+        |id| billed(id, "claude-haiku-4-5", json!({"input_tokens": 10, "output_tokens": 199_998}));
+    let mut transcript = Transcript::new(&home, "aaaa", "shop");
+    transcript.reply(2000, dollar("before"));
+    home.ok(&["loop", "set", "shop", "--max-cost", "2.5", "--max-iterations", "2"]);
+    transcript.reply(2000, dollar("first"));
+    home.ok(&["loop", "evidence", "shop", "tried"]);
+    home.ok(&["loop", "verify", "shop", "fail"]);
+    transcript
+        .subagent("aside", &json!({}))
+        .reply(2000, dollar("second"))
+        .reply(2000, dollar("third"));
+    let run = home.json(&["execution", "show", "loop"]);
+    let spent: Vec<&Value> =
+        run["activations"].as_array().unwrap().iter().map(|own| &own["usedTokens"]).collect();
+    assert_eq!((json!(spent), &run["usedTokens"]), (json!([200_008, 0, 400_016]), &json!(600_024)));
+    assert_eq!(home.once(&[]), ["budget", "budget"]);
+    assert!(home.once(&[]).is_empty());
+    assert_eq!(home.session()["stage"], "attempt #2");
+    transcript.close();
+    assert_eq!(home.once(&[]), ["incomplete"]);
+}
+
+#[test]
+fn a_stop_is_refused_while_an_agent_cannot_be_interrupted() {
+    let home = Home::new();
+    let mut transcript = Transcript::at(&home, 2000);
+    let _agent = transcript.prompt("go").call("make").live("busy");
+    home.ok(&["loop", "set", "shop"]);
+    assert_has(
+        home.fails(1, &["execution", "stop", "loop", "--yes", "--message-agents"]),
+        "shop (claude aaaa0000) cannot be interrupted",
+    );
+    let run = home.json(&["execution", "show", "loop"]);
+    assert_eq!((&run["status"], &run["stop"]["available"]), (&json!("running"), &json!(false)));
+}
+
+#[test]
+fn a_loop_of_calls_inside_a_subagent_is_flagged() {
+    let home = Home::new();
+    let transcript = Transcript::at(&home, 2000);
+    let _agent = transcript.live("busy");
+    let mut child = transcript.subagent("aside", &json!({"description": "Survey"}));
+    (0..6).for_each(|_| _ = child.call("cat x").result("no such file", true));
+    assert_eq!(home.once(&[]), ["loop"]);
+    assert_has(home.read("once.json"), "in subagent Survey, the same Bash call");
+}
+
+#[test]
+fn the_tool_is_added_to_an_agents_files_and_leaves_the_rest_of_them() {
+    let home = Home::new();
+    let config = "# mine\nmodel = \"x\"\n\n[mcp_servers.other]\ncommand = \"y\"\n";
+    home.write(".codex/config.toml", config);
+    home.write(".claude/settings.json", r#"{"permissions": {"allow": ["Bash"]}}"#);
+    for (agent, file) in [
+        ("codex", ".codex/config.toml"),
+        ("claude", ".claude.json"),
+        ("pi", ".pi/agent/extensions/agent-watchdog-executions.js"),
+    ] {
+        (0..2).for_each(|_| _ = home.ok(&["integrate", agent, "--with", "executions"]));
+        assert_eq!(home.read(file).matches(BINARY).count(), 1, "{agent}");
+        home.ok(&["integrate", agent, "--remove"]);
+        assert!(!home.read(file).contains(BINARY));
+    }
+    assert_eq!(home.read(".codex/config.toml"), config);
+    assert_eq!(
+        read_json(&home.path(".claude/settings.json")),
+        json!({"permissions": {"allow": ["Bash"]}})
+    );
+}
