@@ -50,7 +50,8 @@ const Row = memo(({ session, isCurrent }: { session: Session; isCurrent: boolean
           <span class="dim">{subtitle(session)}</span>
         </span>
         <State session={session} />
-        <span class="doing clipped">{session.stage && <span class="tag">{session.stage}</span>}{" "}
+        <span class="doing clipped">
+          {session.stage && <span class="tag">{session.stage}</span>}{" "}
           {session.now ? <Doing now={session.now} /> : <span class="dim">{session.lifecycleDetail}</span>}
         </span>
         <span class="about dim clipped">{about.filter(Boolean).join(" · ")}</span>

@@ -18,6 +18,8 @@ use crate::system::follow::{Bookmark, Fold};
 
 /// Raise it when a transcript would be counted differently. Those still on disk are then read again.
 const VERSION: u32 = 1;
+/// Of each file, by which a copy is known. An engine reads them all at each look.
+const REMEMBERED_REPLIES: usize = 20_000;
 
 /// Stand for the replies that a session's files have paid for.
 pub type Paid = HashSet<u64>;
@@ -116,7 +118,7 @@ pub fn count<F: Metered>(
     delegated.trim(Timestamp::now());
     (counted.output_tokens, counted.delegated_output_tokens) =
         (own.output_tokens(), delegated.output_tokens());
-    counted.checkpoint.state = serde_json::to_string(&reading)?;
+    let replies = &mut counted.checkpoint.replies; replies.drain(..replies.len().saturating_sub(REMEMBERED_REPLIES)); counted.checkpoint.state = serde_json::to_string(&reading)?;
     Ok(counted)
 }
 
