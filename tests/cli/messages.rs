@@ -378,7 +378,7 @@ fn a_bare_word_for_a_flag_is_pointed_out() {
 #[test]
 fn integrate_offers_only_what_exists_and_knows_what_is_done() {
     let home = Home::new();
-    assert_has(home.ok(&["integrate", "--help"]), "[possible values: claude, pi]");
+    assert_has(home.ok(&["integrate", "--help"]), "[possible values: claude, codex, pi]");
     assert_has(home.fails(2, &["integrate", "codex"]), "codex needs no integration");
     for agent in ["claude", "pi"] {
         assert!(home.ok(&["integrate", agent]).starts_with("installed"));

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+from pathlib import Path
 
 from harness import BINARY, LiveTest
 
@@ -19,12 +20,17 @@ LOOP = [call(action="loop", execution="fix"), *[call(action="verify", execution=
 class Executions(LiveTest):
     def prepare(self, agent):
         self.start("first", agent=agent, prompts=())
+        first = Path(f"/proc/{self.agent_pid('first')}/cwd")
         self.tmux("kill-window", "-t", "lab:first")
+        self.until("it to save its settings and go", lambda: not first.exists())
         for parts in [(), ("--with", "executions")][agent != "pi" :]:
             self.watchdog("integrate", agent, *parts)
         hook = {"on": ["runaway"], "run": ["sh", "-c", 'cat >>"$HOME/runaways"']}
         self.watchdog("config", "set", "hooks", json.dumps([hook]))
         self.start("shop", agent=agent)
+        if agent == "claude":  # it takes prompts before its servers have listed their tools
+            logs = ".cache/claude-cli-nodejs/*shop*/mcp-logs-*/*"
+            self.until("the tool", lambda: any("established" in log.read_text() for log in self.home.glob(logs)))
         self.watcher = self.daemon("--message-agents", "--on-limit", "notify,interrupt")
 
     def tell(self, *words):

@@ -61,7 +61,7 @@ class PiWithNoSetUp(PiTest):
             self.assertIn("integrate pi", self.watchdog("send", row["shortId"], "hello", *YES, code=1))
 
         daemon = self.daemon("--message-agents", "--on-critical", "notify", "--on-critical", "handoff")
-        self.until("the alert", lambda: "Context critical: shop" in self.notified())
+        self.until("the alert", lambda: f"Context critical: {self.session('shop')['name']}" in self.notified())
         self.until("the pill", lambda: self.pane("shop", "@watchdog") == "ctx 80%")
         self.heartbeats()
         self.assertEqual(self.prompts(), [])

@@ -41,7 +41,7 @@ class FiveSessions(ClaudeTest):
 
         terminal = "cmux" if self.cmux else "tmux"
         shop = self.assert_own_figure("shop", 310000, lifecycle="idle", terminal=terminal, cacheTtlMs=3600000)
-        self.assert_own_figure("twin", 60000, lifecycle="idle", cwd=shop["cwd"], title="Lab session")
+        twin = self.assert_own_figure("twin", 60000, lifecycle="idle", cwd=shop["cwd"], title="Lab session")
         self.assert_own_figure("asks", 150000, lifecycle="needsInput", lifecycleDetail="permission prompt")
         self.assert_own_figure("works", 40000, lifecycle="running")
         self.assert_own_figure("fails", 90000, lifecycle="error")
@@ -51,7 +51,7 @@ class FiveSessions(ClaudeTest):
         if self.cmux:  # it tells the user of the prompt by itself
             store = self.home / ".cmuxterm/claude-hook-sessions.json"
             self.until("cmux's own notice", lambda: '"Permission"' in store.read_text())
-        expected = ["Agent error: fails", "Context critical: shop", "Context warning: asks"]
+        expected = ["Agent error: fails", f"Context critical: {shop['name']}", "Context warning: asks"]
         expected += [] if self.cmux else ["Needs you: asks"]
         daemon = self.daemon("--blocked-after", "1s")
         self.until("every alert", lambda: sorted(self.notified()) == expected)
@@ -59,10 +59,11 @@ class FiveSessions(ClaudeTest):
         self.stop(daemon, signal.SIGKILL)
 
         daemon = self.daemon("--blocked-after", "1s")
+        crossing = f"Context warning: {twin['name']}"
         self.say("twin", "grow +tokens=145000", "done-2")
-        self.until("the new crossing", lambda: "Context warning: shop" in self.notified())
+        self.until("the new crossing", lambda: crossing in self.notified())
         self.heartbeats()
-        self.assertEqual(sorted(self.notified()), sorted([*expected, "Context warning: shop"]))
+        self.assertEqual(sorted(self.notified()), sorted([*expected, crossing]))
 
         self.watchdog("focus", "asks")
         self.assertEqual(self.tmux("display-message", "-p", "-t", "lab:", "#W"), "asks")

@@ -8,6 +8,7 @@ use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::execution::Execution;
 use crate::model::execution::step::Step;
 use crate::model::ids::{Target, Ticket};
+use crate::model::node::Node;
 use crate::model::request::{Control, ControlRequest, Prepared, Preview};
 use crate::model::text::counted;
 use crate::rules::execution::review;
@@ -38,8 +39,9 @@ impl Executions {
         let parts = review::with_parts(&run, node, &all);
         let sessions =
             self.sessions(&parts.iter().flat_map(|part| part.agents()).collect::<Vec<_>>());
-        let agents =
-            review::to_interrupt(&run, node, &all, &sessions).map_err(ApiError::refused)?;
+        // Whether each can be interrupted is for the engine to say, since its settings may differ from ours.
+        let agents: Vec<Target> =
+            review::at_work(&run, node, &all, &sessions).into_iter().map(Node::target).collect();
         let step = |part: &Execution| Step::Stop {
             node: node.filter(|_| part.run == run.run).map(Into::into),
             reason: reason.map(Into::into),
@@ -125,6 +127,7 @@ impl Executions {
             .contains_key("message-agents")
             .then_some(client.settings().message_agents)
             .filter(|_| client.caller == Caller::Local);
+        let cannot = if *control == Control::Interrupt { "interrupted" } else { "retried" };
         for agent in agents {
             let request = ControlRequest {
                 text: text.cloned(),
@@ -141,7 +144,8 @@ impl Executions {
                 format!("{}, {particulars}", own.preview.target)
             });
             routes.extend(own.preview.route.map(|route| format!("{whom} {route}")));
-            refusals.extend(own.preview.refusal.map(|why| format!("{whom}: {why}")));
+            refusals
+                .extend(own.preview.refusal.map(|why| format!("{whom} cannot be {cannot}: {why}")));
             preview.checks.extend(own.preview.checks);
             preview.text = own.preview.text;
             tickets.extend(own.ticket);

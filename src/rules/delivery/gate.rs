@@ -208,13 +208,18 @@ pub fn whereabouts(target: &Observed, text: &str, inspection: &Inspection) -> Wh
 }
 
 /// A long paste is drawn as `[Pasted text #1 +12 lines]`. The box was empty before it, so that is ours.
+/// After a bare command Claude Code draws its arguments, as in `/compact <instructions>`.
 fn holds_exactly(input: &InputBox, text: &str) -> bool {
     let InputBox::Holds(held) = input else { return false };
     let (held, breaks) = (ink(held), text.matches('\n').count());
     let count = if breaks == 0 { "]".to_owned() } else { format!("+{breaks}lines]") };
     let number = held.strip_prefix("[Pastedtext#").and_then(|rest| rest.strip_suffix(&count));
     let would_fold = breaks > 0 || text.encode_utf16().count() > MAX_TYPED;
-    held == ink(text) || (would_fold && number.is_some_and(|number| number.parse::<u32>().is_ok()))
+    let hint = held.strip_prefix(text).filter(|_| text.starts_with('/'));
+    let is_hint = |rest: &str| rest.starts_with(['<', '[']) && rest.ends_with(['>', ']']);
+    held == ink(text)
+        || hint.is_some_and(is_hint)
+        || (would_fold && number.is_some_and(|number| number.parse::<u32>().is_ok()))
 }
 
 /// A text without its spacing, since wrapping can drop a space or break a word.

@@ -391,6 +391,18 @@ fn typed_text_is_in_the_box_only_while_the_agent_has_its_terminal_and_no_dialog(
 }
 
 #[test]
+fn the_hint_drawn_after_a_command_is_not_a_persons_text() {
+    let place = |text: &str, held: &str| {
+        let seen = Inspection { input: Ok(InputBox::Holds(held.into())), ..clear() };
+        gate::whereabouts(&World::reachable().observed, text, &seen)
+    };
+    assert_eq!(place("/compact", "/compact  <optional instructions>"), Whereabouts::InBox);
+    assert_eq!(place("/model", "/model [model]"), Whereabouts::InBox);
+    assert_eq!(place("/compact", "/compact <and"), Whereabouts::Joined);
+    assert_eq!(place("look", "look <here>"), Whereabouts::Joined);
+}
+
+#[test]
 fn each_send_has_a_receipt_of_its_own() {
     use Receipt::{Altered, Awaited, Seen};
     let after = |sent: &[&str], arrived: &[&str]| {

@@ -230,7 +230,8 @@ impl Reducer<'_> {
                 self.run.meters.push(meter.clone());
             }
         }
-        let spent = Spend::sum(meters.iter().map(Meter::spent)); let run = &mut *self.run;
+        let spent = Spend::sum(meters.iter().map(Meter::spent));
+        let run = &mut *self.run;
         run.iteration = run.iteration.max(iteration.unwrap_or_default());
         let state = run.node_states.entry(node.to_owned()).or_default();
         (state.attempts, state.left, state.agents) = (state.attempts + 1, false, agents.clone());
@@ -239,7 +240,9 @@ impl Reducer<'_> {
             node_id: node.to_owned(),
             iteration: iteration.unwrap_or(run.iteration),
             status: AttemptStatus::Waiting,
-            used_tokens: spent.map(|own| own.tokens), cost_usd: spent.map(|own| own.cost_usd), agents,
+            used_tokens: spent.map(|own| own.tokens),
+            cost_usd: spent.map(|own| own.cost_usd),
+            agents,
             meters,
             started_at: self.at,
             ..Activation::default()

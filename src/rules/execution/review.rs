@@ -53,7 +53,7 @@ pub fn join(
     for at in 0..runs.len() {
         let run = &runs[at];
         let obstacle = if run.is_open() {
-            to_interrupt(run, None, runs, sessions).err()
+            obstacle_to_stopping(&at_work(run, None, runs, sessions))
         } else {
             Some("it has ended".into())
         };
@@ -98,13 +98,13 @@ pub fn with_parts<'r>(
     parts
 }
 
-/// The agents that are at work on it, or else which of them cannot be interrupted and why.
-pub fn to_interrupt(
+/// The agents that a stop would have to interrupt.
+pub fn at_work<'s>(
     run: &Execution,
     only: Option<&str>,
     all: &[Execution],
-    sessions: &[Observed],
-) -> Result<Vec<Target>, String> {
+    sessions: &'s [Observed],
+) -> Vec<Node<'s>> {
     let parts = with_parts(run, only, all);
     let attempts = parts.iter().flat_map(|part| {
         part.open_attempts()
@@ -120,8 +120,11 @@ pub fn to_interrupt(
         own.is_running()
             || (own.subagent.is_none() && own.session.lifecycle == Lifecycle::NeedsInput)
     };
-    let working: Vec<Node<'_>> =
-        agents.iter().filter_map(|agent| node(sessions, agent)).filter(is_at_work).collect();
+    agents.iter().filter_map(|agent| node(sessions, agent)).filter(is_at_work).collect()
+}
+
+/// Which of them cannot be interrupted, and why.
+fn obstacle_to_stopping(working: &[Node<'_>]) -> Option<String> {
     let obstacles: Vec<String> = working
         .iter()
         .filter_map(|own| {
@@ -132,11 +135,7 @@ pub fn to_interrupt(
             ))
         })
         .collect();
-    if obstacles.is_empty() {
-        Ok(working.into_iter().map(Node::target).collect())
-    } else {
-        Err(obstacles.join("; "))
-    }
+    (!obstacles.is_empty()).then(|| obstacles.join("; "))
 }
 
 pub fn called(node: Node<'_>) -> String {

@@ -118,7 +118,9 @@ pub fn count<F: Metered>(
     delegated.trim(Timestamp::now());
     (counted.output_tokens, counted.delegated_output_tokens) =
         (own.output_tokens(), delegated.output_tokens());
-    let replies = &mut counted.checkpoint.replies; replies.drain(..replies.len().saturating_sub(REMEMBERED_REPLIES)); counted.checkpoint.state = serde_json::to_string(&reading)?;
+    let replies = &mut counted.checkpoint.replies;
+    replies.drain(..replies.len().saturating_sub(REMEMBERED_REPLIES));
+    counted.checkpoint.state = serde_json::to_string(&reading)?;
     Ok(counted)
 }
 
