@@ -179,8 +179,9 @@ impl Actor {
         self.write(at, json!({"type": "assistant", "message": message}))
     }
 
+    /// Its id is the number of its line.
     fn call(&mut self, at: Timestamp, command: &str) -> io::Result<()> {
-        self.reply(at, &json!({"type": "tool_use", "id": "call", "name": "Bash", "input": {"command": command}}), "tool_use")
+        self.reply(at, &json!({"type": "tool_use", "id": format!("call{}", self.lines + 1), "name": "Bash", "input": {"command": command}}), "tool_use")
     }
 
     fn work(&mut self, at: Timestamp, growth: u64) -> io::Result<()> {
@@ -198,7 +199,7 @@ impl Actor {
                 )
             },
         )?;
-        let result = json!({"type": "tool_result", "tool_use_id": "call", "is_error": stuck, "content": if stuck { "1 failed" } else { ["14 passed", "3 matches", "2 files changed", "no warnings"][(self.lines / 2 % 4) as usize] }});
+        let result = json!({"type": "tool_result", "tool_use_id": format!("call{}", self.lines), "is_error": stuck, "content": if stuck { "1 failed" } else { ["14 passed", "3 matches", "2 files changed", "no warnings"][(self.lines / 2 % 4) as usize] }});
         self.write(at, json!({"type": "user", "message": {"content": [result]}}))?;
         if self.tokens > 367_000 { self.compact(at) } else { Ok(()) }
     }

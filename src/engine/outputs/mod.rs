@@ -27,7 +27,7 @@ use crate::model::observed::Observed;
 use crate::model::session::Session;
 use crate::model::settings::Settings;
 use crate::model::state::SavedState;
-use crate::model::status::{MAX_EVENTS, Status};
+use crate::model::status::{MAX_EVENTS, ProblemKind, Status};
 use crate::model::time::Timestamp;
 use crate::rules::Effect;
 use crate::settings::reload::LiveSettings;
@@ -173,7 +173,7 @@ impl Outputs {
     pub fn is_calm(&self, length: Duration) -> bool {
         self.changed_at.elapsed() >= length
             && self.last.pending.is_empty()
-            && self.last.problems.is_empty()
+            && self.last.problems.iter().all(|problem| problem.kind != ProblemKind::FileEvents)
     }
 
     pub fn prune(&self, settings: &Settings) {

@@ -1,0 +1,224 @@
+//! The named values of a row: its agent, state, level and the like.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::VariantNames;
+
+use crate::model::settings::Settings;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Provider {
+    #[default]
+    Claude,
+    Codex,
+    Pi,
+    /// A plain shell that `new` has started.
+    Shell,
+    // Settings refuse it; only a later release's document reads as this.
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    Unknown,
+}
+
+/// The most direct evidence that the session exists.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Source {
+    Store,
+    Registry,
+    #[default]
+    Scan,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Level {
+    #[default]
+    Ok,
+    Warn,
+    Critical,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "camelCase")]
+pub enum Lifecycle {
+    Running,
+    Idle,
+    NeedsInput,
+    Error,
+    Ended,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum WindowSource {
+    /// The `model-window` setting.
+    Override,
+    /// Reported by the agent.
+    Agent,
+    /// The agent's own flags, environment or settings.
+    AgentSettings,
+    /// The built-in table of models.
+    Table,
+    /// Usage has proved the window larger than the table says.
+    Usage,
+    /// A model that is newer than the table.
+    Guess,
+    /// The `context-window` setting, for a model that nothing is known of.
+    Default,
+    /// A later release's name.
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum TerminalKind {
+    Cmux,
+    Tmux,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum HandoffLocation {
+    Repo,
+    Scratchpad,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum WarningKind {
+    Stall,
+    Loop,
+    DuplicateTask,
+    ModelMismatch,
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum SubagentState {
+    Running,
+    Finished,
+    Stopped,
+    Error,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+impl Provider {
+    /// Every name but the last, `unknown`.
+    pub const KNOWN: &[&str] = Self::VARIANTS.split_at(Self::Unknown as usize).0;
+}
+
+impl Lifecycle {
+    /// As people read it. JSON and flags have the name.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Idle => "idle",
+            Self::NeedsInput => "needs you",
+            Self::Error => "error",
+            Self::Ended => "ended",
+            Self::Unknown => "unknown",
+        }
+    }
+
+    /// `running (Bash)`
+    pub fn with_detail(self, detail: Option<&str>) -> String {
+        detail
+            .map_or_else(|| self.word().to_owned(), |detail| format!("{} ({detail})", self.word()))
+    }
+}
+
+impl WindowSource {
+    pub fn is_guess(self) -> bool {
+        matches!(self, Self::Guess | Self::Default)
+    }
+}
+
+impl Level {
+    pub fn of(pct: Option<f64>, settings: &Settings) -> Self {
+        match pct {
+            Some(pct) if pct >= settings.critical_context.0 => Self::Critical,
+            Some(pct) if pct >= settings.warn_context.0 => Self::Warn,
+            _ => Self::Ok,
+        }
+    }
+}
