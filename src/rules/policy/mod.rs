@@ -278,12 +278,16 @@ impl Turn<'_> {
     }
 
     fn count_nudge(&mut self, at: Timestamp) {
-        // Work that was done between the send and this scan is progress, and must not be taken as the start.
-        let earlier = self.memory.baseline.take().and_then(|baseline| baseline.worked_at);
+        // Work or parking between the send and this scan is news, and must not be taken as the start.
         let present = self.present();
+        let (earlier, parked_at) = self
+            .memory
+            .baseline
+            .take()
+            .map_or((None, present.parked_at), |known| (known.worked_at, known.parked_at));
         let worked_at = if present.worked_at > Some(at) { earlier } else { present.worked_at };
         (self.memory.nudged_at, self.memory.nudges, self.memory.baseline) =
-            (Some(at), self.memory.nudges + 1, Some(Baseline { worked_at, ..present }));
+            (Some(at), self.memory.nudges + 1, Some(Baseline { worked_at, parked_at, ..present }));
     }
 
     fn present(&self) -> Baseline {

@@ -227,6 +227,14 @@ fn the_agent_can_park_it_until_there_is_new_work() {
 }
 
 #[test]
+fn a_reply_that_parks_it_before_the_nudge_is_counted_still_does() {
+    let mut world = world();
+    assert_eq!(nudges(&mut world, 0..3), [(2, "wake".into())]);
+    world.observed.facts.turns.parked = Some((at(3), "reviews".into()));
+    assert_eq!(status(&mut world, 3).state, PolicyState::Parked);
+}
+
+#[test]
 fn with_messaging_off_it_only_notifies_at_the_same_cadence() {
     let mut world = world();
     world.settings.message_agents = false;
