@@ -25,7 +25,7 @@ class Night(LiveTest):
 
     def test_claude_is_resumed_with_its_flags_nudged_on_and_stopped_at_the_limit(self):
         self.start("shop", "--model", "sonnet", "--effort", "low", "--permission-mode", "acceptEdits")
-        old = self.session("shop")
+        old = self.until("its first reply", lambda: (row := self.session("shop"))["model"] and row)
         self.plan("+tokens=310000")
         self.watchdog("config", "set", "cost-limit", "50")
         self.watchdog("config", "set", "on-limit", "notify,stop")
