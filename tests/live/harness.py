@@ -150,6 +150,10 @@ class LiveTest(unittest.TestCase):
         self.assertEqual(done.returncode, code, done.stdout + done.stderr)
         return done.stdout if code == 0 else done.stdout + done.stderr
 
+    def logs(self, session, text, *flags):
+        """An agent draws a reply before it writes it down."""
+        self.until(f"{text!r} in {session}'s log", lambda: text in self.watchdog("log", session, *flags))
+
     def sessions(self, *flags):
         return json.loads(self.watchdog("status", "--json", *flags))["sessions"]
 

@@ -87,7 +87,7 @@ class Answers(LiveTest):
         self.assertIn("not one of its choices", self.watchdog("answer", "café", "Green", "-y", code=1))
         self.watchdog("answer", "café", "2", "-y")
         self.sees("shop", "done-5")
-        self.assertIn('"Which colour?"="Blue"', self.watchdog("log", "café"))
+        self.logs("café", '"Which colour?"="Blue"')
 
         self.say("shop", f'try +run="{BINARY} answer café --allow -y"', "done-6")
         self.assertIn("runs inside an agent", self.watchdog("log", "café"))

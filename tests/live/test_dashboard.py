@@ -57,7 +57,7 @@ class Dashboard(BrowserTest):
         self.looks_right(page, "phone-question")
         page.get_by_role("button", name="Answer").click()
         self.sees("fix", "done-3")
-        self.assertIn('"Blue"', self.watchdog("log", "fix"))
+        self.logs("fix", '"Blue"')
 
         page.get_by_role("link", name="Terminal").click()
         page.get_by_role("button", name="Take the keyboard").click()
