@@ -5,9 +5,9 @@
 import { execFile } from "node:child_process";
 
 const PROGRAM = "@PROGRAM@";
-const TOOL = "@TOOL@";
+const TOOL = JSON.parse("@TOOL@");
 
-/** @type {(session: string, args: object) => Promise<string>} */
+/** @type {(session: string, args: unknown) => Promise<string>} */
 const record = (session, args) =>
   new Promise((resolve, reject) => {
     const child = execFile(PROGRAM, ["execution-tool", "--", session], { timeout: 60_000 }, (error, out, said) =>
@@ -16,6 +16,7 @@ const record = (session, args) =>
     child.stdin?.on("error", () => {}).end(JSON.stringify(args));
   });
 
+/** @param {import("@earendil-works/pi-coding-agent").ExtensionAPI} pi */
 export default (pi) =>
   // Two extensions that register one name while they load would keep Pi from starting.
   pi.on("session_start", () => {
@@ -23,7 +24,10 @@ export default (pi) =>
       ...TOOL,
       label: "Execution",
       async execute(_id, args, _signal, _update, ctx) {
-        return { content: [{ type: "text", text: await record(ctx.sessionManager.getSessionId(), args) }], details: {} };
+        return {
+          content: [{ type: "text", text: await record(ctx.sessionManager.getSessionId(), args) }],
+          details: {},
+        };
       },
     });
   });

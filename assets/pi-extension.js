@@ -22,6 +22,9 @@ import path from "node:path";
  * @property {"done" | "refused" | "failed"} outcome `refused` promises that nothing was changed.
  * @property {string} [reason]
  *
+ * @typedef {import("@earendil-works/pi-coding-agent").ExtensionAPI} Pi
+ * @typedef {import("@earendil-works/pi-coding-agent").ExtensionContext} Context
+ * @typedef {{ activity: Activity, since: string } & Record<string, unknown>} State
  * @typedef {"idle" | "running" | "compacting" | "dialog" | "closed"} Activity
  */
 
@@ -29,7 +32,7 @@ const FORMAT = 1;
 const MAX_SOCKET_PATH = 103;
 const MAX_REQUEST = 1024 * 1024;
 const KEEP_LEFTOVERS_MS = 24 * 3600 * 1000;
-const EFFORTS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"];
+const EFFORTS = /** @type {const} */ (["off", "minimal", "low", "medium", "high", "xhigh", "max"]);
 const NEWS = [
   "message_end",
   "model_select",
@@ -48,23 +51,30 @@ const DONE = { outcome: "done" };
 const refused = (reason) => ({ outcome: "refused", reason });
 const ignore = () => {};
 
-/** Wraps a callback so that it never throws, and returns nothing that Pi could take for a verdict. */
+/**
+ * Wraps a callback so that it never throws, and returns nothing that Pi could take for a verdict.
+ * @template {unknown[]} Arguments
+ * @param {(...args: Arguments) => unknown} action
+ * @returns {(...args: Arguments) => void}
+ */
 function quietly(action) {
   return (...args) => {
     try {
-      action(...args)?.catch?.(ignore);
-    } catch {}
+      Promise.resolve(action(...args)).catch(ignore);
+    } catch {
+      // Pi goes on without us.
+    }
   };
 }
 
-const remove = quietly((file) => fs.unlinkSync(file));
+const remove = quietly((/** @type {string} */ file) => fs.unlinkSync(file));
 
 function stateFolder() {
   const chosen = process.env.PI_CODING_AGENT_DIR?.replace(/^~(?=\/|$)/, os.homedir());
   return path.resolve(chosen || path.join(os.homedir(), ".pi/agent"), "agent-watchdog");
 }
 
-/** Removes the old files of processes that are gone. */
+/** @param {string} folder From which the old files of processes that are gone are removed. */
 async function sweep(folder) {
   for (const name of await fs.promises.readdir(folder)) {
     const pid = /^(\d+)-[0-9a-f]{6}\.(json|sock|tmp)$/.exec(name)?.[1];
@@ -75,6 +85,7 @@ async function sweep(folder) {
   }
 }
 
+/** @param {number} pid */
 function isAlive(pid) {
   try {
     return process.kill(pid, 0);
@@ -88,7 +99,14 @@ class Link {
   running = false;
   dialog = false;
   closed = false;
+  socket = "";
+  /** @type {State | undefined} */
+  state;
 
+  /**
+   * @param {Pi} pi
+   * @param {Context} ctx
+   */
   constructor(pi, ctx) {
     this.pi = pi;
     this.ctx = ctx;
@@ -107,19 +125,22 @@ class Link {
       this.spareFolder = fs.mkdtempSync("/tmp/agent-watchdog-pi-");
       this.socket = path.join(this.spareFolder, "sock");
     }
-    this.server = net.createServer(quietly((client) => this.serve(client)));
+    this.server = net.createServer(quietly((/** @type {net.Socket} */ client) => this.serve(client)));
     this.server.on("error", ignore).listen(this.socket).unref();
     return sweep(this.folder);
   }
 
-  /** The file stays, as evidence that the session ended, unless Pi is only reloading. */
+  /**
+   * The file stays, as evidence that the session ended, unless Pi is only reloading.
+   * @param {string} [reason]
+   */
   close(reason) {
     if (this.closed) return;
     this.closed = true;
     clearTimeout(this.timer);
     process.off("exit", this.onExit);
     if (reason === "reload") remove(`${this.stem}.json`);
-    else if (this.state) quietly(() => this.write({ ...this.state, activity: "closed" }))();
+    else quietly(() => this.state && this.write({ ...this.state, activity: "closed" }))();
     this.server?.close();
     remove(this.socket);
     if (this.spareFolder) fs.rmdirSync(this.spareFolder);
@@ -137,6 +158,10 @@ class Link {
     this.later(10, () => this.publish());
   }
 
+  /**
+   * @param {number} delay
+   * @param {() => void} action
+   */
   later(delay, action) {
     clearTimeout(this.timer);
     if (!this.closed) this.timer = setTimeout(quietly(action), delay).unref();
@@ -166,10 +191,12 @@ class Link {
 
   /** No event follows a cancelled summary, so a busy Pi is asked again until it rests. */
   awaitRest() {
-    if (this.state.activity === "idle" || this.state.activity === "dialog") return;
-    this.later(1000, () => (this.activity() === this.state.activity ? this.awaitRest() : this.publish()));
+    const activity = this.state?.activity;
+    if (activity === "idle" || activity === "dialog") return;
+    this.later(1000, () => (this.activity() === activity ? this.awaitRest() : this.publish()));
   }
 
+  /** @param {State} state */
   write(state) {
     this.state = { ...state, updatedAt: new Date().toISOString() };
     try {
@@ -181,9 +208,10 @@ class Link {
     }
   }
 
+  /** @param {net.Socket} client */
   serve(client) {
     let received = "";
-    const take = async (chunk) => {
+    const take = async (/** @type {string} */ chunk) => {
       received += chunk;
       if (received.length > MAX_REQUEST) return client.destroy();
       if (!received.includes("\n")) return;
@@ -196,7 +224,10 @@ class Link {
     client.unref();
   }
 
-  /** @returns {Promise<Answer>} */
+  /**
+   * @param {string} line
+   * @returns {Promise<Answer>}
+   */
   async answer(line) {
     /** @type {Request} */
     const request = JSON.parse(line);
@@ -214,7 +245,8 @@ class Link {
   obstacle({ sessionId, notAfter }) {
     if (this.closed || sessionId !== this.ctx.sessionManager.getSessionId()) return "Pi has left that session";
     if (!(Date.now() <= notAfter)) return "the request came too late";
-    return { dialog: "a dialog is open", compacting: "Pi is compacting" }[this.activity()];
+    if (this.activity() === "dialog") return "a dialog is open";
+    return this.activity() === "compacting" ? "Pi is compacting" : undefined;
   }
 
   /**
@@ -222,8 +254,9 @@ class Link {
    * @returns {Promise<Answer>}
    */
   async say(request) {
-    const { text, model, effort } = request;
-    if (effort && !EFFORTS.includes(effort)) return refused(`the effort must be one of ${EFFORTS.join(", ")}`);
+    const { text = "", model, effort } = request;
+    const level = EFFORTS.find((known) => known === effort);
+    if (effort && !level) return refused(`the effort must be one of ${EFFORTS.join(", ")}`);
     if (model) {
       const found = this.findModel(model);
       if (!found) return refused(`Pi has no single model called ${model}; give it as provider/id`);
@@ -231,11 +264,12 @@ class Link {
       const obstacle = this.obstacle(request);
       if (obstacle) return { outcome: "failed", reason: `the model was switched, but then ${obstacle}` };
     }
-    if (effort) this.pi.setThinkingLevel(effort);
+    if (level) this.pi.setThinkingLevel(level);
     this.pi.sendUserMessage(text, { deliverAs: "steer" });
     return DONE;
   }
 
+  /** @param {string} name */
   findModel(name) {
     const { modelRegistry, model } = this.ctx;
     const available = modelRegistry.getAvailable();
@@ -248,17 +282,20 @@ class Link {
   }
 }
 
-export default quietly((pi) => {
+export default quietly((/** @type {Pi} */ pi) => {
   /** @type {Link | undefined} */
   let link;
-  const on = (event, action) => pi.on(event, quietly(action));
-  const track = (event, change) =>
-    on(event, (_, ctx) => link && Object.assign(link, change, { ctx }).changed());
+  /** @type {(event: string, action: (event: { reason?: string }, ctx: Context) => unknown) => void} */
+  // Pi's own type takes only one event's name at a time.
+  const on = (event, action) => void pi.on(/** @type {"session_shutdown"} */ (event), quietly(action));
+  /** @type {(event: string, change: Partial<Link>) => void} */
+  const track = (event, change) => on(event, (_, ctx) => link && Object.assign(link, change, { ctx }).changed());
 
   on("session_start", (_, ctx) => {
     link?.close();
-    // With neither a file nor a screen it is some other program's helper.
-    link = ctx.hasUI || ctx.sessionManager.getSessionFile() ? new Link(pi, ctx) : undefined;
+    // With neither a file nor a screen it is some other program's helper. A worker is no session either.
+    const isSession = (ctx.hasUI || ctx.sessionManager.getSessionFile()) && !process.env.AGENT_WATCHDOG_WORKER;
+    link = isSession ? new Link(pi, ctx) : undefined;
     return link?.open();
   });
   on("session_shutdown", ({ reason }) => link?.close(reason));

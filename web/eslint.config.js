@@ -1,8 +1,20 @@
 import js from "@eslint/js";
 import ts from "typescript-eslint";
 
-export default ts.config({ ignores: ["src/types.ts"] }, js.configs.recommended, {
-  files: ["src/**"],
-  extends: [ts.configs.recommendedTypeChecked],
-  languageOptions: { parserOptions: { projectService: true } },
-});
+export default ts.config(
+  { ignores: ["src/types.ts"] },
+  js.configs.recommended,
+  {
+    files: ["pi-*.js"],
+    languageOptions: {
+      globals: Object.fromEntries(
+        ["process", "Buffer", "AbortController", "setTimeout", "clearTimeout"].map((name) => [name, false]),
+      ),
+    },
+  },
+  {
+    files: ["src/**"],
+    extends: [ts.configs.recommendedTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+  },
+);

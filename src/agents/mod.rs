@@ -9,6 +9,8 @@ mod shared;
 
 use std::path::{Path, PathBuf};
 
+pub use self::pi::workers::roster::is_workers_file;
+pub use self::pi::workers::supervise as supervise_pi_workers;
 pub use self::roots::{Roots, encloses_us};
 use self::shared::discovery::cache::carry_over;
 pub use self::shared::discovery::context::{Metering, ScanContext, ScanReport};
@@ -62,13 +64,14 @@ pub trait Agent: Transcripts + Sync {
     /// What its channel is called, as in "through its inbox".
     fn channel_name(&self) -> &'static str;
 
-    /// Fails with [`Failure::NotStarted`] only if it is certain that nothing arrived.
+    /// Fails with [`Failure::NotStarted`] only if it is certain that nothing arrived. Returns what
+    /// should have gone with it and could not be done.
     fn use_channel(
         &self,
         socket: &Path,
         session_id: &str,
         payload: &Payload,
-    ) -> Result<(), Failure>;
+    ) -> Result<Option<String>, Failure>;
 
     /// As [`Self::use_channel`], for a channel that is the agent's own program.
     fn use_program(&self, _program: &Path, _target: &Observed, _text: &str) -> Result<(), Failure> {
@@ -151,11 +154,13 @@ impl Start<'_> {
 }
 
 /// What an integration is for.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Part {
     Figures,
     Answers,
     Executions,
+    Workers,
 }
 
 /// Something that can be installed into an agent's folder.
@@ -164,6 +169,11 @@ pub trait Integration: Sync {
     fn benefit(&self) -> &'static str;
 
     fn is_installed(&self, root: &Path) -> bool;
+
+    /// Whether another release, or this program at another path, installed it.
+    fn is_outdated(&self, _root: &Path, _host: &Host) -> bool {
+        false
+    }
 
     /// Installs or removes it, and says what was done.
     fn set(&self, root: &Path, host: &Host, remove: bool) -> anyhow::Result<String>;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use strum::VariantArray;
 
 use super::Client;
 use crate::agents;
@@ -42,6 +43,8 @@ pub struct AgentFolders {
     pub roots: Vec<(PathBuf, bool)>,
     /// Folders that a running one uses, and the settings leave out.
     pub unwatched: Vec<PathBuf>,
+    /// Installed parts that are not this release's, each with its folder.
+    pub outdated: Vec<(Part, PathBuf)>,
     /// What its integration adds, if it has one.
     pub benefit: Option<&'static str>,
 }
@@ -63,15 +66,18 @@ impl Client {
             let installed = |root: &Path| {
                 agent.integration(Part::Figures).is_some_and(|it| it.is_installed(root))
             };
+            let roots = observer.roots.of(*agent, host, settings);
+            let outdated = |part: Part| {
+                let is_outdated = move |root: &&PathBuf| {
+                    agent.integration(part).is_some_and(|it| it.is_outdated(root, host))
+                };
+                roots.iter().filter(is_outdated).map(move |root| (part, root.clone()))
+            };
             AgentFolders {
                 provider: agent.provider(),
+                outdated: Part::VARIANTS.iter().copied().flat_map(outdated).collect(),
                 chosen: !agent.chosen_roots(settings).is_empty(),
-                roots: observer
-                    .roots
-                    .of(*agent, host, settings)
-                    .into_iter()
-                    .map(|root| (root.clone(), installed(&root)))
-                    .collect(),
+                roots: roots.iter().map(|root| (root.clone(), installed(root))).collect(),
                 unwatched: observer.roots.unwatched(*agent, host, settings),
                 benefit: agent.integration(Part::Figures).map(agents::Integration::benefit),
             }
@@ -103,6 +109,11 @@ impl Client {
             Some(_) => Err(super::client::mismatched()),
             None => Ok(("this shell", listeners::test(self.host(), self.settings()))),
         }
+    }
+
+    /// Runs a Pi session's workers until its input ends.
+    pub fn supervise_pi_workers(&self) -> Result<()> {
+        agents::supervise_pi_workers(self.settings(), self.host())
     }
 
     /// Installs or removes an agent's integration in each of its folders that is in use, or else in

@@ -29,6 +29,8 @@ enum Extra {
     Answers,
     /// The tool with which it reports executions
     Executions,
+    /// The tool with which Pi starts workers. It brings the extension along
+    Workers,
 }
 
 #[derive(clap::Args)]
@@ -51,10 +53,12 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         .map(|extra| match extra {
             Extra::Answers => Part::Answers,
             Extra::Executions => Part::Executions,
+            Extra::Workers => Part::Workers,
         })
         .collect();
-    if parts.is_empty() {
-        parts.push(Part::Figures);
+    // Without the extension, a worker's dialog in Pi would raise no alert.
+    if parts.is_empty() || (parts.contains(&Part::Workers) && !args.remove) {
+        parts.insert(0, Part::Figures);
     }
     let removes_all = args.remove && args.with.is_empty();
     if !removes_all && !parts.iter().all(|part| setup::has_integration(args.agent, *part)) {
@@ -62,7 +66,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         return Err(usage_error(format!("{} needs no integration{purpose}", args.agent)));
     }
     if removes_all {
-        parts.extend([Part::Answers, Part::Executions]);
+        parts.extend([Part::Answers, Part::Executions, Part::Workers]);
     }
     let client = context.client()?;
     let done = parts.into_iter().map(|part| client.integrate(args.agent, part, args.remove));

@@ -158,6 +158,8 @@ enum Command {
     /// Add our status-line tap, hook, extension or tool to an agent
     Integrate(integrate::Args),
     #[command(hide = true)]
+    PiWorkers,
+    #[command(hide = true)]
     Tap(integrate::TapArgs),
     #[command(hide = true)]
     AnswerHook(integrate::TapArgs),
@@ -269,6 +271,9 @@ fn dispatch() -> Result<ExitCode> {
         Some(Command::Config(action)) => config::run(&action, &context),
         Some(Command::Setup(command)) => setup::run(&command, &context),
         Some(Command::Integrate(args)) => integrate::run(&args, &context),
+        Some(Command::PiWorkers) => {
+            context.client()?.supervise_pi_workers().map(|()| ExitCode::SUCCESS)
+        }
         Some(Command::Tap(args)) => Ok(integrate::tap(&args)),
     }
 }

@@ -52,7 +52,7 @@ pub struct SendArgs {
     wait: bool,
     #[command(flatten)]
     limit: wait::Limit,
-    /// Send it to this subagent, where that can be done
+    /// Send it to this Pi worker. With --stop, also a Claude Code subagent, whose parent is asked
     #[arg(long, value_name = "ID")]
     subagent: Option<String>,
     #[command(flatten)]
@@ -79,6 +79,9 @@ pub struct RetryArgs {
     /// Switch to this model, which then stays for later turns
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     model: Option<String>,
+    /// Retry only this Pi worker
+    #[arg(long, value_name = "ID")]
+    subagent: Option<String>,
     /// Switch to this reasoning effort
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     effort: Option<String>,
@@ -177,9 +180,11 @@ pub fn interrupt(args: &InterruptArgs, context: &Context) -> Result<ExitCode> {
 pub fn retry(args: &RetryArgs, context: &Context) -> Result<ExitCode> {
     check_text(args.text.as_deref())?;
     let client = context.client()?;
-    let id = found(&client, client.resolve(&args.target.session))?;
+    let target =
+        found(&client, client.resolve_target(&args.target.session, args.subagent.as_deref()))?;
     let control = Control::Retry { model: args.model.clone(), effort: args.effort.clone() };
-    let request = ControlRequest { text: args.text.clone(), ..ControlRequest::new(&id, control) };
+    let request =
+        ControlRequest { text: args.text.clone(), ..ControlRequest::new(target, control) };
     carry_out(request, args.consent, &client, context)
 }
 

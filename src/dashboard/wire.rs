@@ -121,7 +121,7 @@ pub struct Action {
     pub kind: ActionKind,
     /// A session's id, or any name that commands take. Not for `new`, `confirm` or `reject`.
     pub session_id: Option<String>,
-    /// For `interrupt`.
+    /// For `send`, `stop`, `interrupt` and `retry`, where its `controls` allow.
     pub subagent: Option<SubagentId>,
     /// The message, the first prompt of `new`, or why an `answer` denies.
     pub text: Option<String>,

@@ -8,6 +8,7 @@ use super::{Engine, Mode};
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::event::EventKind;
 use crate::model::ids::MessageId;
+use crate::model::node::Node;
 use crate::model::observed::Observed;
 use crate::model::request::{
     Check, Control, ControlRequest, DRY_RUN, Payload, Prepared, Preview, Reply,
@@ -91,6 +92,8 @@ impl Engine {
                 finding: "a queued message will then start a new turn; `pending` can drop it"
                     .into(),
             });
+        let asks_parent =
+            request.target.subagent.is_some() && outgoing.payload.subagent().is_none();
         let mut job = self.send_job(target, &outgoing);
         let dry_run = self.settings.current.settings.dry_run.then(|| DRY_RUN.to_owned());
         let resumes = (outgoing.payload == Payload::Resume)
@@ -109,10 +112,25 @@ impl Engine {
             }
             let seen = job.examine().map_err(ApiError::refused)?;
             let session = &seen.target.session;
-            let route = seen.verdict.route.map(|route| send::describe(route, &seen.target));
+            let route = seen
+                .verdict
+                .route
+                .map(|route| send::describe(route, &seen.target, &outgoing.payload));
+            let route = route.map(|route| {
+                if asks_parent {
+                    format!("{route}, as a request to its parent, which may decline")
+                } else {
+                    route
+                }
+            });
+            let state = Node::find(session, outgoing.payload.subagent())
+                .and_then(|node| node.subagent)
+                .map(|own| own.state.to_string());
             Ok(Preview {
                 target: session.label(),
-                state: session.lifecycle.with_detail(session.lifecycle_detail.as_deref()),
+                state: state.unwrap_or_else(|| {
+                    session.lifecycle.with_detail(session.lifecycle_detail.as_deref())
+                }),
                 refusal: dry_run.or(route.clone().err().filter(|_| !waits)),
                 route: route.ok(),
                 checks: seen.verdict.checks.into_iter().chain(caution).collect(),

@@ -22,6 +22,13 @@ pub fn sendable(words: &str) -> String {
     line.trim_end().to_owned()
 }
 
+/// For its parent. Only a person interrupts one subagent, so these are that person's words.
+pub fn child_interrupted(child: &str) -> String {
+    format!(
+        "I have interrupted your subagent {child}. Do not wait for it, and do not start it again."
+    )
+}
+
 /// Stands for a prompt where its text is not kept. Spacing aside, since agents change that.
 pub fn fingerprint(prompt: &str) -> String {
     format!("#{:016x}", text::stable_hash(prompt.split_whitespace().collect::<String>().as_bytes()))

@@ -1,7 +1,7 @@
 //! Sessions and subagents as one kind of thing: a node in a tree, with controls of its own.
 
 use super::ids::{SubagentId, Target};
-use super::session::{Controls, Lifecycle, Session, Subagent, SubagentState};
+use super::session::{Controls, Lifecycle, Session, Subagent, SubagentKind, SubagentState};
 
 #[derive(Clone, Copy)]
 pub struct Node<'a> {
@@ -40,6 +40,10 @@ impl<'a> Node<'a> {
 
     pub fn controls(self) -> &'a Controls {
         self.subagent.map_or(&self.session.controls, |subagent| &subagent.controls)
+    }
+
+    pub fn is_worker(self) -> bool {
+        self.subagent.is_some_and(|subagent| subagent.kind == SubagentKind::Worker)
     }
 
     pub fn is_running(self) -> bool {

@@ -59,6 +59,8 @@ pub struct Facts {
     /// A permission prompt cannot open in the middle of a turn.
     pub never_prompts: bool,
     pub channel: Channel,
+    /// The socket of its workers' supervisor.
+    pub supervisor: Channel,
     pub abilities: Abilities,
     /// It may count as running, but has no turn of its own that could be interrupted.
     pub between_turns: bool,
@@ -76,6 +78,8 @@ pub struct Abilities {
     /// Its channel can interrupt a turn and choose a model.
     pub channel_controls: bool,
     pub interrupts_subagents: bool,
+    /// It has a tool that stops a subagent, which it can be asked to use.
+    pub stops_subagents: bool,
     /// A server runs its turns and takes an interrupt, whatever has become of its terminal.
     pub runs_in_server: bool,
     /// Its transcript shows a message as soon as it has it, even in the middle of a turn.

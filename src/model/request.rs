@@ -165,8 +165,22 @@ pub enum Payload {
     Interrupt {
         subagent: Option<SubagentId>,
     },
+    /// Its supervisor takes it, so it is no message of the session's.
+    ToWorker {
+        worker: SubagentId,
+        message: WorkerMessage,
+    },
     /// Nothing goes to it: its successor is started.
     Resume,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkerMessage {
+    pub text: String,
+    pub after_turn: bool,
+    pub model: Option<String>,
+    pub effort: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -219,13 +233,22 @@ impl Payload {
             Self::Verbatim(text) => {
                 (!message::is_command(text)).then(|| message::fingerprint(text))
             }
-            Self::Interrupt { .. } | Self::Resume => None,
+            Self::ToWorker { .. } | Self::Interrupt { .. } | Self::Resume => None,
+        }
+    }
+
+    pub fn subagent(&self) -> Option<&SubagentId> {
+        match self {
+            Self::Interrupt { subagent } => subagent.as_ref(),
+            Self::ToWorker { worker, .. } => Some(worker),
+            Self::Say { .. } | Self::Verbatim(_) | Self::Resume => None,
         }
     }
 
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::Say { text, .. } | Self::Verbatim(text) => Some(text),
+            Self::ToWorker { message, .. } => Some(&message.text),
             Self::Interrupt { .. } | Self::Resume => None,
         }
     }

@@ -26,7 +26,12 @@ pub fn of(Observed { session, facts }: &Observed) -> Option<Now> {
                     .filter_map(|child| child.now.clone());
                 let own = latest.filter(|own| {
                     facts.in_call
-                        && !matches!(own.tool.as_deref(), Some("Agent" | "Task" | "wait_agent"))
+                        && !matches!(
+                            own.tool.as_deref(),
+                            Some(
+                                "Agent" | "Task" | "wait_agent" | "subagent" | "watchdog_subagent"
+                            )
+                        )
                 });
                 let call = own.or_else(|| calling.next().filter(|_| calling.next().is_none()))?;
                 Some(Now {

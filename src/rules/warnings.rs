@@ -3,7 +3,7 @@
 use crate::model::observed::Observed;
 use crate::model::observed::RepeatedCall;
 use crate::model::session::{Lifecycle, Session, Warning, WarningKind};
-use crate::model::session::{Subagent, SubagentState};
+use crate::model::session::{Subagent, SubagentKind, SubagentState};
 use crate::model::settings::Settings;
 use crate::model::time::Timestamp;
 
@@ -26,6 +26,16 @@ pub fn of(
             && now.since(awake_since.max(*at)) >= settings.stall_after.0
     });
     let stall = stalled_since.map(|at| {
+        if let Some(worker) = stillest_worker(session) {
+            return (
+                WarningKind::Stall,
+                format!(
+                    "worker {} has made no progress since {}",
+                    worker.called(),
+                    at.local("%H:%M:%S")
+                ),
+            );
+        }
         let doing = session.lifecycle.with_detail(session.lifecycle_detail.as_deref());
         let children = if session.subagents.is_empty() { "" } else { " in it or its subagents" };
         (
@@ -34,14 +44,8 @@ pub fn of(
         )
     });
     let repetition = repetition(observed, settings).map(|(subagent, call)| {
-        let place = subagent
-            .map(|own| {
-                format!(
-                    "in subagent {}, ",
-                    own.task.as_deref().or(own.name.as_deref()).unwrap_or(&own.id)
-                )
-            })
-            .unwrap_or_default();
+        let place =
+            subagent.map(|own| format!("in subagent {}, ", own.called())).unwrap_or_default();
         (
             WarningKind::Loop,
             format!("{place}the same {} call gave the same result {} times", call.tool, call.times),
@@ -69,19 +73,38 @@ pub fn repetition<'o>(
 /// A turn that has just begun, or just been let go on, has not had time to stall.
 pub fn last_progress(session: &Session) -> Option<Timestamp> {
     let children = session.descendants().into_iter().map(|subagent| subagent.last_activity_at);
-    children.chain([session.last_activity_at, session.lifecycle_since]).max().flatten()
+    let anyones =
+        children.chain([session.last_activity_at, session.lifecycle_since]).max().flatten();
+    // A worker's stall must not hide behind the progress of the others.
+    stillest_worker(session)
+        .map_or(anyones, |worker| worker.last_activity_at.max(session.lifecycle_since))
+}
+
+/// Of those that run and wait for no worker of their own.
+fn stillest_worker(session: &Session) -> Option<&Subagent> {
+    let runs_alone = |own: &&Subagent| {
+        own.kind == SubagentKind::Worker
+            && own.state == SubagentState::Running
+            && !own.subagents.iter().any(|child| child.state.is_at_work())
+    };
+    session
+        .descendants()
+        .into_iter()
+        .filter(runs_alone)
+        .min_by_key(|worker| worker.last_activity_at)
 }
 
 fn duplicates(session: &Session) -> Vec<(WarningKind, String)> {
-    let mut tasks: Vec<&str> =
-        session.descendants().into_iter().filter_map(|subagent| subagent.task.as_deref()).collect();
-    tasks.sort_unstable();
-    let shared = tasks.chunk_by(|a, b| a == b).filter(|same| same.len() > 1).take(MOST);
+    let mut tasked = session.descendants();
+    // Tasks that were cut short may differ further on.
+    tasked.retain(|subagent| subagent.task.as_ref().is_some_and(|task| !task.ends_with('…')));
+    tasked.sort_by_key(|subagent| &subagent.task);
+    let shared = tasked.chunk_by(|a, b| a.task == b.task).filter(|same| same.len() > 1).take(MOST);
     shared
         .map(|same| {
             (
                 WarningKind::DuplicateTask,
-                format!("{} subagents have the same task: {}", same.len(), same[0]),
+                format!("{} subagents have the same task: {}", same.len(), same[0].called()),
             )
         })
         .collect()
@@ -93,7 +116,7 @@ fn mismatches(session: &Session) -> Vec<(WarningKind, String)> {
             (subagent.requested_model.as_deref()?, subagent.model.as_deref()?);
         // A request may be an alias such as `sonnet`, or a cloud's longer id.
         let asked = requested.trim_end_matches("[1m]");
-        let name = subagent.task.as_deref().or(subagent.name.as_deref()).unwrap_or(&subagent.id);
+        let name = subagent.called();
         (!effective.contains(asked) && !asked.contains(effective)).then(|| {
             (
                 WarningKind::ModelMismatch,

@@ -113,7 +113,7 @@ bindings! {
         "h" Handoff, "handoff", "Ask for a handoff";
         "N" New, "new", "Start an agent or a shell in its folder";
         "/" Filter, "filter", "Filter by name, folder, branch, title, model, agent, state or id";
-        "s" Stop, "stop", "Ask it to stop at a safe point";
+        "s" Stop, "stop", "Ask it to stop at a safe point. For a Claude Code subagent, ask its parent to stop it";
         "f" FollowUp, "", "Write it a message for when the running turn ends";
         "r" Retry, "", "Have it try again, if you like with another model or effort";
         "Esc" ClearFilter, "", "Clear the filter";

@@ -46,7 +46,12 @@ fn check(app: &App, action: Action) -> Result<(), String> {
             !app.session_rows().iter().any(|row| app.needs_you(row.node.session)),
             "nobody needs you",
         ),
-        Action::Handoff | Action::Stop | Action::Message => control(|controls| &controls.send),
+        Action::Handoff => control(|controls| &controls.send).and(unless(
+            app.selected_row().is_some_and(|row| row.node.subagent.is_some()),
+            "a subagent writes no handoff; select its session",
+        )),
+        Action::Message => control(|controls| &controls.send),
+        Action::Stop => control(|controls| &controls.stop),
         Action::FollowUp => control(|controls| &controls.after_turn),
 
         Action::Interrupt => control(|controls| &controls.interrupt),

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::keys::Scope;
 use super::message::{Content, Page, Task};
-use crate::model::ids::SessionId;
+use crate::model::ids::{SessionId, Target};
 use crate::model::now::{Choice, OpenRequest};
 use crate::model::request::{ControlRequest, Prepared};
 use crate::model::settings::{Spec, ValueKind};
@@ -34,7 +34,7 @@ pub enum Overlay {
     Filter(Box<TextArea<'static>>),
     /// The model and effort for a retry.
     Retry {
-        session_id: SessionId,
+        target: Target,
         input: Box<TextArea<'static>>,
     },
     Setting(Box<SettingEditor>),

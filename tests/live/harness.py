@@ -1,5 +1,6 @@
 """A lab bench for each test, with the binary under test run inside it."""
 
+import base64
 import contextlib
 import json
 import os
@@ -37,6 +38,11 @@ def read_json(path, default=None):
         return json.loads(path.read_text())
     except (OSError, ValueError):
         return default
+
+
+def call(tool, /, **arguments):
+    """The words in a prompt that make the model call a tool."""
+    return f"+call={tool}:{base64.urlsafe_b64encode(json.dumps(arguments, separators=',:').encode()).decode()}"
 
 
 class LiveTest(unittest.TestCase):
@@ -107,6 +113,14 @@ class LiveTest(unittest.TestCase):
     def agent_pid(self, name):
         shell = self.pane(name, "pane_pid")
         return int(Path(f"/proc/{shell}/task/{shell}/children").read_text().split()[0])
+
+    def runs(self, words):
+        """Whether a process of this bench has these words in its command line."""
+        lines = []
+        for pid in self.bench.processes():
+            with contextlib.suppress(OSError):
+                lines.append(Path(f"/proc/{pid}/cmdline").read_text().replace("\0", " "))
+        return any(words in line for line in lines)
 
     def prompts(self, session=None):
         """Our messages that reached the model."""

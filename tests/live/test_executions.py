@@ -1,20 +1,19 @@
 """Each real agent reports a loop through the tool, and is warned of and stopped."""
 
 import asyncio
-import base64
 import json
 from pathlib import Path
 
-from harness import BINARY, LiveTest
+from harness import BINARY, LiveTest, call
 
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
 
-def call(name="watchdog_execution", **arguments):
-    return f"+call={name}:{base64.urlsafe_b64encode(json.dumps(arguments, separators=',:').encode()).decode()}"
+def report(**arguments):
+    return call("watchdog_execution", **arguments)
 
 
-LOOP = [call(action="loop", execution="fix"), *[call(action="verify", execution="fix", result="fail")] * 3]
+LOOP = [report(action="loop", execution="fix"), *[report(action="verify", execution="fix", result="fail")] * 3]
 
 
 class Executions(LiveTest):
@@ -43,7 +42,7 @@ class Executions(LiveTest):
         )
         return [json.dumps(json.loads(line)["result"]) for line in lines]
 
-    def runs(self):
+    def executions(self):
         return json.loads(self.watchdog("execution", "list", "--json"))
 
     def runs_away_and_is_stopped(self, agent):
@@ -51,20 +50,20 @@ class Executions(LiveTest):
         self.tell("go", *LOOP)
         self.assertIn("runaway", self.results(4)[-1])
         row = self.session("shop", lifecycle="idle", stage="attempt #4")
-        [run] = self.runs()
+        [run] = self.executions()
         self.assertEqual((run["sessionId"], run["subagent"]), (row["sessionId"], None))
         self.assertGreater(run["usedTokens"], run["activations"][0]["usedTokens"])
 
         self.watchdog("loop", "set", "fix", "--max-tokens", str(run["usedTokens"] + 60_000))
         self.tell(
             "more +tokens=70000",
-            call(action="update", execution="fix", policy={"maxTokens": 10**9}),
+            report(action="update", execution="fix", policy={"maxTokens": 10**9}),
             '+run="sleep 600"',
         )
         self.until("the interrupt", lambda: self.events("control"))
         self.session("shop", lifecycle="idle")
         self.assertIn("tokens", self.events("budget")[-1])
-        self.assertLess(self.runs()[0]["policy"]["maxTokens"], 10**9)
+        self.assertLess(self.executions()[0]["policy"]["maxTokens"], 10**9)
         self.assertEqual(len((self.home / "runaways").read_text().splitlines()), 1)
 
         self.stop(self.watcher)
@@ -92,12 +91,12 @@ class Executions(LiveTest):
         self.tell("go", call("Agent", description="Fixer", subagent_type="general-purpose", prompt=" ".join(LOOP)))
         self.until("the hook", lambda: (self.home / "runaways").exists())
         old = self.session("shop", lifecycle="idle")
-        self.assertEqual([run["subagent"] for run in self.runs()], [old["subagents"][0]["id"]])
+        self.assertEqual([run["subagent"] for run in self.executions()], [old["subagents"][0]["id"]])
 
         self.say("shop", "/clear")
         new = self.session("shop", contextTokens=None)
         self.say("shop", "again " + LOOP[0], "done-1")
-        owners = [(run["sessionId"], run["iteration"]) for run in self.runs()]
+        owners = [(run["sessionId"], run["iteration"]) for run in self.executions()]
         self.assertEqual(owners, [(old["sessionId"], 4), (new["sessionId"], 1)])
 
     def test_a_person_stops_it_retries_a_node_and_a_successor_inherits_it(self):
@@ -110,15 +109,15 @@ class Executions(LiveTest):
         old = self.session("shop", lifecycle="idle")
         self.watchdog("execution", "retry-node", "fix", "attempt", "try a smaller change", "--yes")
         self.assertIn("smaller change", self.until("the retry", self.prompts)[0])
-        self.assertEqual([own["status"] for own in self.runs()[0]["activations"]], ["stopped", "running"])
+        self.assertEqual([own["status"] for own in self.executions()[0]["activations"]], ["stopped", "running"])
 
         self.session("shop", lifecycle="idle")
         self.watchdog("send", "shop", "--handoff", "--yes")
         self.until("the handoff", lambda: self.session("shop", lifecycle="idle")["handoff"])
-        before = self.runs()[0]["usedTokens"]
+        before = self.executions()[0]["usedTokens"]
         self.watchdog("resume", "shop", "--yes")
-        self.assertNotIn(self.runs()[0]["sessionId"], (None, old["sessionId"]))
-        self.until("its spending", lambda: self.runs()[0]["usedTokens"] > before)
+        self.assertNotIn(self.executions()[0]["sessionId"], (None, old["sessionId"]))
+        self.until("its spending", lambda: self.executions()[0]["usedTokens"] > before)
 
     def test_the_official_sdks_client(self):
         async def converse():

@@ -17,6 +17,7 @@ export const now = signal(Date.now());
 export const isLive = computed(() => link.value === "open" && !["none", "notResponding"].includes(engine.value));
 export const canAct = computed(() => link.value === "open" && device.value?.readOnly === false);
 export const isMessaging = computed(() => status.value?.config.settings["message-agents"] === true);
+export const canMessage = computed(() => canAct.value && isLive.value && isMessaging.value);
 
 /** The server beats every 15 seconds. */
 const SILENCE = 35_000;

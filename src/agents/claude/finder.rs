@@ -241,6 +241,7 @@ impl ClaudeFinder {
                 keys_while_running: true,
                 shows_queued: true,
                 folds_pastes: true,
+                stops_subagents: true,
                 ..Abilities::default()
             },
             between_turns: summary.turn != Turn::Open,

@@ -124,6 +124,7 @@ impl Agent for Claude {
             Part::Figures => &Claude,
             Part::Answers => &AnswerHook,
             Part::Executions => &tool::Tool,
+            Part::Workers => return None,
         })
     }
 
@@ -131,7 +132,12 @@ impl Agent for Claude {
         "Claude Code's inbox"
     }
 
-    fn use_channel(&self, inbox: &Path, _: &str, payload: &Payload) -> Result<(), Failure> {
+    fn use_channel(
+        &self,
+        inbox: &Path,
+        _: &str,
+        payload: &Payload,
+    ) -> Result<Option<String>, Failure> {
         let text = payload
             .text()
             .ok_or_else(|| Failure::NotStarted("its inbox carries only messages".into()))?;
@@ -145,7 +151,7 @@ impl Agent for Claude {
         let _ = stream
             .set_read_timeout(Some(Duration::from_millis(250)))
             .and_then(|()| (&stream).read(&mut [0]));
-        Ok(())
+        Ok(None)
     }
 }
 

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::models::{self, Model};
 use super::rpc::{Connection, Fault};
 use super::server::{self, Page, Status};
+use crate::model::message;
 use crate::model::request::Payload;
 use crate::system::command::{Command, Failure};
 
@@ -21,15 +22,47 @@ struct Turn {
     status: String,
 }
 
-pub fn carry(socket: &Path, session_id: &str, payload: &Payload) -> Result<(), Failure> {
+pub fn carry(
+    socket: &Path,
+    session_id: &str,
+    payload: &Payload,
+) -> Result<Option<String>, Failure> {
     let mut connection = Connection::open(socket, PATIENCE).map_err(|fault| unsent(&fault))?;
     let (method, params) = prepare(&mut connection, session_id, payload)?;
     match connection.call::<IgnoredAny>(method, &params) {
-        Ok(_) => Ok(()),
+        Ok(_) => {
+            Ok(payload.subagent().and_then(|child| follow_through(socket, &mut connection, child)))
+        }
         Err(ref fault @ Fault::Refused(ref refusal)) if refusal.is_outright() => Err(unsent(fault)),
         Err(fault @ Fault::Refused(_)) => Err(Failure::Refused(fault.to_string())),
         Err(fault) => Err(Failure::OutcomeUnknown(fault.to_string())),
     }
+}
+
+/// An interrupted child's command runs on, and its parent waits on. Returns which is still so.
+fn follow_through(socket: &Path, connection: &mut Connection, child: &str) -> Option<String> {
+    let cleaned = Connection::open_experimental(socket, PATIENCE).and_then(|mut own| {
+        own.call::<IgnoredAny>("thread/backgroundTerminals/clean", &json!({"threadId": child}))
+    });
+    let left = [
+        cleaned.err().map(|fault| format!("its command may still be running ({fault})")),
+        tell_parent(connection, child)
+            .err()
+            .map(|fault| format!("its parent was not told ({fault})")),
+    ];
+    left.into_iter().flatten().reduce(|one, other| format!("{one}, and {other}"))
+}
+
+/// A parent at rest waits for nobody, and is not woken.
+fn tell_parent(connection: &mut Connection, child: &str) -> Result<(), Failure> {
+    let mut read = |id: &str| server::read(connection, id).map_err(|fault| unsent(&fault));
+    let Some(parent) = read(child)?.parent_thread_id else { return Ok(()) };
+    if !read(&parent)?.status.is_active() {
+        return Ok(());
+    }
+    let input = json!([{"type": "text", "text": message::child_interrupted(child)}]);
+    let steer = json!({"threadId": parent, "expectedTurnId": running_turn(connection, &parent)?, "input": input});
+    connection.call::<IgnoredAny>("turn/steer", &steer).map(drop).map_err(|fault| unsent(&fault))
 }
 
 /// For a thread that no server runs. Codex looks at its queue every few seconds.
@@ -62,6 +95,7 @@ fn prepare(
             Ok(("turn/interrupt", json!({"threadId": id, "turnId": running_turn(connection, id)?})))
         }
         (Payload::Interrupt { .. }, _) => Err(unsent(&"no turn is running")),
+        (Payload::ToWorker { .. }, _) => Err(unsent(&"Codex has no workers")),
         (Payload::Resume, _) => Err(unsent(&"a resume sends nothing")),
         (
             Payload::Say { model: None, effort: None, .. } | Payload::Verbatim(_),

@@ -123,7 +123,7 @@ impl Agent for Codex {
         socket: &Path,
         session_id: &str,
         payload: &Payload,
-    ) -> Result<(), Failure> {
+    ) -> Result<Option<String>, Failure> {
         channel::carry(socket, session_id, payload)
     }
 }

@@ -66,6 +66,15 @@ struct Incoming {
 impl Connection {
     /// `patience` bounds each call.
     pub fn open(path: &Path, patience: Duration) -> Result<Self, Fault> {
+        Self::open_with(path, patience, false)
+    }
+
+    /// For the calls that Codex has not yet promised to keep.
+    pub fn open_experimental(path: &Path, patience: Duration) -> Result<Self, Fault> {
+        Self::open_with(path, patience, true)
+    }
+
+    fn open_with(path: &Path, patience: Duration, experimental: bool) -> Result<Self, Fault> {
         let stream = socket::connect(path, patience).map_err(|error| match error.kind() {
             ErrorKind::NotFound | ErrorKind::ConnectionRefused => Fault::Absent,
             _ => Fault::Silent,
@@ -82,7 +91,9 @@ impl Connection {
         let mut connection = Self { socket, patience, calls: 0, unasked: VecDeque::new() };
         // Under any other name, the server would put it into the user's own requests to the model.
         let client = json!({"name": "codex_app_server_daemon", "title": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION")});
-        connection.call::<IgnoredAny>("initialize", &json!({"clientInfo": client}))?;
+        let greeting =
+            json!({"clientInfo": client, "capabilities": {"experimentalApi": experimental}});
+        connection.call::<IgnoredAny>("initialize", &greeting)?;
         connection.send(&json!({"method": "initialized"}))?;
         Ok(connection)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::record::{self, Message, Record, Usage};
 use crate::model::text;
@@ -25,7 +25,7 @@ pub struct Branch {
     rooted: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ModelName {
     pub provider: String,
     pub id: String,

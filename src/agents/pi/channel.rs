@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::workers;
 use crate::model::request::Payload;
 use crate::model::text;
 use crate::model::time::Timestamp;
@@ -33,9 +34,9 @@ enum Action<'a> {
     Interrupt,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(tag = "outcome", rename_all = "camelCase")]
-enum Answer {
+pub enum Answer {
     Done,
     /// It changed nothing.
     Refused {
@@ -54,7 +55,12 @@ pub fn carry(socket: &Path, session_id: &str, payload: &Payload) -> Result<(), F
         Payload::Verbatim(text) => Action::Say { text, model: None, effort: None },
         Payload::Interrupt { subagent: None } => Action::Interrupt,
         Payload::Resume => return Err(Failure::NotStarted("a resume sends nothing".into())),
-        Payload::Interrupt { .. } => return Err(Failure::NotStarted("Pi has no subagents".into())),
+        Payload::Interrupt { subagent: Some(worker) } => {
+            return workers::order(socket, worker, None);
+        }
+        Payload::ToWorker { worker, message } => {
+            return workers::order(socket, worker, Some(message));
+        }
     };
     ask(socket, session_id, action, SEND_PATIENCE)
 }
@@ -70,10 +76,15 @@ fn ask(
     action: Action<'_>,
     patience: Duration,
 ) -> Result<(), Failure> {
+    let not_after = (Timestamp::now() + patience).millis();
+    exchange(path, &Request { session_id, not_after, action }, patience)
+}
+
+pub fn exchange(path: &Path, request: &impl Serialize, patience: Duration) -> Result<(), Failure> {
     let stream = socket::connect(path, patience)
         .map_err(|_| Failure::NotStarted("the extension's socket cannot be opened".into()))?;
-    let request = Request { session_id, not_after: (Timestamp::now() + patience).millis(), action };
-    match socket::send(&stream, &request).and_then(|()| socket::receive(&stream)) {
+
+    match socket::send(&stream, request).and_then(|()| socket::receive(&stream)) {
         Ok(Answer::Done) => Ok(()),
         Ok(Answer::Refused { reason }) => Err(Failure::NotStarted(text::excerpt(&reason, 200))),
         Ok(Answer::Failed { reason }) => Err(Failure::Refused(text::excerpt(&reason, 200))),

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use super::branch::Turn;
 use super::summary::Summary;
+use super::workers::roster;
+use super::workers::rows::Rows;
 use crate::agents::ScanContext;
 use crate::agents::shared::discovery::subagents::{Child, Family};
-use crate::model::observed::Observed;
-use crate::model::session::{Lifecycle, Subagent, SubagentState};
+use crate::model::observed::{Channel, Observed};
+use crate::model::session::{Lifecycle, Subagent, SubagentKind, SubagentState};
 use crate::model::text;
 use crate::system::files;
 use crate::system::follow::Follower;
@@ -17,7 +19,10 @@ use crate::system::follow::Follower;
 const DEPTH: usize = 6;
 
 #[derive(Default)]
-pub struct Children(BTreeMap<PathBuf, Follower<Summary>>);
+pub struct Children {
+    files: BTreeMap<PathBuf, Follower<Summary>>,
+    workers: Rows,
+}
 
 impl Children {
     pub fn attach(
@@ -27,26 +32,37 @@ impl Children {
         scan: &mut ScanContext<'_>,
     ) {
         let folder = parent.path.with_extension("");
-        if scan.thorough || parent.summary().branch.turn == Turn::Open {
-            let mut last = std::mem::take(&mut self.0);
+        let is_open = parent.summary().branch.turn == Turn::Open;
+        let rostered = self.workers.refresh(&parent.path, &observed.session.session_id, scan);
+        observed.facts.supervisor = self.workers.channel();
+        let supervised = matches!(observed.facts.supervisor, Channel::Open(_));
+        let workers_run = supervised && self.workers.any_at_work();
+        if scan.thorough || is_open || rostered || workers_run {
+            let mut last = std::mem::take(&mut self.files);
             for path in files::logs_under(&folder, DEPTH) {
                 let follower = last.remove(&path).unwrap_or_else(|| Follower::new(path.clone()));
-                self.0.insert(path, follower);
+                self.files.insert(path, follower);
             }
         }
         let alive =
             observed.facts.process.is_some() || observed.session.lifecycle == Lifecycle::Running;
         let mut children = Vec::new();
-        for follower in self.0.values_mut() {
+        for follower in self.files.values_mut() {
             scan.follow(follower, &observed.session.session_id, ());
             // An extension may keep other logs there too.
             if follower.summary().branch.model.is_some() {
                 children.push(describe(follower, &folder, alive, scan));
             }
         }
-        let mut family = Family::new(children);
-        family.count_at_least(parent.summary().delegated.usage(scan.settings, scan.now));
-        family.attach(observed);
+        self.workers.complete(&mut children, supervised, scan.totals);
+        let reported = parent.summary().delegated.usage(scan.settings, scan.now);
+        Family::counting_at_least(children, &reported).attach(observed);
+        let Observed { session, facts } = observed;
+        if workers_run && session.lifecycle == Lifecycle::Idle {
+            (session.lifecycle, session.lifecycle_detail) =
+                (Lifecycle::Running, Some("workers".into()));
+            (facts.only_subagents_run, facts.between_turns) = (true, true);
+        }
     }
 }
 
@@ -67,6 +83,11 @@ fn describe(
     let place = follower.path.strip_prefix(folder).unwrap_or(&follower.path).with_extension("");
     let subagent = Subagent {
         id: text::clean(place.to_string_lossy().trim_end_matches("/session")).into(),
+        kind: if roster::is_workers_file(&follower.path) {
+            SubagentKind::Worker
+        } else {
+            SubagentKind::Native
+        },
         name: title.clone(),
         state,
         current_tool: conversation

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::branch::ModelName;
 use super::processes::Processes;
+use super::workers::roster;
 use super::{INTEGRATE, channel};
 use crate::agents::{ScanContext, carry_over};
 use crate::model::observed::Process;
@@ -135,7 +136,11 @@ impl Watched {
             }
             return None;
         }
-        let extension = self.file.value.as_ref()?;
+        // The first release's extension also speaks for a worker.
+        let is_session = |own: &&ExtensionState| {
+            !own.session_file.as_deref().is_some_and(roster::is_workers_file)
+        };
+        let extension = self.file.value.as_ref().filter(is_session)?;
         let open = !self.left_over && extension.activity != Phase::Closed;
         // A process that took over the pid began after the last update.
         let process = open.then(|| process::probe(extension.pid)).flatten().filter(|process| {

@@ -1,43 +1,87 @@
-//! Putting our extension into Pi's folder, and taking it out.
+//! Putting our extensions into Pi's folder, and taking them out.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use super::workers;
 use crate::agents::{Integration, TOOL_BENEFIT};
-use crate::model::execution::TOOL;
+use crate::model::execution;
 use crate::system::files::{self, Durability, MIB};
 use crate::system::host::Host;
 
-const EXTENSION: &str = include_str!("../../../assets/pi-extension.js");
-const TOOL_PLACE: &str = "extensions/agent-watchdog-executions.js";
-/// How every version of it begins.
+/// How every version of each begins.
 const SIGNATURE: &str = "// Installed by `agent-watchdog integrate pi`";
+
+pub struct Extension {
+    place: &'static str,
+    source: &'static str,
+    /// The definition of the tool that it adds, which runs this program.
+    tool: Option<&'static str>,
+    benefit: &'static str,
+}
+
+pub const EXTENSION: Extension = Extension {
+    place: "extensions/agent-watchdog.js",
+    source: include_str!("../../../assets/pi-extension.js"),
+    tool: None,
+    benefit: "ties each Pi to its session for certain, shows its dialogs and lets it take messages",
+};
+pub const EXECUTIONS: Extension = Extension {
+    place: "extensions/agent-watchdog-executions.js",
+    source: include_str!("../../../assets/pi-executions.js"),
+    tool: Some(execution::TOOL),
+    benefit: TOOL_BENEFIT,
+};
+pub const WORKERS: Extension = Extension {
+    place: "extensions/agent-watchdog-workers.js",
+    source: include_str!("../../../assets/pi-workers.js"),
+    tool: Some(workers::TOOL),
+    benefit: "gives it workers that can be seen, steered and bounded",
+};
 
 #[derive(PartialEq)]
 enum Found {
     Nothing,
-    Current,
-    Outdated,
+    Ours(String),
     Foreign,
 }
 
-pub fn is_current(root: &Path) -> bool {
-    examine(&place(root), EXTENSION).is_ok_and(|found| found == Found::Current)
+impl Extension {
+    fn content(&self, host: &Host) -> Result<String> {
+        let Some(tool) = self.tool else { return Ok(self.source.into()) };
+        let source = self.source.replace("\"@TOOL@\"", &serde_json::to_string(tool)?);
+        Ok(source.replace("\"@PROGRAM@\"", &serde_json::to_string(&host.own_program()?)?))
+    }
 }
 
-pub fn set(root: &Path, remove: bool) -> Result<String> {
-    if remove { take_out(&place(root)) } else { put_in(&place(root), EXTENSION) }
+impl Integration for Extension {
+    fn benefit(&self) -> &'static str {
+        self.benefit
+    }
+
+    fn is_installed(&self, root: &Path) -> bool {
+        matches!(examine(&root.join(self.place)), Ok(Found::Ours(_)))
+    }
+
+    fn is_outdated(&self, root: &Path, host: &Host) -> bool {
+        matches!((examine(&root.join(self.place)), self.content(host)), (Ok(Found::Ours(found)), Ok(current)) if found != current)
+    }
+
+    fn set(&self, root: &Path, host: &Host, remove: bool) -> Result<String> {
+        let path = root.join(self.place);
+        if remove { take_out(&path) } else { put_in(&path, &self.content(host)?) }
+    }
 }
 
 fn put_in(path: &Path, content: &str) -> Result<String> {
     let shown = path.display();
-    let done = match examine(path, content)? {
+    let done = match examine(path)? {
         Found::Foreign => bail!("{shown} is not ours, so it was left alone; move it away first"),
-        Found::Current => {
+        Found::Ours(found) if found == content => {
             return Ok(format!("{shown} is already installed; /reload loads it into a running Pi"));
         }
-        Found::Outdated => "updated",
+        Found::Ours(_) => "updated",
         Found::Nothing => "installed",
     };
     files::write_atomic(path, content.as_bytes(), Durability::Synced)
@@ -47,60 +91,32 @@ fn put_in(path: &Path, content: &str) -> Result<String> {
 
 /// A copy in `folder` for one Pi to load, unless it will load an installed one.
 pub fn lend(root: &Path, folder: &Path) -> std::io::Result<Option<PathBuf>> {
-    if place(root).exists() {
+    if root.join(EXTENSION.place).exists() {
         return Ok(None);
     }
     let copy = folder.join("pi-extension.js");
-    files::write_atomic(&copy, EXTENSION.as_bytes(), Durability::Cached).map(|()| Some(copy))
+    files::write_atomic(&copy, EXTENSION.source.as_bytes(), Durability::Cached).map(|()| Some(copy))
 }
 
 fn take_out(path: &Path) -> Result<String> {
     let shown = path.display();
-    match examine(path, EXTENSION)? {
+    match examine(path)? {
         Found::Foreign => bail!("{shown} is not ours, so it was left alone"),
         Found::Nothing => Ok(format!("{shown} is not installed")),
-        Found::Current | Found::Outdated => {
+        Found::Ours(_) => {
             std::fs::remove_file(path).with_context(|| format!("{shown} cannot be removed"))?;
             Ok(format!("removed {shown}; /reload unloads it from a running Pi"))
         }
     }
 }
 
-fn place(root: &Path) -> PathBuf {
-    root.join("extensions/agent-watchdog.js")
-}
-
-fn examine(path: &Path, current: &str) -> Result<Found> {
+fn examine(path: &Path) -> Result<Found> {
     match files::read_text(path, MIB) {
-        Ok(text) if text == current => Ok(Found::Current),
-        Ok(text) if text.starts_with(SIGNATURE) => Ok(Found::Outdated),
+        Ok(text) if text.starts_with(SIGNATURE) => Ok(Found::Ours(text)),
         Err(error) if files::is_absent(&error) && !path.is_symlink() => Ok(Found::Nothing),
         Err(error) if !files::is_absent(&error) => {
             Err(error).with_context(|| format!("{} cannot be read", path.display()))
         }
         _ => Ok(Found::Foreign),
-    }
-}
-
-pub struct Tool;
-
-impl Integration for Tool {
-    fn benefit(&self) -> &'static str {
-        TOOL_BENEFIT
-    }
-
-    fn is_installed(&self, root: &Path) -> bool {
-        root.join(TOOL_PLACE).is_file()
-    }
-
-    fn set(&self, root: &Path, host: &Host, remove: bool) -> Result<String> {
-        if remove {
-            return take_out(&root.join(TOOL_PLACE));
-        }
-        let program = serde_json::to_string(&host.own_program()?)?;
-        let content = include_str!("../../../assets/pi-executions.js")
-            .replace("\"@TOOL@\"", TOOL.trim())
-            .replace("\"@PROGRAM@\"", &program);
-        put_in(&root.join(TOOL_PLACE), &content)
     }
 }

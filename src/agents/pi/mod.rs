@@ -22,6 +22,7 @@ mod screen;
 mod summary;
 #[cfg(test)]
 mod tests;
+pub mod workers;
 
 use std::path::{Path, PathBuf};
 
@@ -110,8 +111,9 @@ impl Agent for Pi {
 
     fn integration(&self, part: Part) -> Option<&'static dyn Integration> {
         match part {
-            Part::Figures => Some(&Pi),
-            Part::Executions => Some(&install::Tool),
+            Part::Figures => Some(&install::EXTENSION),
+            Part::Executions => Some(&install::EXECUTIONS),
+            Part::Workers => Some(&install::WORKERS),
             Part::Answers => None,
         }
     }
@@ -125,21 +127,7 @@ impl Agent for Pi {
         socket: &Path,
         session_id: &str,
         payload: &Payload,
-    ) -> Result<(), Failure> {
-        channel::carry(socket, session_id, payload)
-    }
-}
-
-impl Integration for Pi {
-    fn benefit(&self) -> &'static str {
-        "ties each Pi to its session for certain, shows its dialogs and lets it take messages"
-    }
-
-    fn is_installed(&self, root: &Path) -> bool {
-        install::is_current(root)
-    }
-
-    fn set(&self, root: &Path, _: &Host, remove: bool) -> anyhow::Result<String> {
-        install::set(root, remove)
+    ) -> Result<Option<String>, Failure> {
+        channel::carry(socket, session_id, payload).map(|()| None)
     }
 }

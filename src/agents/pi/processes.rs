@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use super::workers::WORKER_VARIABLE;
 use super::{Pi, ROOT_VARIABLE, SESSIONS_VARIABLE, USUAL_ROOT, models};
 use crate::agents::{Agent, ScanContext, may_be};
 use crate::model::observed::{Process, ProcessId};
@@ -11,7 +12,7 @@ use crate::system::host::Host;
 use crate::system::probe::Probe;
 use crate::system::process::{self, Launch};
 
-const VARIABLES: [&str; 4] = ["HOME", "PATH", ROOT_VARIABLE, SESSIONS_VARIABLE];
+const VARIABLES: [&str; 5] = ["HOME", "PATH", ROOT_VARIABLE, SESSIONS_VARIABLE, WORKER_VARIABLE];
 /// How long the first listing is worth waiting for.
 const PATIENCE: Duration = Duration::from_millis(1500);
 
@@ -92,6 +93,7 @@ impl Listing {
             .iter()
             .filter_map(|process| Some((process.id, Launch::of(process.id.pid, &VARIABLES)?)))
             .filter(|(_, launch)| Pi.is_own(launch) && is_watched(launch))
+            .filter(|(_, launch)| !launch.variables.contains_key(WORKER_VARIABLE))
             .collect();
         launches.sort_by_key(|(id, _)| id.pid);
         // A service's own `PATH` often lacks `pi`.

@@ -275,6 +275,8 @@ impl Engine {
             let done = Reply::done(format!("{}{remark}", effect.event.message));
             (Some(effect), Some(Ok(done)))
         };
+        let whom =
+            outgoing.payload.subagent().map(|id| format!(" to subagent {id}")).unwrap_or_default();
         let (effect, answer) = match (outcome, &outgoing.payload, &outgoing.id) {
             (Outcome::Sent, Payload::Verbatim(command), _)
                 if outgoing.payload.receipt().is_none() =>
@@ -285,10 +287,14 @@ impl Engine {
             (Outcome::Sent, Payload::Say { .. } | Payload::Verbatim(_) | Payload::Resume, _) => {
                 (None, None)
             }
-            (Outcome::Sent, Payload::Interrupt { subagent }, _) => {
-                let whom =
-                    subagent.as_ref().map(|id| format!(" to subagent {id}")).unwrap_or_default();
+            (Outcome::Sent, Payload::Interrupt { .. }, _) => {
                 controlled(&format!("interrupt sent{whom}"), "")
+            }
+            (Outcome::Sent, Payload::ToWorker { .. }, _) => {
+                controlled(&format!("message handed{whom}"), "")
+            }
+            (Outcome::Partly(left), ..) => {
+                trouble("Only partly done", format!("the {what} was sent{whom}, but {left}"))
             }
             (Outcome::Stranded(whereabouts, why), ..) => {
                 let (headline, advice) = send::advice(whereabouts);

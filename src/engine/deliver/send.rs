@@ -6,6 +6,7 @@ use crate::agents::{self, Agent};
 use crate::engine::observe::{Depth, Observer};
 use crate::engine::presence;
 use crate::model::ids::SessionId;
+use crate::model::node::Node;
 use crate::model::observed::{Arrival, Channel, Facts, Observed, Place};
 use crate::model::pane::Key;
 use crate::model::request::{Payload, Route};
@@ -59,6 +60,8 @@ pub enum Outcome {
     /// Nothing went.
     Skipped(String),
     Sent,
+    /// It went, but this should have gone with it and could not be done.
+    Partly(String),
     /// Nothing went, since its terminal has only just had keys.
     Later,
     /// It was typed and not submitted, for this reason.
@@ -126,9 +129,17 @@ impl SendJob {
         };
         let Some(agent) = self.agent else { return Outcome::Skipped(NO_AGENT.into()) };
         let text = self.payload.text().map(str::to_owned);
-        match (route, &target.facts.channel, &target.facts.place, text) {
+        let channel = if is_for_worker(&target, &self.payload) {
+            &target.facts.supervisor
+        } else {
+            &target.facts.channel
+        };
+        match (route, channel, &target.facts.place, text) {
             (Route::Channel, Channel::Open(socket), ..) => {
-                outcome(agent.use_channel(socket, &self.session_id, &self.payload))
+                match agent.use_channel(socket, &self.session_id, &self.payload) {
+                    Ok(Some(left)) => Outcome::Partly(left),
+                    sent => outcome(sent.map(drop)),
+                }
             }
             (Route::Channel, Channel::Program(program), _, Some(text)) => {
                 outcome(agent.use_program(program, &target, &text))
@@ -148,6 +159,7 @@ impl SendJob {
         &mut self,
         record: impl FnOnce((Route, String)) -> Result<(), String>,
     ) -> Result<(Route, Observed), Outcome> {
+        let payload = self.payload.clone();
         let mut look = || match self.examine().map_err(Outcome::Skipped)? {
             Examination { too_soon: true, .. } => Err(Outcome::Later),
             Examination { target, verdict, .. } => {
@@ -155,7 +167,7 @@ impl SendJob {
             }
         };
         let (route, first) = look()?;
-        record((route, describe(route, &first))).map_err(Outcome::Skipped)?;
+        record((route, describe(route, &first, &payload))).map_err(Outcome::Skipped)?;
         let (still, second) = look()?;
         if still != route || second.facts.place != first.facts.place {
             return Err(Outcome::Skipped(
@@ -326,8 +338,13 @@ fn outcome(result: Result<(), Failure>) -> Outcome {
     }
 }
 
-pub fn describe(route: Route, target: &Observed) -> String {
+fn is_for_worker(target: &Observed, payload: &Payload) -> bool {
+    Node::find(&target.session, payload.subagent()).is_some_and(Node::is_worker)
+}
+
+pub fn describe(route: Route, target: &Observed, payload: &Payload) -> String {
     match (route, &target.facts.place) {
+        _ if is_for_worker(target, payload) => "through its supervisor".into(),
         (Route::Terminal, Some(place)) => format!("to {}", place.label()),
         _ => format!("through {}", agents::channel_name(target)),
     }

@@ -171,7 +171,7 @@ impl Observer {
             self.report.awaits_answer |= locating;
             observed.session.warnings =
                 rules::warnings::of(observed, settings, now, self.awake_since);
-            rules::delivery::gate::set_controls(observed, settings);
+            rules::delivery::controls::set(observed, settings);
             observed.session.level = Level::of(observed.session.pressure(settings), settings);
         }
         rules::names::assign(&mut sessions);

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::agents::Prices;
+use crate::agents::is_workers_file;
 use crate::history::{History, Known};
 use crate::model::session::{Provider, Session, Usage};
 use crate::model::settings::Settings;
@@ -29,22 +30,32 @@ pub fn build(
 ) -> Result<SpendReport> {
     let known = history.transcripts(Timestamp::default())?;
     let payers = payers(&known, settings);
-    let files: HashMap<i64, (&Owner, &Payer<'_>)> = known
+    let files: HashMap<i64, (&Owner, bool, &Payer<'_>)> = known
         .iter()
-        .filter_map(|known| Some((known.id, (&known.owner, payers.get(&*known.owner.session_id)?))))
+        .filter_map(|known| {
+            Some((
+                known.id,
+                (
+                    &known.owner,
+                    is_workers_file(&known.file.path),
+                    payers.get(&*known.owner.session_id)?,
+                ),
+            ))
+        })
         .collect();
     let minutes = period.since.map_or(0, Timestamp::minute)
         ..period.until.map_or(i64::from(u32::MAX), |until| (until.millis() + 59_999) / 60_000);
     let mut sums: HashMap<String, HashMap<Rate, Spending>> = HashMap::new();
     let mut day = (Timestamp::default()..Timestamp::default(), String::new());
     history.spend(minutes, |transcript, mut spell| {
-        let Some((file, Payer { owner, reported_surplus })) = files.get(&transcript) else {
+        let Some((file, is_workers, Payer { owner, reported_surplus })) = files.get(&transcript)
+        else {
             return;
         };
         let counts = match (file.is_subagent, spell.delegated) {
             (false, false) => true,
             (false, true) => *reported_surplus > 0,
-            (true, delegated) => *reported_surplus <= 0 && !delegated,
+            (true, delegated) => (*is_workers || *reported_surplus <= 0) && !delegated,
         };
         if !counts {
             return;
@@ -86,11 +97,14 @@ pub fn build(
 /// The sessions that the settings select, by id.
 fn payers<'k>(known: &'k [Known], settings: &Settings) -> HashMap<&'k str, Payer<'k>> {
     let mut payers = HashMap::new();
-    for Known { owner, output_tokens, delegated_output_tokens, .. } in known {
+    for Known { owner, file, output_tokens, delegated_output_tokens, .. } in known {
         let payer =
             payers.entry(&*owner.session_id).or_insert(Payer { owner, reported_surplus: 0 });
         if owner.is_subagent {
-            payer.reported_surplus -= *output_tokens as i64;
+            // A session is never told what its workers spend.
+            if !is_workers_file(&file.path) {
+                payer.reported_surplus -= *output_tokens as i64;
+            }
         } else {
             payer.owner = owner;
             payer.reported_surplus += *delegated_output_tokens as i64;

@@ -173,6 +173,8 @@ pub enum WarningKind {
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum SubagentState {
+    /// A worker that waits for its turn to run.
+    Queued,
     Running,
     Finished,
     Stopped,
@@ -180,6 +182,23 @@ pub enum SubagentState {
     #[default]
     #[serde(other)]
     Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum SubagentKind {
+    /// One that our Pi extension runs.
+    Worker,
+    /// The agent's own, or another extension's.
+    #[default]
+    #[serde(other)]
+    Native,
+}
+
+impl SubagentState {
+    pub fn is_at_work(self) -> bool {
+        matches!(self, Self::Queued | Self::Running)
+    }
 }
 
 impl Provider {

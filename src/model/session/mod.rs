@@ -17,8 +17,8 @@ use super::text;
 use super::time::{Timestamp, brief};
 pub use super::usage::Usage;
 pub use kinds::{
-    HandoffLocation, Level, Lifecycle, Provider, Source, SubagentState, TerminalKind, WarningKind,
-    WindowSource,
+    HandoffLocation, Level, Lifecycle, Provider, Source, SubagentKind, SubagentState, TerminalKind,
+    WarningKind, WindowSource,
 };
 
 /// One conversation with one agent. Whatever is not known is `null`.
@@ -119,8 +119,10 @@ pub struct Handoff {
 #[serde(rename_all = "camelCase", default)]
 pub struct Subagent {
     pub id: SubagentId,
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub kind: SubagentKind,
     pub name: Option<String>,
-    /// The short label that its parent gave it, not the prompt.
+    /// The short label that its parent gave it, not the prompt. For a worker, the start of its task.
     pub task: Option<String>,
     pub state: SubagentState,
     pub current_tool: Option<String>,
@@ -154,6 +156,9 @@ pub struct Controls {
     pub retry: Availability,
     /// Retry with another model or effort.
     pub retry_with_model: Availability,
+    /// Ask it to stop. For a Claude Code subagent, that asks its parent to stop it.
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub stop: Availability,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -232,6 +237,7 @@ impl Session {
         fn forget(subagents: &mut [Subagent]) {
             for subagent in subagents {
                 subagent.now.iter_mut().for_each(Now::forget_text);
+                subagent.task.take_if(|_| subagent.kind == SubagentKind::Worker);
                 forget(&mut subagent.subagents);
             }
         }
@@ -338,6 +344,14 @@ impl Session {
     }
 }
 
+impl Subagent {
+    /// What to call it. A worker's task is its parent's own words, so it goes by its name.
+    pub fn called(&self) -> &str {
+        let task = self.task.as_deref().filter(|_| self.kind == SubagentKind::Native);
+        task.or(self.name.as_deref()).unwrap_or(&self.id)
+    }
+}
+
 impl RateLimit {
     /// `5h limit 42%, resets in 2h`
     pub fn describe(&self, now: Timestamp) -> String {
@@ -367,6 +381,7 @@ impl Controls {
             interrupt_subagent: closed(),
             retry: closed(),
             retry_with_model: closed(),
+            stop: closed(),
         }
     }
 }

@@ -206,6 +206,12 @@ settings! {
         /// Rules that wake, refocus or checkpoint an unattended agent, each with a name, a `when`
         /// and an owner.
         "policies" policies: Vec<Policy> = vec![], Document;
+        /// How many workers a Pi session may have that are not stopped. `WATCHDOG_PI_MAX_WORKERS` wins.
+        "pi-max-workers" pi_max_workers: Count = Count(12), Number("COUNT");
+        /// How many of them may run at once. `WATCHDOG_PI_MAX_CONCURRENT` wins.
+        "pi-max-concurrent" pi_max_concurrent: Count = Count(4), Number("COUNT");
+        /// How many levels of workers there may be. `WATCHDOG_PI_MAX_DEPTH` wins.
+        "pi-max-depth" pi_max_depth: Count = Count(3), Number("COUNT");
     }
     Advanced {
         /// Let `status.json`, traces and desktop notifications say what an agent is doing in its own words.

@@ -1,6 +1,5 @@
 //! The one gate: whether something may go to an agent now, and by which route. In doubt, it may not.
 
-use std::sync::Arc;
 use unicode_width::UnicodeWidthStr;
 
 use crate::model::message;
@@ -8,14 +7,15 @@ use crate::model::node::Node;
 use crate::model::observed::{Channel, Observed};
 use crate::model::request::{Check, DRY_RUN, MESSAGING_OFF, Payload, Route};
 use crate::model::screen::InputBox;
-use crate::model::session::{Availability, Controls, Lifecycle, Session, Subagent};
+use crate::model::session::{Lifecycle, Session};
 use crate::model::settings::{Delivery, Settings};
 
 /// Claude Code folds a longer text into a placeholder, and the box could no longer be checked.
 const MAX_TYPED: usize = 800;
 const MAX_TYPED_LINES: usize = 5;
+const NOT_RUNNING: &str = "it is not running";
 const NO_SUBAGENT: &str = "no such subagent is running";
-pub const SESSION_ONLY: &str = "a subagent takes no messages; select its session";
+pub const SESSION_ONLY: &str = "this subagent takes no messages; select its session";
 
 /// What only a close look at the process and its pane can tell.
 #[derive(Clone, Debug)]
@@ -100,12 +100,24 @@ pub fn stands(target: &Observed, payload: &Payload) -> Result<(), String> {
 }
 
 fn node_for<'a>(target: &'a Observed, payload: &Payload) -> Result<Node<'a>, String> {
-    let subagent = match payload {
-        Payload::Interrupt { subagent } => subagent.as_ref(),
-        Payload::Say { .. } | Payload::Verbatim(_) => None,
-        Payload::Resume => return Err("a resume sends nothing".into()),
+    if *payload == Payload::Resume {
+        return Err("a resume sends nothing".into());
+    }
+    Node::find(&target.session, payload.subagent()).ok_or_else(|| NO_SUBAGENT.into())
+}
+
+/// Its supervisor takes it by the worker's id, whatever has become of the terminal.
+fn for_worker(Observed { session, facts }: &Observed, node: Node<'_>, payload: &Payload) -> Checks {
+    let mut checks = Checks::default();
+    checks.forbid(session.is_ended(), "the session has ended");
+    let fault = match &facts.supervisor {
+        Channel::Closed(why) => Some(why),
+        Channel::Open(_) | Channel::Program(_) => None,
     };
-    Node::find(&target.session, subagent).ok_or_else(|| NO_SUBAGENT.into())
+    checks.require("its supervisor is running, so no key is pressed", fault);
+    let at_work = node.subagent.is_some_and(|worker| worker.state.is_at_work());
+    checks.forbid(payload.text().is_none() && !at_work, NOT_RUNNING);
+    checks
 }
 
 fn for_any_route(
@@ -114,6 +126,9 @@ fn for_any_route(
     payload: &Payload,
     inspection: Option<&Inspection>,
 ) -> Checks {
+    if node.is_worker() {
+        return for_worker(target, node, payload);
+    }
     let by_server = target.facts.abilities.runs_in_server && payload.text().is_none();
     let mut checks = Checks::default();
     // The server takes an interrupt by the thread's id.
@@ -128,7 +143,7 @@ fn for_any_route(
     checks
 }
 
-fn check_node(
+pub fn check_node(
     target: &Observed,
     node: Node<'_>,
     payload: &Payload,
@@ -138,6 +153,9 @@ fn check_node(
     let mut checks = for_any_route(target, node, payload, inspection);
     if let Some(fault) = checks.fault() {
         return Verdict { checks: checks.0, route: Err(fault) };
+    }
+    if node.is_worker() {
+        return Verdict { checks: checks.0, route: Ok(Route::Channel) };
     }
     let keyboard = inspection
         .filter(|_| delivery == Delivery::Auto)
@@ -288,13 +306,18 @@ fn fits_the_moment(
             };
             checks.forbid(!prompting && (!running || facts.between_turns), why);
         }
-        Payload::Interrupt { subagent: Some(_) } => {
-            checks.forbid(
-                !facts.abilities.interrupts_subagents,
-                "this agent gives no way to interrupt one subagent from outside",
+        Payload::Interrupt { subagent: Some(child) } => {
+            let why = "this agent gives no way to interrupt one subagent from outside";
+            let instead =
+                if facts.abilities.stops_subagents { "; ask its parent to stop it" } else { "" };
+            let told = message::child_interrupted(child);
+            checks.require(
+                &format!("its command is ended too, and a parent that is working is told: {told}"),
+                (!facts.abilities.interrupts_subagents).then(|| format!("{why}{instead}")),
             );
             checks.forbid(!running, NO_SUBAGENT);
         }
+        Payload::ToWorker { .. } => checks.forbid(true, SESSION_ONLY),
         Payload::Say { model, effort, .. } if model.is_some() || effort.is_some() => {
             checks.forbid(
                 !facts.abilities.channel_controls,
@@ -416,68 +439,28 @@ pub fn switched_off(settings: &Settings, message_agents: Option<bool>) -> Option
     settings.dry_run.then_some(DRY_RUN)
 }
 
-pub fn may_retry(target: &Observed) -> Result<(), String> {
-    let running = target.session.lifecycle == Lifecycle::Running && !target.is_at_rest();
+pub fn may_retry(target: &Observed, node: Node<'_>) -> Result<(), String> {
+    let running = node
+        .subagent
+        .map_or(node.is_running() && !target.is_at_rest(), |own| own.state.is_at_work());
     if running { Err("a turn is running; interrupt it first".into()) } else { Ok(()) }
 }
 
-/// Says on each node what could be done to it now, as far as can be told without reading the screen.
-pub fn set_controls(target: &mut Observed, settings: &Settings) {
-    let session = &target.session;
-    let any_runs = session
-        .descendants()
-        .into_iter()
-        .any(|child| Node { session, subagent: Some(child) }.is_running());
-    if any_runs {
-        target.session.subagents = with_controls(target, Node::of(session), settings).into();
-    }
-    target.session.controls = controls(target, Node::of(&target.session), settings);
-}
-
-/// A copy of the node's children, in which those that are running have their controls.
-fn with_controls(target: &Observed, parent: Node<'_>, settings: &Settings) -> Vec<Subagent> {
-    let copy = |node: Node<'_>| {
-        let mut subagent = node.subagent?.clone();
-        if node.is_running() {
-            subagent.controls = Arc::new(controls(target, node, settings));
+/// A worker is asked itself. Any other subagent can be stopped only by the session that started it.
+pub fn may_ask_to_stop(target: &Observed, subagent: Node<'_>) -> Result<(), String> {
+    let is_sessions_own =
+        Node::of(subagent.session).children().any(|own| own.target() == subagent.target());
+    match () {
+        () if !subagent.is_running() => Err(NOT_RUNNING.into()),
+        () if subagent.is_worker() => Ok(()),
+        () if target.facts.abilities.interrupts_subagents => {
+            Err("this subagent takes no messages; interrupt it".into())
         }
-        subagent.subagents = with_controls(target, node, settings);
-        Some(subagent)
-    };
-    parent.children().filter_map(copy).collect()
-}
-
-fn controls(target: &Observed, node: Node<'_>, settings: &Settings) -> Controls {
-    let off = || switched_off(settings, None).map(str::to_owned);
-    let availability = |node: Node<'_>, payload: Payload, precondition: Result<(), String>| {
-        let route = || check_node(target, node, &payload, settings.delivery, None).route;
-        Availability::unless(off().or_else(|| precondition.and_then(|()| route()).err()))
-    };
-    let interrupt = |node: Node<'_>| {
-        availability(node, Payload::Interrupt { subagent: node.target().subagent }, Ok(()))
-    };
-    if node.subagent.is_some() {
-        return Controls { interrupt: interrupt(node), ..Controls::none(SESSION_ONLY) };
-    }
-    let say = |model: Option<String>| Payload::Say { text: String::new(), model, effort: None };
-    let children =
-        node.session.descendants().into_iter().map(|child| Node { subagent: Some(child), ..node });
-    let best_child = children
-        .filter(|child| child.is_running())
-        .max_by_key(|child| child.controls().interrupt.available);
-    // With none running, the gate still says whether this agent could do it at all.
-    let nobody = Subagent::default();
-    Controls {
-        send: availability(node, say(None), Ok(())),
-        after_turn: Availability::unless(
-            off().or_else(|| may_queue(target, &say(None), settings.delivery).err()),
-        ),
-        interrupt: interrupt(node),
-        interrupt_subagent: interrupt(
-            best_child.unwrap_or(Node { subagent: Some(&nobody), ..node }),
-        ),
-        retry: availability(node, say(None), may_retry(target)),
-        retry_with_model: availability(node, say(Some(String::new())), may_retry(target)),
+        () if !target.facts.abilities.stops_subagents => Err(SESSION_ONLY.into()),
+        () if !is_sessions_own => {
+            Err("another subagent started it, and takes no messages; stop that one".into())
+        }
+        () => Ok(()),
     }
 }
 

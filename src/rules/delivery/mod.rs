@@ -2,6 +2,7 @@
 //! in the transcript.
 
 pub mod causes;
+pub mod controls;
 pub mod gate;
 #[cfg(test)]
 mod night_tests;

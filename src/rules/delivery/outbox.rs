@@ -215,7 +215,7 @@ pub fn advance(
     let possible = match &payload {
         Payload::Resume => Ok(()),
         Payload::Say { text, .. } => message::check_length(text).and_then(|()| passes()),
-        Payload::Verbatim(_) | Payload::Interrupt { .. } => passes(),
+        Payload::Verbatim(_) | Payload::Interrupt { .. } | Payload::ToWorker { .. } => passes(),
     };
     if let Some(why) = possible.err().or(off) {
         effects.extend(defer(observed, queued, Blocker::Gate(why), now));

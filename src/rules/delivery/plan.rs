@@ -7,8 +7,10 @@ use super::outbox;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::ids::MessageId;
 use crate::model::message;
+use crate::model::node::Node;
 use crate::model::observed::Observed;
-use crate::model::request::{Control, ControlRequest, MESSAGING_OFF, Payload};
+use crate::model::request::{Control, ControlRequest, MESSAGING_OFF, Payload, WorkerMessage};
+use crate::model::session::SubagentState;
 use crate::model::state::{Cause, Outbox};
 use crate::model::status::MessageKind;
 use crate::rules::RuleContext;
@@ -16,6 +18,9 @@ use crate::rules::RuleContext;
 const RETRY: &str = "Your last turn did not get to its end. Try it again, from where it stopped.";
 const REDO: &str =
     "Take the last request again. Check what is already done before you repeat any step.";
+
+const STOP_WORKER: &str =
+    "Stop at the next safe point, and answer with what is done and what is left.";
 
 pub enum Plan {
     Now(Outgoing),
@@ -33,9 +38,7 @@ pub fn plan(
     if !request.message_agents.unwrap_or(settings.message_agents) {
         return Err(ApiError::refused(MESSAGING_OFF));
     }
-    if request.target.subagent.is_some() && request.control != Control::Interrupt {
-        return Err(ApiError::refused(gate::SESSION_ONLY));
-    }
+
     let standard = |kind| (kind, outbox::standard_text(kind, observed, settings, now));
     let (mut model, mut effort, mut waits) =
         (None, None, request.after_turn && !observed.is_at_rest());
@@ -49,6 +52,10 @@ pub fn plan(
         payload,
         delivery,
     };
+    if request.target.subagent.is_some() && request.control != Control::Interrupt {
+        let payload = for_subagent(request, observed).map_err(ApiError::refused)?;
+        return Ok(Plan::Now(outgoing(MessageKind::Message, payload)));
+    }
     let (kind, text) = match &request.control {
         Control::Handoff => standard(MessageKind::Handoff),
         Control::Stop => standard(MessageKind::Stop),
@@ -70,7 +77,7 @@ pub fn plan(
             (queued.kind, text.to_owned())
         }
         Control::Retry { model: chosen_model, effort: chosen_effort } => {
-            gate::may_retry(observed).map_err(ApiError::refused)?;
+            gate::may_retry(observed, Node::of(&observed.session)).map_err(ApiError::refused)?;
             (model, effort, waits) = (chosen_model.clone(), chosen_effort.clone(), false);
             let turns = &observed.facts.turns;
             let finished = turns.finished_at >= turns.prompted_at();
@@ -101,6 +108,42 @@ pub fn plan(
     }
     let outgoing = outgoing(kind, payload);
     Ok(if waits { Plan::Queue(outgoing) } else { Plan::Now(outgoing) })
+}
+
+/// A worker's supervisor holds a follow-up itself, so nothing for a subagent is queued here.
+fn for_subagent(request: &ControlRequest, observed: &Observed) -> Result<Payload, String> {
+    let node = Node::find(&observed.session, request.target.subagent.as_ref());
+    let (node, subagent) =
+        node.and_then(|node| Some((node, node.subagent?))).ok_or("there is no such subagent")?;
+    let marked = |standard: &str| {
+        let text = message::sendable(request.text.as_deref().unwrap_or(standard));
+        message::check_length(&text).map(|()| text)
+    };
+    let (mut model, mut effort) = (None, None);
+    let text = match &request.control {
+        Control::Stop => {
+            gate::may_ask_to_stop(observed, node)?;
+            if !node.is_worker() {
+                let id = &subagent.id;
+                return marked(&format!(
+                    "Please stop your subagent {id} now, with TaskStop, and do not start it again."
+                ))
+                .map(Payload::say);
+            }
+            marked(STOP_WORKER)?
+        }
+        _ if !node.is_worker() => return Err(gate::SESSION_ONLY.into()),
+        Control::Message => marked("")?,
+        Control::Verbatim => message::verbatim(request.text.as_deref().unwrap_or_default())?,
+        Control::Retry { model: chosen_model, effort: chosen_effort } => {
+            gate::may_retry(observed, node)?;
+            (model, effort) = (chosen_model.clone(), chosen_effort.clone());
+            marked(if subagent.state == SubagentState::Finished { REDO } else { RETRY })?
+        }
+        _ => return Err("that is for a session, and not for one of its workers".into()),
+    };
+    let message = WorkerMessage { text, after_turn: request.after_turn, model, effort };
+    Ok(Payload::ToWorker { worker: subagent.id.clone(), message })
 }
 
 pub fn no_longer_pending(id: &MessageId) -> ApiError {

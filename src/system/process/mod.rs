@@ -1,6 +1,7 @@
 //! Processes: the cheap facts that are checked on every scan, and the dearer ones that never change.
 
 pub mod descriptors;
+mod ending;
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 #[cfg_attr(not(target_os = "macos"), path = "linux.rs")]
 mod kernel;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
+pub use self::ending::{end_strays, kill};
 pub use self::kernel::probe;
 use super::files;
 use crate::model::observed::{Process, ProcessId};

@@ -128,14 +128,12 @@ impl Update<'_> {
 
     fn act_on_session(&mut self, action: Action) {
         let Some(session) = self.app.selected_session() else { return };
-        let (id, label, switches_model) = (
-            session.session_id.clone(),
-            session.label(),
-            session.controls.retry_with_model.available,
-        );
+        let (id, label) = (session.session_id.clone(), session.label());
         let handoff =
             session.handoff.as_ref().map(|handoff| handoff.path.clone()).unwrap_or_default();
         let row = self.app.selected_row().filter(|_| self.app.tab == Tab::Sessions);
+        let switches_model =
+            row.as_ref().is_some_and(|row| row.node.controls().retry_with_model.available);
         let target = row.map_or_else(|| Target::from(&id), |row| row.node.target());
         if matches!(action, Action::Inspect | Action::ViewPane) && session.unread {
             self.effects.push(Task::LookedAt(id.clone()).into());
@@ -156,11 +154,11 @@ impl Update<'_> {
             Action::Focus => self.run(Task::Focus(id)),
             Action::Answer => self.open_answer(id),
             Action::Handoff => self.confirm(ControlRequest::new(&id, Control::Handoff), false),
-            Action::Stop => self.confirm(ControlRequest::new(&id, Control::Stop), false),
+            Action::Stop => self.confirm(ControlRequest::new(target, Control::Stop), false),
             Action::Message | Action::FollowUp => self.confirm(
                 ControlRequest {
                     after_turn: action == Action::FollowUp,
-                    ..ControlRequest::new(&id, Control::Message)
+                    ..ControlRequest::new(target, Control::Message)
                 },
                 false,
             ),
@@ -168,12 +166,11 @@ impl Update<'_> {
                 self.confirm(ControlRequest::new(target, Control::Interrupt), false);
             }
             Action::Retry if switches_model => {
-                self.app.overlay =
-                    Some(Overlay::Retry { session_id: id, input: text_field("").into() });
+                self.app.overlay = Some(Overlay::Retry { target, input: text_field("").into() });
             }
             Action::Retry => {
                 self.confirm(
-                    ControlRequest::new(&id, Control::Retry { model: None, effort: None }),
+                    ControlRequest::new(target, Control::Retry { model: None, effort: None }),
                     false,
                 );
             }
@@ -239,12 +236,12 @@ impl Update<'_> {
                     scroll
                 });
             }
-            (Some(Overlay::Retry { session_id, input }), Action::Submit) => {
+            (Some(Overlay::Retry { target, input }), Action::Submit) => {
                 let line = input.lines().concat();
                 let mut words =
                     line.split_whitespace().map(|word| (word != "-").then(|| word.to_owned()));
                 let request = ControlRequest::new(
-                    &*session_id,
+                    target.clone(),
                     Control::Retry {
                         model: words.next().flatten(),
                         effort: words.next().flatten(),

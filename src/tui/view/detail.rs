@@ -19,9 +19,8 @@ const LABEL: u16 = 9;
 
 pub fn draw(app: &App, row: &SessionRow<'_>, area: Rect, buffer: &mut Buffer) {
     let session = row.node.session;
-    let name = row.node.subagent.map_or(session.title.as_deref(), |subagent| {
-        subagent.task.as_deref().or(subagent.name.as_deref())
-    });
+    let name =
+        row.node.subagent.map_or(session.title.as_deref(), |subagent| Some(subagent.called()));
     let title = [Some(session.called()), name.filter(|name| *name != session.called())]
         .into_iter()
         .flatten()

@@ -90,6 +90,7 @@ fn confirm(app: &App, dialog: &Confirm, area: Rect, buffer: &mut Buffer) {
     let (width, request) = (text_width(area), &dialog.request);
     let title = match &request.control {
         Control::Handoff => "Ask for a handoff?",
+        Control::Stop if request.target.subagent.is_some() => "Ask for this subagent to stop?",
         Control::Stop => "Ask it to stop?",
         Control::Message if request.after_turn => "Send this when the turn ends?",
         Control::Message | Control::Verbatim => "Send this message?",

@@ -46,6 +46,7 @@ pub fn state(lifecycle: Lifecycle) -> (&'static str, Style) {
 
 pub fn subagent_state(state: SubagentState) -> (&'static str, Style) {
     match state {
+        SubagentState::Queued => ("○ queued", DIM),
         SubagentState::Running => ("● running", GOOD),
         SubagentState::Finished => ("✓ done", DIM),
         SubagentState::Stopped => ("■ stopped", DIM),

@@ -97,6 +97,8 @@ class Chat:
         self.ignore |= "ignore" in wants
         self.error, self.sleep = wants.get("error"), float(wants.get("sleep", 0))
         self.steps = [[bash("cat no-such-file")] for _ in range(int(wants.get("loop", 0)))]
+        if child := re.search(r"stop your subagent (\w+)", prompt):
+            self.steps.append([tool("TaskStop", task_id=child[1])])
         if "run" in wants:
             self.steps.append([bash(wants["run"])])
         if "ask" in wants:

@@ -112,6 +112,7 @@ def plan(wants, prompts):
         # Odd children inherit the parent's history; even ones start empty on another model.
         how = {} if n % 2 else {"fork_turns": "none", "model": "gpt-6-luna", "reasoning_effort": "high"}
         task = f"child task {n} +tokens={20000 + 1000 * n} +sleep={wants.get('sleep') or 2}"
+        task += f' +run="{wants["child"]}"' if "child" in wants else ""
         steps.append(collaborate("spawn_agent", task_name=f"child_{len(prompts)}_{n}", message=task, **how))
     return steps
 

@@ -4,7 +4,7 @@ import { useState } from "preact/hooks";
 import { sentence } from "../format";
 import { canAct, device, isLive, isMessaging } from "../live";
 import { ask } from "../parts/Confirm";
-import type { Session } from "../types";
+import type { Session, Subagent } from "../types";
 
 export function MessagingOff(): JSX.Element {
   return (
@@ -14,10 +14,10 @@ export function MessagingOff(): JSX.Element {
   );
 }
 
-export function Compose({ session }: { session: Session }): JSX.Element | null {
-  const { sessionId, controls } = session;
+export function Compose({ session, subagent }: { session: Session; subagent?: Subagent }): JSX.Element | null {
+  const [{ sessionId }, { controls }] = [session, subagent ?? session];
   // A draft outlasts a change of page, and the reload that a phone makes of a page in the background.
-  const key = `draft-${sessionId}`;
+  const key = `draft-${sessionId}${subagent ? `-${subagent.id}` : ""}`;
   const [text, setText] = useState(sessionStorage.getItem(key) ?? "");
   const write = (words: string) => {
     sessionStorage.setItem(key, words);
@@ -26,11 +26,15 @@ export function Compose({ session }: { session: Session }): JSX.Element | null {
   if (device.value?.readOnly) return null;
   if (!isMessaging.value) return <MessagingOff />;
 
-  const canQueue = session.lifecycle === "running" && controls.afterTurn.available;
+  const canQueue = (subagent?.state ?? session.lifecycle) === "running" && controls.afterTurn.available;
   const isReady = canAct.value && isLive.value && text.trim() !== "";
   const send = async (afterTurn: boolean) => {
     const title = afterTurn ? "Send this when the turn ends?" : "Send this?";
-    if (isReady && (await ask(title, "Send", { kind: "send", sessionId, text, verbatim: true, afterTurn }))) write("");
+    if (
+      isReady &&
+      (await ask(title, "Send", { kind: "send", sessionId, subagent: subagent?.id, text, verbatim: true, afterTurn }))
+    )
+      write("");
   };
   if (!controls.send.available && !canQueue && !text)
     return <p class="dim">It takes no message now. {sentence(controls.send.reason ?? "")}</p>;

@@ -1,15 +1,15 @@
 // A session's controls, context over time, figures and subagents.
 import type { JSX } from "preact";
 import { brief, clock, cost, dollars, modelName, sentence, shortCount } from "../format";
-import { canAct, engine, isLive, isMessaging } from "../live";
+import { canAct, canMessage, engine } from "../live";
 import { ask } from "../parts/Confirm";
 import { Doing } from "../parts/figures";
 import { sessionPage } from "../router";
 import type { ActionKind, Session, Subagent } from "../types";
+import { SubagentControls } from "./SubagentControls";
 
 export const descendants = (subagents: Subagent[]): Subagent[] =>
   subagents.flatMap((own) => [own, ...descendants(own.subagents)]);
-const canMessage = (): boolean => canAct.value && isLive.value && isMessaging.value;
 
 export function Details({ session }: { session: Session }): JSX.Element {
   const { usage, predecessorId, successorId } = session;
@@ -61,12 +61,12 @@ export function Details({ session }: { session: Session }): JSX.Element {
   );
 }
 
-function Controls({ session }: { session: Session }): JSX.Element | null {
+export function Controls({ session }: { session: Session }): JSX.Element | null {
   const { controls, sessionId } = session;
-  const [message, real] = [canMessage(), canAct.value && engine.value !== "demo"];
+  const [message, real] = [canMessage.value, canAct.value && engine.value !== "demo"];
   const all: [ActionKind, string, boolean][] = [
     ["handoff", "Ask for a handoff", message && controls.send.available],
-    ["stop", "Ask it to stop", message && controls.send.available && session.lifecycle === "running"],
+    ["stop", "Ask it to stop", message && controls.stop.available && session.lifecycle === "running"],
     ["interrupt", "Interrupt", message && controls.interrupt.available],
     ["retry", "Retry the last turn", message && controls.retry.available],
     ["resume", "Resume from its handoff", real && session.handoff !== null],
@@ -145,15 +145,7 @@ function Subagents({ sessionId, subagents }: { sessionId: string; subagents: Sub
               .filter(Boolean)
               .join(" · ")}
           </p>
-          {canMessage() && own.controls.interrupt.available && (
-            <button
-              onClick={() =>
-                void ask("Interrupt this subagent?", "Confirm", { kind: "interrupt", sessionId, subagent: own.id })
-              }
-            >
-              Interrupt
-            </button>
-          )}
+          <SubagentControls sessionId={sessionId} subagent={own} />
           {own.subagents.length > 0 && <Subagents sessionId={sessionId} subagents={own.subagents} />}
         </li>
       ))}

@@ -97,7 +97,7 @@ function Shown({ session, rest }: { session: Session; rest: string[] }): JSX.Ele
               {session.lifecycle === "needsInput" ? (
                 <Request key={session.now?.requestId} session={session} />
               ) : (
-                !subagentId && <Compose session={session} />
+                (!subagentId || subagent) && <Compose key={subagentId} session={session} subagent={subagent} />
               )}
             </div>
           </>

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::model::ids::SubagentId;
 use crate::model::observed::Observed;
-use crate::model::session::{Controls, Subagent, Usage};
+use crate::model::session::{Controls, Subagent, SubagentKind, Usage};
 
 /// Deeper ones are listed at this depth, which keeps the status document within what JSON readers take.
 const MAX_DEPTH: usize = 16;
@@ -29,16 +29,13 @@ pub struct Family {
 
 impl Family {
     pub fn new(mut children: Vec<Child>) -> Self {
-        let usage = children.iter().try_fold(Usage::nothing(), |mut total, child| {
-            total.add(child.subagent.usage.as_ref()?);
-            Some(total)
-        });
+        let usage = total(children.iter().map(|child| child.subagent.usage.as_ref()));
         children.retain(|child| child.listed);
         let transcripts = children
             .iter_mut()
             .filter_map(|child| Some((child.subagent.id.clone(), child.transcript.take()?)))
             .collect();
-        // The gate gives those that are running their own.
+        // The gate gives their own to workers, and to those that are running.
         let resting = Arc::new(Controls::none("it is not running"));
         for child in &mut children {
             child.subagent.controls = Arc::clone(&resting);
@@ -49,11 +46,17 @@ impl Family {
     }
 
     /// For children whose session has been told of some of their spending: the larger figure counts.
-    pub fn count_at_least(&mut self, reported: Usage) {
+    /// It is never told of a worker's.
+    pub fn counting_at_least(children: Vec<Child>, reported: &Usage) -> Self {
+        let of = |kind| {
+            let own = children.iter().filter(|child| child.subagent.kind == kind);
+            total(own.map(|child| child.subagent.usage.as_ref()))
+        };
+        let (native, workers) = (of(SubagentKind::Native), of(SubagentKind::Worker));
         let size = |usage: &Usage| (usage.at_least(), usage.output_tokens);
-        if let Some(own) = self.usage.as_mut().filter(|own| size(own) < size(&reported)) {
-            *own = reported;
-        }
+        let larger =
+            native.as_ref().map(|own| if size(own) < size(reported) { reported } else { own });
+        Self { usage: total([larger, workers.as_ref()].into_iter()), ..Self::new(children) }
     }
 
     /// Its usage is added to the session's own.
@@ -65,6 +68,13 @@ impl Family {
         session.subagents = Arc::clone(&self.tree);
         facts.subagent_transcripts = Arc::clone(&self.transcripts);
     }
+}
+
+fn total<'u>(mut usages: impl Iterator<Item = Option<&'u Usage>>) -> Option<Usage> {
+    usages.try_fold(Usage::nothing(), |mut total, usage| {
+        total.add(usage?);
+        Some(total)
+    })
 }
 
 fn take_children(parent: Option<&str>, pool: &mut Vec<Child>, depth: usize) -> Vec<Subagent> {

@@ -52,6 +52,14 @@ fn value(input: Content<'_>) -> Value {
 pub fn of_value(tool: &str, input: &Value, at: Option<Timestamp>) -> Now {
     let (tool, subject) = match (tool, input.as_str().or(input["input"].as_str())) {
         ("exec", Some(script)) => in_script(script),
+        ("subagent" | "watchdog_subagent", _) if input["action"].is_string() => (
+            tool,
+            [&input["action"], &input["name"]]
+                .map(|word| word.as_str().unwrap_or_default())
+                .join(" ")
+                .trim()
+                .into(),
+        ),
         ("apply_patch", Some(patch)) => (tool, patched_files(patch)),
         _ => (tool, subject(input)),
     };

@@ -1,7 +1,7 @@
 //! The agents' folders, the sessions found in them, and how each could be messaged.
 
 use super::findings::{Area, Findings};
-use crate::api::setup::{AgentFolders, Diagnosis, Reach, prices_as_of};
+use crate::api::setup::{AgentFolders, Diagnosis, Part, Reach, prices_as_of};
 use crate::model::session::Session;
 use crate::model::settings::Settings;
 use crate::model::text;
@@ -26,7 +26,7 @@ pub fn check_agents(agents: &[AgentFolders], settings: &Settings, findings: &mut
 }
 
 fn check_roots(agent: &AgentFolders, findings: &mut Findings) {
-    let AgentFolders { provider, chosen, roots, unwatched, benefit } = agent;
+    let AgentFolders { provider, outdated, chosen, roots, unwatched, benefit } = agent;
     for root in unwatched {
         findings.note(
             Area::Agents,
@@ -35,6 +35,14 @@ fn check_roots(agent: &AgentFolders, findings: &mut Findings) {
                 root.display()
             ),
             format!("add it to {provider}-dir, or unset that setting"),
+        );
+    }
+    for (part, root) in outdated {
+        let with = if *part == Part::Figures { String::new() } else { format!(" --with {part}") };
+        findings.note(
+            Area::Agents,
+            format!("an extension in {} is from another release or program path", root.display()),
+            format!("agent-watchdog integrate {provider}{with}, then /reload in Pi"),
         );
     }
     let mut absent = Vec::new();

@@ -1,0 +1,118 @@
+//! Pi's workers. Our extension starts one supervisor for a session, which holds the limits and runs
+//! a `pi --mode rpc` for each worker that is at work. It ends with its input.
+
+mod grant;
+mod pool;
+pub mod roster;
+pub mod rows;
+mod rpc;
+mod supervisor;
+#[cfg(test)]
+mod tests;
+mod tool;
+mod wire;
+
+use std::collections::HashMap;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::mpsc::{self, Sender};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use self::grant::Limits;
+use self::pool::Pool;
+use self::roster::Roster;
+use self::supervisor::Supervisor;
+use self::wire::{FromPi, Order, Setup};
+use super::channel;
+use crate::model::ids::SubagentId;
+use crate::model::observed::ProcessId;
+use crate::model::request::WorkerMessage;
+use crate::model::settings::Settings;
+use crate::model::time::Timestamp;
+use crate::system::command::Failure;
+use crate::system::host::Host;
+use crate::system::lock::{Lock, Locking};
+use crate::system::{files, process, signals, socket};
+
+pub const TOOL: &str = include_str!("tool.json");
+/// Set in every worker, and so in whatever a worker starts.
+pub const WORKER_VARIABLE: &str = "AGENT_WATCHDOG_WORKER";
+const PATIENCE: Duration = Duration::from_secs(5);
+
+enum Input {
+    Pi(FromPi),
+    Line(SubagentId, Option<ProcessId>, Vec<u8>),
+    Exited(SubagentId, String),
+    Order(Order, UnixStream),
+    End,
+}
+
+pub fn supervise(settings: &Settings, host: &Host) -> Result<()> {
+    let first = std::io::stdin().lines().next().context("only our Pi extension runs this")??;
+    let setup: Setup = serde_json::from_str(&first)
+        .context("the extension is of another release; run `agent-watchdog integrate pi --with workers`, then /reload")?;
+    let limits = Limits::of(settings, host).map_err(|why| anyhow!(why))?;
+    let path = roster::path(&setup.session_file);
+    let Locking::Taken(_lock) =
+        Lock::try_take(&path).with_context(|| format!("{} cannot be locked", path.display()))?
+    else {
+        bail!("another Pi has this session open, and runs its workers");
+    };
+    let earlier = match Roster::read(&path) {
+        Err(error) if files::is_absent(&error) => Vec::new(),
+        read => {
+            read.with_context(|| {
+                format!("{} cannot be read; move it away to start afresh", path.display())
+            })?
+            .workers
+        }
+    };
+    let folder = socket::private_folder()?;
+    let address = folder.path().join("workers");
+    let (inbox, inputs) = mpsc::channel();
+    listen(UnixListener::bind(&address)?, &inbox)?;
+
+    let own = process::probe(std::process::id()).context("this process cannot be looked at")?.id;
+    let pool = Pool::new(limits, setup.models.clone(), earlier, Timestamp::now());
+    let roster = Roster::new(own, address, pool.workers.clone());
+    supervisor::write(&setup, &roster).map_err(|why| anyhow!(why))?;
+    Supervisor { setup, pool, roster, inbox, processes: HashMap::new() }.run(&inputs);
+    Ok(())
+}
+
+fn listen(listener: UnixListener, inbox: &Sender<Input>) -> std::io::Result<()> {
+    let (signalled, from_pi, from_people) = (inbox.clone(), inbox.clone(), inbox.clone());
+    signals::on(&signals::STOPPING, move |_| _ = signalled.send(Input::End))?;
+    std::thread::spawn(move || {
+        // A line that is not understood ends us, so that its call fails and does not hang.
+        let said =
+            std::io::stdin().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
+        said.map(Input::Pi).chain([Input::End]).try_for_each(|input| from_pi.send(input).ok())
+    });
+    std::thread::spawn(move || {
+        for stream in listener.incoming().map_while(Result::ok) {
+            if let Ok(order) =
+                stream.set_read_timeout(Some(PATIENCE)).and_then(|()| socket::receive(&stream))
+            {
+                let _ = from_people.send(Input::Order(order, stream));
+            }
+        }
+    });
+    Ok(())
+}
+
+/// Gives a worker a person's message, or with none interrupts it.
+pub fn order(
+    socket: &Path,
+    worker: &SubagentId,
+    message: Option<&WorkerMessage>,
+) -> Result<(), Failure> {
+    let not_after = (Timestamp::now() + PATIENCE).millis();
+    channel::exchange(
+        socket,
+        &Order { worker: worker.clone(), not_after, message: message.cloned() },
+        PATIENCE,
+    )
+}

@@ -1,0 +1,260 @@
+//! Which workers run, wait or rest. It does no I/O, and leaves effects for the supervisor.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use super::grant::{self, Limits};
+use super::roster::Worker;
+use crate::agents::pi::branch::ModelName;
+use crate::model::ids::SubagentId;
+use crate::model::request::WorkerMessage;
+use crate::model::session::SubagentState;
+use crate::model::time::Timestamp;
+use strum::VariantNames;
+
+/// One call of the tool.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    /// `None` for the session itself.
+    pub caller: Option<SubagentId>,
+    pub id: String,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Effect {
+    Open(SubagentId),
+    Say(SubagentId, WorkerMessage),
+    Close(SubagentId),
+    Reply(Call, Result<String, String>),
+    /// Reply with these workers' answers.
+    Report(Call, Vec<SubagentId>),
+    /// A failure that no call waits to hear of.
+    Notify(String),
+}
+
+pub struct Pool {
+    pub limits: Limits,
+    pub models: Vec<ModelName>,
+    pub workers: Vec<Worker>,
+    pub effects: VecDeque<Effect>,
+    pub now: Timestamp,
+    /// Those with a process, also one that is closing.
+    open: HashSet<SubagentId>,
+    queue: Vec<SubagentId>,
+    /// What each queued worker is to be told.
+    held: HashMap<SubagentId, Vec<WorkerMessage>>,
+    waits: Vec<(Call, Vec<SubagentId>)>,
+}
+
+impl Pool {
+    /// `workers` are those of an earlier supervisor, whose processes ended with it.
+    pub fn new(
+        limits: Limits,
+        models: Vec<ModelName>,
+        workers: Vec<Worker>,
+        now: Timestamp,
+    ) -> Self {
+        let mut pool = Self {
+            limits,
+            models,
+            workers,
+            now,
+            effects: VecDeque::new(),
+            open: HashSet::new(),
+            queue: Vec::new(),
+            held: HashMap::new(),
+            waits: Vec::new(),
+        };
+        pool.stop_all();
+        pool
+    }
+
+    pub fn get(&self, id: &SubagentId) -> Option<&Worker> {
+        self.workers.iter().find(|worker| worker.id == *id)
+    }
+
+    pub fn get_mut(&mut self, id: &SubagentId) -> Option<&mut Worker> {
+        self.workers.iter_mut().find(|worker| worker.id == *id)
+    }
+
+    /// Every worker below `top`, each after its parent.
+    pub fn below(&self, top: Option<&SubagentId>) -> Vec<&Worker> {
+        let mut found: Vec<&Worker> = Vec::new();
+        for worker in &self.workers {
+            let parent = worker.parent.as_ref();
+            if parent == top || found.iter().any(|own| Some(&own.id) == parent) {
+                found.push(worker);
+            }
+        }
+        found
+    }
+
+    /// A worker keeps its place until it is stopped, so that a loop of spawns runs out.
+    pub fn check_room(&self) -> Result<(), String> {
+        let taken = self.workers.iter().filter(|worker| worker.state != SubagentState::Stopped);
+        if taken.count() < self.limits.workers as usize {
+            return Ok(());
+        }
+        Err(format!(
+            "the limit of {} workers is reached (pi-max-workers); `stop` one that is no longer needed, or `send` it the task",
+            self.limits.workers
+        ))
+    }
+
+    /// Steers a running worker, and queues any other to run.
+    pub fn say(&mut self, id: &SubagentId, message: WorkerMessage) -> Result<(), String> {
+        let worker = self.get(id).ok_or("there is no such worker")?;
+        let (state, switches) = (worker.state, message.model.is_some() || message.effort.is_some());
+        let model = message
+            .model
+            .as_ref()
+            .map(|name| grant::model(name, &worker.model.provider, &self.models))
+            .transpose()?;
+        let thinking =
+            message.effort.as_ref().map(|level| level.parse()).transpose().map_err(|_| {
+                format!("the effort must be one of {}", grant::Thinking::VARIANTS.join(", "))
+            })?;
+        match state {
+            SubagentState::Running if switches => return Err("it is running; stop it first".into()),
+            SubagentState::Running => {
+                self.effects.push_back(Effect::Say(id.clone(), message));
+                return Ok(());
+            }
+            SubagentState::Stopped => self.check_room()?,
+            _ => {}
+        }
+        if let Some(worker) = self.get_mut(id) {
+            if let Some(model) = model {
+                (worker.requested_model, worker.model) = (Some(model.id.clone()), model);
+            }
+            if thinking.is_some() {
+                (worker.requested_thinking, worker.thinking) = (thinking, thinking);
+            }
+        }
+        self.held.entry(id.clone()).or_default().push(message);
+        if !self.queue.contains(id) {
+            self.queue.push(id.clone());
+        }
+        self.set(id, SubagentState::Queued, None);
+        self.schedule();
+        Ok(())
+    }
+
+    /// Also stops every worker below it.
+    pub fn stop(&mut self, id: &SubagentId, why: &str) {
+        self.rest(id, SubagentState::Stopped, Some(why.into()));
+        let below: Vec<SubagentId> =
+            self.below(Some(id)).iter().map(|own| own.id.clone()).collect();
+        for child in below {
+            self.rest(&child, SubagentState::Stopped, Some("its parent was stopped".into()));
+        }
+        self.schedule();
+    }
+
+    /// Stops those that are at work.
+    pub fn stop_all(&mut self) {
+        self.halt(None, "Pi left the session");
+    }
+
+    fn halt(&mut self, top: Option<&SubagentId>, why: &str) {
+        let at_work = self.below(top).into_iter().filter(|own| own.state.is_at_work());
+        for id in at_work.map(|own| own.id.clone()).collect::<Vec<_>>() {
+            self.rest(&id, SubagentState::Stopped, Some(why.into()));
+        }
+    }
+
+    pub fn wait(&mut self, call: Call, on: Vec<SubagentId>) {
+        self.waits.push((call, on));
+        self.schedule();
+    }
+
+    /// An interrupted wait takes its workers with it, as an interrupted command does its process.
+    pub fn cancel(&mut self, call: &Call) {
+        let cancelled: Vec<_> = self.waits.extract_if(.., |(own, _)| own == call).collect();
+        for id in cancelled.into_iter().flat_map(|(_, on)| on) {
+            if self.get(&id).is_some_and(|worker| worker.state.is_at_work()) {
+                self.rest(
+                    &id,
+                    SubagentState::Stopped,
+                    Some("the wait for it was interrupted".into()),
+                );
+            }
+            self.halt(Some(&id), "its parent was stopped");
+        }
+        self.schedule();
+    }
+
+    /// Its turn is over, with this failure if it had one.
+    pub fn settled(&mut self, id: &SubagentId, failure: Option<String>) {
+        let Some(worker) = self.get(id).filter(|own| own.state == SubagentState::Running) else {
+            return;
+        };
+        match failure {
+            None => self.rest(id, SubagentState::Finished, None),
+            Some(why) => {
+                if !self.waits.iter().any(|(_, on)| on.contains(id)) {
+                    let notice = format!("Worker {} failed: {why}", worker.name);
+                    self.effects.push_back(Effect::Notify(notice));
+                }
+                self.rest(id, SubagentState::Error, Some(why));
+                self.halt(Some(id), "its parent failed");
+            }
+        }
+        self.schedule();
+    }
+
+    /// `how` is the failure, if it was still running.
+    pub fn exited(&mut self, id: &SubagentId, how: String) {
+        self.open.remove(id);
+        self.settled(id, Some(how));
+        self.schedule();
+    }
+
+    fn rest(&mut self, id: &SubagentId, state: SubagentState, reason: Option<String>) {
+        if self.open.contains(id) {
+            self.effects.push_back(Effect::Close(id.clone()));
+        }
+        self.queue.retain(|own| own != id);
+        self.held.remove(id);
+        self.waits.retain(|(call, _)| call.caller.as_ref() != Some(id));
+        self.set(id, state, reason);
+    }
+
+    fn set(&mut self, id: &SubagentId, state: SubagentState, reason: Option<String>) {
+        let now = self.now;
+        if let Some(worker) = self.get_mut(id) {
+            (worker.state, worker.reason, worker.since) = (state, reason, now);
+        }
+    }
+
+    fn waits_of(&self, id: &SubagentId) -> usize {
+        self.waits.iter().filter(|(call, _)| call.caller.as_ref() == Some(id)).count()
+    }
+
+    /// A parent that waits takes no slot, so its children always get one in the end.
+    fn has_slot(&self) -> bool {
+        self.open.iter().filter(|id| self.waits_of(id) == 0).count() < self.limits.running as usize
+    }
+
+    /// Parents that can go on come before workers that have not begun.
+    fn schedule(&mut self) {
+        while let Some(at) = self.waits.iter().position(|(call, on)| self.may_answer(call, on)) {
+            let (call, on) = self.waits.remove(at);
+            self.effects.push_back(Effect::Report(call, on));
+        }
+        while self.has_slot()
+            && let Some(at) = self.queue.iter().position(|id| !self.open.contains(id))
+        {
+            let id = self.queue.remove(at);
+            self.open.insert(id.clone());
+            self.set(&id, SubagentState::Running, None);
+            self.effects.push_back(Effect::Open(id.clone()));
+            let held = self.held.remove(&id).unwrap_or_default();
+            self.effects.extend(held.into_iter().map(|message| Effect::Say(id.clone(), message)));
+        }
+    }
+
+    fn may_answer(&self, call: &Call, on: &[SubagentId]) -> bool {
+        on.iter().all(|id| !self.open.contains(id) && !self.queue.contains(id))
+            && call.caller.as_ref().is_none_or(|id| self.waits_of(id) > 1 || self.has_slot())
+    }
+}

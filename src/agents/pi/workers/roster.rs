@@ -1,0 +1,75 @@
+//! The list of a session's workers, which their supervisor keeps beside their session files.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::grant::{Delegation, Thinking};
+use crate::agents::pi::branch::ModelName;
+use crate::model::ids::SubagentId;
+use crate::model::observed::ProcessId;
+use crate::model::session::SubagentState;
+use crate::model::time::Timestamp;
+use crate::system::files::{self, MIB};
+
+const FORMAT: u32 = 1;
+const FOLDER: &str = "watchdog-workers";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Roster {
+    format: u32,
+    pub supervisor: ProcessId,
+    pub socket: PathBuf,
+    pub workers: Vec<Worker>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Worker {
+    /// Also the id of its Pi session.
+    pub id: SubagentId,
+    pub name: String,
+    /// `None` if the session itself started it.
+    pub parent: Option<SubagentId>,
+    /// The start of it.
+    pub task: String,
+    pub model: ModelName,
+    pub thinking: Option<Thinking>,
+    pub requested_model: Option<String>,
+    pub requested_thinking: Option<Thinking>,
+    pub tools: Vec<String>,
+    /// It gets the tools of the user's MCP servers too.
+    pub mcp: bool,
+    pub delegation: Option<Delegation>,
+    pub state: SubagentState,
+    pub since: Timestamp,
+    /// Why it failed, or who stopped it.
+    pub reason: Option<String>,
+    /// The name of its session file, once Pi has chosen one.
+    pub file: Option<String>,
+}
+
+impl Roster {
+    pub fn new(supervisor: ProcessId, socket: PathBuf, workers: Vec<Worker>) -> Self {
+        Self { format: FORMAT, supervisor, socket, workers }
+    }
+
+    pub fn read(path: &Path) -> io::Result<Self> {
+        let roster: Self = files::read_json(path, 16 * MIB)?;
+        if roster.format == FORMAT { Ok(roster) } else { Err(io::Error::other("another format")) }
+    }
+}
+
+pub fn folder(session_file: &Path) -> PathBuf {
+    session_file.with_extension("").join(FOLDER)
+}
+
+pub fn path(session_file: &Path) -> PathBuf {
+    folder(session_file).join("roster.json")
+}
+
+pub fn is_workers_file(path: &Path) -> bool {
+    path.parent().is_some_and(|folder| files::name_of(folder) == FOLDER)
+}
