@@ -294,7 +294,8 @@ export default quietly((/** @type {Pi} */ pi) => {
   on("session_start", (_, ctx) => {
     link?.close();
     // With neither a file nor a screen it is some other program's helper. A worker is no session either.
-    const isSession = (ctx.hasUI || ctx.sessionManager.getSessionFile()) && !process.env.AGENT_WATCHDOG_WORKER;
+    const isWorker = process.env.AGENT_WATCHDOG_WORKER && ctx.mode !== "tui";
+    const isSession = (ctx.hasUI || ctx.sessionManager.getSessionFile()) && !isWorker;
     link = isSession ? new Link(pi, ctx) : undefined;
     return link?.open();
   });

@@ -74,7 +74,7 @@ class Supervisor {
     );
     createInterface(this.child.stdout).on("line", (line) => this.hear(JSON.parse(line)));
     this.ended = new Promise((resolve) => this.child.on("close", resolve)).then(() => {
-      const text = complaint.trim() || "the workers were stopped";
+      const text = complaint.trim() || (this.hasEnded ? "the workers were stopped" : "the workers' supervisor died");
       if (!this.hasEnded) this.hear({ type: "footer", text: "stopped" });
       if (!this.hasEnded && !this.calls.size) this.hear({ type: "notice", text });
       this.hasEnded = true;
@@ -259,6 +259,7 @@ function inSession(pi) {
 /** @param {Pi} pi */
 export default (pi) => {
   const mark = process.env.AGENT_WATCHDOG_WORKER;
-  if (mark) inWorker(pi, mark);
+  // A person's own Pi has the variable too, in a tmux server that a worker has started.
+  if (mark && !process.stdin.isTTY) inWorker(pi, mark);
   else inSession(pi);
 };

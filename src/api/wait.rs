@@ -7,7 +7,10 @@ use super::Client;
 use crate::engine::observe::{Depth, Observer};
 use crate::engine::state_file;
 use crate::model::ids::SessionId;
+use crate::model::ids::SubagentId;
+use crate::model::node::Node;
 use crate::model::observed::Observed;
+use crate::model::session::SubagentState;
 use crate::model::session::{Lifecycle, Session};
 use crate::model::state::SavedState;
 use crate::model::time::Timestamp;
@@ -23,6 +26,8 @@ const SETTLE: Duration = Duration::from_millis(400);
 
 pub struct Wait {
     pub sessions: Vec<SessionId>,
+    /// Its state counts, in place of its session's.
+    pub subagent: Option<SubagentId>,
     pub until: Vec<Lifecycle>,
     /// One of them is enough.
     pub any: bool,
@@ -51,7 +56,10 @@ impl Client {
                 let own = seen.iter().find(|own| {
                     own.session.session_id == *id || own.facts.launch_id.as_ref() == Some(id)
                 });
-                let own = own.cloned().unwrap_or_else(|| Observed::gone(id));
+                let mut own = own.cloned().unwrap_or_else(|| Observed::gone(id));
+                if let Some(subagent) = &wait.subagent {
+                    take_state_of(subagent, &mut own.session);
+                }
                 let there = wait.until.contains(&own.session.lifecycle)
                     && !observer.report.awaits_answer
                     && !is_about_to_work(&own, &state);
@@ -84,6 +92,17 @@ impl Client {
             }
         }
     }
+}
+
+fn take_state_of(subagent: &SubagentId, session: &mut Session) {
+    let own = Node::find(session, Some(subagent)).and_then(|node| node.subagent.cloned());
+    let Some(own) = own.filter(|_| !session.is_ended()) else { return };
+    session.lifecycle = match own.state {
+        state if state.is_at_work() => Lifecycle::Running,
+        SubagentState::Error => Lifecycle::Error,
+        _ => Lifecycle::Idle,
+    };
+    (session.name, session.now) = (format!("{} of {}", own.called(), session.called()), own.now);
 }
 
 fn is_about_to_work(observed: &Observed, state: &SavedState) -> bool {

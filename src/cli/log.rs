@@ -48,9 +48,11 @@ impl LastArgs {
 pub fn last(args: &LastArgs, context: &Context) -> Result<ExitCode> {
     let client = context.client()?;
     let target = args.target(&client)?;
-    let reply = client
-        .last_reply(&target)?
-        .context("it has not replied yet; `agent-watchdog wait` waits for that")?;
+    let reply = client.last_reply(&target)?.context(if target.subagent.is_some() {
+        "it has not replied yet"
+    } else {
+        "it has not replied yet; `agent-watchdog wait` waits for that"
+    })?;
     if reply.prompted_since {
         remark!("note: its latest prompt has no reply, so this is the one before");
     } else if reply.unfinished {

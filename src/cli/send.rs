@@ -136,6 +136,7 @@ pub fn send(args: &SendArgs, context: &Context) -> Result<ExitCode> {
     remark!("{}", text::clean(&client.until(deadline).commit(&ticket, say_it_stays)?));
     let wait = Wait {
         sessions: vec![target.session_id.clone()],
+        subagent: target.subagent.clone(),
         until: wait::AT_REST.into(),
         any: false,
         timeout: deadline.map(|at| at.saturating_duration_since(Instant::now())),

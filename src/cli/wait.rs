@@ -47,6 +47,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let until = if args.until.is_empty() { AT_REST.into() } else { args.until.clone() };
     let stands = client.wait(&Wait {
         sessions,
+        subagent: None,
         until,
         any: args.any,
         timeout: args.limit.timeout.map(|span| span.0),

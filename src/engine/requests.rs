@@ -123,9 +123,10 @@ impl Engine {
                     route
                 }
             });
-            let state = Node::find(session, outgoing.payload.subagent())
-                .and_then(|node| node.subagent)
-                .map(|own| own.state.to_string());
+            let subagent =
+                Node::find(session, outgoing.payload.subagent()).and_then(|node| node.subagent);
+            let state = subagent
+                .map(|own| format!("its subagent {} is {}", own.called(), own.state.word()));
             Ok(Preview {
                 target: session.label(),
                 state: state.unwrap_or_else(|| {

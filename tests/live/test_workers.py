@@ -9,6 +9,12 @@ from harness import PI_GUARD, REPO, LiveTest, call
 
 YES = ("--yes", "--message-agents")
 HAIKU = "claude-haiku-4-5"
+STRICT = """export default (pi) => {
+  pi.registerFlag("strict", { type: "boolean" });
+  pi.on("tool_call", ({ toolName }) => (pi.getFlag("strict") && toolName === "bash" ? { block: true } : undefined));
+  pi.on("input", ({ text }) => (text === "swallow" ? { action: "handled" } : undefined));
+};
+"""
 
 
 def spawn(name, task, **more):
@@ -184,6 +190,29 @@ class Workers(WorkerTest):
             self.until(f"{leave} to end them", lambda: not self.marked())
             if leave != "/quit":
                 self.sees("shop", {"/reload": "Reloaded", "/new": "New session started"}[leave])
+
+    def test_a_guards_flag_holds_and_no_answer_is_lost_or_given_twice(self):
+        (self.root / "strict.js").write_text(STRICT)
+        self.pi("-e", self.root / "strict.js", "--strict")
+        follow_up = call("subagent", action="send", name="a", task="and then", followUp=True, wait=True)
+        self.tell(spawn("other", "hold +sleep=600"), spawn("a", 'try +sleep=1 +run="touch forbidden"'), follow_up)
+        self.assertIn("done-1\\n\\ndone-2", self.results(3)[2])
+        self.assertFalse((self.home / "code/shop/forbidden").exists())
+        self.tell(call("subagent", action="send", name="a", task="swallow", wait=True))
+        self.assertIn("no turn ran", self.results(4)[3])
+        self.assertEqual(self.watchdog("send", "shop", "--subagent", "a", "more", "--wait", *YES), "done-3\n")
+
+    def test_a_background_job_ends_with_pi_and_a_daemon_does_not(self):
+        self.pi()
+        daemon = 'go +run="tmux -L own new -d; sleep 600"'
+        self.tell(spawn("jobs", 'go +run="sleep 700 >/dev/null 2>&1 &"', wait=True), spawn("daemon", daemon))
+        self.sleeping(2)
+        self.watchdog("interrupt", "shop", "--subagent", "daemon", *YES)
+        self.sleeping(1)
+        self.say("shop", "/quit")
+        self.sleeping(0)
+        self.until("the supervisor to go", lambda: not self.runs("pi-workers"))
+        self.assertIn("1 windows", self.tmux("-L", "own", "list-sessions"))
 
     def test_the_first_releases_extension_lists_no_worker_as_a_session_and_doctor_offers_the_upgrade(self):
         self.watchdog("integrate", "pi", "--with", "workers")

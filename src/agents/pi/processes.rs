@@ -91,9 +91,13 @@ impl Listing {
         };
         let mut launches: Vec<(ProcessId, Launch)> = process::named(|name| may_be(&Pi, name))
             .iter()
-            .filter_map(|process| Some((process.id, Launch::of(process.id.pid, &VARIABLES)?)))
+            .filter_map(|process| Some((process, Launch::of(process.id.pid, &VARIABLES)?)))
+            // A person's own Pi has the variable too, in a tmux server that a worker has started.
+            .filter(|(process, launch)| {
+                process.tty.is_some() || !launch.variables.contains_key(WORKER_VARIABLE)
+            })
+            .map(|(process, launch)| (process.id, launch))
             .filter(|(_, launch)| Pi.is_own(launch) && is_watched(launch))
-            .filter(|(_, launch)| !launch.variables.contains_key(WORKER_VARIABLE))
             .collect();
         launches.sort_by_key(|(id, _)| id.pid);
         // A service's own `PATH` often lacks `pi`.

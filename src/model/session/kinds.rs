@@ -196,6 +196,18 @@ pub enum SubagentKind {
 }
 
 impl SubagentState {
+    /// As in "it is …".
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Finished => "finished",
+            Self::Stopped => "stopped",
+            Self::Error => "in error",
+            Self::Unknown => "in an unknown state",
+        }
+    }
+
     pub fn is_at_work(self) -> bool {
         matches!(self, Self::Queued | Self::Running)
     }

@@ -2,40 +2,42 @@
 
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, getsid, kill_process};
+use rustix::process::{Signal, kill_process};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-use super::{Launch, alive, named};
-use crate::model::observed::{Process, ProcessId};
+use super::{alive, probe};
+use crate::model::observed::ProcessId;
 use crate::model::time::Timestamp;
 
 /// A process's start is known only to about a second.
 const SLACK: Duration = Duration::from_secs(2);
 
 pub fn kill(id: ProcessId) {
-    if let Some(pid) = alive(id).and_then(|_| Pid::from_raw(id.pid as i32)) {
+    if let Some(pid) = alive(id).and_then(|_| rustix::process::Pid::from_raw(id.pid as i32)) {
         let _ = kill_process(pid, Signal::KILL);
     }
 }
 
-/// Kills those whose `variable` begins with `mark`: with `since` all that began after it, and
-/// without all but daemons, such as a tmux server, which others may have come to use.
-pub fn end_strays(variable: &'static str, mark: &str, since: Option<Timestamp>) {
-    let leads_session = |process: &Process| {
-        Pid::from_raw(process.id.pid as i32).is_some_and(|pid| getsid(Some(pid)) == Ok(pid))
+/// Kills the processes without a terminal whose `variable` begins with `mark`. With `since`, those
+/// that began after it. Without, those whose session's leader has gone, as a background job's shell
+/// has. That spares a daemon such as a tmux server, which others may have come to use.
+pub fn end_strays(variable: &str, mark: &str, since: Option<Timestamp>) {
+    let Ok(mut system) = System::new() else { return };
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::All, false, wanted);
+    let entry = format!("{variable}={mark}");
+    let is_marked = |listed: &&sysinfo::Process| {
+        listed.environ().iter().any(|own| own.as_encoded_bytes().starts_with(entry.as_bytes()))
     };
-    let mut candidates = named(|_| true);
-    candidates.retain(|process| {
-        process.tty.is_none()
-            && since.map_or_else(
-                || !leads_session(process),
-                |since| process.started_at + SLACK >= since,
-            )
-    });
-    let pids: Vec<u32> = candidates.iter().map(|process| process.id.pid).collect();
-    let launches = Launch::of_each(&pids, &[variable]);
-    for process in candidates {
-        let value = launches.get(&process.id.pid).and_then(|launch| launch.variables.get(variable));
-        if value.is_some_and(|value| value.starts_with(mark)) {
+    let is_orphan = |listed: &sysinfo::Process| {
+        listed.session_id().map(Pid::as_u32).is_some_and(|leader| probe(leader).is_none())
+    };
+    for listed in system.processes().values().filter(is_marked) {
+        let Some(process) = probe(listed.pid().as_u32()).filter(|process| process.tty.is_none())
+        else {
+            continue;
+        };
+        if since.map_or_else(|| is_orphan(listed), |since| process.started_at + SLACK >= since) {
             kill(process.id);
         }
     }

@@ -1,6 +1,7 @@
 //! Pi's workers. Our extension starts one supervisor for a session, which holds the limits and runs
 //! a `pi --mode rpc` for each worker that is at work. It ends with its input.
 
+mod command;
 mod grant;
 mod pool;
 pub mod roster;
@@ -44,7 +45,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 enum Input {
     Pi(FromPi),
     Line(SubagentId, Option<ProcessId>, Vec<u8>),
-    Exited(SubagentId, String),
+    /// With how, and whether that was in good order.
+    Exited(SubagentId, String, bool),
     Order(Order, UnixStream),
     End,
 }
@@ -63,10 +65,14 @@ pub fn supervise(settings: &Settings, host: &Host) -> Result<()> {
     let earlier = match Roster::read(&path) {
         Err(error) if files::is_absent(&error) => Vec::new(),
         read => {
-            read.with_context(|| {
+            let roster = read.with_context(|| {
                 format!("{} cannot be read; move it away to start afresh", path.display())
-            })?
-            .workers
+            })?;
+            // One that was killed has not cleared up.
+            if roster.socket.exists() {
+                process::end_strays(WORKER_VARIABLE, &mark(roster.supervisor, ""), None);
+            }
+            roster.workers
         }
     };
     let folder = socket::private_folder()?;
@@ -78,8 +84,14 @@ pub fn supervise(settings: &Settings, host: &Host) -> Result<()> {
     let pool = Pool::new(limits, setup.models.clone(), earlier, Timestamp::now());
     let roster = Roster::new(own, address, pool.workers.clone());
     supervisor::write(&setup, &roster).map_err(|why| anyhow!(why))?;
-    Supervisor { setup, pool, roster, inbox, processes: HashMap::new() }.run(&inputs);
+    Supervisor { setup, pool, roster, inbox, processes: HashMap::new(), answers: HashMap::new() }
+        .run(&inputs);
     Ok(())
+}
+
+/// The value of [`WORKER_VARIABLE`].
+fn mark(supervisor: ProcessId, worker: &str) -> String {
+    format!("{}/{}/{worker}", supervisor.pid, supervisor.start)
 }
 
 fn listen(listener: UnixListener, inbox: &Sender<Input>) -> std::io::Result<()> {

@@ -8,6 +8,7 @@ use crate::agents::pi::branch::ModelName;
 use crate::model::ids::SubagentId;
 use crate::model::request::WorkerMessage;
 use crate::model::session::SubagentState;
+use crate::model::text::counted;
 use crate::model::time::Timestamp;
 use strum::VariantNames;
 
@@ -64,7 +65,7 @@ impl Pool {
             held: HashMap::new(),
             waits: Vec::new(),
         };
-        pool.stop_all();
+        pool.stop_all("its supervisor was killed");
         pool
     }
 
@@ -95,13 +96,13 @@ impl Pool {
             return Ok(());
         }
         Err(format!(
-            "the limit of {} workers is reached (pi-max-workers); `stop` one that is no longer needed, or `send` it the task",
-            self.limits.workers
+            "the limit of {} is reached; `stop` one that is no longer needed, or `send` it the task",
+            counted(self.limits.workers as usize, "worker")
         ))
     }
 
     /// Steers a running worker, and queues any other to run.
-    pub fn say(&mut self, id: &SubagentId, message: WorkerMessage) -> Result<(), String> {
+    pub fn say(&mut self, id: &SubagentId, mut message: WorkerMessage) -> Result<(), String> {
         let worker = self.get(id).ok_or("there is no such worker")?;
         let (state, switches) = (worker.state, message.model.is_some() || message.effort.is_some());
         let model = message
@@ -123,6 +124,9 @@ impl Pool {
             _ => {}
         }
         if let Some(worker) = self.get_mut(id) {
+            if let Some(task) = worker.unread_task.as_ref().filter(|_| !state.is_at_work()) {
+                message.text = format!("{task}\n\n{}", message.text);
+            }
             if let Some(model) = model {
                 (worker.requested_model, worker.model) = (Some(model.id.clone()), model);
             }
@@ -151,8 +155,8 @@ impl Pool {
     }
 
     /// Stops those that are at work.
-    pub fn stop_all(&mut self) {
-        self.halt(None, "Pi left the session");
+    pub fn stop_all(&mut self, why: &str) {
+        self.halt(None, why);
     }
 
     fn halt(&mut self, top: Option<&SubagentId>, why: &str) {

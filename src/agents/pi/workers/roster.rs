@@ -35,6 +35,8 @@ pub struct Worker {
     pub parent: Option<SubagentId>,
     /// The start of it.
     pub task: String,
+    /// All of it, until a turn has begun on it.
+    pub unread_task: Option<String>,
     pub model: ModelName,
     pub thinking: Option<Thinking>,
     pub requested_model: Option<String>,

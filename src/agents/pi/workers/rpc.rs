@@ -2,19 +2,19 @@
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+
+use std::process::Stdio;
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::roster::{self, Worker};
+use super::roster::Worker;
 use super::wire::{Envelope, Setup};
-use super::{Input, WORKER_VARIABLE};
+use super::{Input, command};
 use crate::agents::pi::branch::ModelName;
-use crate::agents::shared::flags::{self, Known, Takes};
+
 use crate::model::observed::ProcessId;
 use crate::model::request::WorkerMessage;
 use crate::model::text;
@@ -26,16 +26,6 @@ const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
 /// The title of the `input` dialog by which our extension in a worker calls us. It needs no secret,
 /// since the pipe that it comes on names the caller.
 const CALL_TITLE: &str = "agent-watchdog:call";
-/// A guard that the person loaded must guard the workers too.
-const INHERITED: &[Known] = &[
-    (&["--extension", "-e"], Takes::One),
-    (&["--agent-dir"], Takes::One),
-    (&["--exclude-tools"], Takes::One),
-    (&["--no-extensions"], Takes::Nothing),
-    (&["--no-mcp"], Takes::Nothing),
-    (&["--offline"], Takes::Nothing),
-];
-const SHORT_FLAGS: [(&str, &str); 2] = [("-ne", "--no-extensions"), ("-xt", "--exclude-tools")];
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -77,12 +67,17 @@ struct Data {
 struct Ending {
     stop_reason: Option<String>,
     error_message: Option<String>,
+    #[serde(default)]
+    content: Value,
 }
 
 /// What the supervisor must hear of.
 pub enum News {
     /// With the name of its session file.
-    Prompted(String),
+    Opened(String),
+    /// A turn has begun.
+    Began,
+    Answered(String),
     /// With the failure, if it had one.
     Settled(Option<String>),
     Call(Envelope),
@@ -107,44 +102,6 @@ pub struct Rpc {
     pub tools_since: Option<Timestamp>,
 }
 
-fn command(worker: &Worker, setup: &Setup, mark: &str) -> Command {
-    let long = |word: &String| {
-        SHORT_FLAGS
-            .iter()
-            .find(|(short, _)| short == word)
-            .map_or(word.clone(), |(_, long)| (*long).into())
-    };
-    let inherited = flags::kept(&setup.arguments.iter().map(long).collect::<Vec<_>>(), INHERITED);
-    let delegates = worker.delegation.map(|_| &setup.tool);
-    let tools: Vec<&str> = worker.tools.iter().chain(delegates).map(String::as_str).collect();
-    let mut command = Command::new(&setup.program);
-    command
-        .args(&setup.script)
-        .args(inherited.iter().flat_map(flags::Flag::words))
-        .args(["--mode", "rpc", "--session-id", &worker.id, "--session-dir"])
-        .arg(roster::folder(&setup.session_file))
-        .args(["--provider", &worker.model.provider, "--model", &worker.model.id])
-        .args(
-            worker.thinking.into_iter().flat_map(|level| ["--thinking".into(), level.to_string()]),
-        )
-        .args(if tools.is_empty() {
-            vec!["--no-tools".to_owned()]
-        } else {
-            vec!["--tools".into(), tools.join(",")]
-        })
-        .args((!worker.mcp).then_some("--no-mcp"))
-        .arg(if setup.trusted { "--approve" } else { "--no-approve" })
-        .env(WORKER_VARIABLE, mark)
-        .env("AGENT_WATCHDOG_WORKER_TOOL", delegates.map_or("", String::as_str))
-        .current_dir(&setup.cwd)
-        .process_group(0);
-    // Or a terminal's hooks would take it for the session in that pane.
-    for variable in ["CMUX_SURFACE_ID", "CMUX_PANEL_ID", "TMUX_PANE"] {
-        command.env_remove(variable);
-    }
-    command
-}
-
 impl Rpc {
     /// `mark` goes into its environment, and so into that of whatever it starts.
     pub fn open(
@@ -154,7 +111,7 @@ impl Rpc {
         inbox: &Sender<Input>,
     ) -> io::Result<Self> {
         let mut complaints = tempfile::tempfile()?;
-        let mut child = command(worker, setup, mark)
+        let mut child = command::of(worker, setup, mark)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(complaints.try_clone()?)
@@ -171,15 +128,16 @@ impl Rpc {
         });
         let (id, news) = (worker.id.clone(), inbox.clone());
         std::thread::spawn(move || {
-            let status =
-                child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+            let status = child.wait();
+            let orderly = status.as_ref().is_ok_and(std::process::ExitStatus::success);
+            let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
             let mut said = Vec::new();
             let _ = complaints
                 .rewind()
                 .and_then(|()| complaints.take(files::MIB).read_to_end(&mut said));
             let said = text::ending(&String::from_utf8_lossy(&said), 300);
             let how = format!("its process ended with {status}. {said}");
-            news.send(Input::Exited(id, how.trim_end_matches(['.', ' ']).into())).ok()
+            news.send(Input::Exited(id, how.trim_end_matches(['.', ' ']).into(), orderly)).ok()
         });
         let rpc = Self {
             input: Some(input),
@@ -189,7 +147,7 @@ impl Rpc {
             unsent: VecDeque::new(),
             prompting: false,
             in_turn: false,
-            failure: None,
+            failure: Some("an extension took the message, and no turn ran".into()),
             deadline: Some(Instant::now() + START_PATIENCE),
             dialogs: Vec::new(),
             tools_since: None,
@@ -271,17 +229,29 @@ impl Rpc {
                 self.file = Some(files::name_of(&data.session_file?).to_owned());
                 self.deadline = None;
                 self.prompt();
-                return self.file.clone().map(News::Prompted);
+                return self.file.clone().map(News::Opened);
             }
             Event::Response { data, .. } => {
                 self.in_turn |= data.disposition.as_deref() == Some("started");
                 self.prompting = false;
                 self.prompt();
             }
-            Event::AgentStart => self.in_turn = true,
+            Event::AgentStart => {
+                (self.in_turn, self.failure) = (true, None);
+                return Some(News::Began);
+            }
             Event::AgentSettled => self.in_turn = false,
             // A failed turn settles like any other.
-            Event::MessageEnd { message: Ending { stop_reason: Some(stop), error_message } } => {
+            Event::MessageEnd {
+                message: Ending { stop_reason: Some(stop), error_message, content },
+            } => {
+                if matches!(stop.as_str(), "stop" | "length") {
+                    self.failure = None;
+                    let blocks = content.as_array().into_iter().flatten();
+                    return Some(News::Answered(
+                        blocks.filter_map(|block| block["text"].as_str()).collect(),
+                    ));
+                }
                 self.failure = matches!(stop.as_str(), "error" | "aborted")
                     .then(|| text::excerpt(&error_message.unwrap_or(stop), 300));
             }

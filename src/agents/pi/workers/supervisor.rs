@@ -9,7 +9,7 @@ use super::pool::{Call, Effect, Pool};
 use super::roster::{self, Roster, Worker};
 use super::rpc::{News, Rpc};
 use super::wire::{Envelope, FromPi, Order, Outcome, Setup, ToPi};
-use super::{Input, WORKER_VARIABLE, tool};
+use super::{Input, WORKER_VARIABLE, mark, tool};
 use crate::agents::pi::Pi;
 use crate::agents::pi::channel::Answer;
 use crate::agents::timeline;
@@ -30,6 +30,8 @@ pub struct Supervisor {
     pub roster: Roster,
     pub inbox: Sender<Input>,
     pub processes: HashMap<SubagentId, Rpc>,
+    /// Of each worker's latest run. One with follow-ups has several.
+    pub answers: HashMap<SubagentId, Vec<String>>,
 }
 
 fn tell(message: &ToPi<'_>) {
@@ -56,16 +58,11 @@ impl Supervisor {
             }
             self.chase_overdue();
             if ending {
-                self.pool.stop_all();
+                self.pool.stop_all("Pi left the session");
             }
             self.carry_out();
         }
-        process::end_strays(WORKER_VARIABLE, &self.mark(""), None);
-    }
-
-    fn mark(&self, worker: &str) -> String {
-        let own = self.roster.supervisor;
-        format!("{}/{}/{worker}", own.pid, own.start)
+        process::end_strays(WORKER_VARIABLE, &mark(self.roster.supervisor, ""), None);
     }
 
     fn take(&mut self, input: Input) {
@@ -85,12 +82,16 @@ impl Supervisor {
                     self.hear(id, news);
                 }
             }
-            Input::Exited(id, how) => {
+            Input::Exited(id, how, orderly) => {
                 if let Some(rpc) = self.processes.remove(&id) {
                     rpc.dialogs.iter().for_each(|(id, _)| tell(&ToPi::Withdraw { id }));
                     // A Pi that is killed leaves its tool running.
-                    if rpc.tools_since.is_some() {
-                        process::end_strays(WORKER_VARIABLE, &self.mark(&id), rpc.tools_since);
+                    if rpc.tools_since.is_some() && !orderly {
+                        process::end_strays(
+                            WORKER_VARIABLE,
+                            &mark(self.roster.supervisor, &id),
+                            rpc.tools_since,
+                        );
                     }
                 }
                 self.pool.exited(&id, how);
@@ -109,7 +110,9 @@ impl Supervisor {
     fn hear(&mut self, id: SubagentId, news: News) {
         let Some(worker) = self.pool.get_mut(&id) else { return };
         match news {
-            News::Prompted(file) => worker.file = Some(file),
+            News::Opened(file) => worker.file = Some(file),
+            News::Began => worker.unread_task = None,
+            News::Answered(answer) => self.answers.entry(id).or_default().push(answer),
             News::Dialog(request) => {
                 tell(&ToPi::Dialog { worker: &worker.name, request: &request });
             }
@@ -188,10 +191,12 @@ impl Supervisor {
 
     fn open(&mut self, id: &SubagentId) -> Result<(), String> {
         let worker = self.pool.get(id).ok_or("there is no such worker")?;
-        let rpc = Rpc::open(worker, &self.setup, &self.mark(id), &self.inbox).map_err(|error| {
-            format!("{} cannot be started: {error}", self.setup.program.display())
-        })?;
+        let rpc = Rpc::open(worker, &self.setup, &mark(self.roster.supervisor, id), &self.inbox)
+            .map_err(|error| {
+                format!("{} cannot be started: {error}", self.setup.program.display())
+            })?;
         self.processes.insert(id.clone(), rpc);
+        self.answers.remove(id);
         Ok(())
     }
 
@@ -223,11 +228,13 @@ impl Supervisor {
         };
         let path = folder.join(file);
         let facts = Facts { transcript: Some(path.clone()), ..Facts::default() };
-        let answer = match timeline::last_reply(&Pi, &facts, None) {
+        let written = || match timeline::last_reply(&Pi, &facts, None) {
             Ok(Some(reply)) if !reply.prompted_since => reply.text,
             Ok(_) => "(it gave no answer)".into(),
             Err(error) => format!("(its answer cannot be read: {error})"),
         };
+        let answer =
+            self.answers.get(&worker.id).map_or_else(written, |answers| answers.join("\n\n"));
         match answer.char_indices().nth(MAX_ANSWER) {
             Some((at, _)) => format!(
                 "{head}\n{}\n(cut here; all of it is at the end of {})",

@@ -164,3 +164,15 @@ proptest! {
         prop_assert_eq!(states(&pool), [Finished; 9]);
     }
 }
+
+#[test]
+fn a_worker_that_was_stopped_before_it_began_is_retried_with_its_task() {
+    let mut pool = pool(12, 1);
+    spawn(&mut pool, None, "a", json!({})).unwrap();
+    spawn(&mut pool, None, "b", json!({})).unwrap();
+    pool.stop(&id("b"), "by the user");
+    finish(&mut pool, "a");
+    call(&mut pool, None, json!({"action": "retry", "name": "b"})).unwrap().unwrap();
+    let Some(Effect::Say(_, message)) = pool.effects.pop_back() else { panic!() };
+    assert!(message.text.starts_with("work\n\nTry"), "{}", message.text);
+}

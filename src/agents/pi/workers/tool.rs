@@ -78,8 +78,7 @@ fn act(
                     worker.name
                 ));
             }
-            // Pi writes nothing before the first prompt, so such a worker knows nothing.
-            let again = (retries && worker.file.is_some()).then(|| RETRY.to_owned());
+            let again = retries.then(|| RETRY.to_owned());
             let message = WorkerMessage {
                 text: task.or(again).ok_or("give it a task")?,
                 after_turn: arguments.follow_up == Some(true),
@@ -152,6 +151,7 @@ fn new_worker(
         id: stem.join("-").into(),
         parent: caller.cloned(),
         task: text::excerpt(task, 200),
+        unread_task: Some(task.into()),
         requested_model: requested.as_ref().map(|model| model.id.clone()),
         model: requested.or(own.model.clone()).ok_or("you have no model to pass on; name one")?,
         thinking: arguments.thinking.or(own.thinking),
