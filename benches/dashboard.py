@@ -4,9 +4,11 @@ import json
 import shutil
 import statistics
 import subprocess
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from measuring import BINARY, Home, peak_mib, report, scratch_home, seconds_until, share_of_core
 from playwright.sync_api import Page, sync_playwright
@@ -27,6 +29,15 @@ SCROLLS = """async ([selector, step]) => {
     last = now;
   }
   return frames;
+}"""
+
+OPENS = """async ([view, selector]) => {
+  const began = performance.now();
+  [...document.querySelectorAll("nav a")].find((link) => link.textContent === view).click();
+  while (!document.querySelector(selector)) await new Promise(requestAnimationFrame);
+  await new Promise(requestAnimationFrame);
+  const fetched = performance.getEntriesByType("resource").filter((entry) => entry.startTime >= began);
+  return [performance.now() - began, fetched.reduce((sum, entry) => sum + entry.encodedBodySize, 0) / 1e3];
 }"""
 
 
@@ -95,6 +106,42 @@ def usual(home: Home, page: Page, pid: int, seconds: int) -> None:
     report("Dashboard's peak memory", f"{peak_mib(pid):.1f} MiB", "20 MiB", peak_mib(pid) <= 20)
 
 
+def yard(home: Home, page: Page) -> None:
+    """Every train runs and every carriage is out, while five sessions write."""
+    for session in home.active:
+        for meta in Path(session["path"]).with_suffix("").glob("subagents/*.meta.json"):
+            meta.write_text(json.dumps(json.loads(meta.read_text()) | {"finished": False}))
+            with open(str(meta).replace(".meta.json", ".jsonl"), "a") as transcript:
+                transcript.write(json.dumps({"type": "user", "message": {"content": "Go on"}}) + "\n")
+    report("Yard: what it adds, gzipped", f"{(size := opening(page, 'Yard', '.train')[1]):.0f} kB", "60 kB", size < 60)
+    page.wait_for_function("document.querySelectorAll('.carriage[data-state=running]').length === 100")
+    writer = threading.Thread(target=home.generate, args=("append", "--every", "0.5", "--seconds", "8"))
+    writer.start()
+    scrolling(page, "the Yard with 20 sessions and 100 subagents", ".stage", 3)
+    writer.join()
+
+
+def operator(home: Home, page: Page) -> None:
+    """Twenty stages of ten nodes, each joined to two of the next, with a loop-back every fourth stage."""
+    ends = [(n, n + 10 + step) for n in range(190) for step in (0, 1 - 10 * (n % 10 == 9))]
+    edges = [{"id": f"e{nth}", "from": f"n{a}", "to": f"n{b}"} for nth, (a, b) in enumerate(ends)]
+    edges += [{"id": f"b{n}", "from": f"n{n + 30}", "to": f"n{n}", "kind": "loop-back"} for n in range(0, 200, 40)]
+    graph = {"id": "large", "nodes": [{"id": f"n{n}"} for n in range(200)], "edges": edges}
+    (home.path / "graph.json").write_text(json.dumps(graph))
+    home.run(BINARY, "execution", "declare", str(home.path / "graph.json"))
+    seconds_until(lambda: home.status()["executions"])
+    page.goto(page.url.removesuffix("yard"))
+    page.wait_for_selector(".row")
+    took, size = opening(page, "Operator", ".node[title=n199]")
+    report("Operator: what it adds, gzipped", f"{size:.0f} kB", "60 kB", size < 60)
+    report("Operator opens a graph of 200 nodes and 385 edges", f"{took:.0f} ms", "1 s", took <= 1000)
+
+
+def opening(page: Page, view: str, selector: str) -> list[float]:
+    """From the click to the frame that shows it, in ms, and the kB fetched. A view that was cached counts too."""
+    return page.evaluate(OPENS, [view, selector])
+
+
 def measure(seconds: int) -> None:
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     with scratch_home("--old", "0", "--active-mb", "2") as home, opened(home) as (page, pid):
@@ -105,3 +152,12 @@ def measure(seconds: int) -> None:
         page.click(".row")
         page.wait_for_selector(".reply")
         scrolling(page, "back through a 100 MB transcript", ".conversation", -40)
+    measure_views()
+
+
+def measure_views() -> None:
+    with scratch_home("--old", "0", "--active-mb", "0.1") as home:
+        home.generate("subagents", "--count", "5", "--mb", "0.02")
+        with opened(home) as (page, _):
+            yard(home, page)
+            operator(home, page)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Remakes docs/dashboard.png from the demo. Needs a debug build, Chromium, and tests/live/requirements.txt."""
+"""Remakes the dashboard's pictures from the demo. Needs a debug build, Chromium and tests/live/requirements.txt."""
 
 import base64
 import json
@@ -35,6 +35,11 @@ with tempfile.TemporaryDirectory() as home, sync_playwright() as driver:
         both = browser.new_page(viewport={"width": 1814, "height": 762})
         both.set_content(f'<body style="margin: 0; display: flex; gap: 20px">{desk}{phone}')
         both.screenshot(path=REPO / "docs/dashboard.png", omit_background=True)
+        page.set_viewport_size({"width": 1200, "height": 1400})
+        page.emulate_media(reduced_motion="reduce")
+        page.get_by_role("link", name="Yard").click()
+        page.wait_for_selector(".train")
+        page.locator(".yard").screenshot(path=REPO / "docs/yard.png")
     finally:
         server.terminate()
         server.wait()

@@ -1,5 +1,5 @@
 // Makes the API's types from its OpenAPI document, and bundles the pages into assets/web.
-import { readFile, writeFile } from "node:fs/promises";
+import { readFile, readdir, rm, writeFile } from "node:fs/promises";
 import { build } from "esbuild";
 import { compile } from "json-schema-to-typescript";
 
@@ -11,8 +11,11 @@ const { schemas } = JSON.parse(openapi.replaceAll("#/components/schemas/", "#/$d
 const options = { additionalProperties: false, unreachableDefinitions: true, bannerComment: "" };
 await writeFile("src/types.ts", await compile({ type: "object", $defs: schemas }, "Api", options));
 
+const scripts = async () => (await readdir("../assets/web")).filter((name) => name.endsWith(".js")).sort();
+for (const name of await scripts()) await rm(`../assets/web/${name}`);
 await build({
-  entryPoints: { app: "src/main.tsx" },
+  entryPoints: { app: "src/main.tsx", views: "src/styles/views.css" },
+  splitting: true,
   outdir: "../assets/web",
   bundle: true,
   minify: true,
@@ -21,9 +24,12 @@ await build({
   legalComments: "none",
   banner: { js: "/* The licences of the libraries in here are at /licenses.txt. */" },
 });
-
-const bundled = { preact: "LICENSE", "@preact/signals": "LICENSE", marked: "LICENSE" };
-const notices = Object.entries(bundled).map(
-  async ([name, file]) => `${name}\n\n${await readFile(`node_modules/${name}/${file}`, "utf8")}`,
+// The views' names hold a hash, so the program is told which there are.
+await writeFile(
+  "../assets/web/scripts.in",
+  `&[\n${(await scripts()).map((name) => `script!("${name}"),\n`).join("")}]\n`,
 );
+
+const bundled = ["preact", "@preact/signals", "marked", "@dagrejs/dagre", "@dagrejs/graphlib"];
+const notices = bundled.map(async (name) => `${name}\n\n${await readFile(`node_modules/${name}/LICENSE`, "utf8")}`);
 await writeFile("../assets/web/licenses.txt", (await Promise.all(notices)).join("\n\n"));

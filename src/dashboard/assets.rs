@@ -16,9 +16,19 @@ macro_rules! file {
     };
 }
 
-static FILES: [(&str, &str, &[u8]); 7] = [
+macro_rules! script {
+    ($name:literal) => {
+        file!($name, "text/javascript; charset=utf-8")
+    };
+}
+
+/// A path, a type and the content.
+type File = (&'static str, &'static str, &'static [u8]);
+
+static SCRIPTS: &[File] = include!("../../assets/web/scripts.in");
+static OTHERS: &[File] = &[
     file!("index.html", "text/html; charset=utf-8"),
-    file!("app.js", "text/javascript; charset=utf-8"),
+    file!("views.css", "text/css; charset=utf-8"),
     file!("app.css", "text/css; charset=utf-8"),
     file!("icon.svg", "image/svg+xml"),
     file!("icon.png", "image/png"),
@@ -27,29 +37,35 @@ static FILES: [(&str, &str, &[u8]); 7] = [
 ];
 
 /// The first part of each path that the pages draw for themselves.
-const PAGES: [&str; 7] = ["", "sessions", "new", "events", "spend", "devices", "settings"];
+const PAGES: [&str; 9] =
+    ["", "sessions", "yard", "operator", "new", "events", "spend", "devices", "settings"];
 
-static GZIPPED: LazyLock<[Bytes; FILES.len()]> = LazyLock::new(|| {
-    FILES.map(|(.., plain)| {
+fn files() -> impl Iterator<Item = &'static File> {
+    SCRIPTS.iter().chain(OTHERS)
+}
+
+static GZIPPED: LazyLock<Vec<Bytes>> = LazyLock::new(|| {
+    let pack = |(.., plain): &File| {
         let mut packed = Vec::new();
-        let read = flate2::read::GzEncoder::new(plain, flate2::Compression::best())
+        let read = flate2::read::GzEncoder::new(*plain, flate2::Compression::best())
             .read_to_end(&mut packed);
         read.expect("it is all in memory");
         packed.into()
-    })
+    };
+    files().map(pack).collect()
 });
 
 /// It changes with any of the files.
 pub static BUILD: LazyLock<String> = LazyLock::new(|| {
-    format!("{:016x}", FILES.iter().fold(0, |hash, (.., content)| hash ^ stable_hash(content)))
+    format!("{:016x}", files().fold(0, |hash, (.., content)| hash ^ stable_hash(content)))
 });
 
 pub async fn serve(method: Method, uri: Uri, headers: HeaderMap) -> Response {
     let is_page = uri.path().split('/').nth(1).is_some_and(|first| PAGES.contains(&first));
     let wanted = if is_page { "/index.html" } else { uri.path() };
-    let Some(at) = FILES
-        .iter()
-        .position(|(path, ..)| *path == wanted && matches!(method, Method::GET | Method::HEAD))
+    let Some((at, &(_, kind, plain))) = files()
+        .enumerate()
+        .find(|(_, (path, ..))| *path == wanted && matches!(method, Method::GET | Method::HEAD))
     else {
         return Failure::new(
             StatusCode::NOT_FOUND,
@@ -63,7 +79,7 @@ pub async fn serve(method: Method, uri: Uri, headers: HeaderMap) -> Response {
             .and_then(|value| value.to_str().ok())
             .is_some_and(|value| value.contains(part))
     };
-    let ((_, kind, plain), tag) = (FILES[at], format!("W/\"{}\"", *BUILD));
+    let tag = format!("W/\"{}\"", *BUILD);
     let common = [
         (header::CONTENT_TYPE, kind),
         (header::ETAG, &tag),

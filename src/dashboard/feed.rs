@@ -1,22 +1,22 @@
 //! Where the dashboard's status comes from, and what of it may be served.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, mpsc};
 
 use anyhow::Result;
 use tokio::sync::watch;
 
-use super::wire::Engine;
+use super::replay::Replay;
+use super::wire::{Engine, Playback, Steering};
 use crate::api::history::Player;
 use crate::api::{Client, Daemon, Embedded, EngineLock, Subscription, Update};
 use crate::model::caller::Caller;
+use crate::model::error::{ApiError, ApiResult};
 use crate::model::event::{Event, EventKind};
 use crate::model::settings::DashboardUrl;
 use crate::model::status::{Health, Status};
 use crate::model::time::Timestamp;
 use crate::settings::reload::LiveSettings;
 
-const REPLAY_TICK: Duration = Duration::from_millis(200);
 const BROKEN_SETTINGS: &str =
     "the settings file has an error; `agent-watchdog config validate` says what";
 
@@ -30,6 +30,7 @@ pub enum Source {
 pub struct Feed {
     client: Client,
     pub latest: watch::Receiver<Latest>,
+    replay: Option<mpsc::SyncSender<Steering>>,
 }
 
 #[derive(Clone)]
@@ -39,7 +40,8 @@ pub struct Latest {
     engine: Engine,
     daemon: Daemon,
     /// A replay's own time.
-    clock: Option<Timestamp>,
+    pub clock: Option<Timestamp>,
+    pub playback: Option<Playback>,
 }
 
 /// Keeps the feed coming.
@@ -63,8 +65,13 @@ pub fn start(
     };
     let mut client = Client::attached(settings.clone(), Caller::Local);
     let status = servable(client.blank_status());
-    let (sender, latest) =
-        watch::channel(Latest { status, engine, daemon: Daemon::default(), clock: None });
+    let (sender, latest) = watch::channel(Latest {
+        status,
+        engine,
+        daemon: Daemon::default(),
+        clock: None,
+        playback: None,
+    });
     let mut feeder = Feeder { engine: None, _subscription: None };
     match source {
         Source::Attached => {}
@@ -76,9 +83,8 @@ pub fn start(
             (feeder.engine, client) = (Some(embedded), own);
         }
         Source::Replay(player) => {
-            show(&player, &sender);
-            std::thread::spawn(move || play(*player, &sender, is_watched));
-            return Ok((Feed { client, latest }, feeder));
+            let replay = Some(Replay::start(*player, sender, is_watched));
+            return Ok((Feed { client, latest, replay }, feeder));
         }
     }
     let subscription = client.subscribe(None, move |update| match update {
@@ -88,23 +94,10 @@ pub fn start(
         }
         Update::Daemon(daemon) => sender.send_modify(|latest| latest.daemon = daemon),
     })?;
-    Ok((Feed { client, latest }, Feeder { _subscription: Some(subscription), ..feeder }))
-}
-
-fn play(mut player: Player, sender: &watch::Sender<Latest>, is_watched: impl Fn() -> bool) {
-    loop {
-        std::thread::sleep(REPLAY_TICK);
-        if is_watched() && !player.is_at_end() {
-            player.advance(REPLAY_TICK);
-            show(&player, sender);
-        }
-    }
-}
-
-fn show(player: &Player, sender: &watch::Sender<Latest>) {
-    sender.send_modify(|latest| {
-        (latest.status, latest.clock) = (servable(player.status.clone()), Some(player.clock));
-    });
+    Ok((
+        Feed { client, latest, replay: None },
+        Feeder { _subscription: Some(subscription), ..feeder },
+    ))
 }
 
 impl Feeder {
@@ -116,6 +109,11 @@ impl Feeder {
 impl Feed {
     pub fn latest(&self) -> Latest {
         self.latest.borrow().clone()
+    }
+
+    pub fn steer(&self, steering: Steering) -> ApiResult<()> {
+        let replay = self.replay.as_ref().ok_or_else(|| ApiError::refused("this is no replay"))?;
+        replay.send(steering).map_err(|_| ApiError::failed("the replay has stopped"))
     }
 
     /// Under the engine's settings.

@@ -9,6 +9,7 @@ mod http;
 pub mod instances;
 mod openapi;
 mod queries;
+mod replay;
 mod routes;
 mod socket;
 mod watching;

@@ -132,7 +132,12 @@ impl Conversation {
             || (is_new && engine == Engine::Replay)
         {
             self.beat = Some((engine, Instant::now()));
-            self.send(&ServerMessage::Beat { engine, now: latest.now() }).await?;
+            self.send(&ServerMessage::Beat {
+                engine,
+                now: latest.now(),
+                playback: latest.playback,
+            })
+            .await?;
             self.put(Message::Ping([].as_slice().into())).await?;
         }
         if is_new {

@@ -101,6 +101,9 @@ impl Watching {
                     self.visitor.live_client().map(drop).inspect_err(|_| self.timeline = None),
                 )
             }
+            ClientMessage::Replay(steering) => {
+                (Topic::Message, self.visitor.app.feed.steer(steering))
+            }
             ClientMessage::Screen { session_id } => (Topic::Screen, self.show(session_id)),
             ClientMessage::Keyboard { take } => (
                 Topic::Keyboard,

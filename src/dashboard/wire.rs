@@ -206,6 +206,8 @@ pub enum ServerMessage {
     Beat {
         engine: Engine,
         now: Timestamp,
+        /// In a replay, where it comes with every status.
+        playback: Option<Playback>,
     },
     /// The latest page if `fresh`, and else the entries that follow those sent.
     Timeline {
@@ -227,6 +229,25 @@ pub enum ServerMessage {
         about: Topic,
         error: ApiError,
     },
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
+pub struct Playback {
+    pub playing: bool,
+    pub speed: u32,
+    /// From 1 to `length`.
+    pub position: usize,
+    pub length: usize,
+}
+
+/// Whatever is left out stays as it is.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Steering {
+    pub playing: Option<bool>,
+    /// From 1 to 600.
+    pub speed: Option<u32>,
+    pub position: Option<usize>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -273,6 +294,8 @@ pub enum ClientMessage {
     Keys {
         keys: Keys,
     },
+    /// Steers a replay, for every page that shows it.
+    Replay(Steering),
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]

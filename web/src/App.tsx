@@ -14,11 +14,15 @@ import { Settings } from "./pages/Settings";
 import { Spend } from "./pages/Spend";
 import { Confirm, Toast } from "./parts/Confirm";
 import { Icon } from "./parts/Icon";
+import { ReplayBar } from "./parts/ReplayBar";
+import { lazy } from "./parts/lazy";
 import { partsOf, path } from "./router";
 import { SessionPage } from "./session/SessionPage";
 
 const PAGES = [
   ["", "Sessions", "list", Sessions],
+  ["yard", "Yard", "train", lazy(() => import("./views/yard/Yard"))],
+  ["operator", "Operator", "graph", lazy(() => import("./views/operator/Operator"))],
   ["events", "Events", "bell", Events],
   ["spend", "Spend", "bars", Spend],
   ["devices", "Devices", "phone", Devices],
@@ -34,7 +38,8 @@ export function App(): JSX.Element {
   useSignalEffect(() => {
     document.title = `${link.value === "lost" ? "(offline) " : waiting.value ? `(${waiting.value}) ` : ""}agent-watchdog`;
   });
-  const [page = "", id, ...rest] = partsOf(path.value);
+  const [page = "", second, ...rest] = partsOf(path.value);
+  const id = page === "sessions" ? second : undefined;
   const main = useRef<HTMLElement>(null);
   // A keyboard and a screen reader go on from the new page, not from the link that led to it.
   useEffect(() => main.current?.focus(), [page, id]);
@@ -66,6 +71,7 @@ export function App(): JSX.Element {
         <Standing />
       </header>
       <Banner />
+      <ReplayBar />
       <main ref={main} tabIndex={id ? -1 : 0} key={id ? "session" : page}>
         {!isLoaded.value ? <h1 class="empty">Connecting…</h1> : id ? <SessionPage id={id} rest={rest} /> : <Page />}
       </main>

@@ -3,11 +3,12 @@ import { batch, computed, effect, signal } from "@preact/signals";
 import { useEffect } from "preact/hooks";
 import { call, token } from "./api";
 import { spanMillis } from "./format";
-import type { ClientMessage, Device, Engine, Presence, ServerMessage, Status } from "./types";
+import type { ClientMessage, Device, Engine, Playback, Presence, ServerMessage, Status } from "./types";
 
 export const status = signal<Status | null>(null);
 export const device = signal<Device | null>(null);
 export const engine = signal<Engine>("daemon");
+export const playback = signal<Playback | null>(null);
 export const link = signal<"connecting" | "open" | "lost">("connecting");
 export const isVisible = signal(!document.hidden);
 export const isOutdated = signal(false);
@@ -69,6 +70,7 @@ function connect(secret: string): void {
         isOutdated.value = (build ??= message.build) !== message.build;
       } else if (message.type === "beat") {
         engine.value = message.engine;
+        playback.value = message.playback;
         now.value = Date.parse(message.now);
         clockOffset = now.value - Date.now();
       } else if (message.type === "status") {
@@ -98,7 +100,9 @@ function merge(before: Status | null, changes: Status, ids: string[]): void {
   const known = new Map([...(before?.sessions ?? []), ...changes.sessions].map((own) => [own.sessionId, own]));
   const events =
     changes.events.length || !before ? [...(before?.events ?? []), ...changes.events].slice(-200) : before.events;
-  status.value = { ...changes, sessions: ids.flatMap((id) => known.get(id) ?? []), events };
+  // A replay can go back.
+  const past = playback.peek() ? events.filter(({ at }) => at <= changes.at) : events;
+  status.value = { ...changes, sessions: ids.flatMap((id) => known.get(id) ?? []), events: past };
 }
 
 function tellPresence(): void {

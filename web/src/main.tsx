@@ -4,6 +4,7 @@ import { keepLive } from "./live";
 import { pairFromLink } from "./pages/Pair";
 import { followLinks } from "./router";
 import "./styles/base.css";
+import "./styles/frame.css";
 import "./styles/lists.css";
 import "./styles/session.css";
 

@@ -2,6 +2,8 @@ import type { JSX } from "preact";
 
 const PATHS = {
   list: "M4 6h16M4 12h16M4 18h10",
+  train: "M4 16V6h6v5h6V7h3v9zM7 19h.1M12 19h.1M17 19h.1",
+  graph: "M3 9h5v6H3zM16 3h5v6h-5zM16 15h5v6h-5zM8 12h4M16 6h-4v12h4",
   bell: "M5 17h14l-2-3v-4a5 5 0 0 0-10 0v4zM10 20h4",
   bars: "M6 20v-7M12 20V5M18 20V10",
   phone: "M8 3h8a1 1 0 0 1 1 1v16a1 1 0 0 1-1 1H8a1 1 0 0 1-1-1V4a1 1 0 0 1 1-1zM11 18h2",

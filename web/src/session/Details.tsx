@@ -3,6 +3,7 @@ import type { JSX } from "preact";
 import { brief, clock, cost, dollars, modelName, sentence, shortCount } from "../format";
 import { canAct, canMessage, engine } from "../live";
 import { ask } from "../parts/Confirm";
+import { Facts } from "../parts/Facts";
 import { Doing } from "../parts/figures";
 import { sessionPage } from "../router";
 import type { ActionKind, Session, Subagent } from "../types";
@@ -45,17 +46,7 @@ export function Details({ session }: { session: Session }): JSX.Element {
       )}
       <section>
         <h2 class="label">About</h2>
-        <dl class="facts">
-          {Object.entries(facts).map(
-            ([name, value]) =>
-              !!value && (
-                <>
-                  <dt>{name}</dt>
-                  <dd>{value}</dd>
-                </>
-              ),
-          )}
-        </dl>
+        <Facts facts={facts} />
       </section>
     </div>
   );
@@ -121,7 +112,7 @@ function Chart({ session }: { session: Session }): JSX.Element | null {
   );
 }
 
-function Subagents({ sessionId, subagents }: { sessionId: string; subagents: Subagent[] }): JSX.Element {
+export function Subagents({ sessionId, subagents }: { sessionId: string; subagents: Subagent[] }): JSX.Element {
   const sorted = subagents.toSorted((a, b) => Number(b.state === "running") - Number(a.state === "running"));
   return (
     <ul class="subagents">
