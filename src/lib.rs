@@ -19,6 +19,8 @@ mod api;
 mod cli;
 mod dashboard;
 mod engine;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod history;
 mod mcp;
 mod model;

@@ -19,6 +19,8 @@ pub use self::shared::flags::Flag;
 pub use self::shared::pricing::catalog::as_of as prices_as_of;
 pub use self::shared::pricing::meter::Paid;
 pub use self::shared::pricing::price::Prices;
+#[cfg(any(test, fuzzing))]
+pub use self::shared::scratch;
 use self::shared::transcript::activity::Decoded;
 pub use self::shared::transcript::timeline;
 use self::shared::window::Window;

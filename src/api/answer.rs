@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 use super::Client;
 use super::client::Action;
 use crate::agents;
 use crate::engine::observe::Depth;
+use crate::model::link::{Act, Call};
 
 use crate::model::caller::Caller;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
@@ -14,7 +17,7 @@ use crate::model::event::EventKind;
 use crate::model::ids::{SessionId, Ticket};
 use crate::model::now::{Answer, OpenRequest};
 use crate::model::observed::Observed;
-use crate::model::request::MESSAGING_OFF;
+
 use crate::model::session::Lifecycle;
 use crate::model::settings::Settings;
 use crate::model::time::Timestamp;
@@ -25,6 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const CHANGED: &str = "that request is no longer the open one, so nothing was answered";
 
 /// An answer that has been shown with its request.
+#[derive(Serialize, Deserialize)]
 pub struct PreparedAnswer {
     pub label: String,
     pub request: Arc<OpenRequest>,
@@ -36,6 +40,12 @@ impl Client {
     /// The request that the session waits on, or why none can be answered from here.
     pub fn open_request(&self, id: &SessionId) -> ApiResult<Arc<OpenRequest>> {
         self.caller.must_be_person()?;
+        if let Some(there) = self.there(id)? {
+            if !there.link.host.control {
+                return Err(ErrorKind::Forbidden.because(there.link.host.view_only()));
+            }
+            return there.ask(Call::OpenRequest);
+        }
         request_of(&self.locate(id, Depth::GLANCE)?.0)
     }
 
@@ -47,6 +57,19 @@ impl Client {
         answer: &Answer,
     ) -> ApiResult<PreparedAnswer> {
         self.may_answer()?;
+        if let Some(there) = self.there(id)? {
+            let act = Act::PrepareAnswer {
+                session: there.id(),
+                request: wanted.map(Into::into),
+                answer: answer.clone(),
+            };
+            let theirs: PreparedAnswer = there.link.call(&Call::Act(act))?;
+            return Ok(PreparedAnswer {
+                label: there.link.host.mark(&theirs.label),
+                ticket: self.ticket_for(&there.link, theirs.ticket)?,
+                ..theirs
+            });
+        }
         let (observed, _) = self.locate(id, Depth::GLANCE)?;
         let request = request_of(&observed)?;
         if wanted.is_some_and(|wanted| wanted != request.id) {
@@ -118,17 +141,9 @@ impl Client {
         agents::encloses_us(self.host())
     }
 
-    /// The switch is a running engine's, as for a message, unless this command has the flag.
     fn may_answer(&self) -> ApiResult<()> {
         self.caller.must_be_person()?;
-        let by_flag =
-            self.caller == Caller::Local && self.live.origin.flags.contains_key("message-agents");
-        let engines = (!by_flag).then(|| self.engine_status()).flatten();
-        if !engines
-            .map_or(self.settings().message_agents, |status| status.config.settings.message_agents)
-        {
-            return Err(ApiError::refused(MESSAGING_OFF));
-        }
+        self.may_message()?;
         // Or one agent could approve its own commands, or another's.
         if self.caller == Caller::Local && self.runs_inside_agent() {
             return Err(ErrorKind::Forbidden.because("this command runs inside an agent, and only a person may answer one; run it in a terminal of your own"));

@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::socket::Connection;
-use crate::engine::launch::NewSession;
+use crate::engine::hosts::link::Link;
+use crate::model::link::{Act, Call, NewSession};
+
 use crate::engine::launch::successor::Successor;
 use crate::engine::standalone::Standalone;
 use crate::engine::tickets::Tickets;
@@ -20,7 +22,7 @@ use crate::model::request::{Control, ControlRequest, DRY_RUN, Prepared, Reply, R
 use crate::model::settings::Settings;
 use crate::model::status::{Pending, Status};
 use crate::model::time::Timestamp;
-use crate::model::timeline::{Paging, Timeline};
+use crate::model::timeline::{Entry, Paging, Timeline};
 use crate::rules::delivery::plan;
 use crate::settings::reload::LiveSettings;
 use crate::system::host::Host;
@@ -55,6 +57,7 @@ pub(super) struct Own {
     pub standalone: Mutex<Option<(SessionId, Standalone)>>,
     /// The session that was last looked at, so that each refresh of its pane is only a capture.
     pub located: Mutex<Option<Observed>>,
+    pub links: Mutex<Vec<Arc<Link>>>,
 }
 
 /// What was prepared in this process, and not by an engine.
@@ -67,6 +70,8 @@ pub(super) enum Action {
     Reject(MessageId),
     /// To the request with this id.
     Answer(SessionId, String, Answer),
+    /// What a host has prepared, by its own ticket.
+    There(Arc<Link>, Ticket),
 }
 
 /// What came of a commit.
@@ -121,6 +126,7 @@ impl Client {
     pub fn watching_all(mut self) -> Self {
         let settings = &mut self.live.current.settings;
         (settings.session, settings.cwd, settings.provider) = Default::default();
+
         self
     }
 
@@ -157,6 +163,18 @@ impl Client {
 
     /// An engine knows where the transcript is. Without one, it is looked for here.
     pub fn timeline(&self, target: &Target, paging: Paging) -> ApiResult<Timeline> {
+        if let Some(there) = self.there(&target.session_id)? {
+            let page: Timeline = there.link.call(&Call::Timeline(there.target(target), paging))?;
+            let bound = if paging.whole { Entry::bounded } else { Entry::cut };
+            // A page that does not lead further back would be followed for ever.
+            let before = page.before.filter(|before| {
+                paging.before.is_none_or(|last| *before < last) && !page.entries.is_empty()
+            });
+            return Ok(Timeline {
+                entries: page.entries.into_iter().take(2_000).map(bound).collect(),
+                before,
+            });
+        }
         if !matches!(self.transport, Transport::SocketOrStandalone)
             && let Ok(Some(Reply::Timeline(timeline))) =
                 self.ask(Request::Timeline { target: target.clone(), paging })
@@ -176,6 +194,13 @@ impl Client {
     }
 
     pub fn reject(&self, id: &MessageId) -> ApiResult<String> {
+        if let Some(there) = self.there(id)? {
+            self.refuse_in_dry_run()?;
+            return there
+                .link
+                .call(&Call::Act(Act::Reject(there.own.as_str().into())))
+                .map(|done: String| there.link.host.mark(&done));
+        }
         self.change(&Request::Reject { id: id.clone() }, &Command::Reject(id.clone()))
     }
 
@@ -191,6 +216,9 @@ impl Client {
 
     /// Says what would be done. Nothing is, until the ticket is committed.
     pub fn prepare(&self, request: &ControlRequest) -> ApiResult<Prepared> {
+        if let Some(there) = self.there(&request.target.session_id)? {
+            return self.prepare_there(&there, request);
+        }
         match self.ask(Request::Prepare(request.clone()))? {
             Some(Reply::Prepared(prepared)) => Ok(prepared),
             Some(_) => Err(mismatched()),
@@ -230,6 +258,7 @@ impl Client {
             Action::Resume(successor) => self.resume(&successor),
             Action::Answer(id, request, answer) => self.answer(&id, &request, &answer),
             Action::Focus(id) => self.focus(&id),
+            Action::There(link, ticket) => self.commit_there(&link, ticket),
             Action::Execution(plan) => self.control_execution(plan),
             Action::Reject(id) => self.reject(&id),
             Action::Start(new) => {

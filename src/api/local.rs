@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use super::Client;
 use crate::engine::executions::Executions;
 use crate::engine::spend::Today;
+use crate::model::link::Call;
 use crate::model::time::Timestamp;
 use crate::system::files;
 
@@ -59,6 +60,9 @@ impl Client {
 
     /// One session with its totals and its latest changes of state.
     pub fn inspect(&self, id: &SessionId) -> ApiResult<Session> {
+        if let Some(there) = self.there(id)? {
+            return there.inspect();
+        }
         let (observed, _) = self.locate(id, Depth::WHOLE)?;
         let state = state_file::read(&self.live.current.state_file).ok().flatten();
         let memory = state.and_then(|mut state| state.sessions.remove(id));
@@ -90,6 +94,9 @@ impl Client {
 
     /// The text of its newest handoff.
     pub fn handoff(&self, id: &SessionId) -> ApiResult<String> {
+        if let Some(there) = self.there(id)? {
+            return there.ask(Call::Handoff);
+        }
         let handoff = self.locate(id, Depth::GLANCE)?.0.session.handoff;
         let path = PathBuf::from(
             handoff.ok_or_else(|| ErrorKind::NotFound.because("it has no handoff yet"))?.path,
@@ -104,12 +111,18 @@ impl Client {
 
     /// Clears its `unread`. A look that cannot be noted leaves the mark, and no more.
     pub fn looked_at(&self, id: &SessionId) {
-        if !self.settings().dry_run {
-            let _ = looks::note(&self.live.current.state_file, id);
+        match self.there(id) {
+            _ if self.settings().dry_run => {}
+            Ok(Some(there)) => _ = there.ask::<()>(Call::LookedAt),
+            Ok(None) => _ = looks::note(&self.live.current.state_file, id),
+            Err(_) => {}
         }
     }
 
     pub fn last_reply(&self, target: &Target) -> ApiResult<Option<LastReply>> {
+        if let Some(there) = self.there(&target.session_id)? {
+            return there.link.call(&Call::LastReply(there.target(target)));
+        }
         let (Observed { session, facts }, _) = self.locate(&target.session_id, Depth::GLANCE)?;
         let Some(agent) = agents::of(session.provider) else { return Ok(None) };
         timeline::last_reply(agent, &facts, target.subagent.as_ref())
@@ -117,6 +130,9 @@ impl Client {
 
     pub fn focus(&self, id: &SessionId) -> ApiResult<String> {
         self.caller.must_be_person()?;
+        if let Some(there) = self.there(id)? {
+            return self.focus_there(&there);
+        }
         let (observed, observer) = self.locate(id, Depth::GLANCE)?;
         focus(&observed, &observer.terminals)
             .map_err(ApiError::failed)
@@ -126,6 +142,9 @@ impl Client {
     /// What the session's pane shows, with escape codes if its terminal gives them.
     pub fn capture(&self, id: &SessionId) -> ApiResult<String> {
         self.caller.must_be_person()?;
+        if let Some(there) = self.there(id)? {
+            return there.ask(Call::Capture).map(|rows: Vec<String>| rows.join("\n"));
+        }
         self.with_located(id, |observed| {
             let place = place(observed).map_err(ApiError::failed)?;
             Terminals::new(self.host(), self.settings())
@@ -179,7 +198,9 @@ impl Client {
         let published = || {
             let sessions = &self.published.as_ref()?.sessions;
             let session = sessions.iter().find(|session| {
-                session.session_id == *id && session.provider != Provider::Unknown
+                session.session_id == *id
+                    && session.provider != Provider::Unknown
+                    && session.host.is_none()
             })?;
             let mut places = observer
                 .panes

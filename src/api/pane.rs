@@ -2,10 +2,12 @@
 //! to, so no tmux client is resized, displaced or told of a new one.
 
 use super::Client;
+use super::hosts::There;
 use crate::engine::observe::Depth;
 use crate::engine::presence;
 use crate::model::error::{ApiError, ApiResult};
 use crate::model::ids::SessionId;
+use crate::model::link::Call;
 use crate::model::observed::{Place, Process};
 use crate::model::pane::{Cursor, Frame, Keys};
 use crate::model::session::Provider;
@@ -13,7 +15,15 @@ use crate::system::lock::Lock;
 use crate::system::{ansi, process};
 use crate::terminals::Terminals;
 
-pub struct LivePane {
+pub struct LivePane(Whereabouts);
+
+enum Whereabouts {
+    Here(Box<LocalPane>),
+    /// With the last frame that was given.
+    There(There, Option<Frame>),
+}
+
+struct LocalPane {
     terminals: Terminals,
     place: Place,
     process: Option<Process>,
@@ -26,23 +36,66 @@ pub struct LivePane {
 impl Client {
     pub fn open_pane(&self, id: &SessionId) -> ApiResult<LivePane> {
         self.caller.must_be_person()?;
+        if let Some(there) = self.there(id)? {
+            return Ok(LivePane(Whereabouts::There(there, None)));
+        }
         let (observed, observer) = self.locate(id, Depth::GLANCE)?;
         let outer = super::local::place(&observed).map_err(ApiError::refused)?;
         let place = observed.facts.inner_place.as_ref().unwrap_or(outer).clone();
-        Ok(LivePane {
+        Ok(LivePane(Whereabouts::Here(Box::new(LocalPane {
             terminals: observer.terminals,
             place,
             process: observed.facts.process,
             is_shell: observed.session.provider == Provider::Shell,
             shown: None,
             keyboard: None,
-        })
+        }))))
     }
 }
 
 impl LivePane {
     /// `None` if nothing has changed since the last.
     pub fn next_frame(&mut self) -> ApiResult<Option<Frame>> {
+        match &mut self.0 {
+            Whereabouts::Here(pane) => pane.next_frame(),
+            Whereabouts::There(there, shown) => {
+                let mut frame: Frame = there.ask(Call::Frame)?;
+                frame.rows.truncate(1_000);
+                Ok((shown.replace(frame.clone()).as_ref() != Some(&frame)).then_some(frame))
+            }
+        }
+    }
+
+    pub fn take_keyboard(&mut self, client: &Client) -> ApiResult<()> {
+        self.here()?.take_keyboard(client)
+    }
+
+    pub fn release_keyboard(&mut self) {
+        if let Ok(pane) = self.here() {
+            pane.keyboard = None;
+        }
+    }
+
+    pub fn has_keyboard(&self) -> bool {
+        matches!(&self.0, Whereabouts::Here(pane) if pane.keyboard.is_some())
+    }
+
+    pub fn press(&mut self, keys: &Keys, client: &Client) -> ApiResult<()> {
+        self.here()?.press(keys, client)
+    }
+
+    fn here(&mut self) -> ApiResult<&mut LocalPane> {
+        match &mut self.0 {
+            Whereabouts::Here(pane) => Ok(pane),
+            Whereabouts::There(..) => Err(ApiError::refused(
+                "another host's pane takes no keys from here; `agent-watchdog focus` opens it over ssh",
+            )),
+        }
+    }
+}
+
+impl LocalPane {
+    fn next_frame(&mut self) -> ApiResult<Option<Frame>> {
         self.live_process()?;
         let view = self.terminals.of(&self.place).view(&self.place).map_err(ApiError::failed)?;
         if self.shown.as_ref() == Some(&view) {
@@ -52,8 +105,8 @@ impl LivePane {
         Ok(Some(Frame { rows: ansi::rows(capture), cursor: *cursor }))
     }
 
-    pub fn take_keyboard(&mut self, client: &Client) -> ApiResult<()> {
-        self.release_keyboard();
+    fn take_keyboard(&mut self, client: &Client) -> ApiResult<()> {
+        self.keyboard = None;
         client.may_type()?;
         let taken = presence::take_keyboard(&client.live.current.state_file, self.live_process()?);
         self.keyboard =
@@ -63,16 +116,8 @@ impl LivePane {
         Ok(())
     }
 
-    pub fn release_keyboard(&mut self) {
-        self.keyboard = None;
-    }
-
-    pub fn has_keyboard(&self) -> bool {
-        self.keyboard.is_some()
-    }
-
     /// Any refusal gives the keyboard back, so that the rest of a line cannot follow a key that was lost.
-    pub fn press(&mut self, keys: &Keys, client: &Client) -> ApiResult<()> {
+    fn press(&mut self, keys: &Keys, client: &Client) -> ApiResult<()> {
         let held =
             self.keyboard.take().ok_or_else(|| ApiError::refused("take the keyboard first"))?;
         client.may_type()?;

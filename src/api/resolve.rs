@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::Client;
+use super::hosts::There;
 use crate::engine::observe::Depth;
 use crate::model::error::{ApiResult, ErrorKind};
 use crate::model::ids::{SessionId, Target};
+use crate::model::link::Call;
 use crate::model::node::Node;
 use crate::model::observed::Observed;
 use crate::model::session::Session;
@@ -13,16 +15,51 @@ use crate::model::text;
 
 impl Client {
     pub fn resolve(&self, name: &str) -> ApiResult<SessionId> {
-        Ok(resolve(&self.glance(), name)?.session.session_id.clone())
+        if let Some(target) = self.resolve_there(name, None)? {
+            return Ok(target.session_id);
+        }
+        self.or_on_a_host(
+            resolve(&self.glance(), name).map(|found| Target::from(&found.session.session_id)),
+            name,
+        )
+        .map(|target| target.session_id)
     }
 
     /// With the subagent that `subagent` means. A subagent's own id also names its session.
     pub fn resolve_target(&self, name: &str, subagent: Option<&str>) -> ApiResult<Target> {
-        resolve_target(&self.glance(), name, subagent)
+        if let Some(target) = self.resolve_there(name, subagent)? {
+            return Ok(target);
+        }
+        self.or_on_a_host(resolve_target(&self.glance(), name, subagent), name)
+    }
+
+    /// For `HOST:SESSION`.
+    fn resolve_there(&self, name: &str, subagent: Option<&str>) -> ApiResult<Option<Target>> {
+        let ask = |there: There| {
+            there.link.call(&Call::Resolve {
+                name: there.own.clone(),
+                subagent: subagent.map(Into::into),
+            })
+        };
+        self.there(name)?.map(ask).transpose()
+    }
+
+    /// A bare name never means another machine's session, but the error says how to name one.
+    fn or_on_a_host(&self, found: ApiResult<Target>, name: &str) -> ApiResult<Target> {
+        found.map_err(|error| match self.settings().hosts.first() {
+            Some(host) if error.kind == ErrorKind::NotFound => error.kind.because(format!(
+                "{error}. One on another host is named as in {}",
+                host.mark(name)
+            )),
+            _ => error,
+        })
     }
 
     /// Of several sessions in one folder, only one may have a handoff.
     pub fn resolve_with_handoff(&self, name: &str) -> ApiResult<SessionId> {
+        if let Some(target) = self.resolve_there(name, None)? {
+            return Ok(target.session_id);
+        }
         let mut sessions = self.glance();
         if resolve(&sessions, name).is_err_and(|error| error.kind == ErrorKind::NotFound) {
             sessions = self.observer().scan(&self.long_memory(), Depth::GLANCE);

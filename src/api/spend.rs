@@ -30,6 +30,7 @@ impl Client {
             Ok(SpendReport { warnings, ..report::build(history, period, by, settings)? })
         })?;
         report.warnings.extend(history::damage(state_file).map(|problem| problem.to_string()));
+        self.add_hosts_spend(&mut report);
         Ok(report)
     }
 
@@ -40,7 +41,12 @@ impl Client {
     ) -> ApiResult<Digest> {
         let spend = self.report(Period::since(since), Grouping::Session, progress)?;
         let seen = self.observer().scan(&self.long_memory(), Depth::GLANCE);
-        let sessions: Vec<_> = seen.into_iter().map(|observed| observed.session).collect();
+        let mut sessions: Vec<_> = seen.into_iter().map(|observed| observed.session).collect();
+        if !self.settings().hosts.is_empty() {
+            sessions.extend(
+                self.look_everywhere(false).sessions.into_iter().filter(|own| own.host.is_some()),
+            );
+        }
         let mut events = self.events(since).take();
         if self.settings().filter_note().is_some() {
             let is_watched = |id: &SessionId| sessions.iter().any(|own| own.session_id == *id);

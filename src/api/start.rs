@@ -1,16 +1,21 @@
 //! Starting sessions: new ones, and successors. It is done in the caller's process.
 
+use serde::{Deserialize, Serialize};
+
 use super::Client;
 use super::client::Action;
+use crate::engine::hosts::picture;
+use crate::engine::launch::Starter;
 use crate::engine::launch::successor::Successor;
-use crate::engine::launch::{NewSession, Starter};
 use crate::engine::observe::Depth;
 use crate::model::error::{ApiError, ApiResult};
 use crate::model::ids::{SessionId, Ticket};
+use crate::model::link::{Act, Call, NewSession};
 use crate::model::session::Session;
 use crate::terminals::NewPane;
 
 /// A resume that can be shown, and then committed.
+#[derive(Serialize, Deserialize)]
 pub struct PreparedResume {
     pub label: String,
     pub command: NewPane,
@@ -24,12 +29,28 @@ impl Client {
     pub fn start(&self, new: &NewSession) -> ApiResult<Session> {
         self.caller.must_be_person()?;
         self.refuse_in_dry_run()?;
+        if let Some(there) = self.there(&new.folder.to_string_lossy())? {
+            let start = Act::Start(NewSession { folder: there.own.into(), ..new.clone() });
+            return there
+                .link
+                .call(&Call::Act(start))
+                .map(|session| picture::adopted(session, &there.link.host));
+        }
         self.starter().start(new, &mut self.observer()).map_err(ApiError::failed)
     }
 
     /// A `plain` successor has the agent's defaults, and not the old session's choices.
     pub fn prepare_resume(&self, id: &SessionId, plain: bool) -> ApiResult<PreparedResume> {
         self.caller.must_be_person()?;
+        if let Some(there) = self.there(id)? {
+            let theirs: PreparedResume =
+                there.link.call(&Call::Act(Act::PrepareResume { session: there.id(), plain }))?;
+            return Ok(PreparedResume {
+                label: there.link.host.mark(&theirs.label),
+                ticket: self.ticket_for(&there.link, theirs.ticket)?,
+                ..theirs
+            });
+        }
         let (old, _) = self.locate(id, Depth::COSTED)?;
         let again = if old.session.successor_id.is_some() { ", resumed once already," } else { "" };
         let label = old.session.label() + again;
@@ -52,7 +73,7 @@ impl Client {
         Ok(done.event.message)
     }
 
-    fn starter(&self) -> Starter<'_> {
+    pub(super) fn starter(&self) -> Starter<'_> {
         Starter {
             host: self.host(),
             settings: self.settings(),

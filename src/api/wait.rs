@@ -4,10 +4,13 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use super::Client;
+use crate::engine::hosts::picture;
 use crate::engine::observe::{Depth, Observer};
 use crate::engine::state_file;
 use crate::model::ids::SessionId;
 use crate::model::ids::SubagentId;
+use crate::model::ids::Target;
+use crate::model::link::Call;
 use crate::model::node::Node;
 use crate::model::observed::Observed;
 use crate::model::session::SubagentState;
@@ -37,6 +40,73 @@ pub struct Wait {
 impl Client {
     /// The sessions as they stand at the end, each with whether it got there. It ends early once that cannot happen.
     pub fn wait(&self, wait: &Wait) -> Vec<(Session, bool)> {
+        if wait.sessions.iter().any(|id| self.is_remote(id)) {
+            self.wait_across_hosts(wait)
+        } else {
+            self.wait_here(wait)
+        }
+    }
+
+    /// Each in its turn, for a moment. A link that is down is waited out like any other state.
+    fn wait_across_hosts(&self, wait: &Wait) -> Vec<(Session, bool)> {
+        let began = Instant::now();
+        loop {
+            let left = wait.timeout.map_or(TICK, |timeout| timeout.saturating_sub(began.elapsed()));
+            let stands: Vec<_> =
+                wait.sessions.iter().map(|id| self.stand_of(id, wait, left.min(TICK))).collect();
+            let done = stands.iter().filter(|(_, there)| *there).count();
+            let lost =
+                stands.iter().filter(|(session, there)| session.is_ended() && !there).count();
+            let needed = if wait.any { 1 } else { stands.len() };
+            if done >= needed || stands.len() - lost < needed || left.is_zero() {
+                return stands;
+            }
+        }
+    }
+
+    fn stand_of(
+        &self,
+        id: &SessionId,
+        Wait { subagent, until, .. }: &Wait,
+        patience: Duration,
+    ) -> (Session, bool) {
+        let (subagent, until) = (subagent.clone(), until.clone());
+        let stand = self.there(id).and_then(|there| match there {
+            None => Ok(self
+                .wait_here(&Wait {
+                    sessions: vec![id.clone()],
+                    subagent,
+                    until,
+                    any: false,
+                    timeout: Some(patience),
+                })
+                .remove(0)),
+            Some(there) => {
+                let call = Call::Wait {
+                    target: Target { session_id: there.id(), subagent },
+                    until,
+                    millis: patience.as_millis() as u64,
+                };
+                there.link.call(&call).map(|(session, is_there)| {
+                    (picture::adopted(session, &there.link.host), is_there)
+                })
+            }
+        });
+        stand.unwrap_or_else(|_| {
+            std::thread::sleep(patience);
+            (
+                Session {
+                    session_id: id.clone(),
+                    name: id.to_string(),
+                    stale: true,
+                    ..Session::default()
+                },
+                false,
+            )
+        })
+    }
+
+    fn wait_here(&self, wait: &Wait) -> Vec<(Session, bool)> {
         let (wake, woken) = mpsc::sync_channel(1);
         let waker: Waker = Arc::new(move || _ = wake.try_send(()));
         let mut observer = Observer::new(self.host(), self.settings(), Some(Arc::clone(&waker)));

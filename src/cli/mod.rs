@@ -159,6 +159,18 @@ enum Command {
     Integrate(integrate::Args),
     #[command(hide = true)]
     PiWorkers,
+    #[command(hide = true, name = crate::model::link::SERVE)]
+    Link {
+        #[arg(long)]
+        read_only: bool,
+    },
+    #[command(hide = true, name = crate::model::link::ATTACH)]
+    Attach {
+        #[arg(id = "target")]
+        session: String,
+        #[arg(long)]
+        read_only: bool,
+    },
     #[command(hide = true)]
     Tap(integrate::TapArgs),
     #[command(hide = true)]
@@ -273,6 +285,12 @@ fn dispatch() -> Result<ExitCode> {
         Some(Command::Integrate(args)) => integrate::run(&args, &context),
         Some(Command::PiWorkers) => {
             context.client()?.supervise_pi_workers().map(|()| ExitCode::SUCCESS)
+        }
+        Some(Command::Link { read_only }) => {
+            context.client()?.serve_link(read_only).map(|()| ExitCode::SUCCESS)
+        }
+        Some(Command::Attach { session, read_only }) => {
+            context.client()?.attach(&session.into(), read_only).map(|()| ExitCode::FAILURE)
         }
         Some(Command::Tap(args)) => Ok(integrate::tap(&args)),
     }

@@ -22,7 +22,7 @@ pub struct Args {
     /// What to start
     #[arg(long, default_value = "claude", value_parser = PossibleValuesParser::new(Provider::KNOWN).map(|name| name.parse::<Provider>().unwrap_or_default()))]
     agent: Provider,
-    /// The folder to start in
+    /// The folder to start in. HOST:PATH is one on another host
     #[arg(long, value_name = "PATH", default_value = ".")]
     dir: PathBuf,
     /// A name that other commands then take for it
@@ -54,7 +54,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let client = context.client()?;
     let new = NewSession {
         provider: args.agent,
-        folder: context.host().absolute(&args.dir, None),
+        folder: client.folder(&args.dir),
         name: args.name.as_deref().map(text::clean),
         worktree: args.worktree.clone(),
         prompt: args.prompt.clone(),

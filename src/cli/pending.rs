@@ -73,7 +73,7 @@ fn list(client: &Client, context: &Context) -> Result<ExitCode> {
     } else if pending.is_empty() {
         say!("No messages are pending.");
     } else {
-        let sessions = client.look(false).sessions;
+        let sessions = client.look_everywhere(false).sessions;
         let row = |message: &Pending| -> Vec<Cell> {
             let session = sessions.iter().find(|session| session.session_id == message.session_id);
             vec![

@@ -93,6 +93,7 @@ fn table(report: &SpendReport, output: Output) -> String {
         Grouping::Model => "MODEL",
         Grouping::Agent => "AGENT",
         Grouping::Session => "SESSION",
+        Grouping::Host => "HOST",
     };
     let columns = [
         Column::new(heading).shrinking(),

@@ -52,7 +52,13 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let client = context.client()?;
     // A status bar asks every few seconds.
     let published = args.format.and_then(|_| client.published_status());
-    let status = published.unwrap_or_else(|| client.look(args.cost));
+    let status = published.unwrap_or_else(|| {
+        if args.format.is_some() {
+            client.look(args.cost)
+        } else {
+            client.look_everywhere(args.cost)
+        }
+    });
     let active: Vec<&Session> =
         status.sessions.iter().filter(|session| !session.is_ended()).collect();
     if context.json {
@@ -129,10 +135,17 @@ fn row(session: &Session, now: Timestamp) -> Vec<Cell> {
         known(session.model.clone()).into(),
         known(context).into(),
         Cell::colored(known(session.context_pct.map(percent)), level_color),
-        Cell::colored(session.lifecycle.word(), state_color),
+        if session.stale {
+            "stale".into()
+        } else {
+            Cell::colored(session.lifecycle.word(), state_color)
+        },
         known(session.last_activity_at.map(|at| brief(now.since(at)))).into(),
         known(session.cache_expires_at.map(|at| relative(at, now))).into(),
-        known(session.surface_id.as_ref().map(|id| id.chars().take(8).collect())).into(),
+        known(session.surface_id.as_ref().map(|id| {
+            id.chars().take(8 + session.host.as_ref().map_or(0, |host| host.len() + 1)).collect()
+        }))
+        .into(),
         session
             .handoff
             .as_ref()

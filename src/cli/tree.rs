@@ -20,7 +20,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let client = context.client()?;
     let only =
         args.session.as_ref().map(|name| found(&client, client.resolve(name))).transpose()?;
-    let mut sessions = client.look(true).sessions;
+    let mut sessions = client.look_everywhere(true).sessions;
     sessions.retain(|session| {
         only.as_ref().map_or(!session.is_ended(), |id| session.session_id == *id)
     });

@@ -83,7 +83,10 @@ fn snapshots(once: bool) -> impl FnMut(&api::Snapshot, &[Effect]) {
         if once && status.stopped_at.is_none() {
             return;
         }
-        let sessions = status.sessions.iter().zip(facts).map(|(session, facts)| {
+        let sessions = status.sessions.iter().map(|session| {
+            let facts =
+                facts.iter().find(|(id, _)| *id == session.session_id).map(|(_, facts)| facts);
+            let process = facts.and_then(|facts| facts.process);
             let own = actions
                 .iter()
                 .filter(|action| action.event.session_id.as_ref() == Some(&session.session_id));
@@ -99,9 +102,11 @@ fn snapshots(once: bool) -> impl FnMut(&api::Snapshot, &[Effect]) {
             });
             SessionSnapshot {
                 session,
-                pid: facts.process.map(|process| process.id.pid),
-                pid_start_seconds: facts.process.map(|process| process.started_at.millis() / 1000),
-                transcript_path: facts.transcript.as_ref().map(|path| path.to_string_lossy()),
+                pid: process.map(|process| process.id.pid),
+                pid_start_seconds: process.map(|process| process.started_at.millis() / 1000),
+                transcript_path: facts
+                    .and_then(|facts| facts.transcript.as_ref())
+                    .map(|path| path.to_string_lossy()),
                 actions: described.collect(),
                 injected,
             }

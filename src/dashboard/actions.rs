@@ -171,20 +171,20 @@ fn new(client: &Client, action: Action) -> Offered {
         field.map(|own| text::clean(own.trim())).filter(|own| !own.is_empty())
     };
     let dir = needed("dir", given(action.dir))?;
-    if !dir.starts_with(['/', '~']) {
+    if !dir.starts_with(['/', '~']) && !client.is_remote(&dir) {
         return Err(Failure::bad("dir: give a whole path, or one from ~"));
     }
     let prompt =
         action.text.filter(|words| !words.trim().is_empty()).map(|words| message::verbatim(&words));
     let new = NewSession {
         provider,
-        folder: client.host().absolute(Path::new(&dir), None),
+        folder: client.folder(Path::new(&dir)),
         name: given(action.name),
         worktree: given(action.worktree),
         prompt: prompt.transpose().map_err(Failure::bad)?,
         flags: Vec::new(),
     };
-    if !new.folder.is_dir() {
+    if !new.folder.is_dir() && !client.is_remote(&dir) {
         return Err(
             ApiError::refused(format!("{dir} is not a folder on the dashboard's machine")).into()
         );

@@ -5,6 +5,7 @@ use std::sync::{Arc, mpsc};
 use anyhow::Result;
 use tokio::sync::watch;
 
+use super::metrics::Tally;
 use super::replay::Replay;
 use super::wire::{Engine, Playback, Steering};
 use crate::api::history::Player;
@@ -42,6 +43,7 @@ pub struct Latest {
     /// A replay's own time.
     pub clock: Option<Timestamp>,
     pub playback: Option<Playback>,
+    pub tally: Arc<Tally>,
 }
 
 /// Keeps the feed coming.
@@ -71,6 +73,7 @@ pub fn start(
         daemon: Daemon::default(),
         clock: None,
         playback: None,
+        tally: Tally::new().into(),
     });
     let mut feeder = Feeder { engine: None, _subscription: None };
     match source {
@@ -90,7 +93,10 @@ pub fn start(
     let subscription = client.subscribe(None, move |update| match update {
         Update::Status(status) => {
             let status = servable(Arc::unwrap_or_clone(status));
-            sender.send_modify(|latest| latest.status = status);
+            sender.send_modify(|latest| {
+                Arc::make_mut(&mut latest.tally).count(&status);
+                latest.status = status;
+            });
         }
         Update::Daemon(daemon) => sender.send_modify(|latest| latest.daemon = daemon),
     })?;

@@ -7,6 +7,7 @@ mod feed;
 mod guard;
 mod http;
 pub mod instances;
+mod metrics;
 mod openapi;
 mod queries;
 mod replay;

@@ -51,6 +51,10 @@ fn operation(route: &Route, taken: &mut SchemaGenerator, given: &mut SchemaGener
     if let Some(describe) = route.body {
         operation["requestBody"] = json!({"required": true, "content": content(describe(taken))});
     }
+    if route.path == routes::METRICS {
+        operation["responses"]["200"]["content"] =
+            json!({"text/plain": {"schema": {"type": "string"}}});
+    }
     if route.is_open {
         operation["security"] = json!([]);
     }

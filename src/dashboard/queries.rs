@@ -31,7 +31,7 @@ pub async fn status(visitor: Visitor) -> Answer<Arc<Status>> {
     if is_told || latest.engine() == Engine::Replay {
         return Ok(Json(latest.status));
     }
-    Ok(Json(blocking(move || Ok(feed::servable(client.look(false)))).await?))
+    Ok(Json(blocking(move || Ok(feed::servable(client.look_everywhere(false)))).await?))
 }
 
 pub async fn events(visitor: Visitor, Asked(query): Asked<EventsQuery>) -> Answer<Vec<Event>> {

@@ -34,7 +34,7 @@ impl Replay {
                 match asked.recv_timeout(TICK) {
                     Ok(first) => replay.steer([first].into_iter().chain(asked.try_iter().take(64))),
                     Err(RecvTimeoutError::Timeout) if replay.playing && is_watched() => {
-                        replay.player.advance(TICK * replay.speed)
+                        replay.player.advance(TICK * replay.speed);
                     }
                     Err(RecvTimeoutError::Timeout) => continue,
                     Err(RecvTimeoutError::Disconnected) => return,

@@ -17,13 +17,16 @@ use super::wire::{
     Action, ActivityQuery, Done, EventsQuery, HandoffText, Health, Offer, OpenRequest, Pairing,
     ReportQuery, Token,
 };
-use super::{App, actions, assets, openapi, queries, socket};
+use super::{App, actions, assets, metrics, openapi, queries, socket};
 use crate::model::event::Event;
 use crate::model::execution::Execution;
 use crate::model::pane::Frame;
 use crate::model::spend::SpendReport;
 use crate::model::status::Status;
 use crate::model::timeline::Timeline;
+
+/// The one route that answers in plain text.
+pub const METRICS: &str = "/metrics";
 
 type Describe = fn(&mut SchemaGenerator) -> Schema;
 
@@ -49,6 +52,12 @@ pub fn table() -> Vec<Route> {
         route::<Token, _>(post(), "/api/v1/pair", "Trade a pairing code for a token", guard::pair)
             .open()
             .body::<Pairing>(),
+        route::<String, _>(
+            get(),
+            METRICS,
+            "This machine's figures, for Prometheus",
+            metrics::serve,
+        ),
         route::<Status, _>(get(), "/api/v1/status", "The status document", queries::status),
         route::<Vec<Event>, _>(get(), "/api/v1/events", "Events, oldest first", queries::events)
             .query::<EventsQuery>(),

@@ -145,7 +145,7 @@ pub struct Action {
     pub id: Option<MessageId>,
     /// For `new`. The default is `claude`, and `shell` is refused.
     pub agent: Option<Provider>,
-    /// The folder of `new`, as a whole path or from `~`.
+    /// The folder of `new`, as a whole path or from `~`. `HOST:PATH` is one on another host.
     pub dir: Option<String>,
     /// For `new`.
     pub name: Option<String>,

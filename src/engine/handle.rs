@@ -48,8 +48,8 @@ pub enum Command {
 #[derive(Default)]
 pub struct Snapshot {
     pub status: Arc<Status>,
-    /// One for each of the status's sessions, in their order.
-    pub facts: Vec<Facts>,
+    /// For each session on this machine.
+    pub facts: Vec<(SessionId, Facts)>,
 }
 
 #[derive(Clone)]
@@ -161,10 +161,10 @@ impl EngineHandle {
     async fn timeline(&self, target: Target, paging: Paging) -> ApiResult<Reply> {
         let snapshot = self.snapshot().await?;
         let read = move || {
-            let mut sessions = snapshot.status.sessions.iter().zip(&snapshot.facts);
-            let (session, facts) = sessions
-                .find(|(session, _)| session.session_id == target.session_id)
-                .ok_or_else(not_watched)?;
+            let session =
+                snapshot.status.sessions.iter().find(|own| own.session_id == target.session_id);
+            let facts = snapshot.facts.iter().find(|(id, _)| *id == target.session_id);
+            let (session, (_, facts)) = session.zip(facts).ok_or_else(not_watched)?;
             timeline::of(session.provider, facts, target.subagent.as_ref(), paging)
         };
         tokio::task::spawn_blocking(read).await.map_err(ApiError::failed)?.map(Reply::Timeline)

@@ -5,6 +5,7 @@
 mod deliver;
 pub mod executions;
 mod handle;
+pub mod hosts;
 pub mod launch;
 pub mod observe;
 pub mod outputs;
@@ -108,6 +109,7 @@ pub struct Engine {
     seen: Seen,
     executions: executions::Executions,
     today: Today,
+    hosts: hosts::Hosts,
     state_file: StateFile,
     deliveries: Deliveries,
     outputs: Outputs,
@@ -146,6 +148,7 @@ impl Engine {
             seen: Seen::default(),
             executions: executions::Executions::default(),
             today: Today::default(),
+            hosts: hosts::Hosts::default(),
             started_at: Timestamp::now(),
             stopping: false,
             server: Err(None),
@@ -301,7 +304,14 @@ impl Engine {
             }
         };
         (self.deliveries.due, seen.policies) = (decision.due, decision.policies);
+        let mut from_hosts = Vec::new();
         if !self.mode.is_brief() {
+            from_hosts = self.hosts.follow(
+                settings,
+                &self.settings.origin.host,
+                &self.inbox.handle.waker(),
+                &mut state.heard,
+            );
             let shown =
                 if settings.sidebar && !settings.dry_run { &seen.sessions[..] } else { &[] };
             state.pills = self.outputs.pills.show(shown, &self.observer, heartbeat);
@@ -311,6 +321,7 @@ impl Engine {
         for effect in warnings
             .into_iter()
             .chain(decision.effects)
+            .chain(from_hosts)
             .chain(self.outputs.listeners.take_failures())
         {
             self.act(effect);
@@ -322,9 +333,10 @@ impl Engine {
             Some(&observed.session.session_id) == effect.event.session_id.as_ref()
         };
         let session = self.seen.sessions.iter().find(about).map(|observed| &observed.session);
+        let remote = effect.event.host.as_ref().and_then(|_| self.hosts.session(&effect.event));
         self.outputs.act(
             effect,
-            session,
+            session.or(remote.as_ref()),
             &self.settings.current.settings,
             &self.observer.terminals,
         );
@@ -348,6 +360,7 @@ impl Engine {
             executions: self.seen.executions.clone(),
             ..document(&self.settings, problems)
         };
+        self.hosts.add_to(&mut status, &self.settings.current.settings);
         if !self.settings.current.settings.excerpts {
             status.sessions.iter_mut().for_each(Session::forget_text);
             status.executions.iter_mut().for_each(Execution::forget_text);

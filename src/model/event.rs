@@ -96,6 +96,9 @@ pub struct Event {
     pub message: String,
     #[serde(default)]
     pub dry_run: bool,
+    /// The machine that it happened on, unless that is this one. Its message then begins with `HOST:`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
 }
 
 impl Event {
@@ -113,6 +116,7 @@ impl Event {
             session_id,
             message: text::clean(message),
             dry_run: false,
+            host: None,
         }
     }
 }

@@ -7,6 +7,7 @@ pub mod event;
 pub mod execution;
 pub mod ids;
 pub mod later;
+pub mod link;
 pub mod message;
 pub mod node;
 pub mod now;

@@ -44,7 +44,7 @@ pub struct Now {
 }
 
 /// A permission prompt or a question that can be answered without a key.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OpenRequest {
     pub id: String,
     pub now: Now,
@@ -52,6 +52,7 @@ pub struct OpenRequest {
     pub whole: String,
     pub questions: Vec<Question>,
     /// The socket that takes the answer.
+    #[serde(skip)]
     pub socket: PathBuf,
     /// The subagent that asks, if one does.
     pub subagent: Option<String>,

@@ -4,33 +4,33 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The pane with the end of its scrollback. It holds no escape codes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Frame {
     pub rows: Vec<Vec<Run>>,
     pub cursor: Option<Cursor>,
 }
 
 /// Text of one style.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Run {
     pub text: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fg: Option<Color>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bg: Option<Color>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub marks: Vec<Mark>,
 }
 
 /// One of the terminal's 256, or red, green and blue.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Color {
     Indexed(u8),
     Rgb([u8; 3]),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Mark {
     Bold,
@@ -41,7 +41,7 @@ pub enum Mark {
 }
 
 /// From 0. The row counts from the first of the frame.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cursor {
     pub row: usize,
     pub column: usize,

@@ -36,6 +36,7 @@ pub enum Grouping {
     Model,
     Agent,
     Session,
+    Host,
 }
 
 /// It counts to the minute. `None` is no bound.
@@ -106,6 +107,26 @@ pub struct Run {
 }
 
 impl SpendReport {
+    /// Rows with the same key become one.
+    pub fn add(&mut self, other: Self) {
+        for row in other.rows {
+            self.total.add(&row.usage);
+            self.cold_cache_cost_usd += row.cold_cache_cost_usd;
+            let Some(own) = self.rows.iter_mut().find(|own| own.key == row.key) else {
+                self.rows.push(row);
+                continue;
+            };
+            own.usage.add(&row.usage);
+            (own.turns, own.cold_cache_cost_usd) =
+                (own.turns + row.turns, own.cold_cache_cost_usd + row.cold_cache_cost_usd);
+        }
+        self.warnings.extend(other.warnings);
+        self.rows.sort_by(|a, b| a.key.cmp(&b.key));
+        if self.by != Grouping::Day {
+            self.rows.sort_by(|a, b| b.usage.priced_cost_usd.total_cmp(&a.usage.priced_cost_usd));
+        }
+    }
+
     /// As long as the row is dear, where the dearest has `width` cells. Whatever has a cost has a cell.
     pub fn bar(&self, row: &SpendRow, width: usize) -> String {
         let dearest =

@@ -33,6 +33,9 @@ pub struct SavedState {
     /// The warnings that have been events, by the run of their execution.
     #[serde(default)]
     pub warned: BTreeMap<i64, BTreeSet<(EventKind, String)>>,
+    /// By host, the time on its own clock up to which its events have been told.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub heard: BTreeMap<String, Timestamp>,
 }
 
 impl SavedState {
@@ -78,6 +81,7 @@ impl Default for SavedState {
             policies: BTreeMap::new(),
             daily_limit_reached: None,
             warned: BTreeMap::new(),
+            heard: BTreeMap::new(),
         }
     }
 }

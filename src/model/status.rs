@@ -40,6 +40,10 @@ pub struct Status {
     /// `status` fills it only with `--cost`.
     #[schemars(extend("x-since" = "0.2.0"))]
     pub spent_today_usd: Option<f64>,
+    /// Only those in the `hosts` setting.
+    #[serde(default)]
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub hosts: Vec<HostStatus>,
     /// Fullest context first, and those that have been resumed last.
     pub sessions: Vec<Session>,
     #[serde(default)]
@@ -56,6 +60,19 @@ pub struct Status {
     pub events: Vec<Event>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HostStatus {
+    pub name: String,
+    pub connected: bool,
+    /// When its link last came up or went down.
+    pub since: Timestamp,
+    /// Why it is not connected, and the fix.
+    pub problem: Option<String>,
+    /// Its part of `spentTodayUsd`.
+    pub spent_today_usd: Option<f64>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Health {
     Running,
@@ -64,6 +81,18 @@ pub enum Health {
 }
 
 impl Status {
+    /// Adds what an engine's status has of other machines to this one look at our own.
+    pub fn take_hosts_from(&mut self, told: &Self) {
+        self.sessions.extend(told.sessions.iter().filter(|own| own.host.is_some()).cloned());
+        self.sessions.sort_by(Session::fullest_first);
+        self.executions.extend(told.executions.iter().filter(|own| own.host.is_some()).cloned());
+        self.problems
+            .extend(told.problems.iter().filter(|own| own.kind == ProblemKind::Host).cloned());
+        self.hosts.clone_from(&told.hosts);
+        let theirs: f64 = self.hosts.iter().filter_map(|host| host.spent_today_usd).sum();
+        self.spent_today_usd = self.spent_today_usd.map(|own| own + theirs);
+    }
+
     /// An engine that has missed two and a half heartbeats is not responding.
     pub fn health(&self, now: Timestamp) -> Health {
         match self.stopped_at {
@@ -141,6 +170,7 @@ pub enum ProblemKind {
     Policy,
     Folder,
     History,
+    Host,
     Internal,
     #[serde(other)]
     #[schemars(skip)]

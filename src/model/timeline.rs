@@ -58,7 +58,7 @@ impl Paging {
     pub const LATEST: Self = Self { before: None, limit: 60, whole: false };
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LastReply {
     pub text: String,

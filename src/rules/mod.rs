@@ -6,6 +6,7 @@ mod budget;
 pub mod delivery;
 pub mod digest;
 pub mod execution;
+pub mod hosts;
 pub mod names;
 pub mod now;
 pub mod policy;

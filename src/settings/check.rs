@@ -121,6 +121,11 @@ fn parse(layer: Layer) -> Result<Settings, SettingsError> {
     for (at, push) in settings.push.iter().enumerate() {
         push.fault().map_or(Ok(()), |what| Err(fault(&format!("push[{at}]"), what)))?;
     }
+    for (at, host) in settings.hosts.iter().enumerate() {
+        let taken = settings.hosts[..at].iter().any(|earlier| earlier.name == host.name);
+        let what = host.fault().or(taken.then_some("name: another host has it too"));
+        what.map_or(Ok(()), |what| Err(fault(&format!("hosts[{at}]"), what)))?;
+    }
     for (at, policy) in settings.policies.iter().enumerate() {
         let taken = settings.policies[..at].iter().any(|earlier| earlier.name == policy.name);
         let what =

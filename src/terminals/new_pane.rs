@@ -1,6 +1,8 @@
 //! A command to run in a new pane, and its spelling for a shell.
 
-#[derive(Clone, Debug, PartialEq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NewPane {
     pub name: String,
     pub cwd: String,

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use ansi_to_tui::IntoText;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use ratatui::text::Text;
 
 use super::message::{Content, Message, Page, Task};
 use crate::api::Client;
+use crate::model::session::Session;
 use crate::model::status::Status;
 use crate::model::text;
 use crate::model::timeline::Paging;
@@ -82,8 +83,7 @@ impl Job {
             Task::Load(page) => Message::Page(page.clone(), words(self.load(page))),
             Task::ReadHandoff(path) => Message::Handoff(
                 path.clone(),
-                files::read_text(Path::new(&path), MIB)
-                    .map_err(|error| format!("It cannot be read: {error}")),
+                self.handoff(&path).map_err(|error| format!("It cannot be read: {error}")),
             ),
             Task::ReadSettings => Message::SettingsFile(words(client.saved_settings())),
             Task::Save { key, was, value } => {
@@ -101,6 +101,17 @@ impl Job {
             Task::Upkeep | Task::Away(_) | Task::Untouched(_) | Task::TakeOver | Task::HandOver => {
                 unreachable!("`Effects` does these itself")
             }
+        }
+    }
+
+    fn handoff(&self, path: &str) -> Result<String> {
+        let is_its = |session: &&Session| {
+            session.host.is_some() && session.handoff.as_ref().is_some_and(|own| own.path == path)
+        };
+        match self.status.sessions.iter().find(is_its) {
+            Some(remote) => Ok(self.client.handoff(&remote.session_id)?),
+            None if Path::new(path).is_absolute() => Ok(files::read_text(Path::new(path), MIB)?),
+            None => bail!("its session is no longer listed"),
         }
     }
 

@@ -78,6 +78,9 @@ fn check(app: &App, action: Action) -> Result<(), String> {
         Action::OpenInEditor if app.tab == Tab::Config => {
             live().and(unless(app.status.config_file.is_none(), "the engine runs with --no-config"))
         }
+        Action::OpenInEditor if session().is_ok_and(|own| own.host.is_some()) => {
+            Err("that file is on another host".into())
+        }
         Action::OpenInEditor | Action::CopyPath | Action::Page(_) => {
             unless(app.selected_session().is_none(), "there is no handoff yet")
         }

@@ -20,6 +20,7 @@ mod faults;
 mod generated;
 mod history;
 mod hooks;
+mod hosts;
 mod layers;
 mod load;
 mod messages;

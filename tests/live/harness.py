@@ -48,6 +48,8 @@ def call(tool, /, **arguments):
 class LiveTest(unittest.TestCase):
     cmux = False
     maxDiff = None
+    # A command that sets something up, and then becomes the product.
+    under = ()
 
     def setUp(self):
         self.root = Path(tempfile.mkdtemp(prefix="lab", dir="/tmp"))
@@ -154,7 +156,7 @@ class LiveTest(unittest.TestCase):
 
     def watchdog(self, *args, code=0):
         done = subprocess.run(
-            [BINARY, *args],
+            [*self.under, BINARY, *args],
             env=self.bench.env(),
             cwd=self.home,
             stdin=subprocess.DEVNULL,
@@ -186,7 +188,7 @@ class LiveTest(unittest.TestCase):
         if "--status-file" in flags:
             self.status_path = self.home / flags[flags.index("--status-file") + 1]
         with open(self.home / "daemon.log", "a") as log:
-            command = [*under, BINARY, "watch", "--interval", "1s", *flags]
+            command = [*self.under, *under, BINARY, "watch", "--interval", "1s", *flags]
             daemon = subprocess.Popen(command, env=self.bench.env(), cwd=self.home, stdout=log, stderr=log)
         self.addCleanup(self.stop, daemon)
         self.published("the daemon's first status", lambda status: status["daemonPid"] == daemon.pid)

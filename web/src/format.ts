@@ -44,12 +44,14 @@ export function cost(usage: Usage | null): string {
 }
 
 export const called = (session: Session): string => session.name || (session.cwd?.split("/").at(-1) ?? session.shortId);
-export const needsPerson = (session: Session): boolean => ["needsInput", "error"].includes(session.lifecycle);
+export const needsPerson = (session: Session): boolean =>
+  !session.stale && ["needsInput", "error"].includes(session.lifecycle);
 export const isOver = (session: Session): boolean =>
   session.lifecycle === "ended" || (!!session.successorId && session.lifecycle === "idle");
 export const modelName = (model: string | null): string => model?.replace(/^claude-/, "") ?? "";
 
 export function stateWord(session: Session): string {
+  if (session.stale) return "stale";
   const trouble = session.warnings.find(({ kind }) => kind === "stall" || kind === "loop");
   if (trouble && session.lifecycle === "running") return trouble.kind === "stall" ? "stalled" : "looping";
   return session.successorId && session.lifecycle === "idle" ? "resumed" : STATES[session.lifecycle];

@@ -6,5 +6,7 @@ pub mod input_box;
 pub mod pricing;
 #[cfg(test)]
 pub mod properties;
+#[cfg(any(test, fuzzing))]
+pub mod scratch;
 pub mod transcript;
 pub mod window;

@@ -3,22 +3,17 @@
 use super::{Author, Executions};
 use crate::api::Client;
 use crate::api::client::Action;
+use crate::api::hosts::There;
 use crate::model::caller::Caller;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::execution::Execution;
 use crate::model::execution::step::Step;
 use crate::model::ids::{Target, Ticket};
+use crate::model::link::{Act, Retry};
 use crate::model::node::Node;
 use crate::model::request::{Control, ControlRequest, Prepared, Preview};
 use crate::model::text::counted;
 use crate::rules::execution::review;
-
-#[derive(Default)]
-pub struct Retry {
-    pub text: Option<String>,
-    pub model: Option<String>,
-    pub effort: Option<String>,
-}
 
 /// What a yes sets going.
 pub struct Plan {
@@ -35,6 +30,17 @@ impl Executions {
         node: Option<&str>,
         reason: Option<&str>,
     ) -> ApiResult<Prepared> {
+        if let Some((There { link, own: execution }, session)) = self.there(id)? {
+            return self.client.offer_from(
+                &link,
+                Act::PrepareStop {
+                    execution,
+                    session,
+                    node: node.map(Into::into),
+                    reason: reason.map(Into::into),
+                },
+            );
+        }
         let (run, all) = (self.controllable(id, node)?, self.stored()?);
         let parts = review::with_parts(&run, node, &all);
         let sessions =
@@ -58,6 +64,17 @@ impl Executions {
         node: &str,
         Retry { text, model, effort }: Retry,
     ) -> ApiResult<Prepared> {
+        if let Some((There { link, own: execution }, session)) = self.there(id)? {
+            return self.client.offer_from(
+                &link,
+                Act::PrepareRetry {
+                    execution,
+                    session,
+                    node: node.into(),
+                    retry: Retry { text, model, effort },
+                },
+            );
+        }
         let run = self.controllable(id, Some(node))?;
         let state = run
             .node_states

@@ -7,9 +7,11 @@ use std::time::Duration;
 
 pub use self::caller::{Author, Origin};
 pub(super) use self::controls::Plan;
-pub use self::controls::Retry;
 use super::Client;
+use super::hosts::There;
 use crate::engine::executions::record;
+use crate::engine::hosts::link::Link;
+use crate::engine::hosts::picture;
 use crate::engine::observe::Depth;
 use crate::history::{self, History, Listed};
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
@@ -17,6 +19,8 @@ use crate::model::execution::Execution;
 use crate::model::execution::graph::{Graph, Patch};
 use crate::model::execution::step::{Recorded, Step};
 use crate::model::ids::Target;
+use crate::model::link::Call;
+pub use crate::model::link::Retry;
 use crate::model::observed::Observed;
 use crate::model::settings::Settings;
 use crate::model::time::Timestamp;
@@ -39,7 +43,10 @@ impl Client {
     pub fn executions(&self, author: Author, session: Option<&str>) -> ApiResult<Executions> {
         let named = || session.map(|name| self.resolve(name).map(|id| id.to_string())).transpose();
         let scope = author.scope().map_or_else(named, |own| Ok(Some(own)))?;
-        Ok(Executions { client: self.clone(), author, scope })
+        let mut client = self.clone();
+        // An agent has no business with other machines.
+        client.live.current.settings.hosts.retain(|_| author == Author::Person);
+        Ok(Executions { client, author, scope })
     }
 }
 
@@ -93,6 +100,7 @@ impl Executions {
 
     fn begin(&self, graph: Graph, owner: Option<Target>, as_loop: bool) -> ApiResult<Execution> {
         let (id, scope) = (graph.id.clone(), self.of(owner.as_ref()).scope.unwrap_or_default());
+        self.must_be_here(&[&id, &scope])?;
         let (step, mut sessions) = self.stamped(
             Step::Declare { graph: graph.into(), owner: owner.clone(), as_loop },
             owner.into_iter().collect(),
@@ -124,6 +132,7 @@ impl Executions {
 
     pub fn record(&self, id: &str, step: &Step) -> ApiResult<Execution> {
         self.client.refuse_in_dry_run()?;
+        self.must_be_here(&[id, self.scope.as_deref().unwrap_or_default()])?;
         let known = self.with_history(|history| history.execution(self.find(history, id)?.run))?;
         self.record_in(&known, step)
     }
@@ -150,11 +159,59 @@ impl Executions {
         let mut sessions =
             self.sessions(&runs.iter().flat_map(Execution::agents).collect::<Vec<_>>());
         review::join(&mut runs, &mut sessions, self.client.settings(), Timestamp::now());
+        if self.author == Author::Person {
+            let theirs = |link: &Link| {
+                let session =
+                    self.scope.as_deref().map(|scope| link.host.unmark(scope).map(str::to_owned));
+                if session == Some(None) {
+                    Ok(Vec::new())
+                } else {
+                    link.call(&Call::Executions { session: session.flatten() })
+                }
+            };
+            for (host, theirs) in self.client.ask_each(theirs) {
+                runs.extend(
+                    theirs
+                        .unwrap_or_default()
+                        .into_iter()
+                        .map(|run| picture::adopted_run(run, host)),
+                );
+            }
+        }
         Ok(runs)
+    }
+
+    /// The host that the id or the named session is on, with both as they are called there.
+    fn there(&self, id: &str) -> ApiResult<Option<(There, Option<String>)>> {
+        let marked =
+            [id].into_iter().chain(self.scope.as_deref()).find(|name| self.client.is_remote(name));
+        let Some(There { link, .. }) =
+            marked.map(|name| self.client.there(name)).transpose()?.flatten()
+        else {
+            return Ok(None);
+        };
+        let own = |name: &str| link.host.unmark(name).unwrap_or(name).to_owned();
+        let (id, session) = (own(id), self.scope.as_deref().map(own));
+        Ok(Some((There { link, own: id }, session)))
+    }
+
+    fn must_be_here(&self, names: &[&str]) -> ApiResult<()> {
+        match names.iter().find_map(|name| self.client.settings().host_of(name)) {
+            Some((host, _)) => Err(ApiError::refused(format!(
+                "steps are recorded where the work runs; run this on {}",
+                host.name
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// With every attempt, traversal and note, which takes all its steps to tell.
     pub fn show(&self, id: &str) -> ApiResult<Execution> {
+        if let Some((There { link, own: id }, session)) = self.there(id)? {
+            return link
+                .call(&Call::Execution { id, session })
+                .map(|run| picture::adopted_run(run, &link.host));
+        }
         let run = self.with_history(|history| {
             let stored = history.execution(self.find(history, id)?.run)?;
             let mut whole = Execution::default();

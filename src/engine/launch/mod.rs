@@ -3,7 +3,7 @@
 pub mod successor;
 mod worktree;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,6 +12,7 @@ use crate::agents::{self, Agent, Start};
 use crate::engine::observe::launches::Launch;
 use crate::engine::observe::{Depth, Observer};
 use crate::model::chain::Chain;
+use crate::model::link::NewSession;
 
 use crate::model::observed::{Observed, Place};
 use crate::model::screen::{InputBox, Screen};
@@ -31,17 +32,6 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// Pi without our extension, for one, says nothing until it has had a prompt.
 const UNPROMPTED_PATIENCE: Duration = Duration::from_secs(10);
 const PACE: Duration = Duration::from_millis(150);
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct NewSession {
-    pub provider: Provider,
-    pub folder: PathBuf,
-    pub name: Option<String>,
-    pub worktree: Option<String>,
-    pub prompt: Option<String>,
-    /// The agent's own.
-    pub flags: Vec<String>,
-}
 
 pub struct Starter<'a> {
     pub host: &'a Host,
@@ -100,6 +90,39 @@ impl Starter<'_> {
         self.identify(launch, observer)
     }
 
+    /// Runs a command of our own in a new pane in front. It is no session.
+    pub fn show(&self, name: &str, argv: Vec<String>, observer: &mut Observer) -> Result<()> {
+        observer.scan(self.settings, Depth::GLANCE);
+        let near = self.nearest_place(observer);
+        let terminal = observer
+            .terminals
+            .of(near.context("neither cmux nor tmux is running here to open a pane in")?);
+        let order = Order { argv, cwd: self.host.home.clone(), variables: self.host.variables() };
+        let pane = NewPane {
+            name: text::clean(name),
+            cwd: order.cwd.to_string_lossy().into_owned(),
+            argv: Vec::new(),
+            focus: true,
+        };
+        launcher::start(
+            &order,
+            |socket| self.open_launcher(terminal, near, pane, socket),
+            |_| Ok(()),
+        )
+    }
+
+    fn open_launcher(
+        &self,
+        terminal: &dyn Terminal,
+        near: Option<&Place>,
+        pane: NewPane,
+        socket: &Path,
+    ) -> Result<()> {
+        let argv = [self.host.own_program()?.as_path(), Path::new(LAUNCHER), socket]
+            .map(|word| word.to_string_lossy().into_owned());
+        Ok(terminal.open(near, &NewPane { argv: argv.into(), ..pane })?)
+    }
+
     fn open(
         &self,
         opening: Opening,
@@ -111,14 +134,8 @@ impl Starter<'_> {
             order.cwd.to_string_lossy(),
             text::clean(name.as_deref().unwrap_or(files::name_of(&order.cwd))),
         );
-        let open = |socket: &Path| {
-            let argv = [self.host.own_program()?.as_path(), Path::new(LAUNCHER), socket]
-                .map(|word| word.to_string_lossy().into_owned());
-            Ok(terminal.open(
-                near,
-                &NewPane { name: title, cwd: cwd.to_string(), argv: argv.into(), focus },
-            )?)
-        };
+        let pane = NewPane { name: title, cwd: cwd.to_string(), argv: Vec::new(), focus };
+        let open = |socket: &Path| self.open_launcher(terminal, near, pane, socket);
         launcher::start(&order, open, |Launched { pid, cmux_surface, cmux_workspace }| {
             let in_cmux = cmux_surface.filter(|_| terminal.kind() == TerminalKind::Cmux);
             let launch = Launch {

@@ -157,7 +157,10 @@ impl Outputs {
             file.catch_up(&status, path);
         }
         self.last = Arc::new(status);
-        let facts = sessions.iter().map(|observed| observed.facts.clone()).collect();
+        let facts = sessions
+            .iter()
+            .map(|own| (own.session.session_id.clone(), own.facts.clone()))
+            .collect();
         let snapshot = Snapshot { status: Arc::clone(&self.last), facts };
         if let Some(listener) = &mut self.listener {
             listener(&snapshot, &effects);

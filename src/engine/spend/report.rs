@@ -76,6 +76,7 @@ pub fn build(
             Grouping::Model => spell.rate.model.clone(),
             Grouping::Agent => owner.provider.to_string(),
             Grouping::Session => owner.session_id.to_string(),
+            Grouping::Host => "this machine".into(),
         };
         sums.entry(key).or_default().entry(spell.rate).or_default().add(spell.spending);
     })?;

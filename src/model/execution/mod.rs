@@ -27,6 +27,8 @@ pub struct Execution {
     /// No other has it, whereas `id` may be used again, and by another session.
     pub run: i64,
     pub id: String,
+    /// The machine that it is recorded on, or `null` for this one. Its id then begins with `HOST:`.
+    pub host: Option<String>,
     pub label: Option<String>,
     pub objective: Option<String>,
     pub session_id: Option<SessionId>,

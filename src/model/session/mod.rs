@@ -33,6 +33,12 @@ pub struct Session {
     /// The name that it was given, or else its folder's. No two live sessions have the same.
     #[schemars(extend("x-since" = "0.2.0"))]
     pub name: String,
+    /// The machine that it runs on, or `null` for this one. Its id, name, paths and pane then begin with `HOST:`.
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub host: Option<String>,
+    /// The link to its host is down, so this is how it last stood.
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub stale: bool,
     pub title: Option<String>,
     pub cwd: Option<String>,
     #[schemars(extend("x-since" = "0.2.0"))]

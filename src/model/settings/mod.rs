@@ -5,6 +5,7 @@ mod automation;
 mod choices;
 mod dashboard_url;
 mod push;
+mod remote_host;
 mod template;
 mod values;
 
@@ -18,6 +19,7 @@ pub use self::automation::{Artifacts, Hook, HookTrigger, NudgeLevel, Policy, Tri
 pub use self::choices::{CacheAction, Confirm, CriticalAction, Delivery, LimitAction, NotifyOn};
 pub use self::dashboard_url::DashboardUrl;
 pub use self::push::{Push, PushFormat};
+pub use self::remote_host::RemoteHost;
 pub use self::template::{AT_LIMIT, MAX_MESSAGE, Placeholder, REMINDER, Template};
 pub use self::values::{Count, Dollars, ModelPrice, ModelWindow, Percent, Span};
 use super::session::{Provider, Session};
@@ -139,6 +141,8 @@ settings! {
         "codex-dir" codex_dir: Vec<PathBuf> = vec![], Paths;
         /// Pi's folders. Empty means `$PI_CODING_AGENT_DIR`, `~/.pi/agent` and any in use.
         "pi-dir" pi_dir: Vec<PathBuf> = vec![], Paths;
+        /// Other machines to show too, over your own ssh, each as {"name": "box", "ssh": "dev@box"}.
+        "hosts" hosts: Vec<RemoteHost> = vec![], Document;
     }
     Thresholds {
         /// Warn when the context is this full.
@@ -285,6 +289,11 @@ impl Settings {
                 == (&other.model_window, other.context_window)
             && (self.warn_context, self.critical_context)
                 == (other.warn_context, other.critical_context)
+    }
+
+    /// The host that an id, a name or a path is marked with, and the rest of it.
+    pub fn host_of<'m>(&self, marked: &'m str) -> Option<(&RemoteHost, &'m str)> {
+        self.hosts.iter().find_map(|host| Some((host, host.unmark(marked)?)))
     }
 
     pub fn watches_provider(&self, provider: Provider) -> bool {

@@ -229,6 +229,7 @@ fn badge(app: &App, row: &SessionRow<'_>) -> String {
 fn state(session: &Session) -> (String, Style) {
     let (word, style) = kit::state(session.lifecycle);
     match session.trouble() {
+        _ if session.stale => ("? stale".into(), DIM),
         Some(trouble) => (format!("▲ {trouble}"), WARN),
 
         None => (word.into(), style),

@@ -3,7 +3,7 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { useGet } from "../api";
 import { cost, dollars, sentence, shortCount } from "../format";
-import { now } from "../live";
+import { now, status } from "../live";
 import type { Grouping, SpendReport } from "../types";
 
 const PERIODS = [1, 7, 30, 90];
@@ -69,7 +69,7 @@ export function Spend(): JSX.Element {
           </dl>
           {days > 1 && <Days dates={dates} report={daily.value} />}
           <div class="segments" role="group" aria-label="Group by">
-            {GROUPINGS.map((own) => (
+            {[...GROUPINGS, ...(status.peek()?.hosts?.length ? (["host"] as const) : [])].map((own) => (
               <button aria-pressed={own === by} onClick={() => setBy(own)}>
                 {sentence(own)}
               </button>

@@ -8,7 +8,7 @@ import type { Color, Cursor, Run, Session } from "../types";
 import { MessagingOff } from "./Compose";
 import { Keyboard, keysOf, press } from "./Keyboard";
 
-export function Terminal({ session: { sessionId } }: { session: Session }): JSX.Element {
+export function Terminal({ session: { sessionId, host } }: { session: Session }): JSX.Element {
   const [screen, setScreen] = useState<{ rows: Run[][]; cursor: Cursor | null }>({ rows: [], cursor: null });
   const [hasKeyboard, setKeyboard] = useState(false);
   const [error, setError] = useState("");
@@ -76,6 +76,7 @@ export function Terminal({ session: { sessionId } }: { session: Session }): JSX.
           <Keyboard />
         ) : (
           canAct.value &&
+          !host &&
           (isMessaging.value ? (
             <div class="buttons">
               <span class="dim">You are only watching.</span>

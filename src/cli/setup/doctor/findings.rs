@@ -21,6 +21,7 @@ pub enum Area {
     Terminals,
     Notifications,
     Daemon,
+    Hosts,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

@@ -2,6 +2,7 @@
 
 mod daemon;
 mod findings;
+mod hosts;
 mod reach;
 mod sessions;
 
@@ -34,6 +35,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     sessions::check_agents(&diagnosis.agents, settings, &mut findings);
     sessions::check_sessions(&diagnosis, settings, &mut findings);
     let published = daemon::check(&live, &mut findings);
+    hosts::check(&client, published.as_ref(), &mut findings);
     reach::check_problems(&diagnosis.problems, published.as_ref(), &mut findings);
     reach::check_terminals(&diagnosis, published.as_ref(), &mut findings);
     reach::check_notifications(

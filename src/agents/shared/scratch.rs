@@ -1,0 +1,69 @@
+//! Reading a made-up transcript as a scan would, for tests and fuzzers.
+
+#![allow(clippy::unwrap_used)]
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use crate::agents::{Agent, Finder, ScanContext, ScanReport};
+use crate::model::session::{Provider, Session};
+use crate::model::settings::Settings;
+use crate::model::time::Timestamp;
+use crate::system::files;
+use crate::system::follow::Budget;
+use crate::system::host::Host;
+
+/// One transcript under a scratch root, and a finder that keeps what it has read of it.
+pub struct Reader {
+    root: tempfile::TempDir,
+    pub path: PathBuf,
+    finder: Box<dyn Finder>,
+}
+
+impl Reader {
+    pub fn new(agent: &dyn Agent, sample: &Path) -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join(if agent.provider() == Provider::Claude {
+            "projects/p"
+        } else {
+            "sessions/p"
+        });
+        fs::create_dir_all(&folder).unwrap();
+        Self {
+            path: folder.join(files::name_of(sample).replace("cut-", "rollout-")),
+            root,
+            finder: agent.finder(),
+        }
+    }
+
+    pub fn feed(&mut self, bytes: &[u8], budget: Budget) -> Vec<Session> {
+        fs::File::options()
+            .create(true)
+            .append(true)
+            .open(&self.path)
+            .unwrap()
+            .write_all(bytes)
+            .unwrap();
+        let (host, settings, now) =
+            (Host::isolated(self.root.path()), Settings::default(), Timestamp::from_millis(0));
+        let mut scan = ScanContext {
+            metering: None,
+            host: &host,
+            settings: &settings,
+            now,
+            thorough: true,
+            totals: true,
+            projects: true,
+            budget,
+            waker: None,
+            panes: &[],
+            report: ScanReport::default(),
+        };
+        self.finder
+            .find(&[self.root.path().to_owned()], &[], &mut scan)
+            .into_iter()
+            .map(|observed| observed.session)
+            .collect()
+    }
+}

@@ -1,0 +1,287 @@
+//! One `ssh` to another machine's agent-watchdog. Any thread may call through it.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+
+use super::untrusted::{self, Source};
+use crate::model::error::{ApiError, ApiResult, ErrorKind};
+use crate::model::link::{self, Act, Asked, Call, Hello, Said};
+use crate::model::settings::RemoteHost;
+use crate::model::text;
+use crate::model::time::Timestamp;
+use crate::system::files::MIB;
+use crate::system::host::Host;
+use crate::system::jobs::locked;
+
+pub const CONNECT_PATIENCE: Duration = Duration::from_secs(15);
+const LONGEST_LINE: u64 = 8 * MIB;
+/// A shell's start-up files may print before the greeting.
+const MOST_NOISE: usize = 200;
+/// A smaller difference between the clocks cannot be told from the time on the way.
+const LEAST_SKEW: i64 = 3_000;
+/// It never asks, and gives a host that is not trusted no way back here.
+const OPTIONS: [&str; 7] = [
+    "BatchMode=yes",
+    "ConnectTimeout=8",
+    "ServerAliveInterval=4",
+    "ServerAliveCountMax=2",
+    "ForwardAgent=no",
+    "ForwardX11=no",
+    "ClearAllForwardings=yes",
+];
+
+/// Who waits for an answer, by the call's id. `None` once no more will come.
+type Callers = Mutex<Option<HashMap<u64, Sender<Said>>>>;
+
+pub struct Link {
+    pub host: RemoteHost,
+    pub release: String,
+    child: Mutex<Child>,
+    lines: Sender<String>,
+    callers: Arc<Callers>,
+    calls: AtomicU64,
+    skew: AtomicI64,
+}
+
+/// The command line that runs `words` there. `terminal` is for one that a person will type into.
+pub fn ssh(
+    remote: &RemoteHost,
+    words: &[&str],
+    terminal: bool,
+    here: &Host,
+) -> ApiResult<Vec<String>> {
+    remote.fault().map_or(Ok(()), |why| Err(ApiError::refused(why)))?;
+    let program = here.find_program("ssh").ok_or_else(|| {
+        ErrorKind::Unavailable.because("ssh is not on PATH; install OpenSSH's client")
+    })?;
+    let line = shlex::try_join(words.iter().copied()).map_err(ApiError::refused)?;
+    let options = OPTIONS.iter().chain(&["RemoteCommand=none"]).map(|option| format!("-o{option}"));
+    let rest = [
+        if terminal { "-t" } else { "-T" }.into(),
+        "--".into(),
+        remote.ssh.clone(),
+        format!("{} {line}", remote.command),
+    ];
+    Ok([program.to_string_lossy().into_owned()].into_iter().chain(options).chain(rest).collect())
+}
+
+impl Link {
+    pub fn open(remote: &RemoteHost, here: &Host, patience: Duration) -> ApiResult<Self> {
+        let words: &[&str] =
+            if remote.control { &[link::SERVE] } else { &[link::SERVE, "--read-only"] };
+        let argv = ssh(remote, words, false, here)?;
+        let unavailable =
+            |why: String| ErrorKind::Unavailable.because(format!("{}: {why}", remote.name));
+        let mut child = Command::new(&argv[0])
+            .args(&argv[1..])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0)
+            .spawn()
+            .map_err(|error| unavailable(format!("ssh cannot be run: {error}")))?;
+        let (Some(mut stdin), Some(stdout), Some(mut stderr)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err(unavailable("ssh has no pipes".into()));
+        };
+        let ((lines, to_write), (greet, greeted), (complain, complaint)) =
+            (mpsc::channel::<String>(), mpsc::channel(), mpsc::channel());
+        let callers = Arc::new(Mutex::new(Some(HashMap::new())));
+        let waiting = Arc::clone(&callers);
+        std::thread::spawn(move || {
+            to_write.iter().try_for_each(|line| stdin.write_all(line.as_bytes()))
+        });
+        std::thread::spawn(move || {
+            listen(stdout, greet, &waiting);
+            *locked(&waiting) = None;
+        });
+        // Past this much it goes unread, so that a host that floods it stalls only itself.
+        std::thread::spawn(move || {
+            let mut said = Vec::new();
+            let _ = (&mut stderr).take(64 * 1024).read_to_end(&mut said);
+            complain.send(text::ending(&String::from_utf8_lossy(&said), 300)).ok()
+        });
+        let mut link = Self {
+            host: remote.clone(),
+            release: String::new(),
+            child: Mutex::new(child),
+            lines,
+            callers,
+            calls: AtomicU64::default(),
+            skew: AtomicI64::default(),
+        };
+        match greeted.recv_timeout(patience) {
+            Ok(Hello { link: version, release }) => {
+                link.release = text::excerpt(&release, 20);
+                let other = format!(
+                    "its release, {}, cannot be spoken to; install the same on both machines",
+                    link.release
+                );
+                if version == link::VERSION { Ok(link) } else { Err(unavailable(other)) }
+            }
+            Err(RecvTimeoutError::Timeout) => Err(unavailable(format!(
+                "no answer in {} s; check that `ssh {} true` works",
+                patience.as_secs(),
+                remote.ssh
+            ))),
+            Err(RecvTimeoutError::Disconnected) => {
+                let said = complaint.recv_timeout(Duration::from_secs(1)).unwrap_or_default();
+                Err(unavailable(diagnosis(remote, link.exit_code(), &said)))
+            }
+        }
+    }
+
+    /// Its pipes close a moment before it can be waited for.
+    fn exit_code(&self) -> Option<i32> {
+        let ended = |_| {
+            std::thread::sleep(Duration::from_millis(10));
+            locked(&self.child).try_wait().ok()?
+        };
+        (0..50).find_map(ended)?.code()
+    }
+
+    pub fn is_open(&self) -> bool {
+        locked(&self.callers).is_some()
+    }
+
+    pub fn close(&self) {
+        *locked(&self.callers) = None;
+        let mut child = locked(&self.child);
+        let _ = child.kill().and_then(|()| child.wait());
+    }
+
+    pub fn call<T: DeserializeOwned>(&self, call: &Call) -> ApiResult<T> {
+        self.call_within(call, patience_for(call))
+    }
+
+    /// A call is never made twice. One that goes unanswered closes the link, which may be half dead.
+    pub fn call_within<T: DeserializeOwned>(
+        &self,
+        call: &Call,
+        patience: Duration,
+    ) -> ApiResult<T> {
+        let name = &self.host.name;
+        if matches!(call, Call::Act(_)) && !self.host.control {
+            return Err(ErrorKind::Forbidden.because(self.host.view_only()));
+        }
+        let (id, (sender, answer)) = (self.calls.fetch_add(1, Ordering::Relaxed), mpsc::channel());
+        let line = serde_json::to_string(&Asked { id, call }).map_err(ApiError::failed)? + "\n";
+        let listed = locked(&self.callers).as_mut().map(|callers| callers.insert(id, sender));
+        if listed.is_none() || self.lines.send(line).is_err() {
+            return Err(ErrorKind::Unavailable
+                .because(format!("{name}: the link is down, so nothing was done")));
+        }
+        let unanswered = |how: &str| {
+            match call {
+            Call::Act(Act::Commit(_) | Act::Reject(_) | Act::Start(_)) => ErrorKind::OutcomeUnknown.because(format!(
+                "{name}: {how}, so it may or may not have been done, and it is not tried again; look there before you repeat it"
+            )),
+            _ => ErrorKind::Unavailable.because(format!("{name}: {how}")),
+        }
+        };
+        let said = answer.recv_timeout(patience).map_err(|error| {
+            self.close();
+            unanswered(if error == RecvTimeoutError::Timeout {
+                "it does not answer"
+            } else {
+                "the link was lost"
+            })
+        })?;
+        let mut value = said.result.map_err(|error| {
+            let reason = text::visible(&error.reason[..error.reason.floor_char_boundary(2_000)]);
+            error.kind.because(format!("{name}: {reason}"))
+        })?;
+        let is_prose = !matches!(
+            call,
+            Call::Changes { .. }
+                | Call::Look { .. }
+                | Call::Inspect(_)
+                | Call::Wait { .. }
+                | Call::Frame(_)
+                | Call::Capture(_)
+                | Call::Report(..)
+                | Call::Executions { .. }
+                | Call::Execution { .. }
+                | Call::Act(Act::Start(_))
+        );
+        untrusted::tame(
+            &mut value,
+            Source { host: &self.host, skew: self.skew_after(said.now), is_prose },
+        );
+        serde_json::from_value(value).map_err(|_| unanswered("its answer was not understood"))
+    }
+
+    /// It moves only in steps, or every time in the status would change with every answer.
+    fn skew_after(&self, now_there: Timestamp) -> i64 {
+        let seen = Timestamp::now().millis() - now_there.millis();
+        if (seen - self.skew()).abs() > LEAST_SKEW {
+            self.skew.store(seen, Ordering::Relaxed);
+        }
+        self.skew()
+    }
+
+    pub fn skew(&self) -> i64 {
+        self.skew.load(Ordering::Relaxed)
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+fn patience_for(call: &Call) -> Duration {
+    Duration::from_secs(match call {
+        Call::Act(Act::Commit(_) | Act::Start(_)) => 100,
+        // The first reads every transcript there.
+        Call::Report(..) => 60,
+        _ => 20,
+    })
+}
+
+/// Ends at the first line that is no answer to a call.
+fn listen(stdout: ChildStdout, greet: Sender<Hello>, callers: &Callers) -> Option<()> {
+    let mut reader = BufReader::new(stdout);
+    let mut lines = std::iter::from_fn(|| {
+        let mut line = Vec::new();
+        (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line).ok()?;
+        line.ends_with(b"\n").then_some(line)
+    });
+    greet
+        .send(lines.by_ref().take(MOST_NOISE).find_map(|line| serde_json::from_slice(&line).ok())?)
+        .ok()?;
+    drop(greet);
+    lines.try_for_each(|line| {
+        let said: Said = serde_json::from_slice(&line).ok()?;
+        let _ = locked(callers).as_mut()?.remove(&said.id)?.send(said);
+        Some(())
+    })
+}
+
+/// By the exit code: 255 is ssh's own, 126 and 127 are a shell's, and 2 is ours for bad usage.
+fn diagnosis(remote: &RemoteHost, code: Option<i32>, said: &str) -> String {
+    let RemoteHost { ssh, command, .. } = remote;
+    let said = if said.is_empty() { String::new() } else { format!(" ({said})") };
+    match code {
+        Some(255) => format!(
+            "ssh could not connect or log in{said}; `ssh {ssh} true` must work without asking, so it needs a key and a known host key"
+        ),
+        Some(126 | 127) => format!(
+            "{command} is not on the path there{said}; install it, or give its whole path as \"command\""
+        ),
+        Some(2) => format!(
+            "its agent-watchdog is too old a version, or has bad settings{said}; it needs 0.2.0 or later"
+        ),
+        _ => format!("{command} did not answer as agent-watchdog does{said}; check \"command\""),
+    }
+}

@@ -1,0 +1,219 @@
+//! What is known of one host, and its rows as they join ours.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::model::error::ApiError;
+use crate::model::execution::Execution;
+use crate::model::ids::SessionId;
+use crate::model::link::Changes;
+use crate::model::session::{Controls, Session, Subagent};
+use crate::model::settings::{RemoteHost, Settings};
+use crate::model::status::{HostStatus, Pending, Problem, ProblemKind, Status};
+use crate::model::text;
+use crate::model::time::Timestamp;
+
+/// Of JSON, for its sessions and again for the rest, so that our own status stays readable.
+const ROOM: usize = 1024 * 1024;
+const MOST_SESSIONS: usize = 500;
+const FIX: &str = "see `agent-watchdog doctor`; the link is tried again by itself";
+
+pub struct Picture {
+    pub host: RemoteHost,
+    /// Each with its size.
+    sessions: BTreeMap<SessionId, (Session, usize)>,
+    pending: Vec<Pending>,
+    executions: Vec<Execution>,
+    spent_today: Option<(Timestamp, f64)>,
+    pub connected: bool,
+    since: Timestamp,
+    problem: Option<String>,
+    /// It has said more than there is room for.
+    overfull: bool,
+}
+
+fn size(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(usize::MAX, |json| json.len())
+}
+
+/// The first of them that fit.
+fn fitting<T: Serialize>(items: Vec<T>, mut room: usize) -> Vec<T> {
+    items
+        .into_iter()
+        .filter(|item| room.checked_sub(size(item)).map(|left| room = left).is_some())
+        .collect()
+}
+
+impl Picture {
+    pub fn new(host: &RemoteHost) -> Self {
+        Self {
+            host: host.clone(),
+            sessions: BTreeMap::new(),
+            pending: Vec::new(),
+            executions: Vec::new(),
+            spent_today: None,
+            connected: false,
+            since: Timestamp::now(),
+            problem: None,
+            overfull: false,
+        }
+    }
+
+    /// Returns whether anything has changed.
+    pub fn take(&mut self, changes: Changes) -> bool {
+        let Changes { sessions, session_ids, pending, executions, spent_today_usd, .. } = changes;
+        let (listed, count): (HashSet<SessionId>, _) =
+            (session_ids.into_iter().take(MOST_SESSIONS).collect(), self.sessions.len());
+        self.sessions.retain(|id, _| listed.contains(id));
+        let mut changed = !self.connected
+            || count != self.sessions.len()
+            || !sessions.is_empty()
+            || executions.is_some();
+        self.overfull &= self.connected;
+        for session in sessions {
+            self.sessions.remove(&session.session_id);
+            let (own, used) =
+                (size(&session), self.sessions.values().map(|(_, size)| size).sum::<usize>());
+            if listed.contains(&session.session_id) && own <= ROOM - used {
+                self.sessions
+                    .insert(session.session_id.clone(), (adopted(session, &self.host), own));
+            } else {
+                self.overfull = true;
+            }
+        }
+        if let Some(runs) = executions {
+            self.executions =
+                fitting(runs, ROOM).into_iter().map(|run| adopted_run(run, &self.host)).collect();
+        }
+        let pending: Vec<Pending> = fitting(pending, ROOM / 8)
+            .into_iter()
+            .filter(|own| self.sessions.contains_key(&own.session_id))
+            .map(|own| Pending {
+                id: self.host.mark(&own.id).into(),
+                needs_confirmation: own.needs_confirmation && self.host.control,
+                ..own
+            })
+            .collect();
+        let spent = spent_today_usd
+            .filter(|cost| *cost >= 0.0)
+            .map(|cost| (Timestamp::now().day().start, cost));
+        changed |= (&pending, spent) != (&self.pending, self.spent_today);
+        (self.pending, self.spent_today) = (pending, spent);
+        self.set_link(None);
+        changed
+    }
+
+    pub fn set_link(&mut self, fault: Option<&ApiError>) {
+        if std::mem::replace(&mut self.connected, fault.is_none()) != fault.is_none() {
+            self.since = Timestamp::now();
+        }
+        self.problem = fault.map(|error| text::clean(&error.reason));
+        if fault.is_some() {
+            let why = format!("the link to {} is down", self.host.name);
+            for (session, _) in self.sessions.values_mut() {
+                session.stale = true;
+                disable(session, &why);
+            }
+            self.pending.clear();
+            self.executions.iter_mut().for_each(|run| run.stop = Controls::none(&why).stop);
+        }
+    }
+
+    pub fn session(&self, id: &SessionId) -> Option<&Session> {
+        self.sessions.get(id).map(|(session, _)| session)
+    }
+
+    pub fn add_to(&self, status: &mut Status, settings: &Settings) {
+        let name = &self.host.name;
+        let is_watched = |session: &&Session| {
+            settings.watches_provider(session.provider) && settings.watches(session)
+        };
+        status
+            .sessions
+            .extend(self.sessions.values().map(|(session, _)| session).filter(is_watched).cloned());
+        status.sessions.sort_by(Session::fullest_first);
+        status.pending.extend(self.pending.iter().cloned());
+        status.executions.extend(self.executions.iter().cloned());
+        let spent =
+            self.spent_today.filter(|(day, _)| *day == status.at.day().start).map(|(_, cost)| cost);
+        status.spent_today_usd = status.spent_today_usd.map(|own| own + spent.unwrap_or_default());
+        status
+            .problems
+            .extend(self.problem.iter().map(|why| Problem::new(ProblemKind::Host, why, FIX)));
+        status.problems.extend(self.overfull.then(|| {
+            Problem::new(
+                ProblemKind::Host,
+                format!("{name} has more sessions than can be shown here"),
+                "narrow its own session, cwd or stale-after settings",
+            )
+        }));
+        status.hosts.push(HostStatus {
+            name: name.clone(),
+            connected: self.connected,
+            since: self.since,
+            problem: self.problem.clone(),
+            spent_today_usd: spent,
+        });
+    }
+}
+
+/// A host's session as a row here.
+pub fn adopted(session: Session, host: &RemoteHost) -> Session {
+    let mut session = Session {
+        // A field that it left out has no mark yet.
+        session_id: host.mark(host.unmark(&session.session_id).unwrap_or_default()).into(),
+        name: host.mark(session.called()),
+        host: Some(host.name.clone()),
+        stale: false,
+        workspace_id: None,
+        ..session
+    };
+    if !host.control {
+        disable(&mut session, &host.view_only());
+    }
+    session
+}
+
+fn disable(session: &mut Session, why: &str) {
+    fn each(subagents: &mut [Subagent], none: &Arc<Controls>) {
+        for subagent in subagents {
+            subagent.controls = Arc::clone(none);
+            each(&mut subagent.subagents, none);
+        }
+    }
+    session.controls = Controls::none(why);
+    session.now.iter_mut().for_each(|now| now.request_id = None);
+    each(Arc::make_mut(&mut session.subagents), &Arc::new(Controls::none(why)));
+}
+
+/// Its number is below zero, where none of ours is, and within what JavaScript can count.
+pub fn adopted_run(mut run: Execution, host: &RemoteHost) -> Execution {
+    run.run = -1 - (text::stable_hash(host.mark(&run.run.to_string()).as_bytes()) >> 12) as i64;
+    (run.id, run.host) = (host.mark(&run.id), Some(host.name.clone()));
+    run.label = run.label.map(|label| host.mark(&label));
+    run.parent_execution_id = run.parent_execution_id.map(|id| host.mark(&id));
+    let mut ids = HashSet::new();
+    let mut nodes: Vec<_> = run
+        .nodes
+        .iter()
+        .filter(|node| ids.len() < 500 && ids.insert(node.id.clone()))
+        .cloned()
+        .collect();
+    for id in nodes.iter_mut().filter_map(|node| node.subgraph_id.as_mut()) {
+        *id = host.mark(id);
+    }
+    run.edges = run
+        .edges
+        .iter()
+        .filter(|edge| ids.contains(&edge.from) && ids.contains(&edge.to))
+        .take(2_000)
+        .cloned()
+        .collect();
+    run.nodes = nodes.into();
+    if !host.control {
+        run.stop = Controls::none(&host.view_only()).stop;
+    }
+    run
+}

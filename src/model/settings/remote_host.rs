@@ -1,0 +1,61 @@
+//! Another machine whose sessions join ours.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RemoteHost {
+    /// What its sessions are marked with, as in `box:shop`.
+    pub name: String,
+    /// Where to, as `ssh` takes it: a name from your ssh config, `user@host` or `ssh://user@host:port`.
+    pub ssh: String,
+    /// What runs agent-watchdog in a shell there.
+    #[serde(default = "own_name")]
+    pub command: String,
+    /// Allow messages, answers and new sessions. Without it, the host is view-only.
+    #[serde(default)]
+    pub control: bool,
+}
+
+fn own_name() -> String {
+    env!("CARGO_PKG_NAME").into()
+}
+
+impl RemoteHost {
+    pub fn fault(&self) -> Option<&'static str> {
+        let is_plain = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+        match () {
+            () if !(1..=32).contains(&self.name.chars().count())
+                || !self.name.chars().all(is_plain) =>
+            {
+                Some("name: give 1 to 32 letters, digits, dots, hyphens or underscores")
+            }
+            () if self.ssh.is_empty()
+                || self.ssh.starts_with('-')
+                || self.ssh.contains(|c: char| c.is_whitespace() || c.is_control()) =>
+            {
+                Some(
+                    "ssh: give one destination, such as dev@box; put a port, a key or other options in ~/.ssh/config",
+                )
+            }
+            () if self.command.trim().is_empty() || self.command.contains(char::is_control) => {
+                Some("command: give one line, such as ~/.cargo/bin/agent-watchdog")
+            }
+            () => None,
+        }
+    }
+
+    /// `box:shop`. Every id, name and path of a host's is marked so, and is then never taken for one here.
+    pub fn mark(&self, own: &str) -> String {
+        format!("{}:{own}", self.name)
+    }
+
+    pub fn unmark<'m>(&self, marked: &'m str) -> Option<&'m str> {
+        marked.strip_prefix(&self.name)?.strip_prefix(':')
+    }
+
+    pub fn view_only(&self) -> String {
+        format!("{} is view-only; set its \"control\" to true in hosts", self.name)
+    }
+}
