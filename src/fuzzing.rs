@@ -19,7 +19,6 @@ use crate::model::state::Outbox;
 use crate::model::status::Status;
 use crate::model::time::Timestamp;
 use crate::model::timeline::Paging;
-
 use crate::model::{message, report, text};
 use crate::rules::delivery::plan;
 use crate::rules::{self, RuleContext, execution};
@@ -88,11 +87,11 @@ pub fn request(bytes: &[u8]) {
         assert_eq!(message::sendable(&shown), shown);
     }
     let _ = serde_json::from_slice::<Asked<Call>>(bytes);
-    let Ok(mut said) = serde_json::from_slice::<Value>(bytes) else { return };
+    let Ok(said) = serde_json::from_slice::<Value>(bytes) else { return };
     let host =
         RemoteHost { name: "box".into(), ssh: "box".into(), command: "x".into(), control: true };
-    untrusted::tame(&mut said, Source { host: &host, skew: 1, is_prose: false });
-    let Ok(mut changes) = serde_json::from_value::<Changes>(said) else { return };
+    let source = Source { host: &host, skew: 1, is_prose: false };
+    let Ok(mut changes) = untrusted::read::<Changes>(said, source) else { return };
     let (events, mut picture, mut status) =
         (std::mem::take(&mut changes.events), Picture::new(&host), Status::default());
     picture.take(changes);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Client;
@@ -14,7 +15,7 @@ use crate::engine::hosts::picture::{self, Picture};
 use crate::model::caller::Caller;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::ids::{SessionId, Target, Ticket};
-use crate::model::link::{ATTACH, Act, Call};
+use crate::model::link::{ATTACH, Act, Call, Changes};
 use crate::model::request::{Control, ControlRequest, MESSAGING_OFF, Prepared};
 use crate::model::session::{Session, TerminalKind};
 use crate::model::settings::RemoteHost;
@@ -44,7 +45,10 @@ impl There {
         self.ask(Call::Inspect).map(|session| picture::adopted(session, &self.link.host))
     }
 
-    pub fn ask<T: DeserializeOwned>(&self, call: fn(SessionId) -> Call) -> ApiResult<T> {
+    pub fn ask<T: Serialize + DeserializeOwned>(
+        &self,
+        call: fn(SessionId) -> Call,
+    ) -> ApiResult<T> {
         self.link.call(&call(self.id()))
     }
 }
@@ -119,7 +123,7 @@ impl Client {
         std::thread::scope(|scope| {
             let try_one = |host| {
                 let link = Link::open(host, self.host(), CONNECT_PATIENCE)?;
-                link.call::<serde::de::IgnoredAny>(&Call::Look { with_cost: false })?;
+                link.call::<Changes>(&Call::Look { with_cost: false })?;
                 Ok((link.release.clone(), link.skew()))
             };
             let trying: Vec<_> = self
@@ -243,27 +247,24 @@ impl Client {
         link.call(&Call::Act(Act::Commit(theirs))).map(|done: String| link.host.mark(&done))
     }
 
-    /// A view-only host's pane takes no keys.
+    /// Attaching selects that pane for whoever else is attached there, so even a look needs `control`.
     pub(super) fn focus_there(&self, there: &There) -> ApiResult<String> {
-        let (host, session) = (&there.link.host, there.inspect()?);
+        let host = &there.link.host;
+        if !host.control {
+            return Err(ErrorKind::Forbidden
+                .because(format!("{}; `inspect --screen` shows its pane", host.view_only())));
+        }
+        let session = there.inspect()?;
         if session.terminal != Some(TerminalKind::Tmux) {
             return Err(ApiError::refused(format!(
                 "{} is in no tmux pane, so ssh cannot show it",
                 session.label()
             )));
         }
-        let words = [ATTACH]
-            .into_iter()
-            .chain((!host.control).then_some("--read-only"))
-            .chain(["--", &there.own]);
-        let argv = link::ssh(host, &words.collect::<Vec<_>>(), true, self.host())?;
+        let argv = link::ssh(host, &[ATTACH, "--", &there.own], true, self.host())?;
         self.starter()
             .show(session.called(), argv, &mut self.observer())
             .map_err(ApiError::failed)?;
-        Ok(format!(
-            "opened {} over ssh in a new pane{}",
-            session.label(),
-            if host.control { "" } else { ", read-only" }
-        ))
+        Ok(format!("opened {} over ssh in a new pane", session.label()))
     }
 }

@@ -168,8 +168,6 @@ enum Command {
     Attach {
         #[arg(id = "target")]
         session: String,
-        #[arg(long)]
-        read_only: bool,
     },
     #[command(hide = true)]
     Tap(integrate::TapArgs),
@@ -289,8 +287,8 @@ fn dispatch() -> Result<ExitCode> {
         Some(Command::Link { read_only }) => {
             context.client()?.serve_link(read_only).map(|()| ExitCode::SUCCESS)
         }
-        Some(Command::Attach { session, read_only }) => {
-            context.client()?.attach(&session.into(), read_only).map(|()| ExitCode::FAILURE)
+        Some(Command::Attach { session }) => {
+            context.client()?.attach(&session.into()).map(|()| ExitCode::FAILURE)
         }
         Some(Command::Tap(args)) => Ok(integrate::tap(&args)),
     }

@@ -24,6 +24,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+use tokio_io_timeout::TimeoutWriter;
 
 use self::devices::Devices;
 pub use self::feed::Source;
@@ -98,11 +99,16 @@ async fn accept(listener: TcpListener, router: axum::Router) {
         };
         // A key's echo is one small packet.
         let _ = stream.set_nodelay(true);
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(PATIENCE));
         let service = TowerToHyperService::new(router.clone());
         tokio::spawn(async move {
             let mut http = hyper::server::conn::http1::Builder::new();
             http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(64 * 1024);
-            let _ = http.serve_connection(TokioIo::new(stream), service).with_upgrades().await;
+            let _ = http
+                .serve_connection(TokioIo::new(Box::pin(stream)), service)
+                .with_upgrades()
+                .await;
             drop(seat);
         });
     }

@@ -3,6 +3,7 @@
 //! Nothing is queued for a reader. One that is slow skips to the latest, and one that stalls is dropped.
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -93,12 +94,7 @@ impl Conversation {
             }
             if !self.visitor.is_still_paired() {
                 drop(watching);
-                return self
-                    .put(Message::Close(Some(CloseFrame {
-                        code: REVOKED,
-                        reason: "this device was revoked".into(),
-                    })))
-                    .await;
+                return self.dismiss().await;
             }
             self.catch_up().await?;
             let asked = match asked.transpose() {
@@ -113,14 +109,34 @@ impl Conversation {
                 }
             };
             if asked.is_some() || watching.has_work() {
+                // It may wait long for another machine.
+                let mut step = pin!(blocking(move || Ok((watching.step(asked), watching))));
                 let news;
-                (news, watching) =
-                    blocking(move || Ok((watching.step(asked), watching))).await.ok()?;
+                (news, watching) = loop {
+                    let done = tokio::select! {
+                        done = &mut step => Some(done.ok()?),
+                        changed = latest.changed() => changed.ok().map(|()| None)?,
+                        _ = ticks.tick() => None,
+                    };
+                    if !self.visitor.is_still_paired() {
+                        drop(done);
+                        return self.dismiss().await;
+                    }
+                    match done {
+                        Some(done) => break done,
+                        None => self.catch_up().await?,
+                    }
+                };
                 for message in &news {
                     self.send(message).await?;
                 }
             }
         }
+    }
+
+    async fn dismiss(&mut self) -> Option<()> {
+        let why = CloseFrame { code: REVOKED, reason: "this device was revoked".into() };
+        self.put(Message::Close(Some(why))).await
     }
 
     async fn catch_up(&mut self) -> Option<()> {

@@ -99,6 +99,9 @@ pub struct Event {
     /// The machine that it happened on, unless that is this one. Its message then begins with `HOST:`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
+    /// How its notification begins, such as `Needs you`, if it is of a sort that has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub headline: Option<String>,
 }
 
 impl Event {
@@ -117,6 +120,7 @@ impl Event {
             message: text::clean(message),
             dry_run: false,
             host: None,
+            headline: None,
         }
     }
 }

@@ -47,16 +47,32 @@ pub fn ending(text: &str, limit: usize) -> String {
     if cut.is_some() { format!("…{words}") } else { words }
 }
 
-/// Its lines, with what [`clean`] would drop spelled out, so that nothing in it can hide.
+/// Its lines, with what [`clean`] would drop or a screen would not draw spelled out, so that nothing in it can hide.
 pub fn visible(text: &str) -> String {
-    let shown = |c: char| match c {
+    let shown = |(c, before): (char, char)| match c {
         '\n' | '\t' => c.to_string(),
-        _ if c == '\r' || clean(c.encode_utf8(&mut [0; 4])).is_empty() => {
+        // One of these belongs to an emoji, or to a word in Persian or Hindi.
+        '\u{200c}' | '\u{200d}' | '\u{fe0e}' | '\u{fe0f}'
+            if !before.is_ascii() && !is_ignorable(before) =>
+        {
+            c.to_string()
+        }
+        _ if c == '\r' || is_ignorable(c) || clean(c.encode_utf8(&mut [0; 4])).is_empty() => {
             c.escape_default().to_string()
         }
         _ => c.to_string(),
     };
-    text.chars().map(shown).collect()
+    text.chars().zip(" ".chars().chain(text.chars())).map(shown).collect()
+}
+
+/// Unicode's `Default_Ignorable_Code_Point`: a model reads it, and a person sees nothing.
+fn is_ignorable(c: char) -> bool {
+    matches!(
+        u32::from(c),
+        0xad | 0x34f | 0x61c | 0x115f | 0x1160 | 0x17b4 | 0x17b5 | 0x180b..=0x180f | 0x200b..=0x200f | 0x202a..=0x202e
+            | 0x2060..=0x206f | 0x3164 | 0xfe00..=0xfe0f | 0xfeff | 0xffa0 | 0xfff0..=0xfff8 | 0x1bca0..=0x1bca3
+            | 0x1d173..=0x1d17a | 0xe0000..=0xe0fff
+    )
 }
 
 /// Cuts to `width` terminal cells, ending in an ellipsis if anything was lost.
@@ -192,5 +208,12 @@ mod tests {
     fn figures_read_as_the_agents_write_them() {
         assert_eq!(grouped(1_000_050), "1,000,050");
         assert_eq!(percent(12.5), "13%");
+    }
+
+    #[test]
+    fn what_draws_nothing_is_spelled_out_but_for_the_joints_of_an_emoji() {
+        assert_eq!(visible("hi\u{e0041}\u{200b}x\u{200d}"), r"hi\u{e0041}\u{200b}x\u{200d}");
+        assert_eq!(visible("⚠\u{fe0f} 👩\u{200d}💻 é"), "⚠\u{fe0f} 👩\u{200d}💻 é");
+        assert_eq!(visible("⚠\u{fe0f}\u{fe0f}"), "⚠\u{fe0f}\\u{fe0f}");
     }
 }

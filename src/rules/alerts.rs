@@ -7,7 +7,9 @@ use super::{Effect, RuleContext, budget, warnings};
 use crate::model::event::EventKind;
 use crate::model::observed::Observed;
 use crate::model::session::{Lifecycle, Session, WarningKind, WindowSource};
-use crate::model::settings::{CacheAction, CriticalAction, HookTrigger, NotifyOn};
+use crate::model::settings::{
+    CacheAction, CriticalAction, HookTrigger, LimitAction, NotifyOn, Settings,
+};
 use crate::model::state::{Cause, Memory};
 use crate::model::text::{grouped, percent};
 use crate::model::time::{Timestamp, brief};
@@ -38,6 +40,25 @@ pub fn raise(
         alerts.lifecycle();
         alerts.trouble();
         alerts.cost();
+    }
+}
+
+/// Whether the settings ask to be told of it.
+pub fn is_wanted(kind: EventKind, settings: &Settings) -> bool {
+    let chosen = |alert| settings.notify_on.contains(&alert);
+    match kind {
+        EventKind::Critical => settings.on_critical.contains(&CriticalAction::Notify),
+        EventKind::CacheExpiry => settings.on_cache_expiry.contains(&CacheAction::Notify),
+        EventKind::Blocked => chosen(NotifyOn::Blocked),
+        EventKind::Error => chosen(NotifyOn::Error),
+        EventKind::Finished => chosen(NotifyOn::Finished),
+        EventKind::Stall => chosen(NotifyOn::Stall),
+        EventKind::Loop => chosen(NotifyOn::Loop),
+        EventKind::Cost => {
+            chosen(NotifyOn::Cost) && settings.on_limit.contains(&LimitAction::Notify)
+        }
+        EventKind::Budget => settings.on_limit.contains(&LimitAction::Notify),
+        _ => true,
     }
 }
 
@@ -82,13 +103,10 @@ impl Alerts<'_> {
         }
         // One jump over both thresholds is one piece of news.
         match crossed {
-            Some(kind @ EventKind::Critical) => self.alert(
-                kind,
-                "Context critical",
-                &context_words(session),
-                settings.on_critical.contains(&CriticalAction::Notify),
-            ),
-            Some(kind) => self.alert(kind, "Context warning", &context_words(session), true),
+            Some(kind @ EventKind::Critical) => {
+                self.alert(kind, "Context critical", &context_words(session));
+            }
+            Some(kind) => self.alert(kind, "Context warning", &context_words(session)),
             None => {}
         }
     }
@@ -116,12 +134,7 @@ impl Alerts<'_> {
             if let Some(cost) = session.cold_cache_cost_usd {
                 let _ = write!(what, "; a cold cache would cost about ${cost:.2}");
             }
-            self.alert(
-                kind,
-                "Cache expiring",
-                &what,
-                settings.on_cache_expiry.contains(&CacheAction::Notify),
-            );
+            self.alert(kind, "Cache expiring", &what);
         }
     }
 
@@ -145,15 +158,10 @@ impl Alerts<'_> {
                     format!("{} for {}", detail.unwrap_or("waiting for an answer"), brief(waited));
                 let headline =
                     if self.memory.reminders == 0 { "Needs you" } else { "Still needs you" };
-                self.alert(EventKind::Blocked, headline, &what, self.wanted(NotifyOn::Blocked));
+                self.alert(EventKind::Blocked, headline, &what);
             }
             Lifecycle::Error if self.is_new_occasion(EventKind::Error, since) => {
-                self.alert(
-                    EventKind::Error,
-                    "Agent error",
-                    detail.unwrap_or("its turn failed"),
-                    self.wanted(NotifyOn::Error),
-                );
+                self.alert(EventKind::Error, "Agent error", detail.unwrap_or("its turn failed"));
             }
             Lifecycle::Idle
                 if facts
@@ -161,12 +169,7 @@ impl Alerts<'_> {
                     .finished_at
                     .is_some_and(|at| self.is_new_occasion(EventKind::Finished, at)) =>
             {
-                self.alert(
-                    EventKind::Finished,
-                    "Finished",
-                    "finished its turn",
-                    self.wanted(NotifyOn::Finished),
-                );
+                self.alert(EventKind::Finished, "Finished", "finished its turn");
             }
             _ => {}
         }
@@ -175,13 +178,12 @@ impl Alerts<'_> {
     fn trouble(&mut self) {
         let session = &self.observed.session;
         for warning in &session.warnings {
-            let (kind, choice, headline, began) = match warning.kind {
+            let (kind, headline, began) = match warning.kind {
                 WarningKind::Stall => {
-                    (EventKind::Stall, NotifyOn::Stall, "Stalled", warnings::last_progress(session))
+                    (EventKind::Stall, "Stalled", warnings::last_progress(session))
                 }
                 WarningKind::Loop => (
                     EventKind::Loop,
-                    NotifyOn::Loop,
                     "Looping",
                     warnings::repetition(self.observed, self.context.settings)
                         .map(|(_, call)| call.first_at),
@@ -189,19 +191,14 @@ impl Alerts<'_> {
                 _ => continue,
             };
             if self.is_new_occasion(kind, began.unwrap_or_default()) {
-                self.alert(kind, headline, &warning.message, self.wanted(choice));
+                self.alert(kind, headline, &warning.message);
             }
         }
     }
 
     fn cost(&mut self) {
         if let Some(what) = budget::news(self.observed, self.memory, self.context.settings) {
-            self.alert(
-                EventKind::Cost,
-                "Cost limit",
-                &what,
-                budget::is_announced(self.context.settings),
-            );
+            self.alert(EventKind::Cost, "Cost limit", &what);
         }
     }
 
@@ -243,12 +240,9 @@ impl Alerts<'_> {
         self.memory.occasions.insert(kind, began) != Some(began)
     }
 
-    fn wanted(&self, alert: NotifyOn) -> bool {
-        self.context.settings.notify_on.contains(&alert)
-    }
-
     /// An alert that nobody is told of is still an event if a hook or a push listens for it, or a message may follow.
-    fn alert(&mut self, kind: EventKind, headline: &str, what: &str, raised: bool) {
+    fn alert(&mut self, kind: EventKind, headline: &str, what: &str) {
+        let raised = is_wanted(kind, self.context.settings);
         let (Observed { session, facts }, settings, trigger) =
             (self.observed, self.context.settings, HookTrigger::Event(kind));
         let mut effect = Effect::record(self.observed, kind, what, self.context.now)
@@ -263,13 +257,10 @@ impl Alerts<'_> {
                 EventKind::Blocked | EventKind::Finished | EventKind::Stall | EventKind::Loop
             )
         });
-        if effect.notification.is_some()
+        if raised
             || matches!(kind, EventKind::Critical | EventKind::CacheExpiry | EventKind::Cost)
             || settings.hooks.iter().any(|hook| hook.listens(trigger, Some(session)))
-            || settings
-                .push
-                .iter()
-                .any(|push| push.listens(trigger) || (raised && push.on.is_none()))
+            || settings.push.iter().any(|push| push.listens(trigger))
         {
             self.effects.push(effect);
         }

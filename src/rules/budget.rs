@@ -4,7 +4,7 @@ use super::{Effect, RuleContext};
 use crate::model::event::{Event, EventKind};
 use crate::model::observed::Observed;
 use crate::model::session::Usage;
-use crate::model::settings::{LimitAction, NotifyOn, Settings};
+use crate::model::settings::Settings;
 use crate::model::state::{Blocker, Cause, Memory, SavedState};
 use crate::model::text::{counted, dollars};
 
@@ -25,10 +25,6 @@ pub fn bar(observed: &Observed, context: RuleContext<'_>) -> Option<Blocker> {
         (_, Some(_)) if context.spent_today.is_none() => Some(Blocker::UnknownCost),
         _ => (!priced).then_some(Blocker::UnknownCost),
     }
-}
-
-pub fn is_announced(settings: &Settings) -> bool {
-    settings.notify_on.contains(&NotifyOn::Cost) && settings.on_limit.contains(&LimitAction::Notify)
 }
 
 /// What to say if the session has only now reached `cost-limit`, or reached it again since it was raised.
@@ -78,5 +74,9 @@ pub fn daily_alert(state: &mut SavedState, context: RuleContext<'_>) -> Option<E
         dollars(Some(limit))
     );
     let effect = Effect::of(Event::new(context.now, EventKind::Cost, None, &what));
-    Some(if is_announced(context.settings) { effect.titled("Daily cost limit") } else { effect })
+    Some(if super::alerts::is_wanted(EventKind::Cost, context.settings) {
+        effect.titled("Daily cost limit")
+    } else {
+        effect
+    })
 }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::Effect;
-use crate::model::event::{Event, EventKind};
+use super::{Effect, alerts};
+use crate::model::event::Event;
 use crate::model::session::Session;
-use crate::model::settings::{NotifyOn, RemoteHost, Settings};
+use crate::model::settings::{RemoteHost, Settings};
+use crate::model::text;
 use crate::model::time::Timestamp;
 
 /// In a minute, so that one host can bury neither the user nor our own events.
@@ -52,14 +53,19 @@ pub fn tell(
             ..event.clone()
         };
         let effect = Effect { excerpt, ..Effect::of(own) };
-        let headline = headline(event.kind, settings).filter(|_| !event.dry_run);
+        let headline = event
+            .headline
+            .filter(|_| !event.dry_run && alerts::is_wanted(event.kind, settings))
+            .map(|headline| text::excerpt(&headline, 80));
         used.events += 1;
         used.notifications += usize::from(headline.is_some());
         effects.push(match headline {
-            Some(headline) if used.notifications <= MOST_NOTIFICATIONS => effect.titled(&format!(
-                "{headline}: {}",
-                session.as_ref().map_or(&*host.name, Session::called)
-            )),
+            Some(headline) if used.notifications <= MOST_NOTIFICATIONS => {
+                effect.titled(&match session {
+                    Some(session) => format!("{headline}: {}", session.called()),
+                    None => format!("{headline} on {}", host.name),
+                })
+            }
             Some(_) if used.notifications == MOST_NOTIFICATIONS + 1 => {
                 effect.titled(&format!("More alerts on {}; see its events", host.name))
             }
@@ -68,27 +74,4 @@ pub fn tell(
     }
     effects.reverse();
     effects
-}
-
-/// `None` for an event that notifies nobody, under our own `notify-on`.
-fn headline(kind: EventKind, settings: &Settings) -> Option<&'static str> {
-    let chosen = |alert, headline| settings.notify_on.contains(&alert).then_some(headline);
-    match kind {
-        EventKind::Warn => Some("Context warning"),
-        EventKind::Critical => Some("Context critical"),
-        EventKind::CacheExpiry => Some("Cache expiring"),
-        EventKind::MessageHeld => Some("Message to confirm"),
-        EventKind::MessageUnconfirmed => Some("Message not delivered"),
-        EventKind::Blocked => chosen(NotifyOn::Blocked, "Needs you"),
-        EventKind::Error => chosen(NotifyOn::Error, "Agent error"),
-        EventKind::Finished => chosen(NotifyOn::Finished, "Finished"),
-        EventKind::Stall | EventKind::Incomplete | EventKind::BlockedJoin => {
-            chosen(NotifyOn::Stall, "Stalled")
-        }
-        EventKind::Loop | EventKind::Runaway | EventKind::RepeatedFailure => {
-            chosen(NotifyOn::Loop, "Looping")
-        }
-        EventKind::Cost | EventKind::Budget => chosen(NotifyOn::Cost, "Cost limit"),
-        _ => None,
-    }
 }

@@ -209,6 +209,7 @@ impl Effect {
     pub fn titled(mut self, title: &str) -> Self {
         let title = text::clean(title);
         (self.title, self.raised) = (Some(title.clone()), true);
+        self.event.headline.get_or_insert_with(|| title.clone());
         let (body, urgent) = (self.event.message.clone(), self.event.kind == EventKind::Critical);
         self.notification =
             Some(Notification { title, body, urgent, fleeting: false, place: None });
@@ -216,7 +217,8 @@ impl Effect {
     }
 
     /// Also tells the user, under the title `<headline>: <name>`.
-    pub fn announced(self, Observed { session, facts }: &Observed, headline: &str) -> Self {
+    pub fn announced(mut self, Observed { session, facts }: &Observed, headline: &str) -> Self {
+        self.event.headline = Some(headline.to_owned());
         let mut effect = self.titled(&format!("{headline}: {}", session.called()));
         if let Some(note) = &mut effect.notification {
             note.fleeting = session.lifecycle == Lifecycle::Running;

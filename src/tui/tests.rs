@@ -268,6 +268,11 @@ fn an_answer_names_the_request_that_was_shown() {
         asked("", &colours()).press(" j y").tasks(),
         [&to(Answer::Choose(vec!["Blue".into()]))]
     );
+    let several = json!([{"question": "Which?", "multiSelect": true, "options": [{"label": "1,2"}, {"label": "3,4"}]}]);
+    assert_eq!(
+        asked("", &several).press(" j y").tasks(),
+        [&to(Answer::Choose(vec!["1,2\n3,4".into()]))]
+    );
 }
 
 #[test]

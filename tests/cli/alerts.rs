@@ -69,7 +69,8 @@ fn blocked_is_left_to_cmux_where_it_has_notified() {
     let agent = transcript.prompt("go").call("rm x").live("waiting");
     transcript
         .record(&agent, json!({"agentLifecycle": "needsInput", "lastSubtitle": "Permission"}));
-    assert!(home.once(&["--blocked-after", "1s"]).is_empty());
+    assert_eq!(home.once(&["--blocked-after", "1s"]), ["blocked"]);
+    assert!(home.notified().is_empty());
 }
 
 #[test]

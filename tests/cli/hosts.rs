@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::support::web::Web;
+use crate::support::web::{Web, token};
 use crate::support::*;
 
 /// `here` calls `there` box. While `~/down` exists, ssh fails as it does without a route.
@@ -67,6 +67,7 @@ fn a_hosts_sessions_timelines_executions_and_spend_join_ours_under_its_name() {
     );
     assert_has(here.ok(&["report", "--by", "project"]), "box:shop");
     assert!(here.calls("ssh").iter().all(|call| call.contains(&"-oBatchMode=yes".into())
+        && call.contains(&"-oControlMaster=no".into())
         && call.last().unwrap().ends_with("--read-only")));
     here.write("down", "");
     assert_has(
@@ -81,9 +82,12 @@ fn a_message_needs_control_and_both_machines_switches_and_no_flag_from_here_open
     let mut inbox = Inbox::at(&there, 50_000);
     let send = ["send", "box:shop", "hello", "--yes", "--message-agents"];
     let viewer = linked(&there, json!({}));
-    for command in
-        [&send[..], &["new", "--dir", "box:~"], &["answer", "box:shop", "--allow", "--yes"]]
-    {
+    for command in [
+        &send[..],
+        &["new", "--dir", "box:~"],
+        &["answer", "box:shop", "--allow", "--yes"],
+        &["focus", "box:shop"],
+    ] {
         assert_has(viewer.fails(1, command), "box is view-only");
     }
     let here = linked(&there, json!({"control": true}));
@@ -176,7 +180,7 @@ fn a_lying_host_gets_no_local_id_path_or_escape_code_and_few_notifications() {
         "usage": {"inputTokens": u64::MAX, "cacheReadTokens": u64::MAX}, "controls": {"send": {"available": true}},
     });
     let huge = json!({"sessionId": "huge", "warnings": vec![json!({"kind": "loop", "message": "x".repeat(4_000)}); 400]});
-    let event = json!({"at": "2020-01-01T12:00:00Z", "level": "critical", "kind": "critical", "message": "boo"});
+    let event = json!({"at": "2020-01-01T12:00:00Z", "level": "critical", "kind": "critical", "message": "boo", "headline": "Boo"});
     let run = json!({"id": "x", "run": 1, "nodes": [{"id": "a"}], "edges": [{"id": "e", "from": "a", "to": "nowhere"}]});
     let changes = json!({"sessions": [session, huge], "sessionIds": ["aaaa0000", "huge"], "events": vec![event; 5_000], "executions": [run]});
     let here = lying(&[changes]);
@@ -202,6 +206,66 @@ fn a_lying_host_gets_no_local_id_path_or_escape_code_and_few_notifications() {
         (100, 11)
     );
     assert_has(here.ok(&["status", "--cost"]), "box:x");
+}
+
+#[test]
+fn a_host_cannot_name_a_session_of_ours_by_leaving_out_the_keys() {
+    let ours = "aaaa0000-0000-4000-8000-000000000000";
+    let here = lying(&[json!([ours, null])]);
+    let mut inbox = Inbox::at(&here, 50_000);
+    assert_has(here.fails(1, &["send", "box:any", "hello", "--yes"]), "box is view-only");
+    assert_eq!(inbox.take(50_000), None);
+}
+
+#[test]
+fn an_answer_that_grows_as_it_is_read_is_refused() {
+    for count in [20_000, 100_000] {
+        let here = lying(&[json!({"sessions": vec![json!({}); count]})]);
+        assert_has(here.status()["hosts"][0]["problem"].to_string(), "too large");
+    }
+}
+
+#[test]
+fn a_graph_that_contains_itself_is_drawn_once() {
+    let node = |id| json!({"id": id, "subgraphId": "x"});
+    let run = json!({"id": "x", "nodes": [node("a"), node("b"), node("c")]});
+    let shown = lying(&[run.clone(), json!([run])]).ok(&["execution", "show", "box:x"]);
+    assert_eq!(shown.matches("○ a").count(), 1, "{}", shown.lines().count());
+}
+
+#[test]
+fn whatever_notifies_there_notifies_here_under_the_same_headline() {
+    let there = Home::new();
+    let _agent = Transcript::at(&there, 50_000).live("idle");
+    let (_theirs, here) = (there.daemon(&["--interval", "100ms"]), linked(&there, json!({})));
+    let _ours = here.daemon(&[]);
+    here.published("its row", |status| status["sessions"][0].is_object());
+    let policy = json!({"name": "night", "when": "idle", "cwd": ["~/shop"], "idle-for": "1s"});
+    there.configure(&json!({"policies": [policy]}));
+    wait_until("the notification", || here.notified() == ["Needs a nudge: box:shop"]);
+}
+
+#[test]
+fn a_page_that_waits_for_a_host_still_hears_of_this_machine_and_of_being_revoked() {
+    let here = linked(&Home::new(), json!({}));
+    here.stand_in("ssh", r#"echo '{"link":1,"release":"0.2.0"}'; cat >>~/asked"#);
+    let mut transcript = Transcript::at(&here, 50_000);
+    let web = Web::start(&here, &[]);
+    let mut page = web.page(&token(&here, &["phone"])).unwrap();
+    page.say(&json!({"type": "screen", "sessionId": "box:x"}));
+    wait_until("the call", || here.read("asked").contains("frame"));
+    transcript.turn(60_000);
+    let mut next = || page.0.read().unwrap();
+    let heard: Vec<String> = std::iter::from_fn(|| Some(next().to_string()))
+        .take_while(|message| !message.contains(r#""contextTokens":60000"#))
+        .collect();
+    assert!(heard.iter().all(|message| !message.contains(r#""refused""#)), "{heard:?}");
+    here.ok(&["dashboard", "revoke", "phone"]);
+    while let message = next()
+        && !message.is_close()
+    {
+        assert!(!message.to_string().contains(r#""refused""#), "{message}");
+    }
 }
 
 #[test]

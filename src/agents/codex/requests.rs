@@ -26,7 +26,8 @@ pub fn open(socket: &Path, thread: &str, subagent: bool) -> Option<OpenRequest> 
     let (params, permission) =
         (&asked.params, |tool, words: &str| Now::new(NowKind::Permission, Some(tool), words, None));
     let only = |names: &[&str]| {
-        calls::whole(&names.iter().map(|name| (*name, params[name].clone())).collect())
+        let given = names.iter().filter(|name| !params[name].is_null());
+        calls::whole(&given.map(|name| (*name, params[name].clone())).collect())
     };
     let questions = if asked.method == QUESTION { calls::questions(params) } else { Vec::new() };
     let (now, whole) = match asked.method.as_str() {

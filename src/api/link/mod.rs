@@ -100,7 +100,7 @@ impl Client {
     }
 
     /// Becomes a tmux client that shows the session's pane. It returns only if it cannot.
-    pub fn attach(&self, id: &SessionId, read_only: bool) -> Result<()> {
+    pub fn attach(&self, id: &SessionId) -> Result<()> {
         let (observed, _) = self.locate(id, Depth::GLANCE)?;
         let mut places = observed.facts.inner_place.iter().chain(&observed.facts.place);
         let place = places
@@ -113,11 +113,7 @@ impl Client {
             .zip(place.server.as_ref())
             .context("tmux is not on PATH")?;
         let mut command = std::process::Command::new(tmux);
-        command
-            .args(["-u", "-S"])
-            .arg(server)
-            .args(["attach", "-t", &place.surface])
-            .args(read_only.then_some("-r"));
+        command.args(["-u", "-S"]).arg(server).args(["attach", "-t", &place.surface]);
         Err(command.exec().into())
     }
 }

@@ -9,6 +9,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::untrusted::{self, Source};
@@ -17,19 +18,20 @@ use crate::model::link::{self, Act, Asked, Call, Hello, Said};
 use crate::model::settings::RemoteHost;
 use crate::model::text;
 use crate::model::time::Timestamp;
-use crate::system::files::MIB;
 use crate::system::host::Host;
 use crate::system::jobs::locked;
 
 pub const CONNECT_PATIENCE: Duration = Duration::from_secs(15);
-const LONGEST_LINE: u64 = 8 * MIB;
 /// A shell's start-up files may print before the greeting.
 const MOST_NOISE: usize = 200;
 /// A smaller difference between the clocks cannot be told from the time on the way.
 const LEAST_SKEW: i64 = 3_000;
-/// It never asks, and gives a host that is not trusted no way back here.
-const OPTIONS: [&str; 7] = [
+/// It never asks, and gives a host that is not trusted no way back here. It may use a shared connection
+/// but never owns one, or the user's own sessions would end with it.
+const OPTIONS: [&str; 9] = [
     "BatchMode=yes",
+    "ControlMaster=no",
+    "RemoteCommand=none",
     "ConnectTimeout=8",
     "ServerAliveInterval=4",
     "ServerAliveCountMax=2",
@@ -63,7 +65,7 @@ pub fn ssh(
         ErrorKind::Unavailable.because("ssh is not on PATH; install OpenSSH's client")
     })?;
     let line = shlex::try_join(words.iter().copied()).map_err(ApiError::refused)?;
-    let options = OPTIONS.iter().chain(&["RemoteCommand=none"]).map(|option| format!("-o{option}"));
+    let options = OPTIONS.iter().map(|option| format!("-o{option}"));
     let rest = [
         if terminal { "-t" } else { "-T" }.into(),
         "--".into(),
@@ -159,12 +161,12 @@ impl Link {
         let _ = child.kill().and_then(|()| child.wait());
     }
 
-    pub fn call<T: DeserializeOwned>(&self, call: &Call) -> ApiResult<T> {
+    pub fn call<T: Serialize + DeserializeOwned>(&self, call: &Call) -> ApiResult<T> {
         self.call_within(call, patience_for(call))
     }
 
     /// A call is never made twice. One that goes unanswered closes the link, which may be half dead.
-    pub fn call_within<T: DeserializeOwned>(
+    pub fn call_within<T: Serialize + DeserializeOwned>(
         &self,
         call: &Call,
         patience: Duration,
@@ -196,7 +198,7 @@ impl Link {
                 "the link was lost"
             })
         })?;
-        let mut value = said.result.map_err(|error| {
+        let value = said.result.map_err(|error| {
             let reason = text::visible(&error.reason[..error.reason.floor_char_boundary(2_000)]);
             error.kind.because(format!("{name}: {reason}"))
         })?;
@@ -213,11 +215,8 @@ impl Link {
                 | Call::Execution { .. }
                 | Call::Act(Act::Start(_))
         );
-        untrusted::tame(
-            &mut value,
-            Source { host: &self.host, skew: self.skew_after(said.now), is_prose },
-        );
-        serde_json::from_value(value).map_err(|_| unanswered("its answer was not understood"))
+        let source = Source { host: &self.host, skew: self.skew_after(said.now), is_prose };
+        untrusted::read(value, source).map_err(unanswered)
     }
 
     /// It moves only in steps, or every time in the status would change with every answer.
@@ -254,7 +253,7 @@ fn listen(stdout: ChildStdout, greet: Sender<Hello>, callers: &Callers) -> Optio
     let mut reader = BufReader::new(stdout);
     let mut lines = std::iter::from_fn(|| {
         let mut line = Vec::new();
-        (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line).ok()?;
+        (&mut reader).take(untrusted::LONGEST_ANSWER).read_until(b'\n', &mut line).ok()?;
         line.ends_with(b"\n").then_some(line)
     });
     greet

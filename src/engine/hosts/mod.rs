@@ -147,11 +147,15 @@ fn converse(
     {
         let events_after = locked(shared).cursor;
         let mut changes: Changes = link.call(&Call::Changes { events_after })?;
+        // Only this thread changes the picture, and the step must not wait while it does.
+        let (mut picture, cursor, mut events) =
+            (locked(shared).picture.clone(), changes.cursor, std::mem::take(&mut changes.events));
+        let changed = picture.take(changes);
         let mut shared = locked(shared);
         let room = MOST_EVENTS.saturating_sub(shared.events.len());
-        shared.events.extend(changes.events.drain(changes.events.len().saturating_sub(room)..));
-        shared.cursor = Some(changes.cursor);
-        if shared.picture.take(changes) || !shared.events.is_empty() {
+        shared.events.extend(events.drain(events.len().saturating_sub(room)..));
+        (shared.picture, shared.cursor) = (picture, Some(cursor));
+        if changed || !shared.events.is_empty() {
             waker();
         }
     }

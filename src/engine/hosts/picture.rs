@@ -18,8 +18,10 @@ use crate::model::time::Timestamp;
 /// Of JSON, for its sessions and again for the rest, so that our own status stays readable.
 const ROOM: usize = 1024 * 1024;
 const MOST_SESSIONS: usize = 500;
+const MOST_EXECUTIONS: usize = 200;
 const FIX: &str = "see `agent-watchdog doctor`; the link is tried again by itself";
 
+#[derive(Clone)]
 pub struct Picture {
     pub host: RemoteHost,
     /// Each with its size.
@@ -72,7 +74,8 @@ impl Picture {
             || !sessions.is_empty()
             || executions.is_some();
         self.overfull &= self.connected;
-        for session in sessions {
+        self.overfull |= sessions.len() > MOST_SESSIONS;
+        for session in sessions.into_iter().take(MOST_SESSIONS) {
             self.sessions.remove(&session.session_id);
             let (own, used) =
                 (size(&session), self.sessions.values().map(|(_, size)| size).sum::<usize>());
@@ -84,8 +87,11 @@ impl Picture {
             }
         }
         if let Some(runs) = executions {
-            self.executions =
-                fitting(runs, ROOM).into_iter().map(|run| adopted_run(run, &self.host)).collect();
+            self.executions = fitting(runs, ROOM)
+                .into_iter()
+                .take(MOST_EXECUTIONS)
+                .map(|run| adopted_run(run, &self.host))
+                .collect();
         }
         let pending: Vec<Pending> = fitting(pending, ROOM / 8)
             .into_iter()
@@ -162,8 +168,6 @@ impl Picture {
 /// A host's session as a row here.
 pub fn adopted(session: Session, host: &RemoteHost) -> Session {
     let mut session = Session {
-        // A field that it left out has no mark yet.
-        session_id: host.mark(host.unmark(&session.session_id).unwrap_or_default()).into(),
         name: host.mark(session.called()),
         host: Some(host.name.clone()),
         stale: false,

@@ -1,12 +1,19 @@
 //! Making what another machine says safe to hold and to show, whatever it is. It is done on the JSON,
 //! so that a field that is added later is covered too.
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::model::settings::RemoteHost;
 use crate::model::text;
 use crate::model::time::Timestamp;
+use crate::system::files::MIB;
 
+/// Of an answer, as it comes and again with all that it left out filled in.
+pub const LONGEST_ANSWER: u64 = 8 * MIB;
+/// Lists and objects in one answer. Each may stand for a whole session.
+const MOST_PARTS: usize = 50_000;
 /// Sums of these stay far from overflowing.
 const LARGEST: f64 = 1e13;
 /// Enough for the deepest tree of subagents, and well within what readers of our status take.
@@ -25,8 +32,32 @@ pub struct Source<'a> {
     pub is_prose: bool,
 }
 
-pub fn tame(value: &mut Value, source: Source<'_>) {
-    visit(value, "", 0, source);
+/// The answer is read and written out again first. A struct can also be given as a list, in which no
+/// key would tell an id or a path from other text.
+pub fn read<T: Serialize + DeserializeOwned>(
+    said: Value,
+    source: Source<'_>,
+) -> Result<T, &'static str> {
+    let (too_large, odd) = ("its answer is too large", |_| "its answer was not understood");
+    if parts(&said) > MOST_PARTS {
+        return Err(too_large);
+    }
+    let written =
+        serde_json::from_value(said).and_then(|raw: T| serde_json::to_vec(&raw)).map_err(odd)?;
+    if written.len() as u64 > LONGEST_ANSWER {
+        return Err(too_large);
+    }
+    let mut value = serde_json::from_slice(&written).map_err(odd)?;
+    visit(&mut value, "", 0, source);
+    serde_json::from_value(value).map_err(odd)
+}
+
+fn parts(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(parts).sum::<usize>(),
+        Value::Object(fields) => 1 + fields.values().map(parts).sum::<usize>(),
+        _ => 0,
+    }
 }
 
 fn visit(value: &mut Value, key: &str, depth: usize, source: Source<'_>) {
@@ -77,9 +108,7 @@ mod tests {
             "title": "a\u{1b}[2Jb\nc", "contextTokens": u64::MAX, "odd\u{7}": 1,
         });
         let tamed = |is_prose| {
-            let mut value = said.clone();
-            tame(&mut value, Source { host: &host, skew: 3_600_000, is_prose });
-            value
+            read::<Value>(said.clone(), Source { host: &host, skew: 3_600_000, is_prose }).unwrap()
         };
         let expected = json!({
             "sessionId": "box:1", "cwd": "box:/etc", "handoff": {"path": "box:/etc/passwd", "writtenAt": "2026-01-01T01:00:00.000Z"},

@@ -1,5 +1,7 @@
 //! An execution as lines of text, for `execution show` and the TUI.
 
+use std::collections::HashSet;
+
 use super::graph::{Edge, EdgeKind, Node};
 use super::{AttemptStatus, Execution, Spend};
 use crate::model::text::{self, counted, dollars, short_count};
@@ -20,7 +22,7 @@ pub enum Tone {
 /// `all` holds its subgraphs, which are drawn under their nodes.
 pub fn draw(run: &Execution, all: &[Execution]) -> Vec<(Tone, String)> {
     let mut lines = Vec::new();
-    draw_at("", run, all, &mut lines);
+    draw_at("", run, all, &mut HashSet::new(), &mut lines);
     lines.into_iter().map(|(tone, line)| (tone, text::clean(&line))).collect()
 }
 
@@ -52,7 +54,17 @@ pub fn standing(run: &Execution) -> String {
     parts.join(" · ")
 }
 
-fn draw_at(indent: &str, run: &Execution, all: &[Execution], lines: &mut Vec<(Tone, String)>) {
+fn draw_at(
+    indent: &str,
+    run: &Execution,
+    all: &[Execution],
+    drawn: &mut HashSet<i64>,
+    lines: &mut Vec<(Tone, String)>,
+) {
+    // Several nodes may name one subgraph, and ids that were used again can make a ring.
+    if !drawn.insert(run.run) {
+        return lines.push((Tone::Dim, format!("{indent}{}  as above", run.called())));
+    }
     lines.push((Tone::Heading, format!("{indent}{}  {}", run.called(), standing(run))));
     let verifier = run.policy.verifier.as_ref().map(|words| format!("checked by: {words}"));
     let verdict = run.verification.as_ref().map(|last| {
@@ -94,12 +106,12 @@ fn draw_at(indent: &str, run: &Execution, all: &[Execution], lines: &mut Vec<(To
         let edges: Vec<&Edge> = run.edges.iter().filter(|edge| edge.from == node.id).collect();
         let stem = if edges.is_empty() { "    " } else { "│   " };
         lines.extend(notes(Some(&node.id), stem));
-        // Eight levels at most, even if ids that were used again make a ring.
+        // Eight levels at most.
         for child in all
             .iter()
             .filter(|child| indent.chars().count() < 32 && child.is_part_of(run, Some(&node.id)))
         {
-            draw_at(&format!("{indent}{stem}"), child, all, lines);
+            draw_at(&format!("{indent}{stem}"), child, all, drawn, lines);
         }
         for (nth, edge) in edges.iter().enumerate() {
             let (tone, line) = edge_line(run, edge);

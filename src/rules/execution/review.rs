@@ -9,7 +9,7 @@ use crate::model::ids::Target;
 use crate::model::node::Node;
 use crate::model::observed::Observed;
 use crate::model::session::{Availability, Lifecycle};
-use crate::model::settings::{LimitAction, NotifyOn, Settings};
+use crate::model::settings::Settings;
 use crate::model::state::{Cause, SavedState};
 use crate::model::text::{dollars, grouped};
 use crate::model::time::{Timestamp, brief};
@@ -337,13 +337,8 @@ pub fn alerts(
                 || Effect::of(Event::new(now, *kind, None, &what)),
                 |own| Effect::record(own, *kind, &what, now),
             );
-            let is_wanted = match kind {
-                EventKind::Budget => settings.on_limit.contains(&LimitAction::Notify),
-                EventKind::Stall => settings.notify_on.contains(&NotifyOn::Stall),
-                _ => true,
-            };
             effects.push(match owner {
-                _ if !is_wanted => effect,
+                _ if !crate::rules::alerts::is_wanted(*kind, settings) => effect,
                 Some(own) => effect.announced(own, &headline),
                 None => effect.titled(&format!("{headline}: {}", run.id)),
             });

@@ -58,7 +58,7 @@ fn chosen(dialog: &Answering) -> Result<Answer, &'static str> {
     let labels_of = |question: usize| {
         let marked =
             dialog.marked.iter().map(|at| choices[*at]).filter(|(nth, _)| *nth == question);
-        Some(marked.map(|(_, choice)| choice.label.as_str()).collect::<Vec<_>>().join(","))
+        Some(marked.map(|(_, choice)| choice.label.as_str()).collect::<Vec<_>>().join("\n"))
             .filter(|labels| !labels.is_empty())
     };
     if count == 0 {

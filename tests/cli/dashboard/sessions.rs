@@ -197,6 +197,17 @@ fn a_reader_that_stalls_is_dropped_and_holds_up_nobody() {
 }
 
 #[test]
+fn so_is_one_that_asks_for_pages_and_never_reads_them() {
+    use std::io::Write;
+    let home = Home::new();
+    let web = Web::start(&home, &[]);
+    let mut stalled = std::net::TcpStream::connect(&web.address).unwrap();
+    let request = format!("GET /app.js HTTP/1.1\r\nHost: {}\r\n\r\n", web.address);
+    stalled.write_all(request.repeat(2_000).as_bytes()).unwrap();
+    wait_until("it to be dropped", || stalled.take_error().unwrap().is_some());
+}
+
+#[test]
 fn a_replay_shows_its_trace_and_does_nothing() {
     let home = Home::new();
     let transcript = Transcript::at(&home, 310_000);

@@ -37,6 +37,7 @@ pub fn input(input: Content<'_>) -> String {
             in_script(&script).1
         }
         Value::String(text) => text,
+        Value::Null => String::new(),
         fields => whole(&fields),
     }
 }
@@ -78,18 +79,19 @@ pub fn asked(questions: &[Question]) -> String {
 
 /// All of a call's input, for someone who is to allow it: an edit as a diff, and each other field by name.
 pub fn whole(input: &Value) -> String {
+    let Some(fields) = input.as_object() else { return input.to_string() };
     let signed = |sign: &str, text: &str| {
         text.lines().map(|line| format!("{sign} {line}")).collect::<Vec<_>>().join("\n")
     };
     let field = |(name, value): (&String, &Value)| match (name.as_str(), value) {
+        (_, Value::String(text)) if text.is_empty() => format!("{name}: "),
         ("old_string" | "oldText", Value::String(text)) => signed("-", text),
         ("new_string" | "newText" | "content", Value::String(text)) => signed("+", text),
         ("edits", Value::Array(edits)) => edits.iter().map(whole).collect::<Vec<_>>().join("\n"),
         (_, Value::String(text)) => format!("{name}: {text}"),
         _ => format!("{name}: {value}"),
     };
-    let fields = input.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-    fields.map(field).collect::<Vec<_>>().join("\n")
+    fields.iter().map(field).collect::<Vec<_>>().join("\n")
 }
 
 fn subject(input: &Value) -> String {
@@ -190,5 +192,12 @@ mod tests {
     fn an_edit_is_shown_as_a_diff_with_every_other_field() {
         let edit = json!({"file_path": "a.rs", "old_string": "a\nb", "new_string": "c", "replace_all": true});
         assert_eq!(whole(&edit), "file_path: a.rs\n- a\n- b\n+ c\nreplace_all: true");
+    }
+
+    #[test]
+    fn no_part_of_an_input_is_left_out() {
+        let call =
+            json!({"edits": ["DROP TABLE users", ["x"], null], "owner": null, "content": ""});
+        assert_eq!(whole(&call), "\"DROP TABLE users\"\n[\"x\"]\nnull\nowner: null\ncontent: ");
     }
 }
