@@ -8,7 +8,7 @@ use crate::model::session::Provider;
 use crate::model::settings::Settings;
 use crate::system::host::Host;
 use crate::system::probe::{Probe, Waker};
-use crate::system::process::{self, Launch};
+use crate::system::process::{self, Launch, ProcessList};
 
 /// A variable is often set by an alias or a profile, where only the agent's own process shows it.
 #[derive(Default)]
@@ -23,11 +23,16 @@ impl Roots {
         self.in_use.insert((provider, root));
     }
 
-    /// With `again`, it asks the running agents. Returns whether a folder is new.
-    pub fn refresh(&mut self, again: bool, host: &Host, waker: Option<&Waker>) -> bool {
-        if again && !host.is_isolated() {
+    /// With `processes`, it asks the running agents. Returns whether a folder is new.
+    pub fn refresh(
+        &mut self,
+        processes: Option<&ProcessList>,
+        host: &Host,
+        waker: Option<&Waker>,
+    ) -> bool {
+        if let Some(processes) = processes.filter(|_| !host.is_isolated()).cloned() {
             let host = host.clone();
-            self.listing.ask(waker, move || of_processes(&host));
+            self.listing.ask(waker, move || of_processes(&processes, &host));
         }
         self.listing.collect();
         let known = self.in_use.len();
@@ -83,8 +88,8 @@ pub fn encloses_us(host: &Host) -> bool {
 }
 
 /// An agent with another home, as in a sandbox, is not ours to watch.
-fn of_processes(host: &Host) -> Vec<(Provider, PathBuf)> {
-    let candidates = process::named(|name| ALL.iter().any(|agent| may_be(*agent, name)));
+fn of_processes(processes: &ProcessList, host: &Host) -> Vec<(Provider, PathBuf)> {
+    let candidates = processes.named(|name| ALL.iter().any(|agent| may_be(*agent, name)));
     let pids: Vec<u32> = candidates.iter().map(|process| process.id.pid).collect();
     let variables: Vec<&str> =
         ALL.iter().map(|agent| agent.root_variable().0).chain(["HOME"]).collect();

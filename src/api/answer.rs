@@ -9,15 +9,13 @@ use super::Client;
 use super::client::Action;
 use crate::agents;
 use crate::engine::observe::Depth;
-use crate::model::link::{Act, Call};
-
 use crate::model::caller::Caller;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::event::EventKind;
 use crate::model::ids::{SessionId, Ticket};
+use crate::model::link::{Act, Call};
 use crate::model::now::{Answer, OpenRequest};
 use crate::model::observed::Observed;
-
 use crate::model::session::Lifecycle;
 use crate::model::settings::Settings;
 use crate::model::time::Timestamp;
@@ -159,6 +157,10 @@ fn request_of(Observed { session, facts }: &Observed) -> ApiResult<Arc<OpenReque
             session.lifecycle.word()
         ),
         (Some(request), _) => return Ok(Arc::clone(request)),
+        (None, Some(_)) if facts.transcript.is_none() => format!(
+            "a start-up dialog, such as whether to trust a folder, is answered in its own terminal. `agent-watchdog focus {}` goes there",
+            session.short_id
+        ),
         (None, agent) => format!(
             "it cannot be answered from here: {}. `agent-watchdog focus {}` goes there",
             agent.map_or("it is a shell", |agent| agent.why_unanswerable()),

@@ -281,6 +281,9 @@ impl Client {
     }
 
     pub fn prepare_start(&self, new: NewSession) -> ApiResult<Ticket> {
+        if !self.is_remote(&new.folder.to_string_lossy()) {
+            self.starter().check(&new, &mut self.observer()).map_err(ApiError::refused)?;
+        }
         self.issue(Action::Start(new))
     }
 

@@ -30,7 +30,9 @@ impl Client {
         if let Some(target) = self.resolve_there(name, subagent)? {
             return Ok(target);
         }
-        self.or_on_a_host(resolve_target(&self.glance(), name, subagent), name)
+        let sessions = self.glance();
+        let found = resolve_target(&sessions, name, subagent);
+        if resolve(&sessions, name).is_ok() { found } else { self.or_on_a_host(found, name) }
     }
 
     /// For `HOST:SESSION`.
@@ -88,7 +90,14 @@ fn resolve<'a>(sessions: &'a [Observed], name: &str) -> ApiResult<&'a Observed> 
         |session: &Session| !name.is_empty() && (session.answers_to(name) || in_folder(session));
     let same = |word: &str| word.to_lowercase() == name.to_lowercase();
     let tests: [&dyn Fn(&Observed) -> bool; 4] = [
-        &|own| exact(&own.session) || own.facts.launch_id.as_deref() == Some(name),
+        &|own| {
+            exact(&own.session)
+                || own
+                    .facts
+                    .launch_id
+                    .as_ref()
+                    .is_some_and(|id| **id == *name || id.get(..8) == Some(name))
+        },
         &|own| loose(&own.session),
         &|own| same(&own.session.name) || own.facts.given_name.as_deref().is_some_and(same),
         &|Observed { session, .. }| {
@@ -128,11 +137,7 @@ fn resolve<'a>(sessions: &'a [Observed], name: &str) -> ApiResult<&'a Observed> 
                 text::clean(if shadowed { short_id } else { name })
             };
             let names: BTreeSet<String> = live.iter().take(12).map(usable).collect();
-            let hint = if names.is_empty() {
-                String::new()
-            } else {
-                format!("try {}, or ", Vec::from_iter(names).join(", "))
-            };
+            let hint = suggestion(names);
             Err(ErrorKind::NotFound.because(format!(
                 "no session matches {name:?}; {hint}see `agent-watchdog status --all`"
             )))
@@ -162,6 +167,14 @@ fn resolve<'a>(sessions: &'a [Observed], name: &str) -> ApiResult<&'a Observed> 
     }
 }
 
+fn suggestion(names: BTreeSet<String>) -> String {
+    if names.is_empty() {
+        String::new()
+    } else {
+        format!("try {}, or ", Vec::from_iter(names).join(", "))
+    }
+}
+
 /// As [`resolve`], and then the subagent that `subagent` means by its id, either end of it, its name or its task.
 fn resolve_target(sessions: &[Observed], name: &str, subagent: Option<&str>) -> ApiResult<Target> {
     let owner = sessions
@@ -184,8 +197,17 @@ fn resolve_target(sessions: &[Observed], name: &str, subagent: Option<&str>) -> 
         }
         _ => {
             let kind = if matching.is_empty() { ErrorKind::NotFound } else { ErrorKind::Ambiguous };
+            let names: BTreeSet<String> = observed
+                .session
+                .descendants()
+                .iter()
+                .take(12)
+                .flat_map(|child| &child.name)
+                .map(|name| text::clean(name))
+                .collect();
+            let hint = if names.len() > matching.len() { suggestion(names) } else { String::new() };
             Err(kind.because(format!(
-                "{wanted:?} matches {} subagents; `agent-watchdog inspect {}` lists them",
+                "{wanted:?} matches {} subagents; {hint}`agent-watchdog inspect {}` lists them",
                 matching.len(),
                 observed.session.short_id
             )))

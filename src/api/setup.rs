@@ -20,6 +20,7 @@ use crate::model::settings::Settings;
 use crate::model::status::Problem;
 use crate::rules::delivery::gate;
 use crate::system::host::Host;
+use crate::system::process::ProcessList;
 use crate::terminals::Terminals;
 
 /// What this process can see and reach.
@@ -122,7 +123,7 @@ impl Client {
         let agent = agents::of(provider).context("a shell needs no integration")?;
         let Some(integration) = agent.integration(part) else { return Ok(Vec::new()) };
         let mut known = agents::Roots::default();
-        known.refresh(true, self.host(), None);
+        known.refresh(Some(&ProcessList::default()), self.host(), None);
         let mut roots = known.of(agent, self.host(), self.settings());
         let any_in_use = roots.iter().any(|root| root.is_dir());
         roots.retain(|root| root.is_dir() || !any_in_use);

@@ -11,6 +11,7 @@ use crate::model::ids::SessionId;
 use crate::model::spend::{Digest, Grouping, Period, SpendReport};
 use crate::model::time::Timestamp;
 use crate::rules::digest::{self, Evidence};
+use crate::system::process::ProcessList;
 
 impl Client {
     /// Reads what the transcripts have gained since the last look, and then sums the history.
@@ -23,13 +24,20 @@ impl Client {
         self.caller.must_be_person()?;
         let (settings, state_file) = (self.settings(), &self.live.current.state_file);
         let mut roots = Roots::default();
-        roots.refresh(true, self.host(), None);
+        roots.refresh(Some(&ProcessList::default()), self.host(), None);
         let sources = Sources::new(&roots, self.host(), settings);
         let mut report = self.with_history(|history| {
             let warnings = sources.collect(history, period.since.unwrap_or_default(), progress)?;
             Ok(SpendReport { warnings, ..report::build(history, period, by, settings)? })
         })?;
         report.warnings.extend(history::damage(state_file).map(|problem| problem.to_string()));
+        if by == Grouping::Session {
+            // The history holds no names, so only a session that is still on disk has its own.
+            for own in self.observer().scan(&self.long_memory(), Depth::GLANCE) {
+                let rows = report.rows.iter_mut().filter(|row| row.key == *own.session.session_id);
+                rows.for_each(|row| row.label = own.session.label());
+            }
+        }
         self.add_hosts_spend(&mut report);
         Ok(report)
     }

@@ -59,6 +59,6 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     if client.settings().dry_run {
         return Ok(context.done("dry-run: nothing was answered"));
     }
-    args.consent.obtain("Answer so?")?;
+    args.consent.obtain("Send this answer?")?;
     Ok(context.done(&client.commit(&ticket, |_| ())?))
 }

@@ -68,7 +68,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
 fn line(event: &Event) -> String {
     let dry_run = if event.dry_run { " (dry-run)" } else { "" };
     format!(
-        "{}  {:8}  {:15}  {}{dry_run}",
+        "{}  {:8}  {:19}  {}{dry_run}",
         event.at.local("%F %T"),
         event.level,
         event.kind,

@@ -155,7 +155,7 @@ pub fn run(action: Action, context: &Context) -> Result<ExitCode> {
         Action::Schema => {
             return print_json(&schemars::schema_for!(Graph)).map(|()| ExitCode::SUCCESS);
         }
-        Action::List => return list(&own.list()?, context),
+        Action::List => return list(&own.list()?, &client, context),
         Action::Show { execution } => return show(&own, &execution, context),
         Action::Declare { graph } => {
             return tell(&own.declare(read(&graph, context)?)?, false, context);
@@ -278,13 +278,18 @@ fn tell(run: &Execution, started: bool, context: &Context) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn list(runs: &[Execution], context: &Context) -> Result<ExitCode> {
+fn list(runs: &[Execution], client: &Client, context: &Context) -> Result<ExitCode> {
+    let is_shown = !context.json && runs.iter().any(|run| run.session_id.is_some());
+    let sessions = if is_shown { client.look_everywhere(false).sessions } else { Vec::new() };
+    let called = |id: &str| {
+        sessions.iter().find(|own| *own.session_id == *id).map_or(id, |own| own.called()).to_owned()
+    };
     let row = |run: &Execution| -> Vec<Cell> {
         let warnings: Vec<String> =
             run.warnings.iter().map(|warning| warning.kind.to_string()).collect();
         [
             run.id.clone(),
-            run.session_id.as_deref().unwrap_or("-").into(),
+            called(run.session_id.as_deref().unwrap_or("-")),
             run.stage(),
             drawing::standing(run),
             warnings.join(", "),

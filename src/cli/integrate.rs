@@ -62,7 +62,11 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     }
     let removes_all = args.remove && args.with.is_empty();
     if !removes_all && !parts.iter().all(|part| setup::has_integration(args.agent, *part)) {
-        let purpose = if args.with.is_empty() { "" } else { " for that" };
+        let purpose = if args.with.is_empty() {
+            " to be watched; `--with executions` gives it our tool"
+        } else {
+            " for that"
+        };
         return Err(usage_error(format!("{} needs no integration{purpose}", args.agent)));
     }
     if removes_all {

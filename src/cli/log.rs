@@ -8,7 +8,9 @@ use anyhow::{Context as _, Result};
 use super::{Context, SessionArg, found, print_json};
 use crate::api::Client;
 use crate::model::ids::Target;
+use crate::model::report;
 use crate::model::text;
+use crate::model::time::Timestamp;
 use crate::model::timeline::{Entry, LastReply, Paging};
 
 const POLL: Duration = Duration::from_millis(250);
@@ -48,10 +50,12 @@ impl LastArgs {
 pub fn last(args: &LastArgs, context: &Context) -> Result<ExitCode> {
     let client = context.client()?;
     let target = args.target(&client)?;
-    let reply = client.last_reply(&target)?.context(if target.subagent.is_some() {
-        "it has not replied yet"
-    } else {
-        "it has not replied yet; `agent-watchdog wait` waits for that"
+    let reply = client.last_reply(&target)?.with_context(|| match client.inspect(&target.session_id) {
+        Ok(session) if target.subagent.is_none() => format!(
+            "it has not replied yet ({}); `agent-watchdog wait --until idle` waits for the end of its turn",
+            report::state(&session, Timestamp::now())
+        ),
+        _ => "it has not replied yet".into(),
     })?;
     if reply.prompted_since {
         remark!("note: its latest prompt has no reply, so this is the one before");

@@ -54,14 +54,15 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
 
 const NO_ENGINE: &str = "nothing goes until the TUI or `agent-watchdog watch` runs";
 
-/// For a TUI that has just closed and taken its engine with it.
+/// For a TUI that has just closed, and may have taken its engine with it.
 pub fn mention_stranded(client: &Client) {
-    if let Ok(Waiting { pending, engine_runs: false, .. }) = client.pending()
-        && !pending.is_empty()
-    {
+    let Ok(Waiting { mut pending, engine_runs, .. }) = client.pending() else { return };
+    pending.retain(|message| !engine_runs || message.needs_confirmation);
+    if !pending.is_empty() {
         remark!(
-            "note: {} still pending, and {NO_ENGINE}; see `agent-watchdog pending`",
-            text::counted(pending.len(), "message")
+            "note: {} still pending, and {}; see `agent-watchdog pending`",
+            text::counted(pending.len(), "message"),
+            if engine_runs { "what was held goes only on a yes" } else { NO_ENGINE }
         );
     }
 }

@@ -38,7 +38,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         say!("No policies. Add them under \"policies\" in the settings file.");
     }
     for policy in status.policies.iter().filter(|_| !context.json) {
-        say!("{}  {}  {}", text::clean(&policy.name), policy.when, policy.state);
+        say!("{}  {}, when: {}", text::clean(&policy.name), policy.state, policy.when);
         for (label, value) in report::policy(policy, &status.sessions, now) {
             say!("  {label:9} {}", text::clean(&value));
         }

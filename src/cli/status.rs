@@ -141,7 +141,12 @@ fn row(session: &Session, now: Timestamp) -> Vec<Cell> {
             Cell::colored(session.lifecycle.word(), state_color)
         },
         known(session.last_activity_at.map(|at| brief(now.since(at)))).into(),
-        known(session.cache_expires_at.map(|at| relative(at, now))).into(),
+        known(
+            session
+                .cache_expires_at
+                .map(|at| if at > now { relative(at, now) } else { "cold".into() }),
+        )
+        .into(),
         known(session.surface_id.as_ref().map(|id| {
             id.chars().take(8 + session.host.as_ref().map_or(0, |host| host.len() + 1)).collect()
         }))

@@ -59,10 +59,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     };
     start_log(&settings);
     let code = show(settings, source, context)?;
-    if is_own
-        && let Ok(settings) = context.load()
-        && !Daemon::is_live(&settings.current.status_file)
-    {
+    if is_own && let Ok(settings) = context.load() {
         super::pending::mention_stranded(&Client::for_command(settings));
     }
     Ok(code)

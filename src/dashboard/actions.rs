@@ -184,11 +184,6 @@ fn new(client: &Client, action: Action) -> Offered {
         prompt: prompt.transpose().map_err(Failure::bad)?,
         flags: Vec::new(),
     };
-    if !new.folder.is_dir() && !client.is_remote(&dir) {
-        return Err(
-            ApiError::refused(format!("{dir} is not a folder on the dashboard's machine")).into()
-        );
-    }
     let route = new.worktree.as_ref().map_or("in a new pane".into(), |branch| {
         format!("in a new pane, in a worktree on {branch}")
     });

@@ -127,7 +127,7 @@ pub fn parse(spec: &Spec, words: &[&str], host: &Host) -> Result<Value, Settings
         ValueKind::Document => serde_json::from_str(last).map_err(|error| {
             SettingsError::about(
                 &[spec.key],
-                format!("{}: it is not valid JSON: {error}", spec.key),
+                format!("{}: it is not valid JSON: {error}; give a list in single quotes, as in '[{{\"key\": \"value\"}}]', whose keys `config schema` names", spec.key),
             )
         })?,
         ValueKind::Path => path(last).into(),

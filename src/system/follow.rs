@@ -142,6 +142,8 @@ pub struct Follower<F> {
     whole: Reading<F>,
     /// Answers while `whole` is behind, with the offset that it began at.
     tail: Option<(Reading<F>, u64)>,
+    /// `whole` began as a tail, and was given only the totals of what came before.
+    settled: bool,
     /// The file's first bytes and the last that `whole` read, which a replacement would change.
     fingerprint: Vec<u8>,
     error: Option<String>,
@@ -154,6 +156,7 @@ impl<F: Fold> Follower<F> {
             stamp: None,
             whole: Reading::default(),
             tail: None,
+            settled: false,
             fingerprint: Vec::new(),
             error: None,
         }
@@ -177,6 +180,11 @@ impl<F: Fold> Follower<F> {
 
     pub fn is_whole(&self) -> bool {
         self.coverage() == Coverage::Whole
+    }
+
+    /// Whether its summary knows how the file begins, which one with whole totals may not.
+    pub fn has_read_start(&self) -> bool {
+        self.is_whole() && !self.settled
     }
 
     /// What is wrong with the file, in words that stay the same while it does.
@@ -223,7 +231,7 @@ impl<F: Fold> Follower<F> {
     /// Takes its tail for the whole, once `complete` has added what the rest says.
     pub fn settle(&mut self, read_to: Bookmark, complete: impl FnOnce(&mut F)) {
         if let Some((tail, _)) = self.tail.take() {
-            self.whole = tail;
+            (self.whole, self.settled) = (tail, true);
         }
         self.whole.flaw = self.whole.flaw.or(read_to.flaw);
         complete(&mut self.whole.fold);
@@ -246,7 +254,7 @@ impl<F: Fold> Follower<F> {
         if changed
             && !(same_file && self.fingerprint == fingerprint(&file, self.whole.cursor.scanned)?)
         {
-            (self.whole, self.tail) = (Reading::default(), None);
+            (self.whole, self.tail, self.settled) = (Reading::default(), None, false);
         }
         self.stamp = Some(stamp);
 
@@ -254,7 +262,7 @@ impl<F: Fold> Follower<F> {
         let fresh_and_unwanted = self.whole.cursor.scanned == 0 && budget.bytes == 0;
         if changed && (behind > RECENT || (fresh_and_unwanted && behind > FIRST_TAIL)) {
             match read_tail(&file, stamp.len, budget.tail, context)? {
-                (reading, 0) => (self.whole, self.tail) = (reading, None),
+                (reading, 0) => (self.whole, self.tail, self.settled) = (reading, None, false),
                 tail => self.tail = Some(tail),
             }
         }

@@ -200,7 +200,7 @@ bindings! {
     Answer {
         "y" Yes, "yes", "Allow it this once, or give the choices that are marked";
         "d" Deny, "deny", "Deny it";
-        "Space" Toggle, "mark", "Mark a choice";
+        "Space Enter" Toggle, "mark", "Mark a choice";
         "Esc n Ctrl-C" Close, "close", "Close, and leave it waiting";
     }
     Question {

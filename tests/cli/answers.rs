@@ -94,7 +94,7 @@ fn a_yes_to_a_request_that_has_since_changed_does_nothing() {
     let prompt = Prompt::new();
     let (first, _) = prompt.held();
     let mut asking = Pty::run(&prompt.home, &["answer", "shop", "--allow"]);
-    asking.sees("Answer so?");
+    asking.sees("Send this answer?");
     drop(first);
     let (second, _) = prompt.held();
     assert_eq!(asking.press("y\r").sees("no longer the open one").exit_code(), 1);

@@ -199,6 +199,20 @@ fn a_huge_first_request_raises_the_window_until_a_compaction_even_in_a_long_file
 }
 
 #[test]
+fn asking_for_the_cost_does_not_take_a_later_request_for_the_first() {
+    let home = Home::new();
+    let mut transcript = Transcript::at(&home, 20_000);
+    transcript
+        .call("ls")
+        .result(&"x".repeat(600_000), false)
+        .turn(310_000)
+        .turn(310_200)
+        .turn(310_400);
+    assert_eq!(window_of(&home.session_with(&["--cost"])), window_of(&home.session()));
+    assert_eq!(window_of(&home.session()).0, 400_000);
+}
+
+#[test]
 fn an_advisor_turn_counts_its_last_pass_only() {
     let home = Home::new();
     let pass = |kind: &str, read: u64| json!({"type": kind, "input_tokens": 5, "cache_read_input_tokens": read});

@@ -91,7 +91,7 @@ fn a_message_needs_control_and_both_machines_switches_and_no_flag_from_here_open
         assert_has(viewer.fails(1, command), "box is view-only");
     }
     let here = linked(&there, json!({"control": true}));
-    assert_has(here.fails(1, &send), "box: messaging is off");
+    assert_has(here.fails(1, &send), "box: messaging is off there");
     there.configure(&json!({"message-agents": true}));
     assert_has(
         here.fails(1, &["send", "box:shop", "hello", "--yes", "--no-message-agents"]),

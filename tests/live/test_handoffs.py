@@ -276,7 +276,7 @@ class People(DeliveryTest):
         self.assertIn("--yes", self.watchdog("send", "one", "hi", code=2))
         self.assertIn("delivered", self.watchdog("send", "one", "slow +sleep=60", "--yes"))
         self.session("one", lifecycle="running")
-        self.watchdog("interrupt", "one", "--yes")
+        self.assertIn("goes back into its input box", self.watchdog("interrupt", "one", "--yes"))
         self.session("one", lifecycle="idle")
         self.sees("one", "❯\u00a0[agent-watchdog] slow")
         self.keys("one", "C-c")

@@ -80,12 +80,15 @@ class Scripts(ScriptTest):
             self.assertEqual((row["sessionId"], row["now"]["kind"]), (started["sessionId"], "question"))
             self.assertIn("trust", row["now"]["text"].lower())
             self.watchdog("send", agent, "hi", "--yes", "--message-agents", code=1)
+            refusal = self.watchdog("answer", agent, "--allow", "--yes", "--message-agents", code=1)
+            self.assertIn("start-up dialog", refusal)
+            self.assertIn("start-up dialog", self.watchdog("last", agent, code=1))
             for key in keys:
                 before = self.screen(agent)
                 self.keys(agent, key)
                 self.until("the key", lambda before=before, agent=agent: self.screen(agent) != before)
             self.watchdog("wait", started["sessionId"], "--until", "idle", "--timeout", "60s")
-            self.assertEqual(self.watchdog("last", agent), "done-1\n")
+            self.assertEqual(self.watchdog("last", row["shortId"]), "done-1\n")
 
     def prepare_repo(self):
         self.folder = self.home / "elsewhere/api"

@@ -48,7 +48,7 @@ pub fn measure(
 /// A tail does not show the first request, so its file's head is asked, when the answer could matter.
 fn overhead(follower: &Follower<Summary>, id: &str) -> u64 {
     let opening = match follower.summary().opening {
-        Some(opening) if !follower.is_whole() && !opening.after_compaction => {
+        Some(opening) if !follower.has_read_start() && !opening.after_compaction => {
             let matters = follower.summary().peak > window::RAISING_OVERHEAD;
             matters.then(|| head(follower, id, |head| head.opening.is_some()).opening).flatten()
         }
@@ -61,7 +61,9 @@ fn overhead(follower: &Follower<Summary>, id: &str) -> u64 {
 pub fn starting_folder(follower: &Follower<Summary>, id: &str) -> Option<String> {
     let project = follower.path.parent().map(files::name_of);
     match &follower.summary().cwd {
-        cwd if follower.is_whole() || cwd.as_deref().map(slug).as_deref() == project => cwd.clone(),
+        cwd if follower.has_read_start() || cwd.as_deref().map(slug).as_deref() == project => {
+            cwd.clone()
+        }
         _ => head(follower, id, |head| head.cwd.is_some()).cwd,
     }
 }

@@ -115,8 +115,8 @@ impl Agent for Claude {
     }
 
     fn why_unanswerable(&self) -> &'static str {
-        "Claude Code's prompts need a hook, which `agent-watchdog integrate claude --with answers` adds for the next one. \
-     A subagent's prompt, one of several after a key was pressed there, and other dialogs can be answered only in its terminal"
+        "our hook did not see this prompt open. `agent-watchdog integrate claude --with answers` adds the hook, for prompts from then on. \
+         It cannot answer a menu, a subagent's prompt, or one of several open prompts once you have typed in that pane"
     }
 
     fn integration(&self, part: Part) -> Option<&'static dyn Integration> {
@@ -157,7 +157,7 @@ impl Agent for Claude {
 
 impl Integration for Claude {
     fn benefit(&self) -> &'static str {
-        "gives its rate limits and its own word on the window and the cache"
+        "reports its rate limits, its exact window and when its cache expires"
     }
 
     fn is_installed(&self, root: &Path) -> bool {

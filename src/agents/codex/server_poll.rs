@@ -17,7 +17,7 @@ use crate::model::time::Timestamp;
 use crate::system::files::Stamp;
 use crate::system::host::Host;
 use crate::system::probe::Probe;
-use crate::system::process::{self, descriptors};
+use crate::system::process::{self, ProcessList, descriptors};
 
 /// The least time between two questions while a turn runs. An approval leaves no trace in any file.
 const POLL: Duration = Duration::from_secs(1);
@@ -75,7 +75,10 @@ impl Poller {
         }
         self.owes_thorough |= scan.thorough;
         if self.is_due() && !self.probe.is_asking() {
+            // An engine keeps the answer, so the list must not be older than a lock that is new.
+            let may_share = self.is_current() || scan.waker.is_none();
             let question = Question {
+                processes: if may_share { scan.processes.clone() } else { ProcessList::default() },
                 root: root.to_owned(),
                 host: scan.host.clone(),
                 locks: self.locks.clone(),
@@ -146,6 +149,7 @@ impl Poll {
 }
 
 struct Question {
+    processes: ProcessList,
     root: PathBuf,
     host: Host,
     locks: Locks,
@@ -165,7 +169,9 @@ impl Question {
         let moved = poll.locks != self.last.locks || poll.ports() != self.last.ports();
         let died = self.last.clients().iter().any(|client| process::alive(client.id).is_none());
         if self.thorough || moved {
-            poll.processes = process::named(|name| may_be(&Codex, name))
+            poll.processes = self
+                .processes
+                .named(|name| may_be(&Codex, name))
                 .iter()
                 .map(|process| process.id)
                 .collect();

@@ -10,7 +10,7 @@ use crate::agents::{Agent, ScanContext, may_be};
 use crate::model::observed::{Process, ProcessId};
 use crate::system::host::Host;
 use crate::system::probe::Probe;
-use crate::system::process::{self, Launch};
+use crate::system::process::{self, Launch, ProcessList};
 
 const VARIABLES: [&str; 5] = ["HOME", "PATH", ROOT_VARIABLE, SESSIONS_VARIABLE, WORKER_VARIABLE];
 /// How long the first listing is worth waiting for.
@@ -47,8 +47,9 @@ impl Processes {
             self.owed = false;
             self.first_asked_at.get_or_insert_with(Instant::now);
             self.named.retain(|id, is_pi| *is_pi && process::alive(*id).is_some());
-            let (roots, host) = (roots.to_vec(), scan.host.clone());
-            self.listing.ask(scan.waker, move || Listing::take(&roots, &host));
+            let (roots, processes, host) =
+                (roots.to_vec(), scan.processes.clone(), scan.host.clone());
+            self.listing.ask(scan.waker, move || Listing::take(&roots, &processes, &host));
         }
         scan.report.awaits_answer |= self.is_awaited();
     }
@@ -78,7 +79,7 @@ impl Processes {
 }
 
 impl Listing {
-    fn take(roots: &[PathBuf], host: &Host) -> Self {
+    fn take(roots: &[PathBuf], processes: &ProcessList, host: &Host) -> Self {
         if host.is_isolated() {
             return Self::default();
         }
@@ -89,7 +90,8 @@ impl Listing {
             let root = path_variable(launch, ROOT_VARIABLE, host).or_else(usual);
             root.is_none_or(|root| real(&root).is_some_and(|root| roots.contains(&root)))
         };
-        let mut launches: Vec<(ProcessId, Launch)> = process::named(|name| may_be(&Pi, name))
+        let mut launches: Vec<(ProcessId, Launch)> = processes
+            .named(|name| may_be(&Pi, name))
             .iter()
             .filter_map(|process| Some((process, Launch::of(process.id.pid, &VARIABLES)?)))
             // A person's own Pi has the variable too, in a tmux server that a worker has started.

@@ -48,6 +48,7 @@ impl Reader {
         let (host, settings, now) =
             (Host::isolated(self.root.path()), Settings::default(), Timestamp::from_millis(0));
         let mut scan = ScanContext {
+            processes: crate::system::process::ProcessList::default(),
             metering: None,
             host: &host,
             settings: &settings,

@@ -256,7 +256,7 @@ impl Executions {
             [only] => Ok(only.clone()),
             [] => Ok(own.pop().ok_or_else(|| {
                 ErrorKind::NotFound.because(format!(
-                    "there is no execution {id:?}; declare it first, or see `list`"
+                    "there is no execution {id:?}; begin it with `execution declare` or `loop set`, or see `execution list`"
                 ))
             })?),
             _ if let Some(nobodys) = open.iter().find(|own| own.scope.is_empty()) => {
@@ -264,7 +264,7 @@ impl Executions {
             }
             _ => Err(ErrorKind::Ambiguous
                 .because(format!(
-                    "{} sessions have an execution {id:?} open; name one with --session",
+                    "{} sessions have an execution {id:?} open; name one of those in `execution list` with --session",
                     open.len()
                 ))
                 .into()),

@@ -197,6 +197,13 @@ impl Served {
         let client = &self.client;
         let executions =
             |session: Option<String>| client.executions(Author::Person, session.as_deref());
+        if matches!(act, Act::Prepare(_) | Act::PrepareAnswer { .. })
+            && client.may_message().is_err()
+        {
+            return Err(ApiError::refused(
+                "messaging is off there; run `agent-watchdog config set message-agents true` on that machine",
+            ));
+        }
         match act {
             Act::Prepare(request) => json(client.prepare(&request)),
             Act::PrepareAnswer { session, request, answer } => {

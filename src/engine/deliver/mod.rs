@@ -288,7 +288,7 @@ impl Engine {
                 (None, None)
             }
             (Outcome::Sent, Payload::Interrupt { .. }, _) => {
-                controlled(&format!("interrupt sent{whom}"), "")
+                controlled(&format!("interrupt sent{whom}"), send::after_interrupt(&target))
             }
             (Outcome::Sent, Payload::ToWorker { .. }, _) => {
                 controlled(&format!("message handed{whom}"), "")

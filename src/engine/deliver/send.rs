@@ -359,6 +359,18 @@ pub fn mishap(whereabouts: Whereabouts) -> Option<&'static str> {
     }
 }
 
+/// Where Escape interrupts, a turn that has no output yet is taken back.
+pub fn after_interrupt(Observed { session, facts }: &Observed) -> &'static str {
+    let last = facts.turns.arrivals.last();
+    if last.is_some_and(|prompt| session.last_activity_at <= prompt.at)
+        && !facts.abilities.channel_controls
+    {
+        "; it had not replied yet, so the prompt goes back into its input box: clear that before you send more"
+    } else {
+        ""
+    }
+}
+
 /// A headline, and what to do about text that was typed and not submitted.
 pub fn advice(whereabouts: Whereabouts) -> (&'static str, &'static str) {
     let what_to_do = match whereabouts {

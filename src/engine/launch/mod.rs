@@ -3,7 +3,7 @@
 pub mod successor;
 mod worktree;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -51,11 +51,11 @@ struct Opening {
 }
 
 impl Starter<'_> {
-    /// Returns once the session is under way, or waits at a dialog.
-    pub fn start(&self, new: &NewSession, observer: &mut Observer) -> Result<Session> {
+    /// Returns its folder, if that and its name will do.
+    pub fn check(&self, new: &NewSession, observer: &mut Observer) -> Result<PathBuf> {
         let folder = new.folder.canonicalize().ok().filter(|folder| folder.is_dir());
         let folder = folder
-            .with_context(|| format!("{} is not a folder; check --dir", new.folder.display()))?;
+            .with_context(|| format!("{} is not a folder; check the path", new.folder.display()))?;
         let sessions = observer.scan(self.settings, Depth::GLANCE);
         if let Some(name) = &new.name {
             let is_taken = sessions
@@ -63,6 +63,12 @@ impl Starter<'_> {
                 .any(|own| !own.session.is_over() && own.facts.given_name.as_ref() == Some(name));
             ensure!(!is_taken, "a session is called {name:?} already; choose another name");
         }
+        Ok(folder)
+    }
+
+    /// Returns once the session is under way, or waits at a dialog.
+    pub fn start(&self, new: &NewSession, observer: &mut Observer) -> Result<Session> {
+        let folder = self.check(new, observer)?;
         let id = uuid()?;
         let argv = self.command_line(new, &id, observer)?;
         let near = self.nearest_place(observer);

@@ -103,9 +103,7 @@ impl Launch {
         let (lifecycle, detail) = match self.provider {
             Provider::Shell if process.foreground => (Lifecycle::Idle, None),
             Provider::Shell => (Lifecycle::Running, None),
-            _ if self.dialog.is_some() => {
-                (Lifecycle::NeedsInput, Some("a dialog before its start"))
-            }
+            _ if self.dialog.is_some() => (Lifecycle::NeedsInput, Some("a start-up dialog")),
             _ if now.since(self.at) < STARTING => (Lifecycle::Running, Some("starting")),
             _ => (Lifecycle::Unknown, Some("it has not begun a session; look at its pane")),
         };

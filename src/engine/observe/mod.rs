@@ -30,6 +30,7 @@ use crate::rules;
 use crate::system::follow::Budget;
 use crate::system::host::Host;
 use crate::system::probe::{Probe, Waker};
+use crate::system::process::ProcessList;
 use crate::terminals::{HookRecords, Listing, Terminals};
 
 /// How long rules wait to learn a new process's pane from a terminal that is slow to answer.
@@ -201,9 +202,11 @@ impl Observer {
             budget,
             waker,
             panes,
+            processes: ProcessList::default(),
             report: ScanReport::default(),
         };
-        let moved = self.roots.refresh(thorough && projects, host, waker);
+        let moved =
+            self.roots.refresh((thorough && projects).then_some(&scan.processes), host, waker);
         scan.report.awaits_answer |= self.roots.is_awaited();
         let mut sessions = Vec::new();
         for (agent, finder, roots) in self

@@ -338,7 +338,7 @@ fn channel(Observed { facts, .. }: &Observed, payload: &Payload) -> Checks {
     if let Payload::Verbatim(text) = payload {
         checks.forbid(
             !facts.abilities.channel_first && !matches!(facts.channel, Channel::Program(_)),
-            "its channel speaks as another session, and not as you",
+            "what is not typed counts as another session's message, and not as your prompt",
         );
         checks.forbid(message::is_command(text), "its channel runs no slash commands");
     }

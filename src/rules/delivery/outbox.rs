@@ -276,7 +276,7 @@ pub fn defer(
     Some(Effect::record(
         observed,
         EventKind::MessageSkipped,
-        &format!("skipped {}: {}", queued.kind.noun(), queued.waiting_for),
+        &format!("the {} waits: {}", queued.kind.noun(), queued.waiting_for),
         now,
     ))
 }

@@ -67,7 +67,7 @@ pub fn review(
             }
             Err(why) => {
                 effects.extend(orphan(policy, &mut memory, why, context.now));
-                (Nudge::NoOp, why.clone())
+                (Nudge::NoOp, why.to_string())
             }
         };
         statuses.push(PolicyStatus {
@@ -134,7 +134,17 @@ fn has_just_parked(policy: &Policy, owner: &Observed, memory: &PolicyMemory) -> 
             .is_some_and(|(at, name)| name.eq_ignore_ascii_case(&policy.name) && is_news(*at))
 }
 
-fn owner<'a>(policy: &Policy, sessions: &'a [Observed]) -> Result<&'a Observed, String> {
+#[derive(strum::Display)]
+enum NoOwner {
+    #[strum(to_string = "its owner is absent: no live session matches")]
+    Absent,
+    #[strum(
+        to_string = "its owner is ambiguous: {count} sessions match ({ids}); narrow session or cwd"
+    )]
+    Ambiguous { count: usize, ids: String },
+}
+
+fn owner<'a>(policy: &Policy, sessions: &'a [Observed]) -> Result<&'a Observed, NoOwner> {
     let mut matching: Vec<&Observed> =
         sessions.iter().filter(|observed| policy.is_owner(observed)).collect();
     // An old transcript in the same folder, with no process, is no rival.
@@ -142,7 +152,7 @@ fn owner<'a>(policy: &Policy, sessions: &'a [Observed]) -> Result<&'a Observed, 
         matching.retain(|observed| observed.facts.process.is_some());
     }
     match matching[..] {
-        [] => Err("its owner is absent: no live session matches".into()),
+        [] => Err(NoOwner::Absent),
         [only] => Ok(only),
         _ => {
             let ids: Vec<&str> = matching
@@ -150,23 +160,29 @@ fn owner<'a>(policy: &Policy, sessions: &'a [Observed]) -> Result<&'a Observed, 
                 .take(5)
                 .map(|observed| observed.session.short_id.as_str())
                 .collect();
-            Err(format!(
-                "its owner is ambiguous: {} match ({}); narrow session or cwd",
-                counted(matching.len(), "session"),
-                ids.join(", ")
-            ))
+            Err(NoOwner::Ambiguous { count: matching.len(), ids: ids.join(", ") })
         }
     }
 }
 
-/// Tells once that a policy which was at work has no owner any more.
-fn orphan(policy: &Policy, memory: &mut PolicyMemory, why: &str, now: Timestamp) -> Option<Effect> {
-    let last =
-        &memory.baseline.as_ref().filter(|_| memory.state == PolicyState::Active)?.session_id;
+/// Tells once that a policy has no owner. One that never had one may only be waiting for its session to start.
+fn orphan(
+    policy: &Policy,
+    memory: &mut PolicyMemory,
+    why: &NoOwner,
+    now: Timestamp,
+) -> Option<Effect> {
+    let last = memory.baseline.as_ref().map(|known| &known.session_id);
+    let headline = match (last, why) {
+        _ if memory.state != PolicyState::Active => return None,
+        (Some(_), _) => "Policy lost its owner",
+        (None, NoOwner::Ambiguous { .. }) => "Policy has no owner",
+        (None, NoOwner::Absent) => return None,
+    };
     (!std::mem::replace(&mut memory.orphaned, true)).then(|| {
         let what = format!("policy {} nudges nobody now, since {why}", policy.name);
-        let effect = Effect::of(Event::new(now, EventKind::Policy, Some(last), &what));
-        effect.into_warning().titled(&format!("Policy lost its owner: {}", policy.name))
+        let effect = Effect::of(Event::new(now, EventKind::Policy, last, &what));
+        effect.into_warning().titled(&format!("{headline}: {}", policy.name))
     })
 }
 

@@ -127,6 +127,11 @@ fn an_absent_or_ambiguous_owner_wakes_nobody() {
                 && decision.policies[0].session_id.is_none()
                 && decision.policies[0].reason.contains(reason)
         );
+        let told: Vec<_> = decision.effects.iter().flat_map(|effect| &effect.title).collect();
+        assert_eq!(
+            told.iter().any(|title| title.starts_with("Policy has no owner")),
+            reason == "ambiguous"
+        );
     }
 }
 

@@ -11,6 +11,7 @@ use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
@@ -25,21 +26,31 @@ pub fn alive(id: ProcessId) -> Option<Process> {
     probe(id.pid).filter(|process| process.id == id)
 }
 
-/// The user's processes whose name passes. It lists every process, so it is not for every scan.
-pub fn named(passes: impl Fn(&str) -> bool) -> Vec<Process> {
+/// Every process's pid and name. Listing them is dear, so it is done at the first question, once for all clones.
+#[derive(Clone, Default)]
+pub struct ProcessList(Arc<OnceLock<Vec<(u32, String)>>>);
+
+impl ProcessList {
+    /// The user's processes whose name passes.
+    pub fn named(&self, passes: impl Fn(&str) -> bool) -> Vec<Process> {
+        let is_own = |pid: &u32| {
+            rustix::process::Pid::from_raw(*pid as i32)
+                .is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
+        };
+        let passing = self.0.get_or_init(list_all).iter().filter(|(_, name)| passes(name));
+        passing.map(|(pid, _)| *pid).filter(is_own).filter_map(probe).collect()
+    }
+}
+
+fn list_all() -> Vec<(u32, String)> {
     let Ok(mut system) = System::new() else { return Vec::new() };
     let wanted = ProcessRefreshKind::nothing().without_tasks();
     system.refresh_processes_specifics(ProcessesToUpdate::All, false, wanted);
-    let pids = system
+    system
         .processes()
-        .values()
-        .filter(|process| passes(&process.name().to_string_lossy()))
-        .map(|process| process.pid().as_u32());
-    let is_own = |pid: &u32| {
-        rustix::process::Pid::from_raw(*pid as i32)
-            .is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
-    };
-    pids.filter(is_own).filter_map(probe).collect()
+        .iter()
+        .map(|(pid, process)| (pid.as_u32(), process.name().to_string_lossy().into_owned()))
+        .collect()
 }
 
 /// This process's parent, and so on up.

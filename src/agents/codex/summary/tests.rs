@@ -46,6 +46,7 @@ fn a_command_that_fails_alike_repeats_although_its_wrapper_never_does() {
         let (host, settings) =
             (crate::system::host::Host::isolated(Path::new("/none")), Settings::default());
         let scan = crate::agents::ScanContext {
+            processes: crate::system::process::ProcessList::default(),
             metering: None,
             host: &host,
             settings: &settings,

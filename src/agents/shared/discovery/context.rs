@@ -12,6 +12,7 @@ use crate::model::tokens::Checkpoint;
 use crate::system::follow::{Budget, Follower};
 use crate::system::host::Host;
 use crate::system::probe::Waker;
+use crate::system::process::ProcessList;
 
 pub struct ScanContext<'a> {
     pub host: &'a Host,
@@ -29,6 +30,7 @@ pub struct ScanContext<'a> {
     /// With a waker, slow questions are asked in the background.
     pub waker: Option<&'a Waker>,
     pub panes: &'a [Pane],
+    pub processes: ProcessList,
     pub report: ScanReport,
 }
 

@@ -61,6 +61,13 @@ pub fn check(live: &LiveSettings, findings: &mut Findings) -> Option<Status> {
         );
     }
     check_its_settings(&status, live, findings);
+    for policy in status.policies.iter().filter(|policy| policy.session_id.is_none()) {
+        findings.note(
+            Area::Daemon,
+            format!("policy {} nudges nobody, since {}", policy.name, policy.reason),
+            "its session and cwd must match exactly one live session",
+        );
+    }
     Some(status)
 }
 

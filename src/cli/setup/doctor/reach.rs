@@ -21,7 +21,12 @@ fn area_of(kind: ProblemKind) -> Area {
 
 pub fn check_problems(own: &BTreeSet<Problem>, daemon: Option<&Status>, findings: &mut Findings) {
     let reported = daemon.map(|status| status.problems.as_slice()).unwrap_or_default();
-    for Problem { kind, message, fix } in reported {
+    // Each host has a check of its own.
+    let links: Vec<_> =
+        daemon.iter().flat_map(|status| &status.hosts).flat_map(|host| &host.problem).collect();
+    for Problem { kind, message, fix } in
+        reported.iter().filter(|own| !links.contains(&&own.message))
+    {
         let message = format!("the daemon reports: {message}");
         // Without file events it only notices changes a little later.
         if *kind == ProblemKind::FileEvents {
@@ -78,7 +83,7 @@ pub fn check_notifications(routes: &[String], has_hooks: bool, findings: &mut Fi
         findings.note(
             Area::Notifications,
             "no notifier is installed, so only your hooks and pushes tell you of alerts",
-            NOTIFIER_FIX,
+            "to see them on this desktop too, run cmux or install notify-send (libnotify)",
         );
     } else if routes.is_empty() {
         findings.fault(Area::Notifications, "no notifier is installed", NOTIFIER_FIX);
