@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import statistics
 import subprocess
 import threading
 import time
@@ -10,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from measuring import BINARY, Home, peak_mib, report, scratch_home, seconds_until, share_of_core
+from measuring import BINARY, Home, peak_mib, report, scratch_home, seconds_until, share_of_core, waits, watching
 from playwright.sync_api import Page, sync_playwright
 
 # Resolves to the page's time at the first change after which the element holds the text.
@@ -44,26 +43,17 @@ OPENS = """async ([view, selector]) => {
 @contextmanager
 def opened(home: Home) -> Iterator[tuple[Page, int]]:
     """A page on a dashboard beside a daemon, and the dashboard's pid."""
-    daemon = subprocess.Popen(
-        [BINARY, "watch", "--message-agents"], env=home.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    seconds_until(lambda: (rows := home.status()["sessions"]) and all(row["usage"] for row in rows))
-    server = subprocess.Popen([BINARY, "dashboard", "--no-open"], env=home.env, stdout=subprocess.PIPE)
-    server.stdout.readline()
-    with sync_playwright() as driver:
+    with watching(home, "--message-agents"), sync_playwright() as driver:
+        seconds_until(lambda: (rows := home.status()["sessions"]) and all(row["usage"] for row in rows))
+        server = subprocess.Popen([BINARY, "dashboard", "--no-open"], env=home.env, stdout=subprocess.PIPE)
+        server.stdout.readline()
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), env=home.env)
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         page.goto(json.loads(home.run(BINARY, "dashboard", "pair", "--json"))["url"])
         page.wait_for_selector(".row")
         yield page, server.pid
-    for process in server, daemon:
-        process.terminate()
-        process.wait()
-
-
-def waits(name: str, times: list[float], limit: int) -> None:
-    result = f"{statistics.median(times):.0f} ms median, {max(times):.0f} ms worst of {len(times)}"
-    report(name, result, f"{limit} ms", max(times) <= limit)
+        server.terminate()
+        server.wait()
 
 
 def scrolling(page: Page, what: str, selector: str, step: int) -> None:

@@ -1,10 +1,9 @@
 """What a step of an execution costs, and what a large one costs the engine."""
 
 import json
-import subprocess
 import time
 
-from measuring import BINARY, Home, report, scratch_home, seconds_until, share_of_core
+from measuring import BINARY, Home, report, scratch_home, seconds_until, share_of_core, watching
 
 NODES, STEPS = 500, 10_000
 
@@ -26,8 +25,7 @@ def declare_large(home: Home) -> None:
 
 
 def measure(seconds: int) -> None:
-    with scratch_home("--active-mb", "2", "--old-mb", "20") as home:
-        daemon = subprocess.Popen([BINARY, "watch"], env=home.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    with scratch_home("--active-mb", "2", "--old-mb", "20") as home, watching(home) as daemon:
         seconds_until(lambda: home.status().get("spentTodayUsd") is not None)
         home.run(BINARY, "loop", "set", home.active[0]["sessionId"])
         step = home.cpu(BINARY, "execution", "evidence", "loop", "Seen", runs=21)
@@ -43,5 +41,3 @@ def measure(seconds: int) -> None:
         report("A step after 10,000 on 500 nodes, CPU", f"{step:.1f} ms", "20 ms", step <= 20)
         after = at_rest()
         report("Daemon at rest before and after those", f"{before:.2f}%, {after:.2f}% of a core", "0.2%", after <= 0.2)
-        daemon.terminate()
-        daemon.wait()

@@ -34,7 +34,7 @@ class Home:
         return {
             "HOME": home,
             "TMUX_TMPDIR": home,
-            "PATH": os.environ["PATH"],
+            "PATH": f"{home}/bin:{os.environ['PATH']}",
             "TZ": "UTC",
             "LANG": "C.UTF-8",
             "TERM": "xterm-256color",
@@ -68,15 +68,49 @@ class Home:
 
 
 @contextmanager
-def scratch_home(*options: str) -> Iterator[Home]:
+def empty_home() -> Iterator[Home]:
     with tempfile.TemporaryDirectory(prefix="bench", dir="/tmp") as folder:
-        home = Home(Path(folder))
+        yield Home(Path(folder))
+
+
+@contextmanager
+def scratch_home(*options: str) -> Iterator[Home]:
+    with empty_home() as home:
         home.generate("gen", *options)
         home.generate("live")
         try:
             yield home
         finally:
             home.run("tmux", "kill-server")
+
+
+@contextmanager
+def watching(home: Home, *flags: str) -> Iterator[subprocess.Popen[bytes]]:
+    command = [BINARY, "watch", *flags]
+    with subprocess.Popen(command, env=home.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as daemon:
+        try:
+            yield daemon
+        finally:
+            daemon.terminate()
+
+
+def latencies(writer: Home, reader: Home) -> list[float]:
+    """From a reply in one home to the other's `status.json`, in ms."""
+    session, times = writer.active[2], []
+    for nth in range(20):
+        tokens = 50_001 + nth
+        message = {"id": f"bench{nth}", "model": session["model"], "usage": {"input_tokens": tokens}}
+        with open(session["path"], "a") as transcript:
+            transcript.write(json.dumps({"type": "assistant", "message": message}) + "\n")
+        took = seconds_until(lambda n=tokens: any(row["contextTokens"] == n for row in reader.status()["sessions"]))
+        times.append(took * 1e3)
+        time.sleep(nth % 4 * 0.1)
+    return times
+
+
+def waits(name: str, times: list[float], limit: int) -> None:
+    result = f"{statistics.median(times):.0f} ms median, {max(times):.0f} ms worst of {len(times)}"
+    report(name, result, f"{limit} ms", max(times) <= limit)
 
 
 def seconds_until(test: Callable[[], object]) -> float:

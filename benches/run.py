@@ -9,13 +9,27 @@ import argparse
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import time
 
 import executions
-from measuring import BINARY, CACHE, REPO, Home, missed, peak_mib, report, scratch_home, seconds_until, share_of_core
+import hosts
+from measuring import (
+    BINARY,
+    CACHE,
+    REPO,
+    Home,
+    latencies,
+    missed,
+    peak_mib,
+    report,
+    scratch_home,
+    seconds_until,
+    share_of_core,
+    waits,
+    watching,
+)
 
 ABTOP = str(CACHE / "bin/abtop")
 CCUSAGE = str(CACHE / "node_modules/.bin/ccusage")
@@ -89,51 +103,31 @@ def agents() -> None:
         report(f"`status --cost` with no history: {name} against Claude Code", f"×{ratio:.1f}", "×2", ratio <= 2)
 
 
-def latencies(home: Home) -> list[float]:
-    session, waits = home.active[2], []
-    for nth in range(20):
-        tokens = 50_001 + nth
-        message = {"id": f"bench{nth}", "model": session["model"], "usage": {"input_tokens": tokens}}
-        with open(session["path"], "a") as transcript:
-            transcript.write(json.dumps({"type": "assistant", "message": message}) + "\n")
-        waits.append(
-            seconds_until(lambda n=tokens: any(r["contextTokens"] == n for r in home.status()["sessions"])) * 1e3
-        )
-        time.sleep(nth % 4 * 0.1)
-    return waits
-
-
-def resting_daemon(home: Home, seconds: int) -> tuple[subprocess.Popen[bytes], float]:
-    """A new daemon, and its share of a core once it has read everything."""
-    process = subprocess.Popen([BINARY, "watch"], env=home.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    seconds_until(lambda: home.status().get("daemonPid") == process.pid)
+def at_rest(home: Home, pid: int, seconds: int) -> float:
+    """A new daemon's share of a core once it has read everything."""
+    seconds_until(lambda: home.status().get("daemonPid") == pid)
     seconds_until(lambda: (rows := home.status()["sessions"]) and all(row["usage"] for row in rows))
     # An engine slows down once nothing has changed for ten seconds.
     time.sleep(12)
-    return process, share_of_core(process.pid, lambda: time.sleep(seconds))
+    return share_of_core(pid, lambda: time.sleep(seconds))
 
 
 def daemon(home: Home, seconds: int) -> None:
-    process, rest = resting_daemon(home, seconds)
-    report("Daemon at rest, 20 sessions", f"{rest:.2f}% of a core")
-    process.terminate()
-    process.wait()
+    with watching(home) as process:
+        report("Daemon at rest, 20 sessions", f"{at_rest(home, process.pid, seconds):.2f}% of a core")
     home.generate("subagents", "--count", "10")
-    process, rest = resting_daemon(home, seconds)
-    report("Daemon at rest, 20 sessions and 100 subagents", f"{rest:.2f}% of a core", "0.2%", rest <= 0.2)
-    bar = home.cpu(BINARY, "status", "--format", "tmux", runs=21)
-    report("`status --format tmux` beside the daemon, CPU", f"{bar:.1f} ms", "5 ms", bar <= 5)
-    tui(home, "attached", seconds)
-    busy = share_of_core(process.pid, lambda: home.generate("append", "--seconds", str(seconds)))
-    report("Daemon with 5 sessions writing", f"{busy:.2f}% of a core", "1%", busy <= 1)
-    peak = peak_mib(process.pid)
-    report("Daemon's peak memory", f"{peak:.1f} MiB", "16 MiB", peak <= 16)
-    time.sleep(3)
-    waits = latencies(home)
-    result = f"{statistics.median(waits):.0f} ms median, {max(waits):.0f} ms worst of {len(waits)}"
-    report("From a reply to `status.json`", result, "250 ms", max(waits) <= 250)
-    process.terminate()
-    process.wait()
+    with watching(home) as process:
+        rest = at_rest(home, process.pid, seconds)
+        report("Daemon at rest, 20 sessions and 100 subagents", f"{rest:.2f}% of a core", "0.2%", rest <= 0.2)
+        bar = home.cpu(BINARY, "status", "--format", "tmux", runs=21)
+        report("`status --format tmux` beside the daemon, CPU", f"{bar:.1f} ms", "5 ms", bar <= 5)
+        tui(home, "attached", seconds)
+        busy = share_of_core(process.pid, lambda: home.generate("append", "--seconds", str(seconds)))
+        report("Daemon with 5 sessions writing", f"{busy:.2f}% of a core", "1%", busy <= 1)
+        peak = peak_mib(process.pid)
+        report("Daemon's peak memory", f"{peak:.1f} MiB", "16 MiB", peak <= 16)
+        time.sleep(3)
+        waits("From a reply to `status.json`", latencies(home, home), 250)
     tui(home, "embedded", seconds)
 
 
@@ -200,7 +194,7 @@ def prepare() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scans", type=int, default=1, help="measure each share of a core over this many full scans")
-    parts = ["commands", "daemon", "dashboard", "executions", "scaling"]
+    parts = ["commands", "daemon", "dashboard", "executions", "hosts", "scaling"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="measure only these")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -223,6 +217,8 @@ def main() -> None:
         dashboard.measure(args.scans * SCAN_SECONDS)
     if "executions" in args.only:
         executions.measure(args.scans * SCAN_SECONDS)
+    if "hosts" in args.only:
+        hosts.measure(args.scans * SCAN_SECONDS)
     if "scaling" in args.only:
         scaling()
     sys.exit(1 if missed else 0)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Checks the scripts, the workflows, the systemd units and every way to install. Linux only.
-# Needs shellcheck, actionlint, systemd-analyze, git and cargo on PATH.
+# Needs root, and shellcheck, actionlint, systemd-analyze, ip, curl, git and cargo on PATH.
 # Name steps to run only those: scripts workflows units archive git crate. The git step installs HEAD.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -32,7 +32,7 @@ stand_in() {
   chmod +x "$home/tools/$1"
 }
 
-# The schemas and the table of models must be inside the program.
+# The schemas, the table of models and the dashboard must be inside the program.
 works_alone() {
   at_home "$1" config schema | cmp - schema/settings.schema.json
   at_home "$1" config schema --status | cmp - schema/status.schema.json
@@ -40,6 +40,19 @@ works_alone() {
   cp -R tests/samples/claude/model-1m/projects "$home/.claude"
   at_home "$1" status --all --cost --json >"$scratch/status"
   grep -q '"costUsd": *[0-9]' "$scratch/status" || fail "$1 does not price a sample session"
+  serves_pages "$1"
+}
+
+# In a network of its own, where no other dashboard can answer for it.
+serves_pages() {
+  # shellcheck disable=SC2016
+  at_home /usr/bin/unshare --net --pid --fork /bin/sh -ec '
+    "$1" link set lo up
+    "$3" dashboard --demo --no-open >dashboard.log &
+    "$2" --fail --silent --retry 20 --retry-connrefused --create-dirs --output-dir served --remote-name-all "http://127.0.0.1:4242/{$4}"
+  ' - "$(command -v ip)" "$(command -v curl)" "$1" "$(find assets/web -type f ! -name scripts.in -printf '%f\n' | paste -sd ,)" ||
+    fail "$1 does not serve its dashboard: $(cat "$home/dashboard.log")"
+  diff --recursive --exclude scripts.in assets/web "$home/served" || fail "$1 serves other pages than those in assets/web"
 }
 
 check_scripts() {
@@ -114,8 +127,11 @@ cargo_install() {
 }
 
 check_git() {
+  new_home no-node
+  for tool in node npm npx; do stand_in "$tool" 'exit 127'; done
+  local no_node=$home/tools
   new_home git
-  cargo_install --git "file://$repo" --rev "$(git rev-parse HEAD)" agent-watchdog
+  PATH=$no_node:$PATH cargo_install --git "file://$repo" --rev "$(git rev-parse HEAD)" agent-watchdog
   works_alone agent-watchdog
 }
 
