@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::support::pty::Pty;
+use crate::support::web::Web;
 use crate::support::*;
 
 /// A home for each release that holds its files, with the folder that they came from.
@@ -16,6 +17,14 @@ fn homes() -> Vec<(Home, PathBuf)> {
             (home, release)
         })
         .collect();
+    assert!(!homes.is_empty());
+    homes
+}
+
+/// Those of the releases that have a history and paired devices.
+fn later_homes() -> Vec<(Home, PathBuf)> {
+    let mut homes = homes();
+    homes.retain(|(_, release)| !release.ends_with("0.1.0"));
     assert!(!homes.is_empty());
     homes
 }
@@ -57,8 +66,8 @@ fn every_setting_is_in_force() {
 fn the_state_is_remembered() {
     for (home, release) in homes() {
         let then = read_json(&release.join("state/state.json"));
-        let (id, memory) = then["sessions"].as_object().unwrap().iter().next().unwrap();
-        assert!(id.starts_with("aaaa"));
+        let mut sessions = then["sessions"].as_object().unwrap().iter();
+        let (id, memory) = sessions.find(|(id, _)| id.starts_with("aaaa")).unwrap();
         let _agent = Transcript::at(&home, 310_000).live("idle");
         let events = home.once(&[]);
         assert!(!events.iter().any(|kind| kind == "critical"), "{events:?}");
@@ -93,5 +102,39 @@ fn the_status_fits_todays_schema_and_is_shown() {
         let mut tui = Pty::run(&home, &["tui", "--status-file", status.to_str().unwrap()]);
         tui.sees("shop").sees(" 78%!");
         assert_eq!(tui.press("q").exit_code(), 0);
+    }
+}
+
+#[test]
+fn the_history_gives_its_spend_its_execution_and_its_events_with_no_transcript_or_trace() {
+    for (home, release) in later_homes() {
+        std::fs::remove_dir_all(home.path(STATE_DIR).join("traces")).unwrap();
+        let (then, now) =
+            (read_json(&release.join("report.json")), home.json(&["report", "--by", "session"]));
+        // Prices may be corrected.
+        for at in [
+            "key",
+            "turns",
+            "usage/inputTokens",
+            "usage/outputTokens",
+            "usage/cacheReadTokens",
+            "usage/cacheWriteTokens",
+        ] {
+            let at = format!("/rows/0/{at}");
+            assert_eq!(then.pointer(&at).unwrap(), now.pointer(&at).unwrap(), "{at}");
+        }
+        let run = home.json(&["execution", "show", "release-checks"]);
+        assert_kept(&read_json(&release.join("execution.json")), &run, "execution");
+        assert_has(home.ok(&["events"]), "context at 78%");
+    }
+}
+
+#[test]
+fn a_paired_device_still_gets_in_and_is_still_read_only() {
+    for (home, release) in later_homes() {
+        let token = std::fs::read_to_string(release.join("token")).unwrap().trim().to_owned();
+        let web = Web { token, ..Web::start(&home, &["--attach"]) };
+        assert_eq!(web.get("status")["schemaVersion"], 1);
+        assert_eq!(web.post("actions", &json!({"kind": "focus", "sessionId": "shop"})).code, 403);
     }
 }
