@@ -15,9 +15,9 @@ use crate::system::lock::Lock;
 use crate::system::{ansi, process};
 use crate::terminals::Terminals;
 
-pub struct LivePane(Whereabouts);
+pub struct LivePane(Machine);
 
-enum Whereabouts {
+enum Machine {
     Here(Box<LocalPane>),
     /// With the last frame that was given.
     There(There, Option<Frame>),
@@ -37,12 +37,12 @@ impl Client {
     pub fn open_pane(&self, id: &SessionId) -> ApiResult<LivePane> {
         self.caller.must_be_person()?;
         if let Some(there) = self.there(id)? {
-            return Ok(LivePane(Whereabouts::There(there, None)));
+            return Ok(LivePane(Machine::There(there, None)));
         }
         let (observed, observer) = self.locate(id, Depth::GLANCE)?;
         let outer = super::local::place(&observed).map_err(ApiError::refused)?;
         let place = observed.facts.inner_place.as_ref().unwrap_or(outer).clone();
-        Ok(LivePane(Whereabouts::Here(Box::new(LocalPane {
+        Ok(LivePane(Machine::Here(Box::new(LocalPane {
             terminals: observer.terminals,
             place,
             process: observed.facts.process,
@@ -57,8 +57,8 @@ impl LivePane {
     /// `None` if nothing has changed since the last.
     pub fn next_frame(&mut self) -> ApiResult<Option<Frame>> {
         match &mut self.0 {
-            Whereabouts::Here(pane) => pane.next_frame(),
-            Whereabouts::There(there, shown) => {
+            Machine::Here(pane) => pane.next_frame(),
+            Machine::There(there, shown) => {
                 let mut frame: Frame = there.ask(Call::Frame)?;
                 frame.rows.truncate(1_000);
                 Ok((shown.replace(frame.clone()).as_ref() != Some(&frame)).then_some(frame))
@@ -77,7 +77,7 @@ impl LivePane {
     }
 
     pub fn has_keyboard(&self) -> bool {
-        matches!(&self.0, Whereabouts::Here(pane) if pane.keyboard.is_some())
+        matches!(&self.0, Machine::Here(pane) if pane.keyboard.is_some())
     }
 
     pub fn press(&mut self, keys: &Keys, client: &Client) -> ApiResult<()> {
@@ -86,8 +86,8 @@ impl LivePane {
 
     fn here(&mut self) -> ApiResult<&mut LocalPane> {
         match &mut self.0 {
-            Whereabouts::Here(pane) => Ok(pane),
-            Whereabouts::There(..) => Err(ApiError::refused(
+            Machine::Here(pane) => Ok(pane),
+            Machine::There(..) => Err(ApiError::refused(
                 "another host's pane takes no keys from here; `agent-watchdog focus` opens it over ssh",
             )),
         }

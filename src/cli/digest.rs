@@ -80,17 +80,10 @@ fn story(events: &[Event]) -> Vec<String> {
         events.iter().filter(|event| event.kind != EventKind::Finished).collect();
     let skipped = told.len().saturating_sub(TOLD);
     let line = |event: &&Event| {
-        // An event about a session begins with its label, and the heading has said that.
-        let what = event
-            .message
-            .split_once("): ")
-            .filter(|(label, _)| event.session_id.is_some() && !label.contains(": "));
+        // The heading has named the session.
+        let what = event.name_and_rest().map_or(&*event.message, |(_, rest)| rest);
         let dry_run = if event.dry_run { " (dry-run)" } else { "" };
-        format!(
-            "  {}  {}{dry_run}",
-            event.at.local("%a %R"),
-            what.map_or(&*event.message, |(_, what)| what)
-        )
+        format!("  {}  {what}{dry_run}", event.at.local("%a %R"))
     };
     let more = (skipped > 0).then(|| {
         format!("  {} before these; `agent-watchdog events` has all", counted(skipped, "event"))

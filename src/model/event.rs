@@ -5,8 +5,11 @@ use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
 use super::ids::SessionId;
+use super::session::Provider;
 use super::text;
 use super::time::Timestamp;
+
+pub const BEFORE_EXCERPT: &str = " · ";
 
 #[derive(
     Clone,
@@ -123,6 +126,26 @@ impl Event {
             headline: None,
         }
     }
+
+    /// The session's name and the rest of the message, if it begins with a session's label.
+    /// The released format keeps the two in one text.
+    pub fn name_and_rest(&self) -> Option<(&str, &str)> {
+        self.session_id.as_ref()?;
+        self.message.match_indices("): ").find_map(|(at, end)| {
+            let (name, tag) = self.message[..at].rsplit_once(" (")?;
+            let _: Provider = tag.split_once(' ')?.0.parse().ok()?;
+            Some((name, &self.message[at + end.len()..]))
+        })
+    }
+
+    /// Its message, and the excerpt that has joined it.
+    pub fn without_excerpt(&self) -> (&str, Option<&str>) {
+        let rest = self.name_and_rest().map_or(&*self.message, |(_, rest)| rest);
+        rest.find(BEFORE_EXCERPT).map_or((&self.message, None), |at| {
+            let (message, excerpt) = self.message.split_at(self.message.len() - rest.len() + at);
+            (message, excerpt.strip_prefix(BEFORE_EXCERPT))
+        })
+    }
 }
 
 impl EventKind {
@@ -191,7 +214,7 @@ pub fn merge(events: &mut Vec<Event>) {
     events.dedup_by(|next, kept| {
         let rest = next.message.strip_prefix(&kept.message);
         let same = (next.at, next.kind, &next.session_id) == (kept.at, kept.kind, &kept.session_id)
-            && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(" · "));
+            && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(BEFORE_EXCERPT));
         if same {
             std::mem::swap(next, kept);
         }
@@ -199,4 +222,22 @@ pub fn merge(events: &mut Vec<Event>) {
     });
     // What arrived comes before what it caused.
     events.sort_by_key(|event| (event.at, event.kind != EventKind::MessageSent));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_hold_what_separates_the_parts_of_a_message() {
+        for name in ["shop", "fix (api): login", "shop · web", "box:shop (old one)"] {
+            let told = format!("{name} (claude 415754c5): needs you (permission): Bash");
+            let message = format!("{told} · wants to run: a · b");
+            let event =
+                Event::new(Timestamp::default(), EventKind::Blocked, Some(&"1".into()), &message);
+            let rest = "needs you (permission): Bash · wants to run: a · b";
+            assert_eq!(event.name_and_rest(), Some((name, rest)));
+            assert_eq!(event.without_excerpt(), (&*told, Some("wants to run: a · b")));
+        }
+    }
 }

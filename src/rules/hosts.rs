@@ -42,17 +42,14 @@ pub fn tell(
             continue;
         }
         // The excerpt goes to a push or a hook only with `details`.
-        let (message, excerpt) = event
-            .message
-            .split_once(" · ")
-            .map_or((&*event.message, None), |(message, rest)| (message, Some(rest.to_owned())));
+        let (message, excerpt) = event.without_excerpt();
         let own = Event {
             at: event.at.min(now),
             message: host.mark(message),
             host: Some(host.name.clone()),
             ..event.clone()
         };
-        let effect = Effect { excerpt, ..Effect::of(own) };
+        let effect = Effect { excerpt: excerpt.map(str::to_owned), ..Effect::of(own) };
         let headline = event
             .headline
             .filter(|_| !event.dry_run && alerts::is_wanted(event.kind, settings))

@@ -17,7 +17,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use self::delivery::{Outgoing, causes, outbox, receipt};
-use crate::model::event::{Event, EventKind, EventLevel};
+use crate::model::event::{BEFORE_EXCERPT, Event, EventKind, EventLevel};
 use crate::model::ids::MessageId;
 use crate::model::observed::{Notification, Observed};
 use crate::model::session::{Lifecycle, Transition};
@@ -190,8 +190,10 @@ impl Effect {
     }
 
     pub fn event_with_excerpt(&self) -> Event {
-        let message =
-            self.excerpt.as_ref().map(|excerpt| format!("{} · {excerpt}", self.event.message));
+        let message = self
+            .excerpt
+            .as_ref()
+            .map(|excerpt| format!("{}{BEFORE_EXCERPT}{excerpt}", self.event.message));
         Event {
             message: message.unwrap_or_else(|| self.event.message.clone()),
             ..self.event.clone()

@@ -12,7 +12,8 @@ use crate::model::pane::Key;
 use crate::model::request::{Payload, Route};
 use crate::model::settings::{Delivery, Settings};
 use crate::model::time::Timestamp;
-use crate::rules::delivery::gate::{self, Inspection, Keyboard, Verdict, Whereabouts};
+use crate::rules::delivery::gate::{self, Inspection, Keyboard, Verdict};
+use crate::rules::delivery::typed::{self, Whereabouts};
 use crate::rules::delivery::{Outgoing, receipt};
 use crate::system::command::Failure;
 use crate::system::host::Host;
@@ -209,7 +210,7 @@ impl SendJob {
                     Err(failure) => Outcome::Stranded(Whereabouts::Unseen, failure.to_string()),
                 };
             };
-            match gate::whereabouts(&target, text, &inspection) {
+            match typed::whereabouts(&target, text, &inspection) {
                 // A person's own Enter has taken it along. Its receipt will say in what state.
                 Whereabouts::Unseen
                     if self

@@ -9,9 +9,12 @@ mod night_tests;
 pub mod outbox;
 pub mod plan;
 pub mod receipt;
+#[cfg(test)]
+mod receipt_tests;
 mod template;
 #[cfg(test)]
 mod tests;
+pub mod typed;
 
 use crate::model::ids::{MessageId, SessionId};
 use crate::model::request::Payload;

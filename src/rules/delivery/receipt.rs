@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::typed::ink;
 use super::{Outgoing, gate, outbox};
 use crate::model::event::EventKind;
 use crate::model::observed::{Arrival, Observed};
@@ -176,7 +177,7 @@ pub fn has_arrived(text: &str, observed: &Observed, before: &[Arrival]) -> bool 
         before.iter().all(|old| (old.at, &old.line) != (arrival.at, &arrival.line))
     };
     let mut new = observed.facts.turns.arrivals.iter().filter(is_new);
-    new.any(|arrival| gate::ink(&arrival.line).contains(&gate::ink(text)))
+    new.any(|arrival| ink(&arrival.line).contains(&ink(text)))
 }
 
 /// The line that is this message's receipt and no other's.
@@ -194,14 +195,11 @@ fn find(
     let before = turns.arrivals.iter().rposition(|arrival| arrival.at == sent.marked_at);
     let is_new = |arrival: &&Arrival| before.is_some() || arrival.at > sent.marked_at;
     let is_of = |arrival: &Arrival, other: &Sent| {
-        other.text.as_ref().is_some_and(|text| gate::ink(text) == gate::ink(&arrival.line))
+        other.text.as_ref().is_some_and(|text| ink(text) == ink(&arrival.line))
     };
     let is_taken = |arrival: &Arrival| {
         let holds = |other: &Sent| {
-            other
-                .text
-                .as_ref()
-                .is_some_and(|text| gate::ink(&arrival.line).contains(&gate::ink(text)))
+            other.text.as_ref().is_some_and(|text| ink(&arrival.line).contains(&ink(text)))
         };
         all.iter().any(|other| {
             other.arrived_at.is_some() && other.arrived_at == arrival.at && holds(other)
@@ -218,8 +216,7 @@ fn find(
         ));
     }
     let joined = |arrival: &&Arrival| {
-        gate::ink(&arrival.line).contains(&gate::ink(text))
-            && !all.iter().any(|other| is_of(arrival, other))
+        ink(&arrival.line).contains(&ink(text)) && !all.iter().any(|other| is_of(arrival, other))
     };
     free.find(joined).map(|arrival| (Receipt::Altered, arrival.at))
 }

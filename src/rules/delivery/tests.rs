@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::Outgoing;
 use super::causes;
-use super::gate::{self, Inspection, Keyboard, Whereabouts};
+use super::gate::{self, Inspection, Keyboard};
+use super::typed::{self, Whereabouts};
 use crate::model::observed::{Arrival, Channel, Process};
 use crate::model::request::{Payload, Route};
 use crate::model::screen::InputBox;
@@ -31,13 +32,13 @@ impl World {
         world
     }
 
-    fn critical() -> Self {
+    pub fn critical() -> Self {
         let mut world = Self::reachable();
         world.fill(80.0);
         world
     }
 
-    fn fill(&mut self, pct: f64) {
+    pub fn fill(&mut self, pct: f64) {
         (self.observed.session.context_pct, self.observed.session.level) =
             (Some(pct), Level::of(Some(pct), &self.settings));
     }
@@ -61,7 +62,7 @@ impl World {
         )
     }
 
-    fn record(&mut self, due: &Outgoing, minute: i64) {
+    pub fn record(&mut self, due: &Outgoing, minute: i64) {
         let observed = self.seen();
         let via = (Route::Terminal, "somehow".into());
         receipt::record(&observed, self.outbox(), due, via, at(minute)).unwrap();
@@ -73,7 +74,7 @@ impl World {
         observed
     }
 
-    fn arrives(&mut self, line: &str, minute: i64) {
+    pub fn arrives(&mut self, line: &str, minute: i64) {
         let turns = &mut self.observed.facts.turns;
         let at = Some(at(minute));
         Arc::make_mut(&mut turns.arrivals).push(Arrival {
@@ -86,7 +87,7 @@ impl World {
     }
 
     /// A person sends this, and it has yet to arrive.
-    fn person_sends(&mut self, kind: MessageKind, text: &str, minute: i64) {
+    pub fn person_sends(&mut self, kind: MessageKind, text: &str, minute: i64) {
         let outgoing = Outgoing {
             session_id: "a".into(),
             id: None,
@@ -99,7 +100,7 @@ impl World {
         receipt::commit(self.outbox());
     }
 
-    fn receipts(&mut self, minute: i64) -> Vec<Receipt> {
+    pub fn receipts(&mut self, minute: i64) -> Vec<Receipt> {
         self.look(minute);
         self.outbox().sends().map(|sent| sent.receipt).collect()
     }
@@ -113,7 +114,7 @@ impl World {
         Some(due)
     }
 
-    fn sends(&mut self, minute: i64) -> Option<MessageKind> {
+    pub fn sends(&mut self, minute: i64) -> Option<MessageKind> {
         self.deliver(minute).map(|due| due.kind)
     }
 
@@ -361,16 +362,6 @@ fn a_held_message_goes_only_on_a_yes_and_a_no_stands_until_it_rearms() {
 }
 
 #[test]
-fn a_message_that_never_shows_up_is_told_of_and_not_sent_again() {
-    let mut world = World::critical();
-    let due = world.decide(0, Presence::default()).due.remove(0);
-    world.record(&due, 0);
-    world.restart();
-    assert_eq!([world.look(1), world.look(20)].concat(), [EventKind::MessageUnconfirmed]);
-    assert!(world.outbox().queued.is_empty());
-}
-
-#[test]
 fn typed_text_is_in_the_box_only_while_the_agent_has_its_terminal_and_no_dialog() {
     type Change = fn(&mut Observed, &mut Inspection);
     let cases: [(Change, Whereabouts); 7] = [
@@ -386,7 +377,7 @@ fn typed_text_is_in_the_box_only_while_the_agent_has_its_terminal_and_no_dialog(
         let mut target = World::reachable().observed;
         let mut seen = Inspection { input: Ok(InputBox::Holds("one two".into())), ..clear() };
         change(&mut target, &mut seen);
-        assert_eq!(gate::whereabouts(&target, "one two", &seen), expected);
+        assert_eq!(typed::whereabouts(&target, "one two", &seen), expected);
     }
 }
 
@@ -394,50 +385,12 @@ fn typed_text_is_in_the_box_only_while_the_agent_has_its_terminal_and_no_dialog(
 fn the_hint_drawn_after_a_command_is_not_a_persons_text() {
     let place = |text: &str, held: &str| {
         let seen = Inspection { input: Ok(InputBox::Holds(held.into())), ..clear() };
-        gate::whereabouts(&World::reachable().observed, text, &seen)
+        typed::whereabouts(&World::reachable().observed, text, &seen)
     };
     assert_eq!(place("/compact", "/compact  <optional instructions>"), Whereabouts::InBox);
     assert_eq!(place("/model", "/model [model]"), Whereabouts::InBox);
     assert_eq!(place("/compact", "/compact <and"), Whereabouts::Joined);
     assert_eq!(place("look", "look <here>"), Whereabouts::Joined);
-}
-
-#[test]
-fn each_send_has_a_receipt_of_its_own() {
-    use Receipt::{Altered, Awaited, Seen};
-    let after = |sent: &[&str], arrived: &[&str]| {
-        let mut world = World::reachable();
-        world.observed.session.lifecycle = Lifecycle::Running;
-        world.arrives("go", 0);
-        for text in sent {
-            world.person_sends(MessageKind::Message, text, 1);
-        }
-        for (line, minute) in arrived.iter().zip(2..) {
-            world.arrives(line, minute);
-        }
-        world.receipts(5)
-    };
-    assert_eq!(after(&["go"], &[]), [Awaited], "the same words from before");
-    assert_eq!(after(&["go", "stop"], &["go"]), [Seen, Awaited]);
-    assert_eq!(after(&["go", "stop"], &["stop"]), [Awaited, Seen]);
-    assert_eq!(after(&["go", "go"], &["go"]), [Seen, Awaited]);
-    assert_eq!(after(&["go", "go"], &["go", "go"]), [Seen, Seen]);
-    assert_eq!(after(&["go", "go on"], &["go on"]), [Awaited, Seen]);
-    assert_eq!(after(&["go on"], &["go ony"]), [Altered]);
-}
-
-#[test]
-fn a_lost_message_holds_a_handoff_back_only_briefly_and_by_name() {
-    for kind in [MessageKind::Message, MessageKind::Handoff] {
-        let mut world = World::reachable();
-        (world.observed.session.lifecycle, world.observed.facts.abilities.shows_queued) =
-            (Lifecycle::Running, true);
-        world.person_sends(kind, "lost", 0);
-        world.fill(80.0);
-        assert_eq!(world.sends(0), None);
-        assert_ne!(world.outbox().queued[0].waiting_for, Blocker::Checks);
-        assert_eq!(world.sends(1), Some(MessageKind::Handoff));
-    }
 }
 
 #[test]
@@ -508,26 +461,6 @@ proptest! {
 }
 
 #[test]
-fn a_lost_message_does_not_take_the_receipt_of_its_repeat() {
-    let mut world = World::reachable();
-    world.person_sends(MessageKind::Message, "[agent-watchdog] go", 1);
-    assert_eq!(world.receipts(12), [Receipt::Missing]);
-    world.person_sends(MessageKind::Message, "[agent-watchdog] go", 13);
-    world.arrives("[agent-watchdog] go", 13);
-    assert_eq!(world.receipts(13), [Receipt::Missing, Receipt::Seen]);
-}
-
-#[test]
-fn a_lost_message_of_the_first_release_stays_lost() {
-    let mut world = World::reachable();
-    world.person_sends(MessageKind::Message, "[agent-watchdog] go", 1);
-    assert_eq!(world.receipts(12), [Receipt::Missing]);
-    world.outbox().sent.as_mut().unwrap().text = None;
-    world.arrives("[agent-watchdog] another", 13);
-    assert_eq!(world.receipts(13), [Receipt::Missing]);
-}
-
-#[test]
 fn a_stop_that_arrives_with_a_persons_message_still_holds_a_policy_back() {
     let mut world = World::reachable();
     world.observed.session.lifecycle = Lifecycle::Running;
@@ -555,17 +488,6 @@ fn follow_ups_keep_their_order_and_their_yes_and_hold_up_no_handoff() {
     assert_eq!(kinds, [MessageKind::Message, MessageKind::Handoff]);
     let mut next = |minute| world.deliver(minute).unwrap().payload.text().unwrap().to_owned();
     assert_eq!([next(1), next(2)], ["[agent-watchdog] one", "[agent-watchdog] two"]);
-}
-
-#[test]
-fn only_its_own_text_shows_that_a_persons_enter_took_a_message_along() {
-    let mut world = World::reachable();
-    world.arrives("[agent-watchdog] b", 1);
-    let before = world.observed.facts.turns.arrivals.clone();
-    world.arrives("[agent-watchdog] a", 2);
-    assert!(!receipt::has_arrived("[agent-watchdog] b", &world.observed, &before));
-    world.arrives("x[agent-watchdog] b", 3);
-    assert!(receipt::has_arrived("[agent-watchdog] b", &world.observed, &before));
 }
 
 #[test]

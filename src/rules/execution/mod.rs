@@ -1,6 +1,7 @@
 //! Executions: what their steps come to, and what is amiss in them.
 
 mod check;
+mod meters;
 mod reduce;
 pub mod review;
 #[cfg(test)]

@@ -1,13 +1,14 @@
 //! One step applied to an execution. Nothing here depends on what `trim` drops.
 
 use super::check::{self, Checked, require};
+use super::meters::{self, covers};
 use crate::model::execution::graph::{Budget, Edge, EdgeKind, Graph, NodeKind, Patch};
 use crate::model::execution::step::{NodeResult, Outcome, Recorded, Step};
 use crate::model::execution::{
     Activation, AttemptStatus, Evidence, Execution, Meter, RunStatus, Spend, Traversal,
     Verification,
 };
-use crate::model::ids::{SessionId, Target};
+use crate::model::ids::Target;
 use crate::model::time::Timestamp;
 
 const KEPT: usize = 50;
@@ -24,31 +25,11 @@ pub fn apply(
     })?;
     let reading =
         |agent: &Target| readings.iter().find(|(own, _)| own == agent).map(|(_, spend)| *spend);
-    read(run, reading);
+    meters::read(run, reading);
     let mut reducer = Reducer { run, at: *at, by_person: *by_person, reading: &reading };
     reducer.take(step)?;
     reducer.settle();
     Ok(())
-}
-
-/// Brings its figures up to these totals. One whose start was not known counts from here.
-pub fn read(run: &mut Execution, reading: impl Fn(&Target) -> Option<Spend>) {
-    let advance = |meters: &mut [Meter]| {
-        for meter in &mut *meters {
-            meter.to = reading(&meter.agent)
-                .filter(|new| meter.to.is_none_or(|old| new.tokens >= old.tokens))
-                .or(meter.to);
-            meter.from = meter.from.or(meter.to);
-        }
-        Spend::sum(meters.iter().map(Meter::spent))
-    };
-    for attempt in run.activations.iter_mut().filter(|attempt| attempt.ended_at.is_none()) {
-        (attempt.used_tokens, attempt.cost_usd) =
-            advance(&mut attempt.meters).map(|own| (own.tokens, own.cost_usd)).unzip();
-    }
-    (run.used_tokens, run.cost_usd) = Spend::sum([advance(&mut run.meters), run.settled])
-        .map(|own| (own.tokens, own.cost_usd))
-        .unzip();
 }
 
 /// Keeps the open attempts, and the latest of all else.
@@ -131,7 +112,7 @@ impl Reducer<'_> {
             Step::Stop { node: None, reason } => self.finish(Outcome::Stop, reason.as_ref()),
             Step::Finish { outcome, summary } => self.finish(*outcome, summary.as_ref()),
             Step::Inherit { session } => {
-                self.inherit(session);
+                meters::inherit(self.run, session);
                 Ok(())
             }
         }
@@ -226,7 +207,7 @@ impl Reducer<'_> {
         let meters: Vec<Meter> = agents.iter().map(|agent| self.meter(agent)).collect();
         for meter in &meters {
             if !self.run.meters.iter().any(|own| covers(&own.agent, &meter.agent)) {
-                self.settle_meters(|own| covers(&meter.agent, own));
+                meters::settle(self.run, |own| covers(&meter.agent, own));
                 self.run.meters.push(meter.clone());
             }
         }
@@ -414,7 +395,7 @@ impl Reducer<'_> {
         };
         self.close(is_at_end, AttemptStatus::Passed, None)?;
         self.close(|_| true, AttemptStatus::Stopped, None)?;
-        self.settle_meters(|_| true);
+        meters::settle(self.run, |_| true);
         (self.run.ended_at, self.run.summary) = (Some(self.at), summary.cloned());
         self.run.status = match outcome {
             Outcome::Complete => RunStatus::Completed,
@@ -425,39 +406,13 @@ impl Reducer<'_> {
         Ok(())
     }
 
-    /// All that the successor spends counts.
-    fn inherit(&mut self, session: &SessionId) {
-        let (old, heir) = (self.run.session_id.replace(session.clone()), Target::from(session));
-        let meter =
-            Meter { agent: heir.clone(), from: Some(Spend::default()), to: Some(Spend::default()) };
-        self.run.subagent = None;
-        self.run.meters.push(meter.clone());
-        let is_old = |agent: &Target| Some(&agent.session_id) == old.as_ref();
-        for attempt in self
-            .run
-            .activations
-            .iter_mut()
-            .filter(|own| own.ended_at.is_none() && own.agents.iter().any(is_old))
-        {
-            attempt.agents.retain(|agent| !is_old(agent));
-            attempt.agents.push(heir.clone());
-            attempt.meters.push(meter.clone());
-        }
-    }
-
-    fn settle_meters(&mut self, which: impl Fn(&Target) -> bool) {
-        let done =
-            self.run.meters.extract_if(.., |meter| which(&meter.agent)).map(|meter| meter.spent());
-        self.run.settled = Spend::sum(done.chain([self.run.settled]));
-    }
-
     /// What follows from any step: who still counts, which attempts wait, and how the whole stands.
     fn settle(&mut self) {
         let (owner, working) = (
             self.run.owner(),
             self.run.open_attempts().flat_map(|own| own.agents.clone()).collect::<Vec<_>>(),
         );
-        self.settle_meters(|agent| {
+        meters::settle(self.run, |agent| {
             owner.as_ref() != Some(agent) && !working.iter().any(|own| covers(agent, own))
         });
         let run = &mut *self.run;
@@ -492,11 +447,6 @@ impl Reducer<'_> {
             };
         }
         run.updated_at = self.at;
-        read(run, self.reading);
+        meters::read(run, self.reading);
     }
-}
-
-/// A session's totals include its subagents'.
-fn covers(whole: &Target, part: &Target) -> bool {
-    whole == part || (whole.session_id == part.session_id && whole.subagent.is_none())
 }

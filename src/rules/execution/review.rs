@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::reduce;
+use super::{meters, reduce};
 use crate::model::event::{Event, EventKind};
 use crate::model::execution::{AttemptStatus, Execution, RunStatus, Spend, Warning};
 use crate::model::ids::Target;
@@ -44,7 +44,7 @@ pub fn join(
     now: Timestamp,
 ) {
     for run in runs.iter_mut().filter(|run| run.is_open()) {
-        reduce::read(run, |agent| reading(sessions, agent));
+        meters::read(run, |agent| reading(sessions, agent));
         run.warnings = warnings(run, sessions, settings, now);
         if run.warnings.iter().any(|warning| warning.kind == EventKind::Incomplete) {
             run.status = RunStatus::Incomplete;

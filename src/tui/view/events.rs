@@ -72,13 +72,7 @@ pub fn style(event: &Event) -> Style {
 fn cells(app: &App, event: &Event, width: usize, selected: bool) -> Vec<Span<'static>> {
     let today = event.at.local("%F") == app.now.local("%F");
     let when = event.at.local(if today { "%H:%M" } else { "%m-%d" });
-    // A session's events begin with its label, which the project column stands in for.
-    let labelled = event
-        .session_id
-        .as_ref()
-        .and_then(|_| event.message.split_once("): "))
-        .and_then(|(label, what)| Some((label.rsplit_once(" (")?.0, what)));
-    let (project, what) = labelled.unwrap_or(("", &event.message));
+    let (project, what) = event.name_and_rest().unwrap_or(("", &event.message));
     let what = if event.dry_run { format!("(dry-run) {what}") } else { what.to_owned() };
     let (kind, kind_width, project_width) = match width {
         100.. => (event.kind.to_string(), 20, 20),
