@@ -1,6 +1,7 @@
 """A second machine, which is a bench behind a real sshd at the far end of a cable that can be pulled."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -9,6 +10,8 @@ from pathlib import Path
 from harness import BINARY, REPO, LiveTest
 
 HERE, THERE = "10.99.0.1", "10.99.0.2"
+SERVERS = Path(os.environ.get("LAB_SERVERS", "/"))
+SSHD, PROMETHEUS, PROMTOOL = (SERVERS / path for path in ("usr/sbin/sshd", "usr/bin/prometheus", "usr/bin/promtool"))
 
 
 class Machine(LiveTest):
@@ -38,7 +41,7 @@ class Machine(LiveTest):
         (self.root / "passwd").write_text(users)
         (self.root / "sshd_config").write_text(options)
         mounts = "mount --bind passwd /etc/passwd && mount -t tmpfs none /run && mkdir -m 755 /run/sshd"
-        self.window("sshd", f"unshare -m sh -c '{mounts} && exec /usr/sbin/sshd -De -f {self.root}/sshd_config'")
+        self.window("sshd", f"unshare -m sh -c '{mounts} && exec {SSHD} -De -f {self.root}/sshd_config'")
         self.sees("sshd", "Server listening")
 
 
@@ -157,12 +160,12 @@ class Hosts(Machine):
             token = json.loads(machine.watchdog("dashboard", "token", "prometheus", "--read-only"))["token"]
             (self.root / f"{name}.token").write_text(token)
             self.sh(
-                f"curl -sf -H 'Authorization: Bearer {token}' http://{address}:4242/metrics | promtool check metrics"
+                f"curl -sf -H 'Authorization: Bearer {token}' http://{address}:4242/metrics | {PROMTOOL} check metrics"
             )
-        self.sh("promtool check config prometheus.yml")
+        self.sh(f"{PROMTOOL} check config prometheus.yml")
         self.window(
             "prometheus",
-            "prometheus --config.file prometheus.yml --storage.tsdb.path data --web.listen-address 127.0.0.1:9090",
+            f"{PROMETHEUS} --config.file prometheus.yml --storage.tsdb.path data --web.listen-address 127.0.0.1:9090",
         )
         self.sees("prometheus", "Server is ready")
 
