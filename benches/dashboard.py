@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from measuring import BINARY, Home, peak_mib, report, scratch_home, seconds_until, share_of_core, waits, watching
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page, expect, sync_playwright
 
 # Resolves to the page's time at the first change after which the element holds the text.
 SHOWS = """([selector, text]) => { window.shown = new Promise((resolve) => {
@@ -104,7 +104,7 @@ def yard(home: Home, page: Page) -> None:
             with open(str(meta).replace(".meta.json", ".jsonl"), "a") as transcript:
                 transcript.write(json.dumps({"type": "user", "message": {"content": "Go on"}}) + "\n")
     report("Yard: what it adds, gzipped", f"{(size := opening(page, 'Yard', '.train')[1]):.0f} kB", "60 kB", size < 60)
-    page.wait_for_function("document.querySelectorAll('.carriage[data-state=running]').length === 100")
+    expect(page.locator(".carriage[data-state=running]")).to_have_count(100, timeout=60_000)
     writer = threading.Thread(target=home.generate, args=("append", "--every", "0.5", "--seconds", "8"))
     writer.start()
     scrolling(page, "the Yard with 20 sessions and 100 subagents", ".stage", 3)

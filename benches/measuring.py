@@ -134,5 +134,9 @@ def share_of_core(pid: int, during: Callable[[], object]) -> float:
     return (used() - before) / (time.monotonic() - start) * 100
 
 
+def memory_mib(pid: int, field: str) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+
+
 def peak_mib(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    return memory_mib(pid, "VmHWM")

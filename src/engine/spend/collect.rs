@@ -17,7 +17,9 @@ use crate::system::files::{self, MIB, Stamp};
 use crate::system::host::Host;
 
 /// So much is read for each transaction. It is all that a crash can cost.
-const BATCH: u64 = 64 * MIB;
+const BATCH: u64 = 32 * MIB;
+/// Small transcripts would otherwise wait in memory by the thousand.
+const BATCH_FILES: usize = 100;
 const DEPTH: usize = 8;
 
 /// Where each agent keeps its transcripts.
@@ -84,6 +86,7 @@ impl Sources {
         for session in changed.chunk_by(|a, b| a.owner.session_id == b.owner.session_id) {
             let first = &session[0].owner;
             if done - saved >= BATCH
+                || batch.len() >= BATCH_FILES
                 || first.origin.is_some_and(|origin| unsaved_origins.contains(&origin))
             {
                 history.add(&std::mem::take(&mut batch))?;
