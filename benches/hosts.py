@@ -74,4 +74,5 @@ def measure(seconds: int) -> None:
         report("Ten hosts: the same while a session writes on each", f"{busy:.2f}% of a core")
         report("Ten hosts: its peak memory", f"{peak_mib(daemon.pid):.1f} MiB")
         time.sleep(3)
-        waits("Ten hosts: from a reply there to `status.json` here", latencies(homes[0], here), 1000)
+        asked = latencies(homes[0], lambda: json.loads(here.run(BINARY, "status", "--json")))
+        waits("Ten hosts: from a reply there to `status` here", asked, 1000)

@@ -94,15 +94,15 @@ def watching(home: Home, *flags: str) -> Iterator[subprocess.Popen[bytes]]:
             daemon.terminate()
 
 
-def latencies(writer: Home, reader: Home) -> list[float]:
-    """From a reply in one home to the other's `status.json`, in ms."""
+def latencies(writer: Home, status: Callable[[], dict[str, Any]]) -> list[float]:
+    """From a reply in this home until the status has it, in ms."""
     session, times = writer.active[2], []
     for nth in range(20):
         tokens = 50_001 + nth
         message = {"id": f"bench{nth}", "model": session["model"], "usage": {"input_tokens": tokens}}
         with open(session["path"], "a") as transcript:
             transcript.write(json.dumps({"type": "assistant", "message": message}) + "\n")
-        took = seconds_until(lambda n=tokens: any(row["contextTokens"] == n for row in reader.status()["sessions"]))
+        took = seconds_until(lambda n=tokens: any(row["contextTokens"] == n for row in status()["sessions"]))
         times.append(took * 1e3)
         time.sleep(nth % 4 * 0.1)
     return times

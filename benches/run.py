@@ -108,7 +108,7 @@ def at_rest(home: Home, pid: int, seconds: int) -> float:
     """A new daemon's share of a core once it has read everything."""
     seconds_until(lambda: home.status().get("daemonPid") == pid)
     seconds_until(lambda: (rows := home.status()["sessions"]) and all(row["usage"] for row in rows))
-    # An engine slows down once nothing has changed for ten seconds.
+    # An engine slows down once no agent has acted for ten seconds.
     time.sleep(12)
     return share_of_core(pid, lambda: time.sleep(seconds))
 
@@ -130,7 +130,7 @@ def daemon(home: Home, seconds: int) -> None:
         own, files = (memory_mib(process.pid, field) for field in ("RssAnon", "RssFile"))
         report("Its memory at the end: private, and pages of the binary and libraries", f"{own:.1f}, {files:.1f} MiB")
         time.sleep(3)
-        waits("From a reply to `status.json`", latencies(home, home), 250)
+        waits("From a reply to `status.json`", latencies(home, home.status), 250)
     tui(home, "embedded", seconds)
 
 

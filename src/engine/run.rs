@@ -14,7 +14,7 @@ use crate::rules::delivery::receipt;
 
 /// The longest that a change goes unnoticed when no file event tells of it.
 pub const TICK: Duration = Duration::from_secs(2);
-/// The same once nothing has changed for `CALM`, no message waits, and file events are there to wake us.
+/// The same once no agent has acted for `CALM`, no message waits, and file events are there to wake us.
 const CALM_TICK: Duration = Duration::from_secs(5);
 const CALM: Duration = Duration::from_secs(10);
 /// The pace of a brief run, which has no file events.

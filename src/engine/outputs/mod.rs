@@ -1,5 +1,6 @@
 //! Where decisions go: the log, notifications, hooks, pushes, pills, the status file and the trace.
 
+mod calm;
 pub mod journal;
 pub mod listeners;
 pub mod notifier;
@@ -48,7 +49,7 @@ pub struct Outputs {
     /// What has been decided since the last publication.
     unpublished: Vec<Effect>,
     last: Arc<Status>,
-    changed_at: Instant,
+    active_at: Instant,
 }
 
 impl Outputs {
@@ -71,7 +72,7 @@ impl Outputs {
             events: VecDeque::new(),
             unpublished: Vec::new(),
             last: Arc::default(),
-            changed_at: Instant::now(),
+            active_at: Instant::now(),
         }
     }
 
@@ -135,9 +136,10 @@ impl Outputs {
             || now.since(self.last.at).as_millis() > u128::from(status.interval_ms) + 2_000;
         let deleted = self.status_file.as_ref().is_some_and(|file| file.is_missing(path));
         let forced = heartbeat || overdue || deleted;
-        if status != *self.last {
-            self.changed_at = Instant::now();
-        } else if !forced {
+        if !self.unpublished.is_empty() || calm::agents_have_acted(&self.last, &status) {
+            self.active_at = Instant::now();
+        }
+        if status == *self.last && !forced {
             if let Some(file) = &mut self.status_file {
                 file.catch_up(&self.last, path);
             }
@@ -174,7 +176,7 @@ impl Outputs {
     }
 
     pub fn is_calm(&self, length: Duration) -> bool {
-        self.changed_at.elapsed() >= length
+        self.active_at.elapsed() >= length
             && self.last.pending.is_empty()
             && self.last.problems.iter().all(|problem| problem.kind != ProblemKind::FileEvents)
     }
