@@ -3,8 +3,9 @@
 set -eu
 cd "$(dirname "$0")/.."
 mkdir -p fuzz/corpus/transcript fuzz/corpus/graph fuzz/corpus/request
-find tests/samples -name '*.jsonl' -size -64k -exec sh -c 'cp "$1" "fuzz/corpus/transcript/$(cksum <"$1" | tr -d " ")"' - {} \;
+# A few lines each, because whole transcripts make every run slow.
+find tests/samples -name '*.jsonl' -exec awk 'length < 4000' {} + | split -a 3 -l 2 - fuzz/corpus/transcript/
 for target in transcript graph request; do
   cargo fuzz run --sanitizer none --codegen-units 16 "$target" "fuzz/corpus/$target" "fuzz/cases/$target" -- \
-    -max_total_time="${1:-180}" -timeout=10 -print_final_stats=1
+    -max_total_time="${1:-180}" -max_len=8192 -timeout=10 -print_final_stats=1
 done

@@ -105,7 +105,7 @@ fn of_processes(processes: &ProcessList, host: &Host) -> Vec<(Provider, PathBuf)
         is_ours.then(|| (agent.provider(), root))
     };
     let mut roots: Vec<_> =
-        Launch::of_each(&pids, &variables).into_values().filter_map(root_of).collect();
+        processes.launches(&pids, &variables).into_values().filter_map(root_of).collect();
     roots.sort();
     roots
 }

@@ -21,7 +21,7 @@ use crate::model::session::{Lifecycle, Provider, Session, Source};
 use crate::system::files::{self, Cached, MIB, Stamp};
 use crate::system::follow::{Coverage, Follower};
 use crate::system::host;
-use crate::system::process::{self, Launch};
+use crate::system::process::{self, Launch, ProcessList};
 
 #[derive(Default)]
 pub struct ClaudeFinder {
@@ -74,7 +74,7 @@ impl Finder for ClaudeFinder {
             .collect();
         ownership::settle(&mut claims, |claim| followers.get(claim.transcript.as_ref()?).copied());
 
-        self.learn_launches(&claims);
+        self.learn_launches(&claims, &scan.processes);
         let sessions =
             claims.iter().filter_map(|(id, claim)| self.observe(id, claim, scan)).collect();
         self.settings_files.end_scan(scan);
@@ -140,16 +140,14 @@ impl ClaudeFinder {
         });
     }
 
-    fn learn_launches(&mut self, claims: &Claims<'_>) {
+    fn learn_launches(&mut self, claims: &Claims<'_>, processes: &ProcessList) {
         let live: Vec<ProcessId> =
             claims.values().flat_map(Claim::processes).map(|process| process.id).collect();
         self.launches.retain(|id, _| live.contains(id));
         let new: Vec<ProcessId> =
             live.into_iter().filter(|id| !self.launches.contains_key(id)).collect();
-        let mut launches = Launch::of_each(
-            &new.iter().map(|id| id.pid).collect::<Vec<_>>(),
-            &preferences::VARIABLES,
-        );
+        let mut launches = processes
+            .launches(&new.iter().map(|id| id.pid).collect::<Vec<_>>(), &preferences::VARIABLES);
         self.launches
             .extend(new.into_iter().map(|id| (id, launches.remove(&id.pid).unwrap_or_default())));
     }

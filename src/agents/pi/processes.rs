@@ -90,10 +90,12 @@ impl Listing {
             let root = path_variable(launch, ROOT_VARIABLE, host).or_else(usual);
             root.is_none_or(|root| real(&root).is_some_and(|root| roots.contains(&root)))
         };
-        let mut launches: Vec<(ProcessId, Launch)> = processes
-            .named(|name| may_be(&Pi, name))
+        let named = processes.named(|name| may_be(&Pi, name));
+        let pids: Vec<u32> = named.iter().map(|process| process.id.pid).collect();
+        let mut read = processes.launches(&pids, &VARIABLES);
+        let mut launches: Vec<(ProcessId, Launch)> = named
             .iter()
-            .filter_map(|process| Some((process, Launch::of(process.id.pid, &VARIABLES)?)))
+            .filter_map(|process| Some((process, read.remove(&process.id.pid)?)))
             // A person's own Pi has the variable too, in a tmux server that a worker has started.
             .filter(|(process, launch)| {
                 process.tty.is_some() || !launch.variables.contains_key(WORKER_VARIABLE)

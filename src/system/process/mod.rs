@@ -11,13 +11,14 @@ use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 pub use self::ending::{end_strays, kill};
 pub use self::kernel::probe;
 use super::files;
+use super::jobs::locked;
 use crate::model::observed::{Process, ProcessId};
 use crate::model::time::Timestamp;
 
@@ -26,9 +27,12 @@ pub fn alive(id: ProcessId) -> Option<Process> {
     probe(id.pid).filter(|process| process.id == id)
 }
 
-/// Every process's pid and name. Listing them is dear, so it is done at the first question, once for all clones.
+/// The processes, as one scan sees them. Asking is dear, so each answer is kept for all clones.
 #[derive(Clone, Default)]
-pub struct ProcessList(Arc<OnceLock<Vec<(u32, String)>>>);
+pub struct ProcessList {
+    names: Arc<OnceLock<Vec<(u32, String)>>>,
+    launches: Arc<Mutex<Vec<System>>>,
+}
 
 impl ProcessList {
     /// The user's processes whose name passes.
@@ -37,8 +41,22 @@ impl ProcessList {
             rustix::process::Pid::from_raw(*pid as i32)
                 .is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
         };
-        let passing = self.0.get_or_init(list_all).iter().filter(|(_, name)| passes(name));
+        let passing = self.names.get_or_init(list_all).iter().filter(|(_, name)| passes(name));
         passing.map(|(pid, _)| *pid).filter(is_own).filter_map(probe).collect()
+    }
+
+    /// As [`Launch::of_each`].
+    pub fn launches(&self, pids: &[u32], variables: &[&'static str]) -> HashMap<u32, Launch> {
+        let known = |pid: &u32| {
+            let read = locked(&self.launches);
+            let process = read.iter().find_map(|system| system.process(Pid::from_u32(*pid)))?;
+            Some((*pid, Launch::from(process, variables)))
+        };
+        let new: Vec<u32> = pids.iter().copied().filter(|pid| known(pid).is_none()).collect();
+        // Not under the lock: a process that hangs must hold up only who asks about it.
+        let read = read_launches(&new, true);
+        locked(&self.launches).extend(read);
+        pids.iter().filter_map(known).collect()
     }
 }
 
@@ -51,6 +69,23 @@ fn list_all() -> Vec<(u32, String)> {
         .iter()
         .map(|(pid, process)| (pid.as_u32(), process.name().to_string_lossy().into_owned()))
         .collect()
+}
+
+fn read_launches(pids: &[u32], with_variables: bool) -> Option<System> {
+    if pids.is_empty() {
+        return None;
+    }
+    let always = UpdateKind::Always;
+    let wanted = ProcessRefreshKind::nothing()
+        .without_tasks()
+        .with_exe(always)
+        .with_cmd(always)
+        .with_cwd(always);
+    let wanted = if with_variables { wanted.with_environ(always) } else { wanted };
+    let pids: Vec<Pid> = pids.iter().copied().map(Pid::from_u32).collect();
+    let mut system = System::new().ok()?;
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), false, wanted);
+    Some(system)
 }
 
 /// This process's parent, and so on up.
@@ -127,22 +162,9 @@ impl Launch {
     }
 
     pub fn of_each(pids: &[u32], variables: &[&'static str]) -> HashMap<u32, Self> {
-        if pids.is_empty() {
-            return HashMap::new();
-        }
-        let always = UpdateKind::Always;
-        let wanted = ProcessRefreshKind::nothing()
-            .without_tasks()
-            .with_exe(always)
-            .with_cmd(always)
-            .with_cwd(always);
-        let wanted = if variables.is_empty() { wanted } else { wanted.with_environ(always) };
-        let pids: Vec<Pid> = pids.iter().copied().map(Pid::from_u32).collect();
-        let Ok(mut system) = System::new() else { return HashMap::new() };
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), false, wanted);
-        system
-            .processes()
+        read_launches(pids, !variables.is_empty())
             .iter()
+            .flat_map(System::processes)
             .map(|(pid, process)| (pid.as_u32(), Self::from(process, variables)))
             .collect()
     }
@@ -239,6 +261,8 @@ pub fn is_runtime(name: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::io::{Read, Write};
+
     use super::*;
 
     #[test]
@@ -252,6 +276,24 @@ mod tests {
         child.kill().unwrap();
         child.wait().unwrap();
         assert!(alive(process.id).is_none());
+    }
+
+    #[test]
+    fn a_scan_reads_a_launch_once_and_gives_each_asker_its_own_variables() {
+        let mut child = std::process::Command::new("cat")
+            .envs([("ONE", "1"), ("TWO", "2")])
+            .stdin(std::process::Stdio::piped())
+            .stdout(std::process::Stdio::piped())
+            .spawn()
+            .unwrap();
+        // Its echo shows that it has finished starting.
+        child.stdin.as_ref().unwrap().write_all(b"x").unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        let (scan, pid) = (ProcessList::default(), child.id());
+        assert_eq!(scan.launches(&[pid], &["ONE"])[&pid].variables, [("ONE", "1".into())].into());
+        child.wait().unwrap();
+        assert_eq!(scan.launches(&[pid], &["TWO"])[&pid].variables, [("TWO", "2".into())].into());
+        assert!(ProcessList::default().launches(&[pid], &["TWO"]).is_empty());
     }
 
     #[test]
