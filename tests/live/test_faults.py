@@ -3,15 +3,28 @@
 import glob
 import json
 import os
+import signal
 import socket
 import subprocess
 import time
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
 from harness import LiveTest
 
 STATE = ".local/state/agent-watchdog"
+
+
+@contextmanager
+def files_of(daemon, folder):
+    """The daemon is held still meanwhile, because its temporary files come and go."""
+    daemon.send_signal(signal.SIGSTOP)
+    os.waitpid(daemon.pid, os.WUNTRACED)
+    try:
+        yield [path for path in folder.rglob("*") if path.is_file()]
+    finally:
+        daemon.send_signal(signal.SIGCONT)
 
 
 def turn(session, tokens, at=None, stop="end_turn"):
@@ -108,7 +121,7 @@ class Faults(LiveTest):
 
     def test_another_user_can_read_no_file_and_reach_no_socket(self):
         self.append("a", turn("a", 150000))
-        self.daemon()
+        daemon = self.daemon()
         self.published("an event", lambda status: status["events"])
         for folder in (self.root, self.home, self.home / ".local", self.home / ".local/state"):
             folder.chmod(0o755)
@@ -120,11 +133,11 @@ class Faults(LiveTest):
             )
 
         state = self.home / STATE
-        ours = [path for path in state.rglob("*") if path.is_file()]
-        self.assertGreaterEqual(len(ours), 5)
-        state.chmod(0o755)  # as it is when state-file names a shared folder
-        for path in ours:
-            self.assertIn("Permission denied", as_nobody("/bin/cat", path).stderr)
+        with files_of(daemon, state) as ours:
+            self.assertGreaterEqual(len(ours), 5)
+            state.chmod(0o755)  # as it is when state-file names a shared folder
+            for path in ours:
+                self.assertIn("Permission denied", as_nobody("/bin/cat", path).stderr)
         self.assertIn("PermissionError", as_nobody("/usr/bin/python3", "-c", ask, state / "state.json.sock").stderr)
         (state / "state.json.sock").chmod(0o666)
         self.assertEqual(as_nobody("/usr/bin/python3", "-c", ask, state / "state.json.sock").stdout, "dropped\n")
@@ -153,6 +166,8 @@ class Faults(LiveTest):
         (early_heap, *early), (late_heap, *late) = (map(min, zip(*footprints[at : at + 20])) for at in (20, 80))
         self.assertLess(late_heap, early_heap + 1536)
         self.assertEqual(late, early)
+        # While it runs, temporary files come and go.
+        self.stop(daemon)
         ours = [path for path in (self.home / STATE).rglob("*") if path.is_file()]
         self.assertLess(len(ours), 8)
         self.assertLess(sum(path.stat().st_size for path in ours), 4 << 20)
