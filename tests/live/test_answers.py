@@ -90,7 +90,7 @@ class Answers(LiveTest):
         self.logs("café", '"Which colour?"="Blue"')
 
         self.say("shop", f'try +run="{BINARY} answer café --allow -y"', "done-6")
-        self.assertIn("runs inside an agent", self.watchdog("log", "café"))
+        self.logs("café", "runs inside an agent")
         self.watchdog("integrate", "claude", "--remove")
         self.assertNotIn("hooks", json.loads((self.home / ".claude/settings.json").read_text()))
 

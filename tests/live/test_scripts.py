@@ -40,7 +40,7 @@ class Scripts(ScriptTest):
             self.assertEqual(self.watchdog("send", "fix", prompt, *SAY), f"done-{turn}\n")
             self.assertIn(prompt, self.heard()[-1])
         self.assertEqual(self.prompts(), [])
-        self.assertIn("done-2", self.watchdog("log", "fix"))
+        self.logs("fix", "done-2")
 
     def compacts(self):
         self.assertIn("typed /compact", self.watchdog("send", "fix", "/compact", *SAY[:1], *SAY[-2:]))
