@@ -143,7 +143,8 @@ class Faults(LiveTest):
         self.assertEqual(as_nobody("/usr/bin/python3", "-c", ask, state / "state.json.sock").stdout, "dropped\n")
 
     def test_a_million_lines_with_sessions_coming_and_going_leave_it_bounded(self):
-        daemon = self.daemon("--dry-run")
+        # glibc keeps freed memory for each thread that a job happens to run on, which would read as a leak.
+        daemon = self.daemon("--dry-run", under=["env", "MALLOC_ARENA_MAX=1"])
 
         def footprint():
             status = Path(f"/proc/{daemon.pid}/status").read_text()
