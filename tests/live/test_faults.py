@@ -164,12 +164,11 @@ class Faults(LiveTest):
             self.published(f"batch {batch}", has_read_it_all)
             (self.home / f".claude/projects/p/passing{batch}.jsonl").unlink()
             footprints.append(footprint())
-        early, late = (tuple(map(min, zip(*footprints[at : at + 20]))) for at in (20, 80))
-        heap, files, threads = (after - before for before, after in zip(early, late))
-        self.assertLess(heap, 1536)
-        self.assertEqual(files, 0)
-        # The pool keeps a thread for each job that has run at once. One leaked for each session would be sixty.
-        self.assertLessEqual(threads, 3)
+        (early_heap, *early), (late_heap, *late) = (map(min, zip(*footprints[at : at + 20])) for at in (20, 80))
+        self.assertLess(late_heap, early_heap + 1536)
+        if late != early:
+            # A spare thread of the job pool ends only after it has been idle for a while.
+            self.until(f"{late} files and threads to be {early} again", lambda: list(footprint()[1:]) == early)
         # While it runs, temporary files come and go.
         self.stop(daemon)
         ours = [path for path in (self.home / STATE).rglob("*") if path.is_file()]
