@@ -166,9 +166,7 @@ class Faults(LiveTest):
             footprints.append(footprint())
         (early_heap, *early), (late_heap, *late) = (map(min, zip(*footprints[at : at + 20])) for at in (20, 80))
         self.assertLess(late_heap, early_heap + 1536)
-        if late != early:
-            # A spare thread of the job pool ends only after it has been idle for a while.
-            self.until(f"{late} files and threads to be {early} again", lambda: list(footprint()[1:]) == early)
+        self.assertEqual(late, early)
         # While it runs, temporary files come and go.
         self.stop(daemon)
         ours = [path for path in (self.home / STATE).rglob("*") if path.is_file()]
