@@ -310,6 +310,7 @@ fn the_printed_resume_command_runs_in_any_folder() {
     let mut transcript = Transcript::new(&home, "a", "it's \"x\" $(id) \\n\x1b[31m/app");
     transcript.turn(20_000);
     std::fs::create_dir(transcript.cwd.join("../.git")).unwrap();
+    std::fs::write(transcript.cwd.join("../.git/HEAD"), "ref: refs/heads/main\n").unwrap();
     std::fs::write(transcript.cwd.join(format!("../handoff-{}.md", transcript.id)), "# Handoff")
         .unwrap();
     home.stand_in("claude", "pwd -P >~/where");

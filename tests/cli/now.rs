@@ -37,6 +37,22 @@ fn sessions_that_would_read_alike_are_told_apart_by_names_that_work() {
 }
 
 #[test]
+fn an_empty_dot_git_is_no_repository_and_hides_none() {
+    let home = Home::new();
+    two_checkouts(&home);
+    for folder in ["api/app", "docs"] {
+        std::fs::create_dir_all(home.path(folder).join(".git")).unwrap();
+    }
+    home.write("notes/.git", "");
+    let _agents = [("aaaa", "api/app"), ("bbbb", "docs"), ("cccc", "notes")]
+        .map(|(id, folder)| Transcript::new(&home, id, folder).turn(20_000).live("idle"));
+    let status = home.status();
+    let repos = ["a", "b", "c"].map(|id| row(&status, id)["repo"].clone());
+    assert_eq!(repos, [json!(home.path("api")), Value::Null, Value::Null]);
+    assert_eq!(row(&status, "a")["branch"], "main");
+}
+
+#[test]
 fn a_finished_turn_is_unread_until_it_is_looked_at() {
     let home = Home::new();
     let mut transcript = Transcript::at(&home, 20_000);

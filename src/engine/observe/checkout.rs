@@ -18,18 +18,10 @@ pub struct Checkout {
 
 impl Checkout {
     pub fn around(folder: &Path) -> Option<Self> {
-        let top = folder.ancestors().find(|folder| folder.join(".git").exists())?;
-        let line = |path: PathBuf| {
-            files::read_text(&path, LONGEST_FILE).ok().map(|text| text.trim().to_owned())
-        };
-        // In a worktree or a submodule, `.git` is a file that names the real folder.
-        let linked =
-            line(top.join(".git")).and_then(|link| Some(top.join(link.strip_prefix("gitdir: ")?)));
-        let common = linked
-            .as_ref()
-            .and_then(|own| own.join(line(own.join("commondir"))?).canonicalize().ok());
-        let head =
-            line(linked.unwrap_or_else(|| top.join(".git")).join("HEAD")).unwrap_or_default();
+        let (top, git_dir) = folder.ancestors().find_map(|top| Some((top, git_dir(top)?)))?;
+        let common = line(&git_dir.join("commondir"))
+            .and_then(|common| git_dir.join(common).canonicalize().ok());
+        let head = line(&git_dir.join("HEAD")).unwrap_or_default();
         let branch = head.strip_prefix("ref: refs/heads/").filter(|name| *name != ".invalid");
         let repo = match &common {
             Some(common) if common.ends_with(".git") => common.parent()?,
@@ -42,4 +34,19 @@ impl Checkout {
             branch: branch.map(|name| text::excerpt(name, 200)),
         })
     }
+}
+
+/// Where git keeps the files of a checkout that begins at `top`.
+fn git_dir(top: &Path) -> Option<PathBuf> {
+    let dot_git = top.join(".git");
+    if dot_git.metadata().ok()?.is_dir() {
+        // Codex's sandbox makes an empty `.git` in each folder that it may write to.
+        return dot_git.join("HEAD").exists().then_some(dot_git);
+    }
+    // In a worktree or a submodule, `.git` is a file that names the real folder.
+    Some(top.join(line(&dot_git)?.strip_prefix("gitdir: ")?))
+}
+
+fn line(path: &Path) -> Option<String> {
+    files::read_text(path, LONGEST_FILE).ok().map(|text| text.trim().to_owned())
 }
