@@ -14,6 +14,8 @@ model_provider = "lab"
 check_for_update_on_startup = false
 analytics.enabled = false
 agents.max_concurrent_threads_per_session = 12
+# Or its sandbox leaves empty folders, a .git among them, in the machine's /tmp.
+sandbox_workspace_write.exclude_slash_tmp = true
 
 [model_providers.lab]
 name = "lab"
