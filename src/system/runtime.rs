@@ -8,7 +8,8 @@ use tokio::runtime::{Builder, Handle, Runtime};
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     Builder::new_multi_thread()
         .worker_threads(1)
-        .thread_keep_alive(Duration::from_secs(5))
+        // Idle threads take turns at new jobs, so they must end between two scans or none ever does.
+        .thread_keep_alive(Duration::from_millis(50))
         .enable_all()
         .build()
         .expect("the system gives one thread and one poller")

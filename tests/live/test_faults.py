@@ -17,14 +17,20 @@ STATE = ".local/state/agent-watchdog"
 
 
 @contextmanager
-def files_of(daemon, folder):
-    """The daemon is held still meanwhile, because its temporary files come and go."""
+def held(daemon):
+    """Keeps the daemon still, because its threads and temporary files come and go."""
     daemon.send_signal(signal.SIGSTOP)
     os.waitpid(daemon.pid, os.WUNTRACED)
     try:
-        yield [path for path in folder.rglob("*") if path.is_file()]
+        yield
     finally:
         daemon.send_signal(signal.SIGCONT)
+
+
+@contextmanager
+def files_of(daemon, folder):
+    with held(daemon):
+        yield [path for path in folder.rglob("*") if path.is_file()]
 
 
 def turn(session, tokens, at=None, stop="end_turn"):
@@ -146,10 +152,14 @@ class Faults(LiveTest):
         # glibc keeps freed memory for each thread that a job happens to run on, which would read as a leak.
         daemon = self.daemon("--dry-run", under=["env", "MALLOC_ARENA_MAX=1"])
 
-        def footprint():
-            status = Path(f"/proc/{daemon.pid}/status").read_text()
-            heap = int(status.split("RssAnon:")[1].split()[0])
-            return heap, len(os.listdir(f"/proc/{daemon.pid}/fd")), len(os.listdir(f"/proc/{daemon.pid}/task"))
+        def footprint_at_rest():
+            """None while the runtime has threads for jobs beside its one worker."""
+            with held(daemon):
+                threads = [path.read_text() for path in Path(f"/proc/{daemon.pid}/task").glob("*/comm")]
+                if sum(name.startswith("tokio") for name in threads) != 1:
+                    return None
+                heap = int(Path(f"/proc/{daemon.pid}/status").read_text().split("RssAnon:")[1].split()[0])
+                return heap, len(os.listdir(f"/proc/{daemon.pid}/fd")), len(threads)
 
         footprints = []
         for batch in range(100):
@@ -163,7 +173,7 @@ class Faults(LiveTest):
 
             self.published(f"batch {batch}", has_read_it_all)
             (self.home / f".claude/projects/p/passing{batch}.jsonl").unlink()
-            footprints.append(footprint())
+            footprints.append(self.until("the spare threads to end", footprint_at_rest))
         (early_heap, *early), (late_heap, *late) = (map(min, zip(*footprints[at : at + 20])) for at in (20, 80))
         self.assertLess(late_heap, early_heap + 1536)
         self.assertEqual(late, early)
