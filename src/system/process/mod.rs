@@ -47,17 +47,19 @@ impl ProcessList {
 
     /// As [`Launch::of_each`].
     pub fn launches(&self, pids: &[u32], variables: &[&'static str]) -> HashMap<u32, Launch> {
-        let known = |pid: &u32| {
-            let read = locked(&self.launches);
-            let process = read.iter().find_map(|system| system.process(Pid::from_u32(*pid)))?;
-            Some((*pid, Launch::from(process, variables)))
-        };
-        let new: Vec<u32> = pids.iter().copied().filter(|pid| known(pid).is_none()).collect();
+        let is_new = |pid: &u32| find(&locked(&self.launches), *pid).is_none();
+        let new: Vec<u32> = pids.iter().copied().filter(is_new).collect();
         // Not under the lock: a process that hangs must hold up only who asks about it.
         let read = read_launches(&new, true);
-        locked(&self.launches).extend(read);
-        pids.iter().filter_map(known).collect()
+        let mut known = locked(&self.launches);
+        known.extend(read);
+        let launch = |pid: &u32| Some((*pid, Launch::from(find(&known, *pid)?, variables)));
+        pids.iter().filter_map(launch).collect()
     }
+}
+
+fn find(read: &[System], pid: u32) -> Option<&sysinfo::Process> {
+    read.iter().find_map(|system| system.process(Pid::from_u32(pid)))
 }
 
 fn list_all() -> Vec<(u32, String)> {
@@ -108,10 +110,8 @@ pub fn ancestors() -> Vec<u32> {
 
 /// All its variables. They may be secrets, so they are only ever to be passed on.
 pub fn environment(pid: u32) -> Vec<(OsString, OsString)> {
-    let (Ok(mut system), pid) = (System::new(), Pid::from_u32(pid)) else { return Vec::new() };
-    let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
-    let entries = system.process(pid).into_iter().flat_map(sysinfo::Process::environ);
+    let read = read_launches(&[pid], true);
+    let entries = find(read.as_slice(), pid).into_iter().flat_map(sysinfo::Process::environ);
     let pairs = entries
         .filter_map(|entry| entry.to_str()?.split_once('='))
         .filter(|(name, _)| !name.is_empty());
