@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::event::EventKind;
-use super::ids::{MessageId, SessionId};
+use super::ids::{MessageId, SessionId, SubagentId};
 use super::observed::Place;
 use super::session::{Lifecycle, Transition};
 use super::settings::Delivery;
@@ -69,6 +69,10 @@ impl Outbox {
 
     pub fn find(&self, id: &MessageId) -> Option<&Queued> {
         self.queued.iter().find(|queued| queued.id == *id)
+    }
+
+    pub fn rearm_limit(&mut self) {
+        self.handled.retain(|cause| !cause.is_limit());
     }
 }
 
@@ -135,7 +139,19 @@ pub enum Cause {
     Person,
     Policy(String),
     Limit,
+    /// The session is at a limit and at rest, and this subagent works on.
+    SubagentLimit(SubagentId),
     Resume,
+}
+
+impl Cause {
+    pub fn is_limit(&self) -> bool {
+        matches!(self, Self::Limit | Self::SubagentLimit(_))
+    }
+
+    pub fn subagent(&self) -> Option<&SubagentId> {
+        if let Self::SubagentLimit(id) = self { Some(id) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

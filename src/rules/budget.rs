@@ -5,7 +5,7 @@ use crate::model::event::{Event, EventKind};
 use crate::model::observed::Observed;
 use crate::model::session::Usage;
 use crate::model::settings::Settings;
-use crate::model::state::{Blocker, Cause, Memory, SavedState};
+use crate::model::state::{Blocker, Memory, SavedState};
 use crate::model::text::{counted, dollars};
 
 /// The least that it has cost, with the sessions that it was resumed from.
@@ -32,7 +32,7 @@ pub fn news(observed: &Observed, memory: &mut Memory, settings: &Settings) -> Op
     let limit = settings.cost_limit.map_or(f64::INFINITY, |limit| limit.0);
     if memory.limit_reached.take_if(|reached| limit > *reached).is_some() {
         memory.fired.remove(&EventKind::Cost);
-        memory.outbox.handled.remove(&Cause::Limit);
+        memory.outbox.rearm_limit();
     }
     if spent(observed) < limit {
         // The first release did not note which limit it was.
@@ -62,7 +62,7 @@ pub fn daily_alert(state: &mut SavedState, context: RuleContext<'_>) -> Option<E
         |(at, reached): &mut (_, f64)| limit > *reached || !context.now.day().contains(at);
     if state.daily_limit_reached.take_if(is_past).is_some() {
         let within = state.sessions.values_mut().filter(|memory| memory.limit_reached.is_none());
-        within.for_each(|memory| _ = memory.outbox.handled.remove(&Cause::Limit));
+        within.for_each(|memory| memory.outbox.rearm_limit());
     }
     let spent = context
         .spent_today

@@ -146,7 +146,7 @@ pub fn decide_one(
             Ok(())
                 if matches!(
                     outbox.queued[at].cause,
-                    Cause::Policy(_) | Cause::Limit | Cause::Resume
+                    Cause::Policy(_) | Cause::Limit | Cause::SubagentLimit(_) | Cause::Resume
                 ) =>
             {
                 outbox.queued[at].waiting_for = Blocker::Engine;

@@ -5,9 +5,10 @@ import os
 import signal
 from pathlib import Path
 
-from harness import PI_GUARD, REPO, LiveTest, call
+from harness import MARKER, PI_GUARD, REPO, LiveTest, call
 
 YES = ("--yes", "--message-agents")
+AT_ITS_LIMIT = ("--message-agents", "--cost-limit", "0.001", "--on-limit", "stop,interrupt")
 HAIKU = "claude-haiku-4-5"
 STRICT = """export default (pi) => {
   pi.registerFlag("strict", { type: "boolean" });
@@ -202,6 +203,18 @@ class Workers(WorkerTest):
         self.assertIn("no turn ran", self.results(4)[3])
         self.assertEqual(self.watchdog("send", "shop", "--subagent", "a", "more", "--wait", *YES), "done-3\n")
 
+    def test_a_cost_limit_interrupts_the_workers_of_a_resting_pi_and_does_not_wake_it(self):
+        self.pi()
+        self.tell(spawn("one", 'hold +run="sleep 600"'), spawn("two", 'hold +run="sleep 600"'))
+        self.sleeping(2)
+        self.session("shop", lifecycleDetail="workers")
+        before = self.prompts()
+        self.daemon(*AT_ITS_LIMIT)
+        self.workers(one="stopped", two="stopped")
+        self.sleeping(0)
+        self.heartbeats()
+        self.assertEqual(self.prompts(), before)
+
     def test_a_background_job_ends_with_pi_and_a_daemon_does_not(self):
         self.pi()
         daemon = 'go +run="tmux -L own new -d; sleep 600"'
@@ -245,6 +258,16 @@ class SingleChildren(LiveTest):
         self.until("its command to end", lambda: not self.runs("sleep 654"))
         self.logs("shop", "I have interrupted your subagent")
         self.session("shop", lifecycle="idle")
+
+    def test_a_cost_limit_interrupts_codex_and_then_its_child(self):
+        self.start("shop", agent="codex")
+        self.say("shop", 'split +subagents=1 +child="sleep 654"')
+        self.until("its command", lambda: self.runs("sleep 654"))
+        self.daemon(*AT_ITS_LIMIT)
+        self.children("stopped")
+        self.until("its command to end", lambda: not self.runs("sleep 654"))
+        self.session("shop", lifecycle="idle")
+        self.assertEqual([prompt for prompt in self.prompts() if MARKER in prompt], [])
 
     def test_claudes_parent_is_asked_and_a_child_that_it_stops_shows_as_stopped(self):
         self.start("shop")

@@ -1,7 +1,10 @@
 //! Why a rule wants a message sent, whether that reason still stands, and what forbids it all the same.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use crate::model::ids::SubagentId;
+use crate::model::node::Node;
 use crate::model::observed::Observed;
 use crate::model::session::{Level, Lifecycle, WindowSource};
 use crate::model::settings::{CacheAction, CriticalAction, LimitAction, Settings};
@@ -11,6 +14,25 @@ use crate::rules::{RuleContext, alerts, budget};
 
 /// A file's time can lag the clock's.
 const FILE_TIME_SLACK: Duration = Duration::from_secs(2);
+
+/// The rules' causes that may have arisen or passed, the most urgent first.
+pub fn to_weigh(observed: &Observed, outbox: &Outbox) -> Vec<Cause> {
+    let mut subagents: BTreeSet<_> =
+        interruptible(Node::of(&observed.session)).into_iter().collect();
+    subagents.extend(outbox.queued.iter().filter_map(|queued| queued.cause.subagent()));
+    let subagents = subagents.into_iter().cloned().map(Cause::SubagentLimit);
+    let rest = [Cause::Critical, Cause::Cache, Cause::Reminder, Cause::Resume];
+    [Cause::Limit].into_iter().chain(subagents).chain(rest).collect()
+}
+
+/// The topmost subagents that can be interrupted now. Those below may stop with them.
+fn interruptible(parent: Node<'_>) -> Vec<&SubagentId> {
+    let topmost = parent.children().flat_map(|child| match child.subagent {
+        Some(own) if own.controls.interrupt.available => vec![&own.id],
+        _ => interruptible(child),
+    });
+    topmost.collect()
+}
 
 /// The message that a rule wants sent, or why it wants none.
 pub fn wanted(
@@ -48,6 +70,7 @@ fn chosen(cause: &Cause, observed: &Observed, settings: &Settings) -> Option<Mes
         Cause::Cache if settings.on_cache_expiry.contains(&CacheAction::Handoff) => {
             MessageKind::CacheHandoff
         }
+        Cause::SubagentLimit(_) if on_limit(LimitAction::Interrupt) => MessageKind::Interrupt,
         Cause::Limit
             if on_limit(LimitAction::Interrupt)
                 && (can_interrupt || !on_limit(LimitAction::Stop)) =>
@@ -124,23 +147,36 @@ pub fn holds(
             )?;
             unless(session.lifecycle != Lifecycle::Idle, "the session is no longer idle")
         }
-        Cause::Limit => {
-            let reached = match budget::bar(observed, context) {
-                Some(Blocker::UnknownCost) => {
-                    outbox.queued.iter().any(|queued| queued.cause == *cause)
-                }
-                bar => bar.is_some(),
-            };
-            unless(!reached, "the limit is no longer reached")?;
-            // Waking an agent to tell it to stop would only cost more.
-            unless(
-                !matches!(session.lifecycle, Lifecycle::Running | Lifecycle::NeedsInput),
-                "its turn has ended",
-            )
-        }
+        Cause::Limit | Cause::SubagentLimit(_) => at_limit(cause, observed, outbox, context),
         Cause::Resume => handed_off(observed, outbox),
         Cause::Person | Cause::Policy(_) => Ok(()),
     }
+}
+
+/// Whether a limit is reached, and the session or the cause's subagent is the one to stop next.
+fn at_limit(
+    cause: &Cause,
+    observed: &Observed,
+    outbox: &Outbox,
+    context: RuleContext<'_>,
+) -> Result<(), &'static str> {
+    let reached = match budget::bar(observed, context) {
+        Some(Blocker::UnknownCost) => outbox.queued.iter().any(|queued| queued.cause == *cause),
+        bar => bar.is_some(),
+    };
+    unless(!reached, "the limit is no longer reached")?;
+    let subagents = interruptible(Node::of(&observed.session));
+    if let Some(subagent) = cause.subagent() {
+        // A parent that works would only start it again.
+        unless(!observed.is_at_rest(), "its session's turn is running")?;
+        return unless(!subagents.contains(&subagent), "the subagent can no longer be interrupted");
+    }
+    let left_to_subagents = observed.is_at_rest()
+        && !subagents.is_empty()
+        && context.settings.on_limit.contains(&LimitAction::Interrupt);
+    // Waking an agent to tell it to stop would only cost more.
+    let works = matches!(observed.session.lifecycle, Lifecycle::Running | Lifecycle::NeedsInput);
+    unless(!works || left_to_subagents, "its turn has ended")
 }
 
 /// Whether a full context has the handoff that was asked of it, and nobody has taken over since.
@@ -196,7 +232,11 @@ pub fn is_guarded(observed: &Observed, outbox: &Outbox, cause: &Cause) -> bool {
         .rfind(arms)
         .filter(|sent| sent.human_at == turns.human_at || turns.marked_last);
     match cause {
-        Cause::Person | Cause::Reminder | Cause::Limit | Cause::Resume => false,
+        Cause::Person
+        | Cause::Reminder
+        | Cause::Limit
+        | Cause::SubagentLimit(_)
+        | Cause::Resume => false,
         // A policy keeps its own cadence, but does not wake an agent that was told to wait. At a
         // limit, the limit itself holds it back until it is raised.
         Cause::Policy(_) => {

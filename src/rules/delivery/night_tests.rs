@@ -5,8 +5,11 @@ use std::sync::Arc;
 use serde_json::json;
 
 use crate::model::chain::Chain;
-use crate::model::observed::Place;
-use crate::model::session::{Handoff, HandoffLocation, Level};
+use crate::model::observed::{Observed, Place};
+use crate::model::request::Payload;
+use crate::model::session::{
+    Availability, Controls, Handoff, HandoffLocation, Level, Subagent, SubagentState,
+};
 use crate::model::settings::{Confirm, CriticalAction, Dollars, LimitAction};
 use crate::model::usage::Usage;
 use crate::rules::delivery::outbox;
@@ -71,6 +74,66 @@ fn a_running_turn_is_stopped_once_for_each_limit_and_a_resting_one_is_not_woken(
     assert_eq!(due(&mut world, 3), []);
     world.settings.cost_limit = Some(Dollars(2.0));
     assert_eq!(due(&mut world, 4), [MessageKind::Stop]);
+}
+
+/// Past its limit, with `lead` and, below it, `hand` at work.
+fn with_subagents() -> World {
+    let at_work = |id: &str, subagents| Subagent {
+        id: id.into(),
+        subagents,
+        controls: Arc::new(Controls {
+            interrupt: Availability::unless(None),
+            ..Controls::none("no")
+        }),
+        state: SubagentState::Running,
+        ..Subagent::default()
+    };
+    let mut world = costing(3.0, 1.0);
+    world.settings.on_limit = vec![LimitAction::Stop, LimitAction::Interrupt];
+    let Observed { session, facts } = &mut world.observed;
+    session.subagents = vec![at_work("lead", vec![at_work("hand", Vec::new())])].into();
+    (session.lifecycle, facts.only_subagents_run) = (Lifecycle::Running, true);
+    (facts.abilities.interrupts_subagents, facts.abilities.channel_controls) = (true, true);
+    world
+}
+
+#[test]
+fn a_resting_sessions_subagent_is_interrupted_once_for_each_limit() {
+    let mut world = with_subagents();
+    for (minute, limit) in [(1, 1.0), (3, 2.0)] {
+        world.settings.cost_limit = Some(Dollars(limit));
+        let [only] = &world.decide(minute, Presence::default()).due[..] else { panic!("not one") };
+        assert_eq!(only.payload, Payload::Interrupt { subagent: Some("lead".into()) });
+        outbox::discharge(world.outbox(), only.id.as_ref().unwrap());
+        world.restart();
+        assert_eq!(due(&mut world, minute + 1), []);
+    }
+}
+
+#[test]
+fn subagents_wait_for_their_sessions_turn_and_are_left_to_it_without_interrupt() {
+    let changes: [fn(&mut World); 2] = [
+        |world| world.observed.facts.only_subagents_run = false,
+        |world| world.settings.on_limit = vec![LimitAction::Stop],
+    ];
+    for change in changes {
+        let mut world = with_subagents();
+        change(&mut world);
+        assert_eq!(due(&mut world, 1), [MessageKind::Stop]);
+    }
+}
+
+#[test]
+fn a_subagents_interrupt_names_it_for_the_yes_and_lapses_when_it_ends() {
+    let mut world = with_subagents();
+    world.settings.confirm = Confirm::Always;
+    assert_eq!(due(&mut world, 1), []);
+    let held = world.outbox().clone();
+    let shown = outbox::pending(&world.observed, &held, &world.settings).map(|own| own.text);
+    assert_eq!(shown.collect::<Vec<_>>(), ["interrupt its subagent lead"]);
+    (world.observed.session.subagents, world.observed.session.lifecycle) =
+        (Vec::new().into(), Lifecycle::Idle);
+    assert_eq!((due(&mut world, 2), world.outbox().queued.len()), (vec![], 0));
 }
 
 #[test]

@@ -4,13 +4,14 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use super::Outgoing;
-use super::causes::{bar, bars_resume, wanted};
+use super::causes::{bar, bars_resume, to_weigh, wanted};
 use super::gate;
 use super::receipt;
 use super::template;
 use crate::model::event::EventKind;
 use crate::model::ids::MessageId;
 use crate::model::message;
+use crate::model::node::Node;
 use crate::model::observed::{Arrival, Observed};
 use crate::model::request::Payload;
 use crate::model::session::Lifecycle;
@@ -44,7 +45,7 @@ pub fn review(
             context.now,
         ));
     }
-    for cause in [Cause::Limit, Cause::Critical, Cause::Cache, Cause::Reminder, Cause::Resume] {
+    for cause in to_weigh(observed, outbox) {
         let wanted = wanted(&cause, observed, outbox, context);
         match (outbox.queued.iter_mut().find(|queued| queued.cause == cause), wanted) {
             (Some(queued), Ok(kind)) if queued.kind == kind => {}
@@ -289,7 +290,9 @@ pub fn payload_of(
 ) -> Payload {
     match (queued.kind, &queued.text) {
         (MessageKind::Resume, _) => Payload::Resume,
-        (MessageKind::Interrupt, _) => Payload::Interrupt { subagent: None },
+        (MessageKind::Interrupt, _) => {
+            Payload::Interrupt { subagent: queued.cause.subagent().cloned() }
+        }
         (_, Some(text)) if queued.verbatim => Payload::Verbatim(text.clone()),
         (_, Some(text)) => Payload::say(message::sendable(text)),
         (_, None) if queued.cause == Cause::Limit => Payload::say(settings::AT_LIMIT.into()),
@@ -351,12 +354,18 @@ pub fn pending(
         kind: queued.kind,
         text: payload_of(queued, observed, settings, queued.since)
             .text()
-            .or(queued.kind.deed())
-            .unwrap_or_default()
-            .to_owned(),
+            .map_or_else(|| deed(observed, queued), str::to_owned),
         waiting_for: queued.waiting_for.to_string(),
         needs_confirmation: queued.waiting_for == Blocker::Confirmation,
     })
+}
+
+/// What is shown of a message that has no text.
+fn deed(observed: &Observed, queued: &Queued) -> String {
+    match Node::find(&observed.session, queued.cause.subagent()).and_then(|node| node.subagent) {
+        Some(subagent) => format!("interrupt its subagent {}", subagent.called()),
+        None => queued.kind.deed().unwrap_or_default().to_owned(),
+    }
 }
 
 /// After a no, or an interrupt or a resume, which leave no receipt. It stands until the rule re-arms.

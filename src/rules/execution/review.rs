@@ -10,7 +10,7 @@ use crate::model::node::Node;
 use crate::model::observed::Observed;
 use crate::model::session::{Availability, Lifecycle};
 use crate::model::settings::Settings;
-use crate::model::state::{Cause, SavedState};
+use crate::model::state::SavedState;
 use crate::model::text::{dollars, grouped};
 use crate::model::time::{Timestamp, brief};
 use crate::rules::{Effect, RuleContext};
@@ -328,7 +328,7 @@ pub fn alerts(
             }
             if *kind == EventKind::Budget && is_spent(run) {
                 for agent in run.agents() {
-                    state.memory(&agent.session_id, now).outbox.handled.remove(&Cause::Limit);
+                    state.memory(&agent.session_id, now).outbox.rearm_limit();
                 }
             }
             let (what, headline) =
