@@ -43,8 +43,8 @@ class Answers(LiveTest):
 
     def allow_and_deny(self, file, yes):
         made = self.home / "code/café" / file
-        daemon = self.daemon()
         first = self.asks("go +ask")
+        daemon = self.daemon()
         self.assertEqual((first["kind"], first["text"]), ("permission", f"touch {file}"))
         message = self.until("the push", self.pushed)[0]
         self.assertEqual((message["title"], message["priority"]), ("Needs you: café", 4))

@@ -158,6 +158,7 @@ class Dashboard(BrowserTest):
 
     def test_markup_stays_text_and_history_pages_back_without_a_jump(self):
         self.start("shop", prompts=[HOSTILE])
+        self.logs("shop", "done-1")
         [transcript] = self.home.glob(".claude/projects/*/*.jsonl")
         words = f"{HOSTILE} [a](javascript:alert(3)) ![b](https://example.com/b.png) **bold**\n\n```diff\n-a\n+b\n```"
         replies = [

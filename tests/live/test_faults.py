@@ -77,12 +77,16 @@ class Faults(LiveTest):
         def inside(script):
             subprocess.run(["nsenter", "-m", "-t", str(daemon.pid), "sh", "-c", script, self.home / STATE], check=True)
 
+        # A temporary file would leave room when it goes.
+        self.published("the history", lambda status: status.get("spentTodayUsd") is not None)
+        self.heartbeats()
         inside('cat /dev/zero >"$0/filler" 2>/dev/null; true')
         self.append("a", turn("a", 310000))
         self.logged("No space left on device")
         self.published("the send to be refused", lambda s: "could not be recorded" in json.dumps(s["pending"]))
         self.assertRaises(BlockingIOError, inbox.accept)
-        inside('mkdir "$0/../ro"; rm "$0/filler"; mount -o bind,ro "$0/../ro" "$0"')
+        with held(daemon):
+            inside('mkdir "$0/../ro"; rm "$0/filler"; mount -o bind,ro "$0/../ro" "$0"')
         self.logged("Read-only file system")
         self.heartbeats()
         self.assertRaises(BlockingIOError, inbox.accept)

@@ -143,7 +143,7 @@ class NothingIsTyped(DeliveryTest):
         self.assertIn("❯\u00a0half a thought", self.screen("drafts"))
 
     def test_a_box_that_is_not_the_sessions_own_is_left_alone(self):
-        self.start("one", prompts=["split +subagents=1 +sleep=60"])
+        self.start("one", prompts=["split +subagents=1 +sleep=600"])
         for key, shows in (
             ("Down", "to select"),
             ("Down", "enter to view"),
@@ -244,10 +244,20 @@ class Crashes(DeliveryTest):
         )
         (self.home / "fuse").write_text("none 0 never\n")
         wrapper.chmod(0o755)
-        outcomes = []
-        steps = ["capture-pane 1 after", "capture-pane 2 before", "paste-buffer 1 before", "paste-buffer 1 after"]
-        for fuse in [*steps, "capture-pane 3 after", "send-keys 1 before", "send-keys 1 after"]:
-            before = len(self.prompts())
+
+        def in_box():
+            return "❯\u00a0" + MARKER in self.screen("one")
+
+        # Before the record it is tried again; between the record and the paste it is lost, not doubled.
+        copies = {"capture-pane 1 after": 1, "capture-pane 2 before": 0, "paste-buffer 1 before": 0}
+        copies |= {
+            "paste-buffer 1 after": 1,
+            "capture-pane 3 after": 1,
+            "send-keys 1 before": 1,
+            "send-keys 1 after": 1,
+        }
+        for fuse, expected in copies.items():
+            total = len(self.prompts()) + expected
             self.say("one", f"shrink {fuse} +tokens=30000")
             self.session("one", contextTokens=30000, lifecycle="idle")
             (self.home / "fuse").write_text(fuse + "\n")
@@ -257,15 +267,13 @@ class Crashes(DeliveryTest):
             self.until("the crash", lambda daemon=daemon: daemon.poll() == -signal.SIGKILL)
             daemon = self.daemon(*TYPE)
             self.published("nothing to be pending", lambda status: not status["pending"])
+            self.until("the message", lambda total=total: len(self.prompts()) + in_box() >= total)
             self.heartbeats(2)
             self.stop(daemon)
-            in_box = "❯\u00a0" + MARKER in self.screen("one")
-            outcomes.append(len(self.prompts()) - before + in_box)
-            if in_box:
+            self.assertEqual(len(self.prompts()) + in_box(), total, fuse)
+            if in_box():
                 self.keys("one", "C-c")
-                self.until("an empty box", lambda: "❯\u00a0" + MARKER not in self.screen("one"))
-        # Before the record it is tried again; between the record and the paste it is lost, not doubled.
-        self.assertEqual(outcomes, [1, 0, 0, 1, 1, 1, 1])
+                self.until("an empty box", lambda: not in_box())
 
 
 class People(DeliveryTest):
@@ -274,7 +282,7 @@ class People(DeliveryTest):
         self.assertIn("config set message-agents true", self.watchdog("send", "one", "hi", "--yes", code=1))
         self.watchdog("config", "set", "message-agents", "true")
         self.assertIn("--yes", self.watchdog("send", "one", "hi", code=2))
-        self.assertIn("delivered", self.watchdog("send", "one", "slow +sleep=60", "--yes"))
+        self.assertIn("delivered", self.watchdog("send", "one", "slow +sleep=600", "--yes"))
         self.session("one", lifecycle="running")
         self.assertIn("goes back into its input box", self.watchdog("interrupt", "one", "--yes"))
         self.session("one", lifecycle="idle")

@@ -82,7 +82,7 @@ class Policies(LiveTest):
     def test_a_ready_artifact_wakes_the_idle_owner_once_and_leaves_the_busy_one(self):
         self.start("rests")
         self.start("works")
-        self.say("works", "slow +sleep=120")
+        self.say("works", "slow +sleep=600")
         pool = {
             "when": "pool-ready",
             "pool": {"path": "~/queue", "status": ["ready"]},

@@ -40,11 +40,13 @@ class Night(LiveTest):
 
         # The limit is set to what the two have cost, while a long turn runs.
         self.stop(daemon, signal.SIGKILL)
-        self.plan('+run="sleep 8"')
+        self.plan('+run="until test -e go; do sleep 0.1; done"')
         self.daemon(*flags)
-        self.until("a long turn", lambda: any("sleep 8" in prompt for prompt in self.prompts(new["sessionId"])))
+        self.until("a long turn", lambda: any("test -e go" in prompt for prompt in self.prompts(new["sessionId"])))
         spent = sum(session["usage"]["costUsd"] for session in self.sessions("--cost"))
         self.watchdog("config", "set", "cost-limit", f"{spent - 0.01:.2f}")
+        self.until("the stop's receipt", lambda: any("sent stop" in told for told in self.events("message-sent")))
+        (self.home / "code/shop/go").touch()
         self.until("the stop", lambda: "its budget" in self.prompts(new["sessionId"])[-1])
         self.published("the policy's rest", lambda status: "cost-limit" in status["policies"][0]["reason"])
         heard = self.prompts()

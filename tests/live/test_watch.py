@@ -137,6 +137,7 @@ class Windows(ClaudeTest):
         (self.home / "work").mkdir()
         (self.home / "work/.claude.json").write_text((self.home / ".claude.json").read_text())
         self.say("outer", "/exit", "Resume this session")
+        self.until("its exit", lambda: self.pane("outer", "pane_current_command") == "bash")
         self.addCleanup(self.tmux, "-L", "second", "kill-server")
         self.say("outer", inner, "shift+tab to cycle")
         self.say("outer", "inside +tokens=70000", "done-1")
