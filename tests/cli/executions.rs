@@ -81,6 +81,18 @@ fn the_example_fits_its_schema_and_runs_through_a_join_and_a_loop_back() {
 }
 
 #[test]
+fn a_budgets_counts_are_taken_as_programs_and_people_write_them() {
+    for tokens in [json!(200_000), json!(2e5), json!("200k"), json!("200,000")] {
+        let home = Home::new();
+        let declared =
+            declare(&home, json!({"policy": {"maxTokens": tokens, "maxIterations": 4.0}}));
+        assert_eq!(declared.code, 0, "{}", declared.err);
+        let budget = &report(&home, &["show"])["policy"];
+        assert_eq!([&budget["maxTokens"], &budget["maxIterations"]], [200_000, 4]);
+    }
+}
+
+#[test]
 fn a_bad_graph_or_step_names_its_id_and_changes_nothing() {
     let home = Home::new();
     let subgraph =
@@ -92,6 +104,10 @@ fn a_bad_graph_or_step_names_its_id_and_changes_nothing() {
         (subgraph("gone"), "\"gone\", which has not been declared"),
         (subgraph("release-checks"), "would contain itself"),
         (json!({"policy": {"maxTokens": 0}}), "maxTokens is 0"),
+        (
+            json!({"policy": {"maxIterations": 2.5}}),
+            "must be a whole number, such as 5 or 200k, not 2.5",
+        ),
         (json!({"policy": {"maxTokns": 5}}), "policy.maxTokns"),
     ] {
         assert_has(declare(&home, over).err, says);

@@ -1,7 +1,11 @@
 //! What an agent or a script declares.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use crate::model::text;
 
 /// The stages of a piece of work, and the ways between them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -30,10 +34,10 @@ pub struct Graph {
     pub terminal_node_ids: Vec<String>,
     /// Accepted, and not used.
     #[serde(default, skip_serializing)]
-    pub source: serde_json::Value,
+    pub source: Value,
     /// Accepted, and not used.
     #[serde(default, skip_serializing)]
-    pub authority: serde_json::Value,
+    pub authority: Value,
 }
 
 /// How the work is checked, and how much it may use.
@@ -42,11 +46,25 @@ pub struct Graph {
 pub struct Budget {
     pub verifier: Option<String>,
     /// Input, output and cache tokens together.
-    #[schemars(range(min = 1))]
+    #[serde(default, deserialize_with = "count")]
+    #[schemars(range(min = 1), !default)]
     pub max_tokens: Option<i64>,
-    #[schemars(range(min = 1))]
+    #[serde(default, deserialize_with = "count")]
+    #[schemars(range(min = 1), !default)]
     pub max_iterations: Option<i64>,
     pub max_cost_usd: Option<f64>,
+}
+
+/// To JSON Schema `4.0` is a whole number too, and people write `"200k"`.
+fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<i64>, D::Error> {
+    let Some(value) = Option::<Value>::deserialize(deserializer)? else { return Ok(None) };
+    let count = match &value {
+        Value::String(typed) => text::count(typed).and_then(|count| count.try_into().ok()),
+        _ => value.as_f64().filter(|number| number.fract() == 0.0).map(|number| number as i64),
+    };
+    let fault =
+        || D::Error::custom(format!("must be a whole number, such as 5 or 200k, not {value}"));
+    count.map(Some).ok_or_else(fault)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
