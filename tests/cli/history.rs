@@ -225,7 +225,7 @@ fn status_starts_from_the_stored_totals_and_writes_none() {
 
 #[test]
 fn todays_total_outlasts_its_sessions_and_the_daily_limit_is_told_once() {
-    let home = Home::new();
+    let home = Home::at_noon();
     let mut transcript = Transcript::new(&home, "a", "shop");
     transcript.ago(0).reply(2000, dollar("m1"));
     let flags = ["--interval", "1s", "--daily-cost-limit", "1.5"];

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use chrono::{SecondsFormat, Utc};
+use chrono::{SecondsFormat, Timelike, Utc};
 use rustix::process::{Pid, Signal, kill_process};
 pub use serde_json::{Value, json};
 
@@ -28,6 +28,7 @@ pub const WORKSPACE: &str = "E40A9D37-61C2-4F08-B5E7-0D3C8A2F9146";
 pub struct Home {
     _dir: tempfile::TempDir,
     pub root: PathBuf,
+    zone: String,
 }
 
 pub struct Ran {
@@ -41,9 +42,15 @@ impl Home {
         Self::named("home")
     }
 
+    /// In a time zone whose day will not end during the test.
+    pub fn at_noon() -> Self {
+        Self { zone: format!("NOON{}", i64::from(Utc::now().hour()) - 12), ..Self::new() }
+    }
+
     pub fn named(name: &str) -> Self {
         let dir = tempfile::Builder::new().prefix("wd").tempdir_in("/tmp").unwrap();
-        let home = Self { root: dir.path().canonicalize().unwrap().join(name), _dir: dir };
+        let root = dir.path().canonicalize().unwrap().join(name);
+        let home = Self { root, _dir: dir, zone: "UTC".into() };
         // These also hide any real ones in the folders that the product searches after PATH.
         home.stand_in("cmux", "echo 'Error: Socket not found at /none' >&2; exit 1");
         home.stand_in("osascript", "exit 1");
@@ -105,7 +112,7 @@ impl Home {
             ("PATH", self.path("bin")),
             ("TMUX_TMPDIR", self.path("tmp")),
             ("TMPDIR", self.path("..")),
-            ("TZ", "UTC".into()),
+            ("TZ", self.zone.as_str().into()),
         ]
     }
 
