@@ -251,7 +251,7 @@ impl Engine {
         if matches!(outcome, Outcome::Skipped(_) | Outcome::Later) {
             outbox.sending = None;
         }
-        if let (Outcome::Sent | Outcome::Unsure(_), None, Some(id)) =
+        if let (Outcome::Sent | Outcome::Partly(_) | Outcome::Unsure(_), None, Some(id)) =
             (&outcome, outgoing.payload.text(), &outgoing.id)
         {
             outbox::discharge(outbox, id);

@@ -19,6 +19,7 @@ pub enum Manner {
     ChangesShape,
     RejectsTurns,
     DiesOnTurns,
+    EndsNoCommands,
 }
 
 #[derive(Default)]
@@ -102,6 +103,10 @@ fn serve(stream: UnixStream, script: &Mutex<Script>) -> Option<()> {
             Manner::ChangesShape => json!({"id": id, "result": {"data": 7}}).to_string(),
             Manner::RejectsTurns if acts => {
                 json!({"id": id, "error": {"code": -32600, "message": "no such turn"}}).to_string()
+            }
+            Manner::EndsNoCommands if method == "thread/backgroundTerminals/clean" => {
+                json!({"id": id, "error": {"code": -32601, "message": "no such method"}})
+                    .to_string()
             }
             _ => json!({"id": id, "result": result(method, &call["params"], &script)}).to_string(),
         };

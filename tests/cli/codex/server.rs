@@ -219,6 +219,21 @@ fn a_child_that_awaits_approval_can_be_stopped_and_its_parent_gets_no_message() 
 }
 
 #[test]
+fn a_limit_interrupts_a_child_once_even_if_its_command_cannot_be_ended() {
+    let bench = bench();
+    with_children(&bench);
+    bench.server.script().manner = Manner::EndsNoCommands;
+    let limit = ["--cost-limit", "0.01", "--on-limit", "interrupt", "--message-agents"];
+    let _daemon = bench.home.daemon(&[&limit[..], &["--interval", "1s"]].concat());
+    bench.home.published("the event", |status| {
+        status["events"].to_string().contains("its command may still be running")
+    });
+    assert_eq!(bench.home.heartbeats(3)["pending"], json!([]));
+    let [only] = &bench.server.calls("turn/")[..] else { panic!("not one call") };
+    assert_eq!([&only["method"], &only["params"]["threadId"]], ["turn/interrupt", THIRD]);
+}
+
+#[test]
 fn a_turn_that_outlives_its_terminal_can_be_interrupted_and_not_messaged() {
     let Bench { home, server, rollout, client, _lock, .. } = bench();
     rollout.begin(TURN);
