@@ -10,7 +10,7 @@ use crate::model::ids::{SessionId, Target};
 use crate::model::link::Call;
 use crate::model::node::Node;
 use crate::model::observed::Observed;
-use crate::model::session::Session;
+use crate::model::session::{Session, Subagent};
 use crate::model::text;
 
 impl Client {
@@ -175,7 +175,8 @@ fn suggestion(names: BTreeSet<String>) -> String {
     }
 }
 
-/// As [`resolve`], and then the subagent that `subagent` means by its id, either end of it, its name or its task.
+/// As [`resolve`], and then the subagent that `subagent` means: by its id, or failing that its name, its
+/// task or either end of its id.
 fn resolve_target(sessions: &[Observed], name: &str, subagent: Option<&str>) -> ApiResult<Target> {
     let owner = sessions
         .iter()
@@ -185,21 +186,26 @@ fn resolve_target(sessions: &[Observed], name: &str, subagent: Option<&str>) -> 
         (_, Some(wanted)) => (resolve(sessions, name)?, wanted),
         (None, None) => return Ok((&resolve(sessions, name)?.session.session_id).into()),
     };
-    let mut matching = observed.session.descendants();
-    matching.retain(|child| {
-        child.id.starts_with(wanted)
-            || child.id.ends_with(wanted)
-            || child.name.iter().chain(&child.task).any(|label| label.eq_ignore_ascii_case(wanted))
-    });
+    let same = |label: &String| label.eq_ignore_ascii_case(wanted);
+    let tests: [&dyn Fn(&Subagent) -> bool; 4] = [
+        &|child| *child.id == *wanted,
+        &|child| child.name.iter().any(same),
+        &|child| child.task.iter().any(same),
+        &|child| child.id.starts_with(wanted) || child.id.ends_with(wanted),
+    ];
+    let children = observed.session.descendants();
+    let matching = tests
+        .map(|test| children.iter().copied().filter(|child| test(child)).collect::<Vec<_>>())
+        .into_iter()
+        .find(|found| !found.is_empty())
+        .unwrap_or_default();
     match matching[..] {
         [only] if !wanted.is_empty() => {
             Ok(Node { session: &observed.session, subagent: Some(only) }.target())
         }
         _ => {
             let kind = if matching.is_empty() { ErrorKind::NotFound } else { ErrorKind::Ambiguous };
-            let names: BTreeSet<String> = observed
-                .session
-                .descendants()
+            let names: BTreeSet<String> = children
                 .iter()
                 .take(12)
                 .flat_map(|child| &child.name)

@@ -76,6 +76,23 @@ fn tree_shows_each_subagent_with_what_it_does() {
 }
 
 #[test]
+fn a_subagents_whole_id_or_name_beats_a_part_of_anothers_id() {
+    let home = Home::new();
+    let mut transcript = Transcript::at(&home, 20_000);
+    let _agent = transcript.prompt("go").live("busy");
+    for (id, name, task) in [("a1", "Plan", "b"), ("a12", "Explore", "Survey"), ("c3", "a", "Plan")]
+    {
+        let meta = json!({"agentType": name, "description": task});
+        transcript.subagent(id, &meta).user("look", json!({})).call(&format!("echo {id}."));
+    }
+    for (wanted, id) in
+        [("a1", "a1"), ("a", "c3"), ("plan", "a1"), ("survey", "a12"), ("12", "a12")]
+    {
+        assert_has(home.ok(&["log", "shop", "--subagent", wanted]), &format!("echo {id}."));
+    }
+}
+
+#[test]
 fn send_takes_a_file_and_waits_for_the_reply() {
     let home = Home::new();
     let mut inbox = Inbox::at(&home, 20_000);
