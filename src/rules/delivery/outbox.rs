@@ -28,7 +28,8 @@ const LONG_REST: Duration = Duration::from_mins(10);
 const TURN_START: Duration = Duration::from_secs(3);
 
 /// Brings the outbox up to date, and returns the messages that are due. One that its terminal holds
-/// back must not hold up the rest, so only a person's own wait for each other.
+/// back must not hold up the rest. But a person's own wait for each other, and a nudge for the
+/// critical message, since it would fill the context further.
 pub fn review(
     observed: &Observed,
     outbox: &mut Outbox,
@@ -83,6 +84,12 @@ pub fn review(
                 outbox.queued[at].waiting_for = Blocker::EarlierMessage;
             }
             ready => due.extend(ready),
+        }
+    }
+    if due.iter().any(|outgoing| outgoing.cause == Cause::Critical) {
+        for nudge in due.extract_if(.., |outgoing| outgoing.kind == MessageKind::Policy) {
+            let own = outbox.queued.iter_mut().filter(|queued| queued.cause == nudge.cause);
+            own.for_each(|queued| queued.waiting_for = Blocker::EarlierMessage);
         }
     }
     due

@@ -2,9 +2,9 @@ use serde_json::json;
 
 use super::PolicyInputs;
 use crate::model::event::EventKind;
-use crate::model::session::{Lifecycle, Warning, WarningKind};
+use crate::model::session::{Lifecycle, Warning, WarningKind, WindowSource};
 use crate::model::settings::NudgeLevel;
-use crate::model::status::{PolicyState, PolicyStatus};
+use crate::model::status::{MessageKind, PolicyState, PolicyStatus};
 use crate::rules::delivery::Outgoing;
 use crate::rules::tests::{World, at};
 use crate::rules::{Presence, RuleContext, decide};
@@ -264,6 +264,20 @@ fn a_nudged_run_still_gets_its_handoff_and_is_then_left_to_wait() {
     world.settings.handoff_reminders.0 = 0;
     assert!(text(world.deliver(4)).contains("Save a handoff"));
     assert!((5..60).all(|minute| world.deliver(minute).is_none()));
+}
+
+#[test]
+fn no_nudge_overtakes_a_critical_message_that_its_terminal_holds_back() {
+    let mut world = world();
+    world.fill(90.0);
+    let due = |world: &mut World, minute| {
+        let due = world.decide(minute, Presence::default()).due;
+        due.iter().map(|due| due.kind).collect::<Vec<_>>()
+    };
+    assert_eq!([due(&mut world, 5), due(&mut world, 6)], [[MessageKind::Handoff]; 2]);
+    // One that may never go must not end the run.
+    world.observed.session.window_source = Some(WindowSource::Guess);
+    assert_eq!(due(&mut world, 7), [MessageKind::Policy]);
 }
 
 #[test]
