@@ -9,7 +9,7 @@ use crossterm::clipboard::CopyToClipboard;
 use crossterm::event::{self, DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste};
 use crossterm::style::Print;
 use crossterm::terminal::{self, Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
-use crossterm::{cursor, execute};
+use crossterm::{SynchronizedUpdate, cursor, execute};
 use ratatui::backend::CrosstermBackend;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -89,7 +89,10 @@ impl Tty {
             }
         };
         if frame != *last {
-            terminal.draw(|target| target.buffer_mut().clone_from(&frame))?;
+            // A dialog is never seen half drawn, where the terminal can hold a frame back.
+            io::stdout().sync_update(|_| {
+                terminal.draw(|target| target.buffer_mut().clone_from(&frame))
+            })??;
             *last = frame;
         }
         Ok(())

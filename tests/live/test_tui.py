@@ -24,7 +24,8 @@ class Tui(LiveTest):
 
         self.say("shop", "grow +tokens=310000", "done-2")
         self.sees("tui", "✓ its input box is empty")
-        self.until("the dialog to listen", lambda: "stop typing" not in self.screen("tui"))
+        # It listens once its lower edge is bare. The note's absence alone could be a half-drawn frame.
+        self.sees("tui", f" ╰{'─' * 94}╯ ")
         self.assertEqual(self.prompts(), [])
         self.keys("tui", "e")
         self.sees("tui", "comes first")

@@ -29,6 +29,12 @@ pub fn command(home: &Home, args: &[&str]) -> CommandBuilder {
     command
 }
 
+/// A terminal with synchronized output shows a frame only when it is whole.
+fn ends_inside_frame(output: &[u8]) -> bool {
+    let last = |mark: &str| memchr::memmem::rfind(output, mark.as_bytes());
+    last("\x1b[?2026h") > last("\x1b[?2026l")
+}
+
 impl Pty {
     pub fn run(home: &Home, args: &[&str]) -> Self {
         Self::start(command(home, args), size(120, 30))
@@ -44,9 +50,12 @@ impl Pty {
         )));
         let (mut reader, shared) = (pair.master.try_clone_reader().unwrap(), Arc::clone(&terminal));
         std::thread::spawn(move || {
-            let mut buffer = [0; 4096];
+            let (mut buffer, mut held) = ([0; 4096], Vec::new());
             while let Ok(read @ 1..) = reader.read(&mut buffer) {
-                shared.lock().unwrap().process(&buffer[..read]);
+                held.extend(&buffer[..read]);
+                if !ends_inside_frame(&held) {
+                    shared.lock().unwrap().process(&std::mem::take(&mut held));
+                }
             }
         });
         Self { child, writer: pair.master.take_writer().unwrap(), master: pair.master, terminal }
