@@ -1,7 +1,7 @@
 //! The control socket: callers, tickets, subscriptions, and clients or daemons that go away.
 
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 
 use rustix::process::Signal;
 
@@ -70,7 +70,8 @@ fn a_subscriber_gets_each_status_even_with_no_status_file() {
     let home = Home::new();
     let mut transcript = Transcript::at(&home, 100_000);
     let _daemon = home.spawn(&["watch", "--no-status-file"]);
-    wait_until("its socket", || home.path(STATE_DIR).join("state.json.sock").exists());
+    let path = home.path(STATE_DIR).join("state.json.sock");
+    wait_until("it to listen", || UnixStream::connect(&path).is_ok());
     let mut socket = Socket::greeted(&home, &json!("local"));
     let first = socket.ask(&json!({"type": "status", "follow": true}));
     assert_eq!(row(&first["status"], "a")["contextTokens"], 100_000);
