@@ -213,12 +213,7 @@ impl Engine {
             let holder =
                 state.sessions.iter_mut().find(|(_, memory)| memory.outbox.find(id).is_some());
             let (session_id, memory) = holder.ok_or_else(|| plan::no_longer_pending(id))?;
-            if memory
-                .outbox
-                .sending
-                .as_ref()
-                .is_some_and(|sending| sending.message_id.as_ref() == Some(id))
-            {
+            if memory.outbox.is_sending(id) {
                 return Err(ApiError::refused("too late: it is being sent"));
             }
             let queued = outbox::discharge(&mut memory.outbox, id)

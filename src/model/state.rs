@@ -67,8 +67,20 @@ impl Outbox {
         self.sends().rfind(|sent| sent.message_id.as_ref() == Some(id))
     }
 
+    pub fn is_sending(&self, id: &MessageId) -> bool {
+        self.sending.as_ref().is_some_and(|sending| sending.message_id.as_ref() == Some(id))
+    }
+
     pub fn find(&self, id: &MessageId) -> Option<&Queued> {
         self.queued.iter().find(|queued| queued.id == *id)
+    }
+
+    /// Notes that this cause has had its message, or a no. One stop at a limit does for both its causes.
+    pub fn handle(&mut self, cause: &Cause, kind: MessageKind) {
+        self.handled.insert(cause.clone());
+        if cause.is_limit() && kind == MessageKind::Stop {
+            self.handled.extend([Cause::Limit, Cause::BackgroundLimit]);
+        }
     }
 
     pub fn rearm_limit(&mut self) {
@@ -141,12 +153,14 @@ pub enum Cause {
     Limit,
     /// The session is at a limit and at rest, and this subagent works on.
     SubagentLimit(SubagentId),
+    /// Its turn was interrupted at a limit, and subagents that only it can stop work on.
+    BackgroundLimit,
     Resume,
 }
 
 impl Cause {
     pub fn is_limit(&self) -> bool {
-        matches!(self, Self::Limit | Self::SubagentLimit(_))
+        matches!(self, Self::Limit | Self::SubagentLimit(_) | Self::BackgroundLimit)
     }
 
     pub fn subagent(&self) -> Option<&SubagentId> {

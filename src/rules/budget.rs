@@ -27,6 +27,16 @@ pub fn bar(observed: &Observed, context: RuleContext<'_>) -> Option<Blocker> {
     }
 }
 
+/// Whether what is known of the cost has reached a limit. `None` while nothing is known of it.
+pub fn is_reached(observed: &Observed, context: RuleContext<'_>) -> Option<bool> {
+    let day_unknown = context.settings.daily_cost_limit.is_some() && context.spent_today.is_none();
+    match bar(observed, context) {
+        Some(Blocker::UnknownCost) if day_unknown || observed.session.usage.is_none() => None,
+        Some(Blocker::UnknownCost) | None => Some(false),
+        Some(_) => Some(true),
+    }
+}
+
 /// What to say if the session has only now reached `cost-limit`, or reached it again since it was raised.
 pub fn news(observed: &Observed, memory: &mut Memory, settings: &Settings) -> Option<String> {
     let limit = settings.cost_limit.map_or(f64::INFINITY, |limit| limit.0);
@@ -39,7 +49,11 @@ pub fn news(observed: &Observed, memory: &mut Memory, settings: &Settings) -> Op
         memory.fired.retain(|kind| *kind != EventKind::Cost || memory.limit_reached.is_some());
         return None;
     }
-    memory.limit_reached.get_or_insert(limit);
+    if memory.limit_reached.is_none() {
+        memory.limit_reached = Some(limit);
+        // Another limit's stop does not do for this one.
+        memory.outbox.rearm_limit();
+    }
     let whole = observed.session.usage.as_ref().is_some_and(|usage| usage.cost_usd.is_some());
     let over = match observed.facts.chain.earlier.len() {
         0 => String::new(),
@@ -68,6 +82,7 @@ pub fn daily_alert(state: &mut SavedState, context: RuleContext<'_>) -> Option<E
         .spent_today
         .filter(|spent| *spent >= limit && state.daily_limit_reached.is_none())?;
     state.daily_limit_reached = Some((context.now, limit));
+    state.sessions.values_mut().for_each(|memory| memory.outbox.rearm_limit());
     let what = format!(
         "today's sessions have cost about {} at list price, past the daily limit of {}",
         dollars(Some(spent)),

@@ -144,10 +144,8 @@ pub fn decide_one(
         {
             // Only an engine that runs the policies and counts the spend can tell whether these may go.
             Ok(())
-                if matches!(
-                    outbox.queued[at].cause,
-                    Cause::Policy(_) | Cause::Limit | Cause::SubagentLimit(_) | Cause::Resume
-                ) =>
+                if matches!(outbox.queued[at].cause, Cause::Policy(_) | Cause::Resume)
+                    || outbox.queued[at].cause.is_limit() =>
             {
                 outbox.queued[at].waiting_for = Blocker::Engine;
             }

@@ -214,6 +214,7 @@ class Workers(WorkerTest):
         self.sleeping(0)
         self.heartbeats()
         self.assertEqual(self.prompts(), before)
+        self.assertEqual((len(self.events("control")), self.events("message-skipped")), (2, []))
 
     def test_a_background_job_ends_with_pi_and_a_daemon_does_not(self):
         self.pi()
@@ -268,6 +269,19 @@ class SingleChildren(LiveTest):
         self.until("its command to end", lambda: not self.runs("sleep 654"))
         self.session("shop", lifecycle="idle")
         self.assertEqual([prompt for prompt in self.prompts() if MARKER in prompt], [])
+
+    def test_a_cost_limit_interrupts_claude_and_then_asks_it_to_stop_its_child(self):
+        self.start("shop")
+        self.say("shop", "split +subagents=1 +sleep=600", "done-2")
+        self.children("running")
+        self.say("shop", 'hold +run="sleep 654"')
+        self.until("its command", lambda: self.runs("sleep 654"))
+        self.daemon(*AT_ITS_LIMIT)
+        self.until("its command to end", lambda: not self.runs("sleep 654"))
+        self.until("the request", self.prompts)
+        self.heartbeats()
+        [request] = self.prompts()
+        self.assertIn("stop any subagents", request)
 
     def test_claudes_parent_is_asked_and_a_child_that_it_stops_shows_as_stopped(self):
         self.start("shop")

@@ -251,12 +251,8 @@ impl Engine {
         if matches!(outcome, Outcome::Skipped(_) | Outcome::Later) {
             outbox.sending = None;
         }
-        if let (Outcome::Sent | Outcome::Partly(_) | Outcome::Unsure(_), None, Some(id)) =
-            (&outcome, outgoing.payload.text(), &outgoing.id)
-        {
-            outbox::discharge(outbox, id);
-        }
-        let recorded = outbox.sending.as_ref().and_then(|sending| sending.message_id.clone());
+        let awaited = outbox.sending.as_ref().filter(|_| outgoing.payload.receipt().is_some());
+        let recorded = awaited.and_then(|sending| sending.message_id.clone());
         receipt::commit(outbox);
         let mut trouble = |headline: &str, text: String| {
             outbox

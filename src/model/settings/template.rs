@@ -27,7 +27,7 @@ macro_rules! handoff_structure {
 
 pub const STOP: &str = "[agent-watchdog] This context is {pct}% full. Begin nothing new: bring the present step to a safe end, then stop until the user speaks.";
 
-pub const AT_LIMIT: &str = "[agent-watchdog] This work has reached its budget. Begin nothing new: bring the present step to a safe end, say where the work stands, and stop.";
+pub const AT_LIMIT: &str = "[agent-watchdog] This work has reached its budget. Begin nothing new: bring the present step to a safe end, stop any subagents, say where the work stands, and stop.";
 
 pub const HANDOFF: &str = concat!(
     "[agent-watchdog] This context is {pct}% full. Save a handoff as {handoffFile} in the repo root (or in your ",

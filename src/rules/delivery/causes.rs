@@ -22,7 +22,7 @@ pub fn to_weigh(observed: &Observed, outbox: &Outbox) -> Vec<Cause> {
     subagents.extend(outbox.queued.iter().filter_map(|queued| queued.cause.subagent()));
     let subagents = subagents.into_iter().cloned().map(Cause::SubagentLimit);
     let rest = [Cause::Critical, Cause::Cache, Cause::Reminder, Cause::Resume];
-    [Cause::Limit].into_iter().chain(subagents).chain(rest).collect()
+    [Cause::Limit, Cause::BackgroundLimit].into_iter().chain(subagents).chain(rest).collect()
 }
 
 /// The topmost subagents that can be interrupted now. Those below may stop with them.
@@ -77,7 +77,7 @@ fn chosen(cause: &Cause, observed: &Observed, settings: &Settings) -> Option<Mes
         {
             MessageKind::Interrupt
         }
-        Cause::Limit if on_limit(LimitAction::Stop) => MessageKind::Stop,
+        Cause::Limit | Cause::BackgroundLimit if on_limit(LimitAction::Stop) => MessageKind::Stop,
         _ => return None,
     })
 }
@@ -147,7 +147,9 @@ pub fn holds(
             )?;
             unless(session.lifecycle != Lifecycle::Idle, "the session is no longer idle")
         }
-        Cause::Limit | Cause::SubagentLimit(_) => at_limit(cause, observed, outbox, context),
+        Cause::Limit | Cause::SubagentLimit(_) | Cause::BackgroundLimit => {
+            at_limit(cause, observed, outbox, context)
+        }
         Cause::Resume => handed_off(observed, outbox),
         Cause::Person | Cause::Policy(_) => Ok(()),
     }
@@ -160,22 +162,29 @@ fn at_limit(
     outbox: &Outbox,
     context: RuleContext<'_>,
 ) -> Result<(), &'static str> {
-    let reached = match budget::bar(observed, context) {
-        Some(Blocker::UnknownCost) => outbox.queued.iter().any(|queued| queued.cause == *cause),
-        bar => bar.is_some(),
-    };
+    let is_queued = || outbox.queued.iter().any(|queued| queued.cause == *cause);
+    let reached = budget::is_reached(observed, context).unwrap_or_else(is_queued);
     unless(!reached, "the limit is no longer reached")?;
-    let subagents = interruptible(Node::of(&observed.session));
+    let Observed { session, facts } = observed;
+    // A subagent's dialog makes its session need input, and the other subagents work on.
+    let turn_is_over = observed.is_at_rest()
+        || (session.lifecycle == Lifecycle::NeedsInput && facts.only_subagents_run);
+    let subagents = interruptible(Node::of(session));
     if let Some(subagent) = cause.subagent() {
         // A parent that works would only start it again.
-        unless(!observed.is_at_rest(), "its session's turn is running")?;
+        unless(!turn_is_over, "its session's turn is running")?;
         return unless(!subagents.contains(&subagent), "the subagent can no longer be interrupted");
     }
-    let left_to_subagents = observed.is_at_rest()
+    if *cause == Cause::BackgroundLimit {
+        unless(!outbox.handled.contains(&Cause::Limit), "its turn has not been interrupted")?;
+        unless(!facts.only_subagents_run, "its subagents no longer work alone")?;
+        unless(!facts.abilities.stops_subagents, "it cannot be asked to stop its subagents")?;
+    }
+    let left_to_subagents = turn_is_over
         && !subagents.is_empty()
         && context.settings.on_limit.contains(&LimitAction::Interrupt);
     // Waking an agent to tell it to stop would only cost more.
-    let works = matches!(observed.session.lifecycle, Lifecycle::Running | Lifecycle::NeedsInput);
+    let works = matches!(session.lifecycle, Lifecycle::Running | Lifecycle::NeedsInput);
     unless(!works || left_to_subagents, "its turn has ended")
 }
 
@@ -236,18 +245,21 @@ pub fn is_guarded(observed: &Observed, outbox: &Outbox, cause: &Cause) -> bool {
         | Cause::Reminder
         | Cause::Limit
         | Cause::SubagentLimit(_)
+        | Cause::BackgroundLimit
         | Cause::Resume => false,
-        // A policy keeps its own cadence, but does not wake an agent that was told to wait. At a
-        // limit, the limit itself holds it back until it is raised.
-        Cause::Policy(_) => {
-            unanswered.is_some_and(|sent| sent.kind.asks_to_wait() && sent.cause != Cause::Limit)
-        }
+        // A policy keeps its own cadence, but does not wake an agent that was told to wait. The stop
+        // at a limit holds only until that is raised, and then what was said before it counts again.
+        Cause::Policy(_) => unanswered.is_some_and(|last| {
+            let since_persons_turn = |sent: &&Sent| arms(sent) && sent.human_at == last.human_at;
+            let told =
+                outbox.sends().filter(since_persons_turn).rfind(|sent| !sent.cause.is_limit());
+            told.is_some_and(|sent| sent.kind.asks_to_wait())
+        }),
         // Or a run that a policy keeps going would never get its handoff. This cannot loop: it goes
         // once a crossing, and the policy then waits.
         Cause::Critical
-            if unanswered.is_some_and(|sent| {
-                sent.kind == MessageKind::Policy || sent.cause == Cause::Limit
-            }) =>
+            if unanswered
+                .is_some_and(|sent| sent.kind == MessageKind::Policy || sent.cause.is_limit()) =>
         {
             false
         }

@@ -137,6 +137,117 @@ fn a_subagents_interrupt_names_it_for_the_yes_and_lapses_when_it_ends() {
 }
 
 #[test]
+fn an_interrupt_is_not_repeated_after_it_has_worked_or_after_a_crash() {
+    for crashes in [false, true] {
+        let mut world = with_subagents();
+        let interrupt = world.decide(1, Presence::default()).due.remove(0);
+        world.record(&interrupt, 1);
+        if crashes {
+            world.restart();
+        } else {
+            // The engine sees the subagent stop before it hears from the send.
+            let at_work = std::mem::take(&mut world.observed.session.subagents);
+            world.observed.session.lifecycle = Lifecycle::Idle;
+            assert_eq!(world.look(1), []);
+            receipt::commit(world.outbox());
+            (world.observed.session.subagents, world.observed.session.lifecycle) =
+                (at_work, Lifecycle::Running);
+        }
+        assert_eq!((due(&mut world, 2), world.outbox().sends().count()), (vec![], 0));
+    }
+}
+
+#[test]
+fn one_subagents_dialog_does_not_spare_the_others() {
+    let mut world = with_subagents();
+    world.observed.session.lifecycle = Lifecycle::NeedsInput;
+    world.observed.facts.abilities.runs_in_server = true;
+    let [only] = &world.decide(1, Presence::default()).due[..] else { panic!("not one") };
+    assert_eq!(only.payload, Payload::Interrupt { subagent: Some("lead".into()) });
+}
+
+#[test]
+fn subagents_that_outlive_an_interrupt_have_their_session_asked_once() {
+    for (interrupted_first, on_limit, asked) in [
+        (true, vec![LimitAction::Stop, LimitAction::Interrupt], true),
+        (true, vec![LimitAction::Interrupt], false),
+        (false, vec![LimitAction::Stop, LimitAction::Interrupt], true),
+    ] {
+        let mut world = costing(3.0, 1.0);
+        world.settings.on_limit = on_limit;
+        world.observed.session.lifecycle = Lifecycle::Running;
+        let abilities = &mut world.observed.facts.abilities;
+        (abilities.channel_controls, abilities.stops_subagents) = (true, true);
+        if interrupted_first {
+            world.observed.session.controls.interrupt = Availability::unless(None);
+            let interrupt = world.decide(1, Presence::default()).due.remove(0);
+            assert_eq!(interrupt.kind, MessageKind::Interrupt);
+            outbox::discharge(world.outbox(), &interrupt.id.unwrap());
+        }
+        world.observed.session.controls = Controls::none("its turn is over");
+        world.observed.facts.only_subagents_run = true;
+        assert_eq!(world.deliver(2).map(|sent| sent.kind), asked.then_some(MessageKind::Stop));
+        assert_eq!(due(&mut world, 3), []);
+    }
+}
+
+#[test]
+fn a_spent_budget_does_not_use_up_the_stop_for_a_cost_limit() {
+    let limits: [fn(&mut World); 2] = [
+        |world| world.settings.cost_limit = Some(Dollars(1.0)),
+        |world| world.settings.daily_cost_limit = Some(Dollars(0.0)),
+    ];
+    for reach_limit in limits {
+        let mut world = costing(1.0, 2.0);
+        world.settings.on_limit = vec![LimitAction::Stop];
+        (world.observed.session.lifecycle, world.observed.facts.budget_spent) =
+            (Lifecycle::Running, true);
+        assert_eq!(world.deliver(1).unwrap().kind, MessageKind::Stop);
+        world.observed.facts.budget_spent = false;
+        assert_eq!(due(&mut world, 2), []);
+        reach_limit(&mut world);
+        assert_eq!(world.deliver(3).unwrap().kind, MessageKind::Stop);
+        assert_eq!(due(&mut world, 4), []);
+    }
+}
+
+#[test]
+fn a_waiting_stop_lapses_when_the_limit_is_raised_past_a_partly_known_cost() {
+    let mut world = costing(0.0, 1.0);
+    world.observed.session.usage =
+        Some(Usage { cost_usd: None, priced_cost_usd: 1.5, ..Usage::nothing() });
+    (world.settings.on_limit, world.observed.session.lifecycle) =
+        (vec![LimitAction::Stop], Lifecycle::Running);
+    assert_eq!(due(&mut world, 1), [MessageKind::Stop]);
+    let partly = world.observed.session.usage.take();
+    assert_eq!(due(&mut world, 2), [MessageKind::Stop]);
+    (world.observed.session.usage, world.settings.cost_limit) = (partly, Some(Dollars(2.0)));
+    assert_eq!(due(&mut world, 3), []);
+}
+
+#[test]
+fn a_raised_limit_wakes_an_agent_only_if_nothing_else_had_told_it_to_wait() {
+    for (person_spoke, goes_on) in [(false, MessageKind::Resume), (true, MessageKind::Policy)] {
+        let mut world = handed_off();
+        if person_spoke {
+            world.person_speaks(2);
+        }
+        world.settings.policies = vec![
+            serde_json::from_value(json!({"name": "night", "when": "idle", "session": ["a"]}))
+                .unwrap(),
+        ];
+        (world.settings.on_limit, world.settings.cost_limit) =
+            (vec![LimitAction::Stop], Some(Dollars(1.0)));
+        world.observed.session.lifecycle = Lifecycle::Running;
+        assert_eq!(world.deliver(3).unwrap().kind, MessageKind::Stop);
+        world.observed.session.lifecycle = Lifecycle::Idle;
+        assert_eq!(due(&mut world, 20), []);
+        world.settings.cost_limit = Some(Dollars(2.0));
+        assert_eq!(due(&mut world, 21), [goes_on]);
+    }
+}
+
+#[test]
 fn the_limit_covers_the_chain() {
     let mut world = costing(1.0, 1.5);
     assert_eq!(world.look(1), []);

@@ -16,7 +16,7 @@ use crate::model::observed::{Arrival, Observed};
 use crate::model::request::Payload;
 use crate::model::session::Lifecycle;
 use crate::model::settings::{self, Confirm, Settings, Template};
-use crate::model::state::{Blocker, Cause, Consent, Outbox, Queued, Sent};
+use crate::model::state::{Blocker, Cause, Consent, Outbox, Queued};
 use crate::model::status::{MessageKind, Pending};
 use crate::model::time::Timestamp;
 use crate::rules::Effect;
@@ -159,6 +159,9 @@ pub fn advance(
     effects: &mut Vec<Effect>,
 ) -> Option<Outgoing> {
     let RuleContext { settings, now, presence, .. } = context;
+    if outbox.is_sending(&outbox.queued[at].id) {
+        return None;
+    }
     let resumes = outbox.queued[at].cause == Cause::Resume;
     // Its turn may go on with the handoff, and may cost more.
     if resumes
@@ -173,9 +176,7 @@ pub fn advance(
     } else {
         bar(observed, outbox, &outbox.queued[at].cause)
     };
-    let is_another = |sending: &Sent| sending.message_id.as_ref() != Some(&outbox.queued[at].id);
-    let (sending, behind) =
-        (outbox.sending.is_some(), outbox.sending.as_ref().is_some_and(is_another));
+    let behind = outbox.sending.is_some();
     let (awaited, person_at) = (receipt::is_awaited(outbox, now), outbox.person_at);
     let queued = &mut outbox.queued[at];
     if let Some(why) = barred {
@@ -236,7 +237,7 @@ pub fn advance(
         Blocker::Gate(_) | Blocker::Keyboard => {}
         _ => queued.waiting_for = Blocker::Checks,
     }
-    (!awaited && !sending).then(|| Outgoing {
+    (!awaited && !behind).then(|| Outgoing {
         session_id: observed.session.session_id.clone(),
         id: Some(queued.id.clone()),
         cause: queued.cause.clone(),
@@ -302,7 +303,7 @@ pub fn payload_of(
         }
         (_, Some(text)) if queued.verbatim => Payload::Verbatim(text.clone()),
         (_, Some(text)) => Payload::say(message::sendable(text)),
-        (_, None) if queued.cause == Cause::Limit => Payload::say(settings::AT_LIMIT.into()),
+        (_, None) if queued.cause.is_limit() => Payload::say(settings::AT_LIMIT.into()),
         (kind, None) => Payload::say(standard_text(kind, observed, settings, now)),
     }
 }
@@ -381,7 +382,7 @@ pub fn discharge(outbox: &mut Outbox, id: &MessageId) -> Option<Queued> {
     match queued.cause {
         Cause::Reminder => outbox.request = None,
         Cause::Person => {}
-        _ => _ = outbox.handled.insert(queued.cause.clone()),
+        _ => outbox.handle(&queued.cause, queued.kind),
     }
     Some(queued)
 }

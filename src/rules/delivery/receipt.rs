@@ -39,7 +39,11 @@ pub fn record(
     now: Timestamp,
 ) -> Result<(), String> {
     gate::stands(observed, &outgoing.payload)?;
-    let Some(text) = outgoing.payload.receipt() else { return Ok(()) };
+    let text = outgoing.payload.receipt();
+    // With no receipt to await and no queue to go from again, there is nothing to remember.
+    if text.is_none() && outgoing.id.is_none() {
+        return Ok(());
+    }
     match &outgoing.id {
         Some(id) if outbox.find(id).is_none() || outbox.sending.is_some() => {
             return Err("it is no longer due".into());
@@ -64,7 +68,7 @@ pub fn record(
         marked_at: if facts.ready { newest } else { newest.or(session.last_activity_at) },
         handoff_then: session.handoff.as_ref().map(|handoff| handoff.written_at),
         receipt: Receipt::Awaited,
-        text: Some(text),
+        text,
         typed: route == Route::Terminal,
         arrived_at: None,
     });
@@ -79,6 +83,10 @@ pub fn commit_all(state: &mut SavedState) {
 /// The message went, or may have. Either way it is never sent again.
 pub fn commit(outbox: &mut Outbox) {
     let Some(sent) = outbox.sending.take() else { return };
+    if let (MessageKind::Interrupt, Some(id)) = (sent.kind, &sent.message_id) {
+        outbox::discharge(outbox, id);
+        return;
+    }
     // Any request for a handoff or a stop does for the rules' own, until they re-arm.
     let answers = |cause: &Cause| match cause {
         Cause::Critical => {
@@ -99,7 +107,7 @@ pub fn commit(outbox: &mut Outbox) {
             (request.reminders, request.last_at) = (request.reminders + 1, sent.at);
         }
         // The handoff that was asked for may still be resumed from once the limit is raised.
-        (Cause::Limit, _) => _ = outbox.handled.insert(Cause::Limit),
+        (cause, _) if cause.is_limit() => outbox.handle(cause, sent.kind),
         (cause, request) => {
             outbox.handled.remove(&Cause::Resume);
             let Sent { at, human_at, handoff_then, .. } = sent;
