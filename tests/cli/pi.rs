@@ -2,6 +2,7 @@
 
 mod extension;
 mod identity;
+mod workers;
 
 use std::fs;
 use std::os::unix::fs::symlink;

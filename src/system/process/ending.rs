@@ -19,8 +19,8 @@ pub fn kill(id: ProcessId) {
 }
 
 /// Kills the processes without a terminal whose `variable` begins with `mark`. With `since`, those
-/// that began after it. Without, those whose session's leader has gone, as a background job's shell
-/// has. That spares a daemon such as a tmux server, which others may have come to use.
+/// that began after it. Without, those whose session's leader is this process, or has gone as a
+/// background job's shell has. That spares a daemon such as a tmux server, which others may have come to use.
 pub fn end_strays(variable: &str, mark: &str, since: Option<Timestamp>) {
     let Ok(mut system) = System::new() else { return };
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
@@ -30,7 +30,10 @@ pub fn end_strays(variable: &str, mark: &str, since: Option<Timestamp>) {
         listed.environ().iter().any(|own| own.as_encoded_bytes().starts_with(entry.as_bytes()))
     };
     let is_orphan = |listed: &sysinfo::Process| {
-        listed.session_id().map(Pid::as_u32).is_some_and(|leader| probe(leader).is_none())
+        listed
+            .session_id()
+            .map(Pid::as_u32)
+            .is_some_and(|leader| leader == std::process::id() || probe(leader).is_none())
     };
     for listed in system.processes().values().filter(is_marked) {
         let Some(process) = probe(listed.pid().as_u32()).filter(|process| process.tty.is_none())

@@ -124,8 +124,11 @@ impl Pool {
             _ => {}
         }
         if let Some(worker) = self.get_mut(id) {
-            if let Some(task) = worker.unread_task.as_ref().filter(|_| !state.is_at_work()) {
-                message.text = format!("{task}\n\n{}", message.text);
+            let unread = worker.unread_task.take().map(|task| task + "\n\n").unwrap_or_default();
+            let unread = worker.unread_task.insert(unread + &message.text);
+            // A queued worker's earlier messages are still held for it.
+            if !state.is_at_work() {
+                message.text.clone_from(unread);
             }
             if let Some(model) = model {
                 (worker.requested_model, worker.model) = (Some(model.id.clone()), model);

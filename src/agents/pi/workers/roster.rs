@@ -35,7 +35,7 @@ pub struct Worker {
     pub parent: Option<SubagentId>,
     /// The start of it.
     pub task: String,
-    /// All of it, until a turn has begun on it.
+    /// All that it has been told, until a turn has begun on that.
     pub unread_task: Option<String>,
     pub model: ModelName,
     pub thinking: Option<Thinking>,

@@ -248,9 +248,10 @@ impl Rpc {
                 if matches!(stop.as_str(), "stop" | "length") {
                     self.failure = None;
                     let blocks = content.as_array().into_iter().flatten();
-                    return Some(News::Answered(
-                        blocks.filter_map(|block| block["text"].as_str()).collect(),
-                    ));
+                    let texts = blocks.filter_map(|block| block["text"].as_str());
+                    let cut =
+                        (stop == "length").then_some("\n(cut off at the model's output limit)");
+                    return Some(News::Answered(texts.chain(cut).collect()));
                 }
                 self.failure = matches!(stop.as_str(), "error" | "aborted")
                     .then(|| text::excerpt(&error_message.unwrap_or(stop), 300));

@@ -30,13 +30,22 @@ pub struct Supervisor {
     pub roster: Roster,
     pub inbox: Sender<Input>,
     pub processes: HashMap<SubagentId, Rpc>,
-    /// Of each worker's latest run. One with follow-ups has several.
-    pub answers: HashMap<SubagentId, Vec<String>>,
+    pub answers: HashMap<SubagentId, Answers>,
+}
+
+/// Those of a worker's latest run, after any earlier ones that no `wait` has returned.
+#[derive(Default)]
+pub struct Answers {
+    texts: Vec<String>,
+    returned: bool,
 }
 
 fn tell(message: &ToPi<'_>) {
+    let Ok(line) = serde_json::to_string(message) else { return };
+    // Node's readline ends a line at these too.
+    let line = line.replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029");
     // If Pi has gone, the end of our input says so.
-    let _ = serde_json::to_string(message).map(|line| writeln!(std::io::stdout(), "{line}"));
+    let _ = writeln!(std::io::stdout(), "{line}");
 }
 
 impl Supervisor {
@@ -112,7 +121,7 @@ impl Supervisor {
         match news {
             News::Opened(file) => worker.file = Some(file),
             News::Began => worker.unread_task = None,
-            News::Answered(answer) => self.answers.entry(id).or_default().push(answer),
+            News::Answered(answer) => self.answers.entry(id).or_default().texts.push(answer),
             News::Dialog(request) => {
                 tell(&ToPi::Dialog { worker: &worker.name, request: &request });
             }
@@ -183,6 +192,8 @@ impl Supervisor {
                     let answers: Vec<String> =
                         workers.map(|worker| self.answer_of(worker)).collect();
                     self.reply(&call, Ok(answers.join("\n\n")));
+                    let own = self.answers.iter_mut().filter(|(id, _)| ids.contains(id));
+                    own.for_each(|(_, answers)| answers.returned = true);
                 }
                 Effect::Notify(text) => tell(&ToPi::Notice { text: &text }),
             }
@@ -196,7 +207,7 @@ impl Supervisor {
                 format!("{} cannot be started: {error}", self.setup.program.display())
             })?;
         self.processes.insert(id.clone(), rpc);
-        self.answers.remove(id);
+        self.answers.retain(|own, answers| own != id || !answers.returned);
         Ok(())
     }
 
@@ -222,10 +233,11 @@ impl Supervisor {
 
     fn answer_of(&self, worker: &Worker) -> String {
         let (head, folder) = (tool::line(worker), roster::folder(&self.setup.session_file));
-        let Some(file) = worker.file.as_ref().filter(|_| worker.state == SubagentState::Finished)
-        else {
-            return head;
-        };
+        let (answers, finished) =
+            (self.answers.get(&worker.id), worker.state == SubagentState::Finished);
+        let has_answer = finished || answers.is_some_and(|own| !own.returned);
+        let Some(file) = worker.file.as_ref().filter(|_| has_answer) else { return head };
+        let head = if finished { head } else { format!("{head}\nBefore that, it had answered:") };
         let path = folder.join(file);
         let facts = Facts { transcript: Some(path.clone()), ..Facts::default() };
         let written = || match timeline::last_reply(&Pi, &facts, None) {
@@ -233,8 +245,7 @@ impl Supervisor {
             Ok(_) => "(it gave no answer)".into(),
             Err(error) => format!("(its answer cannot be read: {error})"),
         };
-        let answer =
-            self.answers.get(&worker.id).map_or_else(written, |answers| answers.join("\n\n"));
+        let answer = answers.map_or_else(written, |own| own.texts.join("\n\n"));
         match answer.char_indices().nth(MAX_ANSWER) {
             Some((at, _)) => format!(
                 "{head}\n{}\n(cut here; all of it is at the end of {})",

@@ -176,3 +176,20 @@ fn a_worker_that_was_stopped_before_it_began_is_retried_with_its_task() {
     let Some(Effect::Say(_, message)) = pool.effects.pop_back() else { panic!() };
     assert!(message.text.starts_with("work\n\nTry"), "{}", message.text);
 }
+
+#[test]
+fn a_message_that_was_still_queued_at_a_stop_is_part_of_the_retry() {
+    let mut pool = pool(12, 1);
+    spawn(&mut pool, None, "a", json!({})).unwrap();
+    pool.get_mut(&id("a")).unwrap().unread_task = None;
+    finish(&mut pool, "a");
+    spawn(&mut pool, None, "b", json!({})).unwrap();
+    for task in ["more", "and more"] {
+        call(&mut pool, None, json!({"action": "send", "name": "a", "task": task}));
+    }
+    pool.stop(&id("a"), "by the user");
+    finish(&mut pool, "b");
+    call(&mut pool, None, json!({"action": "retry", "name": "a"})).unwrap().unwrap();
+    let Some(Effect::Say(_, message)) = pool.effects.pop_back() else { panic!() };
+    assert!(message.text.starts_with("more\n\nand more\n\nTry"), "{}", message.text);
+}

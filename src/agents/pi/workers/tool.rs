@@ -151,7 +151,7 @@ fn new_worker(
         id: stem.join("-").into(),
         parent: caller.cloned(),
         task: text::excerpt(task, 200),
-        unread_task: Some(task.into()),
+        unread_task: None,
         requested_model: requested.as_ref().map(|model| model.id.clone()),
         model: requested.or(own.model.clone()).ok_or("you have no model to pass on; name one")?,
         thinking: arguments.thinking.or(own.thinking),
