@@ -55,8 +55,7 @@ pub fn graph(bytes: &[u8]) {
     let mut run = Execution::default();
     for step in [Step::Declare { graph, owner: None, as_loop: false }].into_iter().chain(steps) {
         let mut next = run.clone();
-        let recorded =
-            Recorded { at: Timestamp::default(), by_person: true, step, readings: Vec::new() };
+        let recorded = Recorded::new(Timestamp::default(), true, step);
         if execution::apply(&mut next, &recorded).is_ok() {
             execution::trim(&mut next);
             run = next;

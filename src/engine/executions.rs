@@ -104,15 +104,9 @@ pub fn pass_on(state_file: &Path, old: &Observed, heir: &SessionId) -> Result<()
             .filter(|own| own.is_open && own.scope == *old.session.session_id)
         {
             let run = history.execution(listed.run)?;
-            let readings = run.agents().into_iter().filter_map(|agent| {
-                review::reading(std::slice::from_ref(old), &agent).map(|spend| (agent, spend))
-            });
-            let step = Recorded {
-                at: Timestamp::now(),
-                by_person: false,
-                step: Step::Inherit { session: heir.clone() },
-                readings: readings.collect(),
-            };
+            let step =
+                Recorded::new(Timestamp::now(), false, Step::Inherit { session: heir.clone() });
+            let step = review::with_readings(step, std::slice::from_ref(old), &run.agents());
             record(history, heir, run, &step)?;
         }
         Ok(())

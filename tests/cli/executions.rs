@@ -218,6 +218,75 @@ fn a_stop_is_refused_while_an_agent_cannot_be_interrupted() {
     assert_eq!((&run["status"], &run["stop"]["available"]), (&json!("running"), &json!(false)));
 }
 
+/// A session at rest, whose subagent `lead` is at work and has started `hand`.
+fn with_subagents(home: &Home) -> (Running, Transcript, Transcript) {
+    let transcript = Transcript::at(home, 2000);
+    let mut lead = transcript.subagent("lead", &json!({}));
+    let mut hand = transcript.subagent("hand", &json!({"parentAgentId": "lead"}));
+    lead.prompt("go").call("make");
+    hand.prompt("go").call("make");
+    (transcript.live("busy"), lead, hand)
+}
+
+fn thousand(id: &str) -> Value {
+    billed(id, "claude-haiku-4-5", json!({"input_tokens": 1000}))
+}
+
+#[test]
+fn a_subagents_execution_counts_each_token_once_whoever_makes_an_attempt() {
+    let home = Home::new();
+    let (_agent, mut lead, mut hand) = with_subagents(&home);
+    home.write("graph.json", merged(example(), json!({"ownerThreadId": "lead"})).to_string());
+    home.ok(&["execution", "declare", "graph.json", "--session", "shop"]);
+    report(&home, &["start audit --agent shop", "finish-node audit audit-1 pass"]);
+    lead.reply(2000, thousand("first"));
+    assert_eq!(report(&home, &["start docs --agent hand --session shop"])["usedTokens"], 1000);
+    hand.reply(2000, thousand("second"));
+    let run = report(&home, &["finish-node docs docs-1 pass"]);
+    assert_eq!([&run["usedTokens"], &run["nodeStates"]["docs"]["spent"]["tokens"]], [2000, 1000]);
+}
+
+#[test]
+fn a_stop_covers_its_agents_subagents_but_not_those_at_another_node() {
+    let home = Home::new();
+    let _agents = with_subagents(&home);
+    home.write("graph.json", example().to_string());
+    home.ok(&["execution", "declare", "graph.json", "--session", "shop"]);
+    let stop = |more: &[&str]| {
+        home.run(
+            &[&["execution", "stop", "release-checks", "-y", "--message-agents"], more].concat(),
+        )
+    };
+    let refusal = stop(&[]).err;
+    assert!(refusal.contains("lead") && refusal.contains("hand"), "{refusal}");
+    report(&home, &["start audit --agent shop", "start docs --agent lead --session shop"]);
+    assert_eq!(stop(&["--node", "audit"]).code, 0);
+}
+
+#[test]
+fn a_node_that_was_never_started_stops_its_subgraph_or_is_refused() {
+    let home = Home::new();
+    declare(&home, json!({}));
+    let nodes = json!([{"id": "a", "subgraphId": "release-checks"}, {"id": "b"}]);
+    declare(&home, json!({"id": "outer", "nodes": nodes, "edges": []}));
+    assert_has(home.fails(1, &["execution", "stop", "outer", "--node", "b"]), "no open attempt");
+    home.ok(&["execution", "stop", "outer", "--node", "a"]);
+    assert_eq!(report(&home, &["show"])["status"], "stopped");
+}
+
+#[test]
+fn only_a_person_begins_anew_what_has_used_up_their_budget() {
+    let home = Home::new();
+    let own = Transcript::at(&home, 2000);
+    let as_agent =
+        |words: &[&str]| finish(home.command(words).env("CLAUDE_CODE_SESSION_ID", &own.id));
+    home.ok(&["loop", "set", "shop", "--max-iterations", "1"]);
+    assert_eq!(as_agent(&["loop", "verify", "root", "fail"]).code, 0);
+    assert_eq!(as_agent(&["execution", "finish", "loop", "fail"]).code, 0);
+    assert_has(as_agent(&["loop", "set", "root"]).err, "only a person may");
+    home.ok(&["loop", "set", "shop"]);
+}
+
 #[test]
 fn a_loop_of_calls_inside_a_subagent_is_flagged() {
     let home = Home::new();

@@ -216,6 +216,17 @@ class Workers(WorkerTest):
         self.assertEqual(self.prompts(), before)
         self.assertEqual((len(self.events("control")), self.events("message-skipped")), (2, []))
 
+    def test_stopping_an_execution_stops_the_workers_of_its_owner_and_theirs(self):
+        self.pi()
+        self.watchdog("loop", "set", "shop")
+        hand = spawn("hand", 'hold +run="sleep 600"', wait=True)
+        self.tell(spawn("lead", f"lead {hand}", delegation={}), spawn("other", 'hold +run="sleep 600"'))
+        self.sleeping(2)
+        self.session("shop", lifecycleDetail="workers")
+        self.assertIn("stopped execution", self.watchdog("execution", "stop", "loop", *YES))
+        self.workers(lead="stopped", hand="stopped", other="stopped")
+        self.sleeping(0)
+
     def test_a_background_job_ends_with_pi_and_a_daemon_does_not(self):
         self.pi()
         daemon = 'go +run="tmux -L own new -d; sleep 600"'
@@ -258,6 +269,16 @@ class SingleChildren(LiveTest):
         self.children("stopped")
         self.until("its command to end", lambda: not self.runs("sleep 654"))
         self.logs("shop", "I have interrupted your subagent")
+        self.session("shop", lifecycle="idle")
+
+    def test_stopping_an_execution_stops_codex_and_its_child(self):
+        self.start("shop", agent="codex")
+        self.watchdog("loop", "set", "shop")
+        self.say("shop", 'split +subagents=1 +child="sleep 654"')
+        self.until("its command", lambda: self.runs("sleep 654"))
+        self.assertIn("stopped execution", self.watchdog("execution", "stop", "loop", *YES))
+        self.children("stopped")
+        self.until("its command to end", lambda: not self.runs("sleep 654"))
         self.session("shop", lifecycle="idle")
 
     def test_a_cost_limit_interrupts_codex_and_then_its_child(self):

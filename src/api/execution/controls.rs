@@ -17,7 +17,8 @@ use crate::rules::execution::review;
 
 /// What a yes sets going.
 pub struct Plan {
-    tickets: Vec<Ticket>,
+    tickets: Vec<(Target, Ticket)>,
+    interrupts: bool,
     steps: Vec<(Execution, Step)>,
     done: String,
 }
@@ -52,9 +53,16 @@ impl Executions {
             node: node.filter(|_| part.run == run.run).map(Into::into),
             reason: reason.map(Into::into),
         };
-        let steps = parts.iter().map(|part| ((*part).clone(), step(part))).collect();
+        // A node's subgraph may be under way though the node was never started.
+        let has_attempt =
+            node.is_none_or(|node| run.open_attempts().any(|own| own.node_id == node));
+        let stopped = parts.iter().filter(|part| has_attempt || part.run != run.run);
+        let steps: Vec<_> = stopped.map(|part| ((*part).clone(), step(part))).collect();
         let what =
             node.map_or(format!("execution {id}"), |node| format!("node {node} of execution {id}"));
+        if steps.is_empty() {
+            return Err(ApiError::refused(format!("{what} has no open attempt to stop")));
+        }
         self.offer(&what, "stopped", &agents, &Control::Interrupt, None, steps)
     }
 
@@ -144,7 +152,8 @@ impl Executions {
             .contains_key("message-agents")
             .then_some(client.settings().message_agents)
             .filter(|_| client.caller == Caller::Local);
-        let cannot = if *control == Control::Interrupt { "interrupted" } else { "retried" };
+        let interrupts = *control == Control::Interrupt;
+        let cannot = if interrupts { "interrupted" } else { "retried" };
         for agent in agents {
             let request = ControlRequest {
                 text: text.cloned(),
@@ -165,11 +174,11 @@ impl Executions {
                 .extend(own.preview.refusal.map(|why| format!("{whom} cannot be {cannot}: {why}")));
             preview.checks.extend(own.preview.checks);
             preview.text = own.preview.text;
-            tickets.extend(own.ticket);
+            tickets.extend(own.ticket.map(|ticket| (agent.clone(), ticket)));
         }
         [preview.route, preview.refusal] =
             [routes, refusals].map(|words| (!words.is_empty()).then(|| words.join("; ")));
-        let plan = Plan { tickets, steps, done: format!("{verb} {what}") };
+        let plan = Plan { tickets, interrupts, steps, done: format!("{verb} {what}") };
         let ticket =
             preview.refusal.is_none().then(|| client.issue(Action::Execution(plan))).transpose()?;
         Ok(Prepared { preview, ticket })
@@ -180,18 +189,22 @@ impl Client {
     /// The step is recorded only once every agent has been reached.
     pub(in crate::api) fn control_execution(
         &self,
-        Plan { tickets, steps, done }: Plan,
+        Plan { tickets, interrupts, steps, done }: Plan,
     ) -> ApiResult<String> {
-        for (reached, ticket) in tickets.iter().enumerate() {
-            self.commit(ticket, |_| ()).map_err(|error| {
+        let executions = self.executions(Author::Person, None)?;
+        for (reached, (agent, ticket)) in tickets.iter().enumerate() {
+            let Err(error) = self.commit(ticket, |_| ()) else { continue };
+            // It may have stopped with its parent, or by itself.
+            let sessions = executions.sessions(std::slice::from_ref(agent));
+            let is_there = review::node(&sessions, agent).is_some();
+            if !(interrupts && is_there && !review::is_at_work(&sessions, agent)) {
                 let kind = if reached == 0 { error.kind } else { ErrorKind::OutcomeUnknown };
-                kind.because(format!(
+                return Err(kind.because(format!(
                     "{error}; {reached} of {} had been reached, and the execution is as it was",
                     counted(tickets.len(), "agent")
-                ))
-            })?;
+                )));
+            }
         }
-        let executions = self.executions(Author::Person, None)?;
         steps
             .iter()
             .try_for_each(|(run, step)| executions.record_in(run, step).map(drop))

@@ -103,7 +103,7 @@ impl Executions {
         self.must_be_here(&[&id, &scope])?;
         let (step, mut sessions) = self.stamped(
             Step::Declare { graph: graph.into(), owner: owner.clone(), as_loop },
-            owner.into_iter().collect(),
+            &Vec::from_iter(owner),
         );
         let declare = |history: &History| {
             history.forget_executions(step.at - KEPT_FOR)?;
@@ -114,6 +114,12 @@ impl Executions {
             if last.as_ref().is_some_and(Execution::is_open) {
                 return Err(ApiError::refused(format!(
                     "execution {id:?} is open already; finish it first, or choose another id"
+                ))
+                .into());
+            }
+            if !step.by_person && last.as_ref().is_some_and(review::has_reached_ceiling) {
+                return Err(ApiError::refused(format!(
+                    "execution {id:?} has used up a budget that a person set, and only a person may begin it anew"
                 ))
                 .into());
             }
@@ -140,7 +146,7 @@ impl Executions {
     /// Transcripts are read before the lock is taken, so that writers wait for each other only briefly.
     fn record_in(&self, known: &Execution, step: &Step) -> ApiResult<Execution> {
         let named = if let Step::Start { agents, .. } = step { agents.clone() } else { Vec::new() };
-        let (step, mut sessions) = self.stamped(step.clone(), [known.agents(), named].concat());
+        let (step, mut sessions) = self.stamped(step.clone(), &[known.agents(), named].concat());
         let scope = self.author.scope().unwrap_or_default();
         let change = |history: &History| {
             let scope = history
@@ -271,21 +277,10 @@ impl Executions {
         }
     }
 
-    fn stamped(&self, step: Step, agents: Vec<Target>) -> (Recorded, Vec<Observed>) {
-        let sessions = self.sessions(&agents);
-        let readings = agents
-            .into_iter()
-            .filter_map(|agent| review::reading(&sessions, &agent).map(|spend| (agent, spend)))
-            .collect();
-        (
-            Recorded {
-                at: Timestamp::now(),
-                by_person: self.author == Author::Person,
-                step,
-                readings,
-            },
-            sessions,
-        )
+    fn stamped(&self, step: Step, agents: &[Target]) -> (Recorded, Vec<Observed>) {
+        let sessions = self.sessions(agents);
+        let step = Recorded::new(Timestamp::now(), self.author == Author::Person, step);
+        (review::with_readings(step, &sessions, agents), sessions)
     }
 
     /// With their totals as of this instant, which an engine's status may not have yet.

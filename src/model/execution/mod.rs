@@ -229,6 +229,7 @@ impl Execution {
             .iter()
             .chain(self.open_attempts().flat_map(|attempt| &attempt.meters))
             .map(|meter| meter.agent.clone())
+            .chain(self.owner().filter(|_| self.is_open()))
             .collect();
         agents.sort();
         agents.dedup();

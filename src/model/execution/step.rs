@@ -81,4 +81,21 @@ pub struct Recorded {
     pub step: Step,
     /// All that each agent concerned had spent by then.
     pub readings: Vec<(Target, Spend)>,
+    /// Each of those subagents whose reading includes another's, with that other.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nested: Vec<(Target, Target)>,
+}
+
+impl Recorded {
+    /// With nothing known of what its agents have spent.
+    pub fn new(at: Timestamp, by_person: bool, step: Step) -> Self {
+        Self { at, by_person, step, readings: Vec::new(), nested: Vec::new() }
+    }
+
+    /// Whether the totals of `whole` include those of `part`.
+    pub fn covers(&self, whole: &Target, part: &Target) -> bool {
+        whole == part
+            || (whole.session_id == part.session_id && whole.subagent.is_none())
+            || self.nested.iter().any(|(above, below)| (above, below) == (whole, part))
+    }
 }

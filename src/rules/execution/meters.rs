@@ -40,15 +40,14 @@ pub fn inherit(run: &mut Execution, session: &SessionId) {
         attempt.agents.push(heir.clone());
         attempt.meters.push(meter.clone());
     }
+    for state in run.node_states.values_mut().filter(|own| own.agents.iter().any(is_old)) {
+        state.agents.retain(|agent| !is_old(agent));
+        state.agents.push(heir.clone());
+    }
 }
 
 /// What these agents have spent stays in the total, and what they spend from now on does not count.
 pub fn settle(run: &mut Execution, which: impl Fn(&Target) -> bool) {
     let done = run.meters.extract_if(.., |meter| which(&meter.agent)).map(|meter| meter.spent());
     run.settled = Spend::sum(done.chain([run.settled]));
-}
-
-/// A session's totals include its subagents'.
-pub fn covers(whole: &Target, part: &Target) -> bool {
-    whole == part || (whole.session_id == part.session_id && whole.subagent.is_none())
 }

@@ -1,7 +1,9 @@
 //! One step applied to an execution. Nothing here depends on what `trim` drops.
 
+use std::collections::BTreeSet;
+
 use super::check::{self, Checked, require};
-use super::meters::{self, covers};
+use super::meters;
 use crate::model::execution::graph::{Budget, Edge, EdgeKind, Graph, NodeKind, Patch};
 use crate::model::execution::step::{NodeResult, Outcome, Recorded, Step};
 use crate::model::execution::{
@@ -15,10 +17,8 @@ const KEPT: usize = 50;
 const MAX_OPEN: usize = 500;
 
 /// After an error the execution is to be thrown away, and the stored one stands.
-pub fn apply(
-    run: &mut Execution,
-    Recorded { at, by_person, step, readings }: &Recorded,
-) -> Checked {
+pub fn apply(run: &mut Execution, recorded: &Recorded) -> Checked {
+    let Recorded { at, by_person, step, readings, .. } = recorded;
     let id = &run.id;
     require(run.is_open(), || {
         format!("execution {id:?} has ended ({}); declare it again for a new run", run.status)
@@ -26,7 +26,7 @@ pub fn apply(
     let reading =
         |agent: &Target| readings.iter().find(|(own, _)| own == agent).map(|(_, spend)| *spend);
     meters::read(run, reading);
-    let mut reducer = Reducer { run, at: *at, by_person: *by_person, reading: &reading };
+    let mut reducer = Reducer { run, at: *at, by_person: *by_person, reading: &reading, recorded };
     reducer.take(step)?;
     reducer.settle();
     Ok(())
@@ -68,6 +68,7 @@ struct Reducer<'a> {
     at: Timestamp,
     by_person: bool,
     reading: &'a dyn Fn(&Target) -> Option<Spend>,
+    recorded: &'a Recorded,
 }
 
 impl Reducer<'_> {
@@ -203,14 +204,12 @@ impl Reducer<'_> {
             agents.to_vec()
         };
         agents.sort();
-        agents.dedup_by(|later, kept| covers(kept, later));
+        agents.dedup();
+        let named = agents.clone();
+        agents.retain(|own| {
+            !named.iter().any(|other| other != own && self.recorded.covers(other, own))
+        });
         let meters: Vec<Meter> = agents.iter().map(|agent| self.meter(agent)).collect();
-        for meter in &meters {
-            if !self.run.meters.iter().any(|own| covers(&own.agent, &meter.agent)) {
-                meters::settle(self.run, |own| covers(&meter.agent, own));
-                self.run.meters.push(meter.clone());
-            }
-        }
         let spent = Spend::sum(meters.iter().map(Meter::spent));
         let run = &mut *self.run;
         run.iteration = run.iteration.max(iteration.unwrap_or_default());
@@ -395,7 +394,6 @@ impl Reducer<'_> {
         };
         self.close(is_at_end, AttemptStatus::Passed, None)?;
         self.close(|_| true, AttemptStatus::Stopped, None)?;
-        meters::settle(self.run, |_| true);
         (self.run.ended_at, self.run.summary) = (Some(self.at), summary.cloned());
         self.run.status = match outcome {
             Outcome::Complete => RunStatus::Completed,
@@ -406,15 +404,29 @@ impl Reducer<'_> {
         Ok(())
     }
 
+    /// One for the owner and for each agent with an attempt open, but none that another includes.
+    fn renew_meters(&mut self) {
+        let working = self.run.open_attempts().flat_map(|own| own.agents.clone());
+        let all: BTreeSet<Target> =
+            working.chain(self.run.owner().filter(|_| self.run.is_open())).collect();
+        let counts = |agent: &Target| {
+            all.contains(agent)
+                && !all.iter().any(|other| other != agent && self.recorded.covers(other, agent))
+        };
+        let is_new = |agent: &&Target| self.run.meters.iter().all(|own| own.agent != **agent);
+        let new: Vec<Meter> = all
+            .iter()
+            .filter(|own| counts(own))
+            .filter(is_new)
+            .map(|own| self.meter(own))
+            .collect();
+        meters::settle(self.run, |agent| !counts(agent));
+        self.run.meters.extend(new);
+    }
+
     /// What follows from any step: who still counts, which attempts wait, and how the whole stands.
     fn settle(&mut self) {
-        let (owner, working) = (
-            self.run.owner(),
-            self.run.open_attempts().flat_map(|own| own.agents.clone()).collect::<Vec<_>>(),
-        );
-        meters::settle(self.run, |agent| {
-            owner.as_ref() != Some(agent) && !working.iter().any(|own| covers(agent, own))
-        });
+        self.renew_meters();
         let run = &mut *self.run;
         for at in 0..run.activations.len() {
             let attempt = &run.activations[at];

@@ -1,9 +1,11 @@
 //! Executions as they stand now, beside their sessions: figures, warnings, controls and alerts.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{meters, reduce};
 use crate::model::event::{Event, EventKind};
+use crate::model::execution::step::Recorded;
 use crate::model::execution::{AttemptStatus, Execution, RunStatus, Spend, Warning};
 use crate::model::ids::Target;
 use crate::model::node::Node;
@@ -34,6 +36,23 @@ pub fn reading(sessions: &[Observed], agent: &Target) -> Option<Spend> {
         Spend::sum(node.children().filter(|_| node.subagent.is_some()).map(of).chain([Some(own)]))
     }
     of(node(sessions, agent)?)
+}
+
+/// The step, with what these agents have spent by now.
+pub fn with_readings(step: Recorded, sessions: &[Observed], agents: &[Target]) -> Recorded {
+    let readings = agents.iter().filter_map(|own| Some((own.clone(), reading(sessions, own)?)));
+    let subagents = agents.iter().filter(|own| own.subagent.is_some());
+    let nested = subagents.filter_map(|own| node(sessions, own)).flat_map(|above| {
+        let below = descendants(above, &[]).into_iter().map(Node::target);
+        below.filter(|own| agents.contains(own)).map(move |below| (above.target(), below))
+    });
+    Recorded { readings: readings.collect(), nested: nested.collect(), ..step }
+}
+
+/// Without those in `except`, or what they have started.
+fn descendants<'s>(parent: Node<'s>, except: &[Target]) -> Vec<Node<'s>> {
+    let children = parent.children().filter(|child| !except.contains(&child.target()));
+    children.flat_map(|child| [child].into_iter().chain(descendants(child, except))).collect()
 }
 
 /// Fills in the executions from the sessions, and the sessions from the executions.
@@ -98,7 +117,8 @@ pub fn with_parts<'r>(
     parts
 }
 
-/// The agents that a stop would have to interrupt.
+/// The agents that a stop would have to interrupt: those that are named for the work, and then their
+/// subagents, unless these are named for other work.
 pub fn at_work<'s>(
     run: &Execution,
     only: Option<&str>,
@@ -110,17 +130,31 @@ pub fn at_work<'s>(
         part.open_attempts()
             .filter(|own| part.run != run.run || only.is_none_or(|node| own.node_id == node))
     });
-    let mut agents: Vec<Target> = attempts
-        .flat_map(|own| own.agents.clone())
-        .chain(run.owner().filter(|_| only.is_none()))
-        .collect();
-    agents.sort();
-    agents.dedup();
-    let is_at_work = |own: &Node<'_>| {
-        own.is_running()
-            || (own.subagent.is_none() && own.session.lifecycle == Lifecycle::NeedsInput)
+    let owners = parts.iter().filter(|_| only.is_none()).filter_map(|part| part.owner());
+    let named: BTreeSet<Target> =
+        attempts.flat_map(|own| own.agents.clone()).chain(owners).collect();
+    // Stopping at every named agent lists each of ours once.
+    let all_named: Vec<Target> = all.iter().flat_map(Execution::agents).collect();
+    let named = named.iter().filter_map(|agent| node(sessions, agent));
+    let with_subagents =
+        named.flat_map(|own| [own].into_iter().chain(descendants(own, &all_named)));
+    with_subagents.filter(|own| is_at_work(sessions, &own.target())).collect()
+}
+
+/// Whether it has a turn of its own to interrupt.
+pub fn is_at_work(sessions: &[Observed], agent: &Target) -> bool {
+    let Some(own) = node(sessions, agent) else { return false };
+    let only_waits = || {
+        let is_its = |other: &&Observed| other.session.session_id == agent.session_id;
+        sessions.iter().find(is_its).is_some_and(|its| its.facts.only_subagents_run)
+            && own.children().any(Node::is_running)
     };
-    agents.iter().filter_map(|agent| node(sessions, agent)).filter(is_at_work).collect()
+    match own.subagent {
+        Some(subagent) => subagent.state.is_at_work(),
+        None => {
+            (own.is_running() || own.session.lifecycle == Lifecycle::NeedsInput) && !only_waits()
+        }
+    }
 }
 
 /// Which of them cannot be interrupted, and why.
@@ -170,6 +204,11 @@ fn shares(run: &Execution) -> impl Iterator<Item = (&'static str, f64, f64)> {
     [(tokens, run.used_tokens.map(|used| used as f64)), (cost, run.cost_usd)]
         .into_iter()
         .filter_map(|((name, most), used)| Some((name, used?, most?)))
+}
+
+/// Whether it has used up a limit that a person had set.
+pub fn has_reached_ceiling(run: &Execution) -> bool {
+    is_spent(&Execution { policy: run.ceiling.clone(), ..run.clone() })
 }
 
 fn is_spent(run: &Execution) -> bool {

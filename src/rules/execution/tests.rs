@@ -30,6 +30,22 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
+#[test]
+fn a_successor_is_the_one_to_retry_what_its_predecessor_tried() {
+    let graph = Graph::of_loop("loop", Patch::default()).into();
+    let mut run = Execution::default();
+    for step in [
+        Step::Declare { graph, owner: Some(agents()[1].clone()), as_loop: true },
+        Step::Verify { passed: false, summary: None },
+        Step::Inherit { session: "b".into() },
+    ] {
+        apply(&mut run, &Recorded::new(at(0), true, step)).unwrap();
+    }
+    for node in ["attempt", "verify"] {
+        assert_eq!(run.node_states[node].agents, agents()[2..]);
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 48, failure_persistence: None, ..ProptestConfig::default() })]
 
@@ -42,7 +58,7 @@ proptest! {
         let (mut whole, mut trimmed) = (Execution::default(), Execution::default());
         for (step, nth) in [declare].into_iter().chain(steps).zip(0..) {
             let readings = agents().into_iter().zip([10, 4, 1]).map(|(agent, pace)| (agent, Spend { tokens: 1000 + pace * nth, cost_usd: 0.0 }));
-            let step = Recorded { at: at(nth as i64), by_person: true, step, readings: readings.collect() };
+            let step = Recorded { readings: readings.collect(), ..Recorded::new(at(nth as i64), true, step) };
             let (mut next, mut short) = (whole.clone(), trimmed.clone());
             let outcome = apply(&mut next, &step);
             prop_assert_eq!(&outcome, &apply(&mut short, &step));
