@@ -237,6 +237,7 @@ impl Engine {
             }
         }
         if !self.mode.is_standalone() {
+            self.observer.launches.save(&self.settings.current.state_file);
             self.policy_reader.collect(&settings.policies);
             self.seen.executions = self.executions.follow(
                 &self.settings.current.state_file,
@@ -290,7 +291,7 @@ impl Engine {
             now: Timestamp::now(),
             started_at: self.started_at,
             presence: seen.presence,
-            spent_today: seen.spent_today,
+            spent_today: self.today.against_limit(seen.spent_today, settings),
         };
         let state = &mut self.state_file.state;
         let warnings =
@@ -380,7 +381,9 @@ impl Engine {
             now: Timestamp::now(),
             started_at: self.started_at,
             presence: self.seen.presence,
-            spent_today: self.seen.spent_today,
+            spent_today: self
+                .today
+                .against_limit(self.seen.spent_today, &self.settings.current.settings),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Starting a program in a new pane. The pane runs a launcher, which is told over a socket what to
 //! become. So no argument passes through a shell, a terminal's keys or the disk.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
@@ -42,6 +42,9 @@ pub struct Order {
     pub argv: Vec<String>,
     pub cwd: PathBuf,
     pub variables: Vec<(OsString, OsString)>,
+    /// How the names begin of the pane's own variables that the program must not get.
+    #[serde(default)]
+    pub unset: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -85,12 +88,15 @@ pub fn run(path: &Path) -> io::Result<()> {
             cmux_workspace: own("CMUX_WORKSPACE_ID"),
         },
     )?;
-    let Order { argv, cwd, variables } = socket::receive(&stream)?;
+    let Order { argv, cwd, variables, unset } = socket::receive(&stream)?;
     let (program, arguments) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = std::process::Command::new(program);
-    for (name, value) in variables.into_iter().filter(|(name, _)| {
-        !NOT_PASSED_ON.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
-    }) {
+    for (name, _) in std::env::vars_os().filter(|(name, _)| begins_with_any(name, &unset)) {
+        command.env_remove(name);
+    }
+    for (name, value) in
+        variables.into_iter().filter(|(name, _)| !begins_with_any(name, &NOT_PASSED_ON))
+    {
         // cmux puts its wrappers for the agents on the pane's own path.
         let first =
             std::env::var_os("PATH").filter(|_| name == "PATH" && own("CMUX_SURFACE_ID").is_some());
@@ -98,4 +104,8 @@ pub fn run(path: &Path) -> io::Result<()> {
     }
     let error = command.args(arguments).env("PWD", &cwd).current_dir(&cwd).exec();
     socket::send(&stream, &error.to_string()).and(Err(error))
+}
+
+fn begins_with_any(name: &OsStr, starts: &[impl AsRef<str>]) -> bool {
+    starts.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_ref().as_bytes()))
 }

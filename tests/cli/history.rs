@@ -107,6 +107,46 @@ fn nothing_counts_twice_and_nothing_goes_with_its_transcript() {
 }
 
 #[test]
+fn a_transcript_that_is_begun_again_adds_to_what_the_old_one_held() {
+    let home = Home::new();
+    let mut transcript = Transcript::new(&home, "a", "shop");
+    transcript.prompt("go").reply(2000, dollar("m1")).reply(2000, dollar("m2"));
+    let whole = fs::read_to_string(&transcript.path).unwrap();
+    assert_cost(&total(&home), 2.0);
+    // As a copy over it is seen, begun and done.
+    for content in [whole.split_inclusive('\n').next().unwrap(), &whole] {
+        fs::write(&transcript.path, content).unwrap();
+        assert_cost(&total(&home), 2.0);
+    }
+    fs::remove_file(&transcript.path).unwrap();
+    transcript.prompt("go on");
+    assert_cost(&total(&home), 2.0);
+    for (reply, sum) in [("m3", 3.0), ("m4", 4.0)] {
+        transcript.reply(2000, dollar(reply));
+        assert_cost(&total(&home), sum);
+    }
+}
+
+#[test]
+fn a_day_whose_history_cannot_be_read_is_not_taken_to_be_within_its_limit() {
+    let home = Home::at_noon();
+    let mut transcript = Transcript::new(&home, "aaaa", "shop");
+    transcript.prompt("go").ago(0).reply(2000, dollar("m1"));
+    let _agent = transcript.live("idle");
+    total(&home);
+    let history = rusqlite::Connection::open(home.path(HISTORY)).unwrap();
+    history.pragma_update(None, "user_version", 99).unwrap();
+    let policy = json!({"name": "night", "when": "idle", "session": ["aaaa"], "idle-for": "1s"});
+    home.configure(&json!({"message-agents": true, "policies": [policy]}));
+    let daemon = home.daemon(&["--daily-cost-limit", "5", "--interval", "1s"]);
+    home.published("the policy's rest", |status| {
+        status["spentTodayUsd"] == 1.0 && status["policies"].to_string().contains("not known")
+    });
+    daemon.stop(Signal::TERM);
+    assert!(home.once(&["--daily-cost-limit", "1"]).contains(&"cost".to_owned()));
+}
+
+#[test]
 fn readers_that_race_or_are_killed_leave_the_right_sum() {
     let home = Home::new();
     for session in 0..40 {

@@ -3,6 +3,8 @@
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
+use crate::codex::rollout::{FIRST, Rollout};
+use crate::cost::billed;
 use crate::support::*;
 
 const KEY: &str = "sk-made-up-key";
@@ -66,4 +68,64 @@ fn no_secret_is_shown() {
     let asked = home.run(&["resume", "shop"]);
     assert_has(&asked.err, "may hold a secret");
     assert!(![KEY, "t0p"].iter().any(|secret| (asked.out.clone() + &asked.err).contains(secret)));
+}
+
+#[test]
+fn cmuxs_own_settings_are_left_to_cmux_and_the_users_are_kept() {
+    let hook = |command: &str| json!({"hooks": [{"type": "command", "command": command}]});
+    let theirs = hook("\"${CMUX_CLAUDE_HOOK_CMUX_BIN:-cmux}\" hooks claude stop");
+    let cmux =
+        json!({"preferredNotifChannel": "notifications_disabled", "hooks": {"Stop": [theirs]}});
+    let deny = merged(cmux.clone(), json!({"permissions": {"deny": ["Bash"]}}));
+    let own_hook = merged(cmux.clone(), json!({"hooks": {"Stop": [theirs, hook("make")]}}));
+    for (settings, kept) in [(cmux, false), (deny, true), (own_hook, true)] {
+        let home = Home::new();
+        let _agent = started(&home, &["--settings", &settings.to_string()], "default");
+        assert_eq!(flags(&home, &[]).contains("--settings"), kept, "{settings}");
+    }
+}
+
+#[test]
+fn a_codex_successor_may_do_no_more_than_its_thread_last_could() {
+    let chosen = |profile: &str| json!({"thread_settings": {"approval_policy": "on-request", "active_permission_profile": {"id": profile}}});
+    for (approval, chosen_since, expected) in [
+        ("never", None, "never --sandbox danger-full-access"),
+        ("never", Some(chosen(":workspace")), "on-request --sandbox workspace-write"),
+        ("never", Some(chosen("mine")), "on-request --sandbox read-only"),
+        ("never", Some(chosen("usual")), "on-request --sandbox danger-full-access"),
+        ("untrusted", None, "on-request --sandbox workspace-write"),
+    ] {
+        let home = Home::new();
+        home.write(&format!("shop/handoff-{FIRST}.md"), "Next: test it.");
+        let rollout = Rollout::with(&home, FIRST, json!({"cwd": home.path("shop")}));
+        let sandbox = json!({"type": "danger-full-access"});
+        rollout
+            .turn(9_000)
+            .line("turn_context", json!({"approval_policy": approval, "sandbox_policy": sandbox, "active_permission_profile": {"id": "usual"}}));
+        if let Some(chosen) = chosen_since {
+            rollout.event("thread_settings_applied", chosen);
+        }
+        assert_has(flags(&home, &[]), &format!("--ask-for-approval {expected}"));
+    }
+}
+
+#[test]
+fn what_a_resumed_session_spent_afterwards_counts_once_it_is_gone() {
+    let dollar = |id| billed(id, "claude-haiku-4-5", json!({"input_tokens": 1_000_000}));
+    for left_at_a_dialog in [false, true] {
+        let home = Home::new();
+        let [mut old, mut new] = ["aaaa", "bbbb"].map(|id| Transcript::new(&home, id, "shop"));
+        old.reply(2000, dollar("m1"));
+        new.reply(2000, dollar("m2"));
+        let link = json!({"sessionId": old.id, "shortId": "aaaa0000", "costUsd": 0.0});
+        let launch = json!({
+            "id": new.id, "provider": "claude", "cwd": "/", "at": iso(millis_ago(0)), "prompted": false,
+            "process": {"pid": 0, "start": 0}, "chain": {"earlier": [link]},
+            "dialog": left_at_a_dialog.then_some("Trust it?"), "became": (!left_at_a_dialog).then_some(&new.id),
+        });
+        home.write(&format!("{STATE_DIR}/state.json.launches/{}.json", new.id), launch.to_string());
+        home.once(&[]);
+        std::fs::remove_file(&old.path).unwrap();
+        assert!(home.once(&["--cost-limit", "1.5"]).contains(&"cost".to_owned()));
+    }
 }

@@ -1,10 +1,15 @@
 """A run that nobody attends: it fills a context, is resumed, and ends at its budget."""
 
+import fcntl
 import json
+import os
+import re
 import signal
+import subprocess
 from pathlib import Path
+from subprocess import DEVNULL
 
-from harness import LiveTest
+from harness import BINARY, LiveTest
 
 
 class Night(LiveTest):
@@ -57,10 +62,13 @@ class Night(LiveTest):
         self.assertEqual((run["sessionIds"], run["handoffs"]), ([old["sessionId"], new["sessionId"]], 1))
         self.assertRegex(self.watchdog("digest"), "(?s)78%.*handoff.*resumed from.*policy night.*past the limit.*stop")
 
-    def resume(self, agent, *flags):
+    def handed_off(self, agent, *flags):
         self.start("one", *flags, agent=agent)
         self.watchdog("send", "one", "--handoff", "--yes", "--message-agents")
-        old = self.until("the handoff", lambda: (row := self.session("one", lifecycle="idle"))["handoff"] and row)
+        return self.until("the handoff", lambda: (row := self.session("one", lifecycle="idle"))["handoff"] and row)
+
+    def resume(self, agent, *flags):
+        old = self.handed_off(agent, *flags)
         self.watchdog("resume", "one", "--yes")
         new = self.successor(old)
         self.assertEqual((new["model"], new["effort"], new["name"]), (old["model"], old["effort"], old["name"]))
@@ -70,6 +78,34 @@ class Night(LiveTest):
         new = self.resume("codex", "-m", "gpt-6-luna", "-s", "danger-full-access")
         self.assertEqual(new["model"], "gpt-6-luna")
         self.assertIn("--sandbox danger-full-access", self.arguments(new["surfaceId"]))
+
+    def test_codex_keeps_permissions_that_were_narrowed_after_its_last_turn(self):
+        self.handed_off("codex", "--yolo")
+        self.say("one", "/permissions")
+        self.sees("one", "4. Read Only")
+        self.keys("one", "4")
+        narrowed = "--ask-for-approval on-request --sandbox read-only"
+        self.until("the new permissions", lambda: narrowed in self.watchdog("resume", "one", "--print"))
+
+    def test_two_resumes_at_once_start_one_successor(self):
+        self.handed_off("claude")
+        (launches := self.home / ".local/state/agent-watchdog/state.json.launches").mkdir(exist_ok=True)
+        held = os.open(launches, os.O_RDONLY)
+        fcntl.flock(held, fcntl.LOCK_EX)
+        command = [BINARY, "resume", "one", "--yes"]
+        both = [subprocess.Popen(command, env=self.bench.env(), stdout=DEVNULL, stderr=DEVNULL) for _ in range(2)]
+        waiter = rf"-> FLOCK .*:{launches.stat().st_ino} "
+        self.until("both to wait", lambda: len(re.findall(waiter, Path("/proc/locks").read_text())) == 2)
+        os.close(held)
+        self.assertEqual(sorted(each.wait() for each in both), [0, 1])
+
+    def test_a_successor_does_not_get_the_terminals_own_account(self):
+        old = self.handed_off("claude")
+        for name in "CLAUDE_CONFIG_DIR", "ANTHROPIC_AUTH_TOKEN":
+            self.tmux("set-environment", "-g", name, str(self.home / "other"))
+        self.watchdog("resume", "one", "--yes")
+        pid = self.tmux("display-message", "-p", "-t", self.successor(old)["surfaceId"], "#{pane_pid}")
+        self.assertNotIn(str(self.home / "other"), Path(f"/proc/{pid}/environ").read_text())
 
     def test_pi_keeps_its_model_and_thinking_level(self):
         self.watchdog("integrate", "pi")

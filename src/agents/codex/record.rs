@@ -38,6 +38,8 @@ pub struct Payload<'a> {
     pub service_tier: Lazy<'a>,
     pub action: Lazy<'a>,
     pub approval_policy: Lazy<'a>,
+    pub approvals_reviewer: Lazy<'a>,
+    pub active_permission_profile: Lazy<'a>,
     pub sandbox_policy: Lazy<'a>,
     pub thread_settings: Lazy<'a>,
     pub model_context_window: Lazy<'a>,
@@ -89,6 +91,9 @@ pub struct Choices<'a> {
     pub model: Lazy<'a>,
     pub reasoning_effort: Lazy<'a>,
     pub service_tier: Lazy<'a>,
+    pub approval_policy: Lazy<'a>,
+    pub approvals_reviewer: Lazy<'a>,
+    pub active_permission_profile: Lazy<'a>,
 }
 
 #[derive(Default, Deserialize)]

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::preferences::Config;
-use super::record::Record;
+use super::record::{Choices, Record};
 use crate::agents::shared::discovery::cache::SettingsFile;
 use crate::agents::shared::flags::Takes::{Nothing, One};
 use crate::agents::shared::flags::{self, Flag, Known};
@@ -12,7 +12,7 @@ use crate::system::follow::{self, Fold};
 
 const KEPT: &[Known] = &[
     (&["--add-dir"], One),
-    (&["--approve-for-me"], Nothing),
+    (&[APPROVE_FOR_ME], Nothing),
     (&["--ask-for-approval", "-a"], One),
     (&["--config", "-c"], One),
     (&[BYPASS, "--yolo"], Nothing),
@@ -28,12 +28,23 @@ const KEPT: &[Known] = &[
     (&["--search"], Nothing),
     (&["--strict-config"], Nothing),
 ];
+const APPROVE_FOR_ME: &str = "--approve-for-me";
 const BYPASS: &str = "--dangerously-bypass-approvals-and-sandbox";
+const READ_ONLY: &str = "read-only";
+const WORKSPACE: &str = "workspace-write";
+const FULL_ACCESS: &str = "danger-full-access";
 const EFFORT: &str = "model_reasoning_effort";
 
-/// What its last turn ran under.
+/// Those of its last turn, with what `/permissions` has changed since.
 #[derive(Default)]
-struct Permissions(Option<(String, String)>);
+struct Permissions {
+    has_turn: bool,
+    approval: String,
+    sandbox: String,
+    profile: Option<String>,
+    /// As opposed to a model that approves for them.
+    asks_user: bool,
+}
 
 impl Fold for Permissions {
     type Context<'a> = ();
@@ -44,35 +55,67 @@ impl Fold for Permissions {
             #[serde(rename = "type", alias = "mode")]
             kind: String,
         }
+        #[derive(Deserialize)]
+        struct Profile {
+            id: String,
+        }
         let Record { kind, payload, .. } = Record::parse(line)?;
         if kind.name() == "turn_context" {
-            let sandbox: Sandbox = payload.sandbox_policy.get().unwrap_or_default();
-            self.0 = Some((payload.approval_policy.name().to_owned(), sandbox.kind));
+            *self = Self {
+                has_turn: true,
+                approval: payload.approval_policy.name().to_owned(),
+                sandbox: payload.sandbox_policy.get::<Sandbox>().unwrap_or_default().kind,
+                profile: payload.active_permission_profile.get().map(|Profile { id }| id),
+                asks_user: payload.approvals_reviewer.name() == "user",
+            };
+        } else if payload.kind.name() == "thread_settings_applied"
+            && let Some(chosen) = payload.thread_settings.get::<Choices<'_>>()
+            && let Some(Profile { id }) = chosen.active_permission_profile.get()
+        {
+            let sandbox = match &*id {
+                ":danger-full-access" => FULL_ACCESS,
+                ":workspace" => WORKSPACE,
+                _ if self.profile.as_ref() == Some(&id) => &self.sandbox,
+                // Of a profile of the user's own, only a turn tells how much it allows.
+                _ => READ_ONLY,
+            };
+            *self = Self {
+                has_turn: self.has_turn,
+                approval: chosen.approval_policy.name().to_owned(),
+                sandbox: sandbox.to_owned(),
+                profile: Some(id),
+                asks_user: chosen.approvals_reviewer.name() == "user",
+            };
         }
         Some(())
     }
 
     fn has_enough(&self) -> bool {
-        self.0.is_some()
+        self.has_turn
     }
 }
 
 pub fn flags(Observed { session, facts }: &Observed, arguments: &[String]) -> Vec<Flag> {
     let mut flags = flags::kept(arguments, KEPT);
+    // cmux's wrapper adds its own hooks anew.
+    flags.retain(|flag| {
+        !flag.values.iter().any(|value| value.starts_with("hooks.") && value.contains("cmux"))
+    });
     flags::set(&mut flags, "--model", session.model.clone());
-    let Permissions(last) =
+    let Permissions { has_turn, approval, sandbox, asks_user, .. } =
         facts.transcript.as_deref().map(|path| follow::read_end(path, ())).unwrap_or_default();
-    if let Some((approval, sandbox)) =
-        last.filter(|_| flags.iter().all(|flag| flag.name != "--approve-for-me"))
-    {
-        let among = |value: String, names: &[&str]| names.contains(&&*value).then_some(value);
-        flags.retain(|flag| flag.name != BYPASS);
+    flags.retain(|flag| !(asks_user && flag.name == APPROVE_FOR_ME));
+    if has_turn && flags.iter().all(|flag| flag.name != APPROVE_FOR_ME) {
+        // An older Codex has policies that ask more often, and that no flag names any more.
+        let (approval, sandbox) = match (&*approval, &*sandbox) {
+            known @ ("on-request" | "never" | "", _) => known,
+            (_, FULL_ACCESS) => ("on-request", WORKSPACE),
+            (_, sandbox) => ("on-request", sandbox),
+        };
+        flags.retain(|flag| ![BYPASS, "--ask-for-approval"].contains(&flag.name));
+        let among = |value: &str, names: &[&str]| names.contains(&value).then(|| value.to_owned());
         flags::set(&mut flags, "--ask-for-approval", among(approval, &["on-request", "never"]));
-        flags::set(
-            &mut flags,
-            "--sandbox",
-            among(sandbox, &["read-only", "workspace-write", "danger-full-access"]),
-        );
+        flags::set(&mut flags, "--sandbox", among(sandbox, &[READ_ONLY, WORKSPACE, FULL_ACCESS]));
     }
     // Any `--config` takes Codex off its shared server, so the effort is given only where it must be.
     let saved = facts

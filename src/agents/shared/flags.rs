@@ -62,10 +62,7 @@ pub fn kept(arguments: &[String], known: &[Known]) -> Vec<Flag> {
                 values.push(more.clone());
             }
         }
-        // cmux's wrapper adds its own hooks anew.
-        if !values.iter().any(|value| value.contains("cmux") && value.contains("hooks")) {
-            flags.push(Flag { name: names[0], values, hidden: false });
-        }
+        flags.push(Flag { name: names[0], values, hidden: false });
     }
     flags
 }

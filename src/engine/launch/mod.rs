@@ -88,7 +88,7 @@ impl Starter<'_> {
             provider: new.provider,
             name: new.name.clone(),
             prompted: new.prompt.is_some(),
-            order: Order { argv, cwd, variables: self.host.variables() },
+            order: Order { argv, cwd, variables: self.host.variables(), unset: Vec::new() },
             focus: false,
             chain: Chain::default(),
         };
@@ -103,7 +103,12 @@ impl Starter<'_> {
         let terminal = observer
             .terminals
             .of(near.context("neither cmux nor tmux is running here to open a pane in")?);
-        let order = Order { argv, cwd: self.host.home.clone(), variables: self.host.variables() };
+        let order = Order {
+            argv,
+            cwd: self.host.home.clone(),
+            variables: self.host.variables(),
+            unset: Vec::new(),
+        };
         let pane = NewPane {
             name: text::clean(name),
             cwd: order.cwd.to_string_lossy().into_owned(),

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Opening, Starter, uuid};
 use crate::agents::{self, Agent, Flag};
 use crate::engine::executions;
-use crate::engine::observe::{Depth, Observer};
+use crate::engine::observe::{Depth, Observer, launches};
 use crate::model::chain::Chain;
 use crate::model::event::EventKind;
 use crate::model::observed::Observed;
@@ -18,6 +18,9 @@ use crate::system::host::Host;
 use crate::system::launcher::Order;
 use crate::system::process;
 use crate::terminals::NewPane;
+
+/// How the names begin of the variables that choose an agent's folder, account and server.
+const ACCOUNT_VARIABLES: [&str; 5] = ["ANTHROPIC_", "CLAUDE_", "CODEX_", "OPENAI_", "PI_"];
 
 pub struct Successor {
     pub old: Observed,
@@ -119,6 +122,8 @@ impl Starter<'_> {
                 && now.session.successor_id.is_some()
                 && now.session.successor_id != old.session.successor_id
         };
+        let alone = launches::lock(self.state_file)
+            .context("nothing was started, since that could not be recorded")?;
         ensure!(
             !observer.scan(self.settings, Depth::GLANCE).iter().any(is_overtaken),
             "it has been resumed in the meantime, so nothing was started"
@@ -134,18 +139,25 @@ impl Starter<'_> {
             .chain(self.own_arguments(*agent, &id, None, &folder)?)
             .collect();
         let mut variables = successor.variables.clone();
+        // The terminal may give a new pane what the old session ran without.
+        let unset = if variables.is_empty() {
+            vec![agent.root_variable().0.to_owned()]
+        } else {
+            ACCOUNT_VARIABLES.map(str::to_owned).into()
+        };
         variables.extend(root.iter().map(|root| (agent.root_variable().0.into(), root.into())));
         let opening = Opening {
             id,
             provider: agent.provider(),
             name: old.facts.given_name.clone(),
             prompted: true,
-            order: Order { argv, cwd: cwd.into(), variables },
+            order: Order { argv, cwd: cwd.into(), variables, unset },
             focus: !automatic,
             chain: Chain::after(old, automatic),
         };
         let (terminal, launch) =
             (near.terminal, self.open(opening, observer.terminals.of(near), Some(near))?);
+        drop(alone);
         observer.roots.add(agent.provider(), folder);
         let began = launch.at;
         let new = self.identify(launch, observer)?;

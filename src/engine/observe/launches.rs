@@ -1,6 +1,8 @@
 //! What `new` and `resume` have started. An agent has a row from its first moment, before it has written anything,
 //! and a plain shell has no other.
 
+use std::collections::BTreeSet;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -46,6 +48,8 @@ pub struct Launch {
 pub struct Launches {
     listed: Option<Stamp>,
     all: Vec<Launch>,
+    /// Those of which more is known than their files say.
+    unsaved: BTreeSet<SessionId>,
 }
 
 impl Launch {
@@ -75,27 +79,27 @@ impl Launch {
 
     /// Ties the session at this place in the list to those that it was resumed from. One that
     /// ended before it began has taken nothing over.
-    fn link(&self, sessions: &mut [Observed], at: Option<usize>) {
-        let Some(predecessor) = self.chain.predecessor() else { return };
+    fn link(&mut self, sessions: &mut [Observed], at: Option<usize>) {
+        let Some(predecessor) = self.chain.predecessor().cloned() else { return };
         let Some(own) =
             at.map(|at| sessions[at].session.session_id.clone()).or(self.became.clone())
         else {
             return;
         };
-        let mut chain = self.chain.clone();
-        for link in &mut chain.earlier {
+        for link in &mut self.chain.earlier {
             for Observed { session, .. } in
                 sessions.iter_mut().filter(|old| old.session.session_id == link.session_id)
             {
                 link.cost_usd =
                     link.cost_usd.max(session.usage.as_ref().map_or(0.0, Usage::at_least));
-                if session.session_id == *predecessor {
+                if session.session_id == predecessor {
                     session.successor_id = Some(own.clone());
                 }
             }
         }
         if let Some(Observed { session, facts }) = at.map(|at| &mut sessions[at]) {
-            (session.predecessor_id, facts.chain) = (Some(predecessor.clone()), Arc::new(chain));
+            (session.predecessor_id, facts.chain) =
+                (Some(predecessor), Arc::new(self.chain.clone()));
         }
     }
 
@@ -141,13 +145,20 @@ impl Launch {
 }
 
 impl Launches {
+    /// Keeps what a chain's earlier sessions have spent since, for when they are no longer listed.
+    /// One that cannot be saved is tried again.
+    pub fn save(&mut self, state_file: &Path) {
+        let find = |id: &SessionId| self.all.iter().find(|launch| launch.id == *id);
+        self.unsaved.retain(|id| find(id).is_some_and(|launch| launch.save(state_file).is_err()));
+    }
+
     pub fn join(&mut self, sessions: &mut Vec<Observed>, settings: &Settings, now: Timestamp) {
         let Some(folder) = settings.state_file.as_deref().map(folder) else { return };
         let stamp = Stamp::of(&folder).ok();
         if std::mem::replace(&mut self.listed, stamp) != stamp {
             self.all = read_all(&folder);
         }
-        for launch in self.all.iter().filter(|launch| settings.watches_provider(launch.provider)) {
+        for launch in self.all.iter_mut().filter(|own| settings.watches_provider(own.provider)) {
             let live = process::alive(launch.process);
             let is_taken = |own: &Process| {
                 sessions
@@ -162,8 +173,17 @@ impl Launches {
                 launch.link(sessions, at);
                 continue;
             };
+            let known = (launch.became.clone(), launch.chain.cost_usd());
             launch.link(sessions, Some(at));
             let Observed { session, facts } = &mut sessions[at];
+            // Whoever started it does not wait for the answer to a dialog.
+            if launch.dialog.is_some() && session.last_activity_at.is_some() {
+                launch.became = Some(session.session_id.clone());
+            }
+            if launch.became.is_some() && known != (launch.became.clone(), launch.chain.cost_usd())
+            {
+                self.unsaved.insert(launch.id.clone());
+            }
             facts.launch_id = Some(launch.id.clone());
             facts.given_name = facts.given_name.take().or_else(|| launch.name.clone());
             let since = session.lifecycle_since.unwrap_or(launch.at);
@@ -177,6 +197,13 @@ impl Launches {
             }
         }
     }
+}
+
+/// Of two who would resume one session, the second then sees what the first has started.
+pub fn lock(state_file: &Path) -> io::Result<File> {
+    files::create_private_dir(&folder(state_file))?;
+    let folder = File::open(folder(state_file))?;
+    folder.lock().map(|()| folder)
 }
 
 /// The sessions of each chain that is remembered, oldest first.

@@ -84,7 +84,7 @@ pub struct Observer {
     obstacles_asked_at: Option<Instant>,
     placer: Placer,
     looks: Looks,
-    launches: Launches,
+    pub launches: Launches,
     /// The sessions that an engine has seen end, and when.
     ended: HashMap<SessionId, Timestamp>,
     projects: Projects,

@@ -29,12 +29,15 @@ pub struct Today {
     stored: Probe<Stored>,
     /// What the listed sessions had put out when the history was last asked.
     output_then: Option<u64>,
+    /// The history has been read, so sessions that are no longer listed are in the sum.
+    is_whole: bool,
 }
 
 #[derive(Clone, Default, PartialEq)]
 struct Stored {
     midnight: Timestamp,
-    by_session: BTreeMap<SessionId, f64>,
+    /// `None` if it could not be read.
+    by_session: Option<BTreeMap<SessionId, f64>>,
     problems: Vec<Problem>,
 }
 
@@ -74,7 +77,10 @@ impl Today {
                 )
             });
             let problems = failure.into_iter().chain(history::damage(&state_file)).collect();
-            Stored { midnight: now.day().start, by_session: read.unwrap_or_default(), problems }
+            // One that cannot be written may still be read.
+            let by_session =
+                read.ok().or_else(|| as_it_is(&state_file, now.day().start, &settings));
+            Stored { midnight: now.day().start, by_session, problems }
         });
     }
 
@@ -83,9 +89,7 @@ impl Today {
         let (mut today, midnight) = (Self::default(), Timestamp::now().day().start);
         let stored = Stored {
             midnight,
-            by_session: History::read_only(state_file)
-                .and_then(|history| stored_since(&history, midnight, settings).ok())
-                .unwrap_or_default(),
+            by_session: as_it_is(state_file, midnight, settings),
             problems: Vec::new(),
         };
         today.stored.ask(None, move || stored);
@@ -95,6 +99,7 @@ impl Today {
     /// `None` until the history has answered.
     pub fn total(&mut self, sessions: &[Observed], now: Timestamp) -> Option<f64> {
         self.stored.collect();
+        self.is_whole |= self.stored.latest.by_session.is_some();
         let midnight = now.day().start;
         if std::mem::replace(&mut self.midnight, midnight) != midnight {
             self.by_session.clear();
@@ -104,6 +109,7 @@ impl Today {
             .latest
             .by_session
             .iter()
+            .flatten()
             .filter(|_| self.stored.latest.midnight == midnight);
         let live = sessions.iter().filter_map(|Observed { session, .. }| {
             Some((&session.session_id, &session.usage.as_ref()?.today_usd))
@@ -119,9 +125,24 @@ impl Today {
             .then(|| self.by_session.values().fold(0.0, |sum, cost| sum + cost))
     }
 
+    /// A total that may lack sessions can show that the daily limit is reached, but not that it is not.
+    pub fn against_limit(&self, total: Option<f64>, settings: &Settings) -> Option<f64> {
+        total.filter(|total| {
+            self.is_whole || settings.daily_cost_limit.is_some_and(|limit| *total >= limit.0)
+        })
+    }
+
     pub fn problems(&self) -> impl Iterator<Item = Problem> {
         self.stored.latest.problems.iter().cloned()
     }
+}
+
+fn as_it_is(
+    state_file: &Path,
+    midnight: Timestamp,
+    settings: &Settings,
+) -> Option<BTreeMap<SessionId, f64>> {
+    stored_since(&History::read_only(state_file)?, midnight, settings).ok()
 }
 
 fn stored_since(

@@ -112,7 +112,17 @@ pub fn count<F: Metered>(
     context: F::Context<'_>,
     paid: &mut Paid,
 ) -> io::Result<Counted> {
-    let (mut reading, mut counted) = read::<F>(path, from, context, paid)?;
+    let (mut reading, mut counted) = read::<F>(path, from.clone(), context, paid)?;
+    // An agent whose transcript was deleted begins it again, and what the old one held stays spent.
+    if let Some(old) = from.filter(|old| counted.afresh && is_of_other_replies(old, &counted)) {
+        paid.extend(&old.replies);
+        if counted.checkpoint.replies.is_empty() {
+            // Too soon to tell: it may be a copy that is still being written.
+            return Ok(Counted { checkpoint: old, ..Counted::default() });
+        }
+        counted.afresh = false;
+        counted.checkpoint.replies.splice(..0, old.replies);
+    }
     let Totals { own, delegated, .. } = &mut reading.totals;
     own.trim(Timestamp::now());
     delegated.trim(Timestamp::now());
@@ -122,6 +132,19 @@ pub fn count<F: Metered>(
     replies.drain(..replies.len().saturating_sub(REMEMBERED_REPLIES));
     counted.checkpoint.state = serde_json::to_string(&reading)?;
     Ok(counted)
+}
+
+/// Whether a file that was read anew has none of the replies that it had.
+fn is_of_other_replies(old: &Checkpoint, new: &Counted) -> bool {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    // Another version may know the same replies by other marks.
+    let is_comparable =
+        serde_json::from_str(&old.state).is_ok_and(|Versioned { version }| version == VERSION);
+    let now: Paid = new.checkpoint.replies.iter().copied().collect();
+    is_comparable && !old.replies.is_empty() && !old.replies.iter().any(|own| now.contains(own))
 }
 
 impl Book<'_> {
