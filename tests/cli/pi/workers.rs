@@ -5,10 +5,11 @@ use std::process::{ChildStdout, Command, Stdio};
 
 use crate::support::*;
 
-/// It answers a prompt with `~/reply`, and leaves `~/job` running if that exists.
+/// It answers a prompt with `~/reply`, and leaves `~/job` running if that exists. An extension takes `/mine`.
 const WORKER: &str = r#"
 while read -r line; do case $line in
   *get_state*) echo '{"type":"response","command":"get_state","data":{"sessionFile":"w.jsonl","model":{"provider":"p","id":"m"}}}';;
+  *'"/mine'*) echo '{"type":"response","command":"prompt","data":{"disposition":"handled"}}';;
   *'"prompt"'*)
     if [ -e ~/job ]; then sleep 600 >/dev/null </dev/null & echo $! >~/job; fi
     echo '{"type":"response","command":"prompt","data":{"disposition":"started"}}'
@@ -87,6 +88,19 @@ fn an_answer_is_kept_until_a_wait_has_returned_it() {
     extension.have_it_finish(&merged(more.clone(), json!({"wait": false})));
     replies(&home, "", "error");
     assert_has(extension.call(&more), r"it had answered:\nthird");
+}
+
+#[test]
+fn the_newest_answer_is_returned_whatever_came_before_it() {
+    let home = Home::new();
+    let mut extension = Extension::start(&home);
+    let send = |task| json!({"action": "send", "name": "a", "task": task, "wait": true});
+    replies(&home, &"old ".repeat(10_000), "stop");
+    extension.have_it_finish(&spawn());
+    replies(&home, "new", "stop");
+    assert_has(extension.call(&send("more")), r"(1 earlier answer left out)\n\nnew");
+    assert_has(extension.call(&send("/mine")), "no turn ran");
+    assert_has(extension.call(&send("more")), r"finished on m\nnew");
 }
 
 #[test]

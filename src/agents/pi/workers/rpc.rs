@@ -94,6 +94,7 @@ pub struct Rpc {
     unsent: VecDeque<WorkerMessage>,
     /// Prompts go one at a time, so that each finds the turn that the one before began.
     prompting: bool,
+    pub took_prompt: bool,
     in_turn: bool,
     failure: Option<String>,
     pub deadline: Option<Instant>,
@@ -146,6 +147,7 @@ impl Rpc {
             file: None,
             unsent: VecDeque::new(),
             prompting: false,
+            took_prompt: false,
             in_turn: false,
             failure: Some("an extension took the message, and no turn ran".into()),
             deadline: Some(Instant::now() + START_PATIENCE),
@@ -233,7 +235,7 @@ impl Rpc {
             }
             Event::Response { data, .. } => {
                 self.in_turn |= data.disposition.as_deref() == Some("started");
-                self.prompting = false;
+                (self.prompting, self.took_prompt) = (false, true);
                 self.prompt();
             }
             Event::AgentStart => {

@@ -16,6 +16,7 @@ use crate::agents::timeline;
 use crate::model::ids::SubagentId;
 use crate::model::observed::Facts;
 use crate::model::session::SubagentState;
+use crate::model::text::counted;
 use crate::model::time::Timestamp;
 use crate::system::files::{self, Durability};
 use crate::system::{process, socket};
@@ -38,6 +39,25 @@ pub struct Supervisor {
 pub struct Answers {
     texts: Vec<String>,
     returned: bool,
+}
+
+impl Answers {
+    /// As many as fit, and always the last.
+    fn newest(&self) -> String {
+        let mut length = 0;
+        let fitting = self.texts.iter().rev().take_while(|text| {
+            length += text.chars().count() + 100;
+            length <= MAX_ANSWER
+        });
+        let left_out = self.texts.len().saturating_sub(fitting.count().max(1));
+        let note =
+            (left_out > 0).then(|| format!("({} left out)", counted(left_out, "earlier answer")));
+        note.iter()
+            .chain(&self.texts[left_out..])
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join("\n\n")
+    }
 }
 
 fn tell(message: &ToPi<'_>) {
@@ -125,7 +145,13 @@ impl Supervisor {
             News::Dialog(request) => {
                 tell(&ToPi::Dialog { worker: &worker.name, request: &request });
             }
-            News::Settled(failure) => self.pool.settled(&id, failure),
+            News::Settled(failure) => {
+                // An extension may have taken it in place of a turn, and must not get it again.
+                worker
+                    .unread_task
+                    .take_if(|_| self.processes.get(&id).is_some_and(|rpc| rpc.took_prompt));
+                self.pool.settled(&id, failure);
+            }
             News::Call(envelope) => self.call(Some(id), envelope),
         }
     }
@@ -245,7 +271,7 @@ impl Supervisor {
             Ok(_) => "(it gave no answer)".into(),
             Err(error) => format!("(its answer cannot be read: {error})"),
         };
-        let answer = answers.map_or_else(written, |own| own.texts.join("\n\n"));
+        let answer = answers.map_or_else(written, Answers::newest);
         match answer.char_indices().nth(MAX_ANSWER) {
             Some((at, _)) => format!(
                 "{head}\n{}\n(cut here; all of it is at the end of {})",
