@@ -93,7 +93,7 @@ fn a_codex_successor_may_do_no_more_than_its_thread_last_could() {
         ("never", Some(chosen(":workspace")), "on-request --sandbox workspace-write"),
         ("never", Some(chosen("mine")), "on-request --sandbox read-only"),
         ("never", Some(chosen("usual")), "on-request --sandbox danger-full-access"),
-        ("untrusted", None, "on-request --sandbox workspace-write"),
+        ("untrusted", None, "on-request --sandbox read-only"),
     ] {
         let home = Home::new();
         home.write(&format!("shop/handoff-{FIRST}.md"), "Next: test it.");

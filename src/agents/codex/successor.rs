@@ -109,8 +109,7 @@ pub fn flags(Observed { session, facts }: &Observed, arguments: &[String]) -> Ve
         // An older Codex has policies that ask more often, and that no flag names any more.
         let (approval, sandbox) = match (&*approval, &*sandbox) {
             known @ ("on-request" | "never" | "", _) => known,
-            (_, FULL_ACCESS) => ("on-request", WORKSPACE),
-            (_, sandbox) => ("on-request", sandbox),
+            _ => ("on-request", READ_ONLY),
         };
         flags.retain(|flag| ![BYPASS, "--ask-for-approval"].contains(&flag.name));
         let among = |value: &str, names: &[&str]| names.contains(&value).then(|| value.to_owned());
