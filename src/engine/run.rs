@@ -150,6 +150,9 @@ impl Engine {
             self.state_file.state.pills = self.outputs.pills.finish(deadline);
         }
         self.outputs.finish(deadline);
+        for failure in self.outputs.listeners.take_failures() {
+            self.act(failure);
+        }
         if self.mode.is_brief() {
             self.deliveries.jobs.finish(deadline);
         }

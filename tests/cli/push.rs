@@ -74,6 +74,28 @@ fn a_busy_server_is_tried_again_and_a_refusal_is_reported() {
 }
 
 #[test]
+fn one_that_the_engine_stops_before_is_reported() {
+    let home = pushing("shop", json!({}), "");
+    home.stand_in("curl", "echo 503");
+    let daemon = home.daemon(&[]);
+    wait_until("a try", || !home.calls("curl").is_empty());
+    daemon.stop(rustix::process::Signal::TERM);
+    assert_has(home.ok(&["events"]), "push-failed");
+}
+
+#[test]
+fn a_session_with_very_many_subagents_is_pushed_without_them() {
+    for (count, listed) in [(2, 2), (150, 0)] {
+        let home = pushing("shop", json!({"format": "json", "details": true}), "200");
+        let parent = Transcript::new(&home, "aaaa", "shop");
+        (0..count).for_each(|nth| _ = parent.subagent(&format!("a{nth}"), &json!({})).turn(2000));
+        home.once(&[]);
+        let body: Value = serde_json::from_str(&values(&home, "data-raw")[0]).unwrap();
+        assert_eq!(body["session"]["subagents"].as_array().unwrap().len(), listed);
+    }
+}
+
+#[test]
 fn only_what_it_listens_for_is_pushed_and_nothing_in_a_dry_run() {
     let home = pushing("shop", json!({"on": ["blocked"]}), "200");
     home.once(&[]);

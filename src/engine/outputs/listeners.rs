@@ -88,6 +88,11 @@ impl Listeners {
             jobs.finish(deadline);
             jobs.close();
         }
+        if !self.pushes.is_idle() {
+            let what = "the engine stopped before a push was delivered";
+            let event = Event::new(Timestamp::now(), EventKind::PushFailed, None, what);
+            locked(&self.failures).push(Effect::of(event));
+        }
     }
 
     /// A failure becomes an event of the kind `failed`.

@@ -8,6 +8,9 @@ use crate::model::session::{Session, Transition};
 use crate::model::settings::DashboardUrl;
 use crate::rules::Effect;
 
+/// Escaped, it must fit the 100 kB that curl takes for a line of its configuration.
+const LARGEST_PUSH: usize = 48_000;
+
 #[derive(Serialize)]
 pub struct Report {
     pub event: Event,
@@ -35,6 +38,9 @@ impl Report {
         report.url = dashboard.map(|url| format!("{}/{}", url.origin(), page.unwrap_or_default()));
         for session in report.session.iter_mut().filter(|_| !details) {
             (session.title, session.subagents) = (None, [].into());
+        }
+        if serde_json::to_vec(&report).is_ok_and(|json| json.len() > LARGEST_PUSH) {
+            report.session.iter_mut().for_each(|session| session.subagents = [].into());
         }
         report
     }
