@@ -13,6 +13,9 @@ use crate::model::observed::Observed;
 use crate::model::session::{Session, Subagent};
 use crate::model::text;
 
+/// A shorter word begins some session's id too often by chance.
+const SURE_PREFIX: usize = 4;
+
 impl Client {
     pub fn resolve(&self, name: &str) -> ApiResult<SessionId> {
         if let Some(target) = self.resolve_there(name, None)? {
@@ -117,9 +120,14 @@ fn resolve<'a>(sessions: &'a [Observed], name: &str) -> ApiResult<&'a Observed> 
             candidates.retain(|observed| !is_past(&observed.session));
         }
     }
-    // Of several in one folder, one may have been given another name.
+    // Of several in one folder, one may have been given another name. And a live session's name
+    // means more than an ended one's folder, or than the first letters of some id.
+    let is_weak = |own: &&Observed| {
+        !tests[0](own)
+            && (own.session.is_ended() || (name.len() < SURE_PREFIX && !in_folder(&own.session)))
+    };
     if let [only] = matching(&|own| own.session.name == name && !own.session.is_ended())[..]
-        && candidates.len() > 1
+        && (candidates.len() > 1 || candidates.iter().all(is_weak))
     {
         return Ok(only);
     }

@@ -71,7 +71,7 @@ pub fn print_reply(target: &Target, reply: &LastReply, context: &Context) -> Res
             &serde_json::json!({"sessionId": target.session_id, "text": reply.text, "at": reply.at, "promptedSince": reply.prompted_since, "unfinished": reply.unfinished}),
         )?;
     } else {
-        say!("{}", text::visible(reply.text.replace("\r\n", "\n").trim_end()));
+        say!("{}", text::inert(reply.text.replace("\r\n", "\n").trim_end()));
     }
     Ok(ExitCode::SUCCESS)
 }

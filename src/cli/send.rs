@@ -166,7 +166,7 @@ pub fn read(file: &Path, context: &Context) -> Result<String> {
         File::open(context.host().absolute(file, None))
             .and_then(|file| file.take(MIB).read_to_string(&mut text))
     };
-    read.map(|_| text).map_err(|error| {
+    read.map(|_| text.trim_start_matches('\u{feff}').to_owned()).map_err(|error| {
         usage_error(format!("{} cannot be read as UTF-8 text: {error}", file.display()))
     })
 }

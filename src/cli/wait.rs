@@ -67,7 +67,8 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         }
     }
     if !ok {
-        let why = if rest.iter().any(|(session, _)| session.is_ended()) {
+        let ended = rest.iter().filter(|(session, _)| session.is_ended()).count();
+        let why = if ended == rest.len() || (ended > 0 && !args.any) {
             "it will never get there"
         } else {
             "timed out"

@@ -65,6 +65,17 @@ pub fn visible(text: &str) -> String {
     text.chars().zip(" ".chars().chain(text.chars())).map(shown).collect()
 }
 
+/// Its lines as they are, but with what a terminal would obey spelled out.
+pub fn inert(text: &str) -> String {
+    let shown = |c: char| match c {
+        '\n' | '\t' => c.to_string(),
+        '\u{202a}'..='\u{202e}' => c.escape_default().to_string(),
+        _ if c.is_control() => c.escape_default().to_string(),
+        _ => c.to_string(),
+    };
+    text.chars().map(shown).collect()
+}
+
 /// Unicode's `Default_Ignorable_Code_Point`: a model reads it, and a person sees nothing.
 fn is_ignorable(c: char) -> bool {
     matches!(

@@ -32,6 +32,9 @@ pub struct Entry {
     /// A call's input, with an edit as a diff. Only a whole entry has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
+    /// It is the notice that a turn was interrupted.
+    #[serde(skip)]
+    pub interrupts: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

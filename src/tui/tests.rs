@@ -61,6 +61,7 @@ fn scenes() -> Vec<(&'static str, Driver)> {
             offset: 0,
             call: None,
             input: None,
+            interrupts: false,
         },
         Entry {
             at: Some(minutes(0)),
@@ -69,6 +70,7 @@ fn scenes() -> Vec<(&'static str, Driver)> {
             offset: 1,
             call: None,
             input: None,
+            interrupts: false,
         },
     ];
     let activity = Page::Timeline(Target { session_id: "cccc3333".into(), subagent: None });

@@ -137,6 +137,33 @@ fn the_aliases_do_what_their_commands_do() {
 }
 
 #[test]
+fn last_keeps_emoji_whole_and_knows_a_reply_that_was_interrupted() {
+    let home = Home::new();
+    let words = "1\u{fe0f}\u{20e3} ❤\u{fe0f}\u{200d}🔥 co\u{ad}op \u{200f}שלום";
+    let mut transcript = Transcript::at(&home, 20_000);
+    transcript.prompt("go").reply(21_000, saying(words));
+    assert_eq!(home.ok(&["last", "shop"]), format!("{words}\n"));
+    transcript.user("[Request interrupted by user]", json!({}));
+    assert_eq!(home.json(&["last", "shop"])["unfinished"], true);
+}
+
+#[test]
+fn a_live_sessions_name_beats_an_ended_ones_folder_and_the_first_letters_of_an_id() {
+    let home = Home::new();
+    Transcript::new(&home, "eeee", "docs").turn(20_000).close();
+    let _other = Transcript::new(&home, "db12", "api").turn(20_000).live("idle");
+    let mut named = Transcript::at(&home, 20_000);
+    let _agent = named.live("idle");
+    for (name, meant) in [("docs", "aaaa"), ("db", "aaaa"), ("db12", "db12"), ("api", "db12")] {
+        named.line(json!({"type": "custom-title", "customTitle": name}));
+        assert_has(home.json(&["last", name])["sessionId"].to_string(), meant);
+    }
+    assert_has(home.fails(1, &["new", "--name", "shop"]), "the folder of another session");
+    let either = ["wait", "docs", "shop", "--any", "--until", "running", "--timeout", "1s"];
+    assert_has(home.fails(1, &either), "timed out");
+}
+
+#[test]
 fn new_names_what_is_missing() {
     let home = Home::new();
     assert_has(home.fails(1, &["new", "--dir", "nowhere"]), "is not a folder");

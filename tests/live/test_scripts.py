@@ -43,7 +43,8 @@ class Scripts(ScriptTest):
         self.logs("fix", "done-2")
 
     def compacts(self):
-        self.assertIn("typed /compact", self.watchdog("send", "fix", "/compact", *SAY[:1], *SAY[-2:]))
+        (saved := self.home / "command.txt").write_text("/compact\r\n", encoding="utf-8-sig")
+        self.assertEqual(self.watchdog("send", "fix", "--file", str(saved), *SAY), "")
         self.until("the compaction", lambda: "context compacted" in self.watchdog("log", "fix"))
 
     def test_claude(self):

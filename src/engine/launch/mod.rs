@@ -62,6 +62,14 @@ impl Starter<'_> {
                 .iter()
                 .any(|own| !own.session.is_over() && own.facts.given_name.as_ref() == Some(name));
             ensure!(!is_taken, "a session is called {name:?} already; choose another name");
+            // A folder's name wins, so it would reach that other session.
+            let is_its_own_folders = new.worktree.is_none() && files::name_of(&folder) == name;
+            let is_a_folders =
+                sessions.iter().any(|own| !own.session.is_ended() && own.session.project() == name);
+            ensure!(
+                is_its_own_folders || !is_a_folders,
+                "{name:?} names the folder of another session; choose another name"
+            );
         }
         Ok(folder)
     }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use super::activity::{Activity, Decoded};
+use super::activity::{Activity, Decoded, Notice};
 use super::calls;
 use crate::agents::Agent;
 use crate::model::error::{ApiError, ApiResult};
@@ -73,7 +73,10 @@ pub fn last_reply(
                     });
                 }
                 (None, EntryKind::Prompt) => (prompted_since, unfinished) = (true, false),
-                (None, kind) => unfinished |= matches!(kind, EntryKind::Call | EntryKind::Error),
+                (None, kind) => {
+                    unfinished |=
+                        entry.interrupts || matches!(kind, EntryKind::Call | EntryKind::Error);
+                }
             }
         }
         paging.before = page.before;
@@ -133,6 +136,7 @@ fn entry(activity: Activity<'_>, at: Option<Timestamp>, offset: u64) -> Option<E
         Activity::ToolRun { input, .. } => (None, Some(calls::input(input))),
         _ => (None, None),
     };
+    let interrupts = matches!(activity, Activity::Notice(Notice::Interrupted, _));
     let (kind, text) = match activity {
         Activity::Prompt { text, .. } => (EntryKind::Prompt, text),
         Activity::Reply { text, .. } => (EntryKind::Reply, text.text()?),
@@ -151,7 +155,7 @@ fn entry(activity: Activity<'_>, at: Option<Timestamp>, offset: u64) -> Option<E
     };
     // A command that prints nothing has still ended.
     let worth_a_line = !text.is_empty() || matches!(kind, EntryKind::Result | EntryKind::Error);
-    worth_a_line.then_some(Entry { at, kind, text, offset, call, input })
+    worth_a_line.then_some(Entry { at, kind, text, offset, call, input, interrupts })
 }
 
 #[cfg(test)]
