@@ -11,7 +11,6 @@ import time
 import uuid
 from pathlib import Path
 
-PACKAGE = "@anthropic-ai/claude-code@2.1.358"
 READY = r"^─{20,}.*\n❯.*\n─{20,}"  # the input box
 
 KEY = "sk-ant-lab-made-up-0000000000000000000000"

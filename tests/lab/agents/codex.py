@@ -5,7 +5,6 @@ import re
 import time
 import uuid
 
-PACKAGE = "@openai/codex@0.177.3"
 # The composer is drawn early and ignores Enter until the footer names the model and the folder.
 READY = r"^› .*\n─+\n +\S.* · [~/]"
 

@@ -6,7 +6,6 @@ import time
 import uuid
 from dataclasses import dataclass, field
 
-PACKAGE = "@earendil-works/pi-coding-agent@1.10.0"
 READY = r"(%|\?)/[\d.]+[kM]\b"  # the footer's context figure, such as 0.0%/1.0M
 
 BASE_TOKENS, GROWTH = 12_000, 500
