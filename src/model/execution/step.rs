@@ -1,5 +1,7 @@
 //! What is reported of an execution. These are stored, so their names are fixed.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::Spend;
@@ -92,10 +94,21 @@ impl Recorded {
         Self { at, by_person, step, readings: Vec::new(), nested: Vec::new() }
     }
 
+    pub fn reading(&self, agent: &Target) -> Option<Spend> {
+        self.readings.iter().find(|(own, _)| own == agent).map(|(_, spend)| *spend)
+    }
+
+    /// In order and once each, without those whose totals another's include.
+    pub fn outermost(&self, agents: impl IntoIterator<Item = Target>) -> Vec<Target> {
+        let all: BTreeSet<Target> = agents.into_iter().collect();
+        let is_part =
+            |own: &Target| all.iter().any(|other| other != own && self.covers(other, own));
+        all.iter().filter(|own| !is_part(own)).cloned().collect()
+    }
+
     /// Whether the totals of `whole` include those of `part`.
-    pub fn covers(&self, whole: &Target, part: &Target) -> bool {
-        whole == part
-            || (whole.session_id == part.session_id && whole.subagent.is_none())
+    fn covers(&self, whole: &Target, part: &Target) -> bool {
+        (whole.session_id == part.session_id && whole.subagent.is_none())
             || self.nested.iter().any(|(above, below)| (above, below) == (whole, part))
     }
 }

@@ -1,7 +1,5 @@
 //! One step applied to an execution. Nothing here depends on what `trim` drops.
 
-use std::collections::BTreeSet;
-
 use super::check::{self, Checked, require};
 use super::meters;
 use crate::model::execution::graph::{Budget, Edge, EdgeKind, Graph, NodeKind, Patch};
@@ -11,23 +9,19 @@ use crate::model::execution::{
     Verification,
 };
 use crate::model::ids::Target;
-use crate::model::time::Timestamp;
 
 const KEPT: usize = 50;
 const MAX_OPEN: usize = 500;
 
 /// After an error the execution is to be thrown away, and the stored one stands.
 pub fn apply(run: &mut Execution, recorded: &Recorded) -> Checked {
-    let Recorded { at, by_person, step, readings, .. } = recorded;
     let id = &run.id;
     require(run.is_open(), || {
         format!("execution {id:?} has ended ({}); declare it again for a new run", run.status)
     })?;
-    let reading =
-        |agent: &Target| readings.iter().find(|(own, _)| own == agent).map(|(_, spend)| *spend);
-    meters::read(run, reading);
-    let mut reducer = Reducer { run, at: *at, by_person: *by_person, reading: &reading, recorded };
-    reducer.take(step)?;
+    meters::read(run, |agent| recorded.reading(agent));
+    let mut reducer = Reducer { run, recorded };
+    reducer.take(&recorded.step)?;
     reducer.settle();
     Ok(())
 }
@@ -65,9 +59,6 @@ pub fn holds_up(run: &Execution, input: &str) -> bool {
 
 struct Reducer<'a> {
     run: &'a mut Execution,
-    at: Timestamp,
-    by_person: bool,
-    reading: &'a dyn Fn(&Target) -> Option<Spend>,
     recorded: &'a Recorded,
 }
 
@@ -98,7 +89,7 @@ impl Reducer<'_> {
                     summary: summary.clone(),
                     node_id: node.clone(),
                     iteration: self.run.iteration,
-                    at: self.at,
+                    at: self.recorded.at,
                 });
                 Ok(())
             }
@@ -135,8 +126,11 @@ impl Reducer<'_> {
             ..
         } = graph.clone();
         // The ceiling is that of the last run of this id, so that declaring it again is no way round.
-        let ceiling =
-            if self.by_person { Budget::default() } else { std::mem::take(&mut self.run.ceiling) };
+        let ceiling = if self.recorded.by_person {
+            Budget::default()
+        } else {
+            std::mem::take(&mut self.run.ceiling)
+        };
         *self.run = Execution {
             run: self.run.run,
             id,
@@ -153,7 +147,7 @@ impl Reducer<'_> {
             edges: edges.into(),
             policy: ceiling.clone(),
             ceiling,
-            started_at: self.at,
+            started_at: self.recorded.at,
             iteration: 1,
             meters: owner.iter().map(|owner| self.meter(owner)).collect(),
             ..Execution::default()
@@ -163,16 +157,16 @@ impl Reducer<'_> {
     }
 
     fn set_budget(&mut self, budget: &Budget) -> Checked {
-        check::budget(budget, (!self.by_person).then_some(&self.run.ceiling))?;
+        check::budget(budget, (!self.recorded.by_person).then_some(&self.run.ceiling))?;
         self.run.policy = budget.or(&self.run.policy);
-        if self.by_person {
+        if self.recorded.by_person {
             self.run.ceiling = Budget { verifier: None, ..budget.or(&self.run.ceiling) };
         }
         Ok(())
     }
 
     fn meter(&self, agent: &Target) -> Meter {
-        let now = (self.reading)(agent);
+        let now = self.recorded.reading(agent);
         Meter { agent: agent.clone(), from: now, to: now }
     }
 
@@ -198,17 +192,8 @@ impl Reducer<'_> {
         require(self.run.open_attempts().count() < MAX_OPEN, || {
             format!("{MAX_OPEN} attempts are open; finish some first")
         })?;
-        let mut agents: Vec<Target> = if agents.is_empty() {
-            self.run.owner().into_iter().collect()
-        } else {
-            agents.to_vec()
-        };
-        agents.sort();
-        agents.dedup();
-        let named = agents.clone();
-        agents.retain(|own| {
-            !named.iter().any(|other| other != own && self.recorded.covers(other, own))
-        });
+        let owner = self.run.owner().filter(|_| agents.is_empty());
+        let agents = self.recorded.outermost(agents.iter().cloned().chain(owner));
         let meters: Vec<Meter> = agents.iter().map(|agent| self.meter(agent)).collect();
         let spent = Spend::sum(meters.iter().map(Meter::spent));
         let run = &mut *self.run;
@@ -224,7 +209,7 @@ impl Reducer<'_> {
             cost_usd: spent.map(|own| own.cost_usd),
             agents,
             meters,
-            started_at: self.at,
+            started_at: self.recorded.at,
             ..Activation::default()
         });
         Ok(())
@@ -272,7 +257,7 @@ impl Reducer<'_> {
                 summary: summary.cloned(),
                 node_id: Some(node.to_owned()),
                 iteration: self.run.iteration,
-                at: self.at,
+                at: self.recorded.at,
             });
         }
         self.close(|own| own.id == id, status, summary)
@@ -289,12 +274,12 @@ impl Reducer<'_> {
             self.run.activations.iter_mut().filter(|own| own.ended_at.is_none() && which(own))
         {
             (attempt.status, attempt.ended_at, attempt.summary) =
-                (status, Some(self.at), summary.cloned());
+                (status, Some(self.recorded.at), summary.cloned());
             let state = self.run.node_states.entry(attempt.node_id.clone()).or_default();
             state.spent = Spend::sum(
                 std::mem::take(&mut attempt.meters).iter().map(Meter::spent).chain([state.spent]),
             );
-            (state.status, state.ended_at) = (status, Some(self.at));
+            (state.status, state.ended_at) = (status, Some(self.recorded.at));
             state.failures = if status == AttemptStatus::Passed {
                 0
             } else {
@@ -320,7 +305,7 @@ impl Reducer<'_> {
         run.traversals.push(Traversal {
             edge_id: id.to_owned(),
             iteration: run.iteration,
-            at: self.at,
+            at: self.recorded.at,
         });
         Ok(())
     }
@@ -348,7 +333,7 @@ impl Reducer<'_> {
             summary: summary.cloned(),
             node_id: None,
             iteration: run.iteration,
-            at: self.at,
+            at: self.recorded.at,
         });
         Ok(())
     }
@@ -394,7 +379,7 @@ impl Reducer<'_> {
         };
         self.close(is_at_end, AttemptStatus::Passed, None)?;
         self.close(|_| true, AttemptStatus::Stopped, None)?;
-        (self.run.ended_at, self.run.summary) = (Some(self.at), summary.cloned());
+        (self.run.ended_at, self.run.summary) = (Some(self.recorded.at), summary.cloned());
         self.run.status = match outcome {
             Outcome::Complete => RunStatus::Completed,
             Outcome::Fail => RunStatus::Failed,
@@ -407,20 +392,11 @@ impl Reducer<'_> {
     /// One for the owner and for each agent with an attempt open, but none that another includes.
     fn renew_meters(&mut self) {
         let working = self.run.open_attempts().flat_map(|own| own.agents.clone());
-        let all: BTreeSet<Target> =
-            working.chain(self.run.owner().filter(|_| self.run.is_open())).collect();
-        let counts = |agent: &Target| {
-            all.contains(agent)
-                && !all.iter().any(|other| other != agent && self.recorded.covers(other, agent))
-        };
+        let owner = self.run.owner().filter(|_| self.run.is_open());
+        let counted = self.recorded.outermost(working.chain(owner));
         let is_new = |agent: &&Target| self.run.meters.iter().all(|own| own.agent != **agent);
-        let new: Vec<Meter> = all
-            .iter()
-            .filter(|own| counts(own))
-            .filter(is_new)
-            .map(|own| self.meter(own))
-            .collect();
-        meters::settle(self.run, |agent| !counts(agent));
+        let new: Vec<Meter> = counted.iter().filter(is_new).map(|own| self.meter(own)).collect();
+        meters::settle(self.run, |agent| !counted.contains(agent));
         self.run.meters.extend(new);
     }
 
@@ -458,7 +434,7 @@ impl Reducer<'_> {
                 RunStatus::Running
             };
         }
-        run.updated_at = self.at;
-        meters::read(run, self.reading);
+        run.updated_at = self.recorded.at;
+        meters::read(run, |agent| self.recorded.reading(agent));
     }
 }
