@@ -14,6 +14,11 @@ pub fn assert_cost(usage: &Value, dollars: f64) {
     );
 }
 
+/// A reply that costs $1.
+pub fn dollar(id: &str) -> Value {
+    billed(id, "claude-haiku-4-5", json!({"input_tokens": 1_000_000}))
+}
+
 /// A reply with only these tokens.
 pub fn billed(id: &str, model: &str, usage: Value) -> Value {
     let tiers = json!({"ephemeral_1h_input_tokens": 0});
@@ -106,7 +111,6 @@ fn an_unpriced_model_is_unknown_until_it_is_given_a_price() {
 #[test]
 fn copied_history_and_replayed_replies_are_paid_for_once() {
     let home = Home::new();
-    let dollar = |id: &str| billed(id, "claude-haiku-4-5", json!({"input_tokens": 1_000_000}));
     let mut transcript = Transcript::new(&home, "a", "shop");
     transcript.reply(2000, merged(dollar("copied"), json!({"requestSessionId": "the-parent"})));
     transcript

@@ -5,14 +5,10 @@ use std::fs;
 use rustix::process::Signal;
 
 use crate::codex::rollout::{self, FIRST, Rollout, SECOND, TURN};
-use crate::cost::{assert_cost, billed};
+use crate::cost::{assert_cost, billed, dollar};
 use crate::support::*;
 
 const HISTORY: &str = ".local/state/agent-watchdog/history.db";
-
-fn dollar(id: &str) -> Value {
-    billed(id, "claude-haiku-4-5", json!({"input_tokens": 1_000_000}))
-}
 
 fn spend_at(transcript: &mut Transcript, time: &str) {
     transcript.clock = millis(&json!(time));

@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use crate::codex::rollout::{FIRST, Rollout};
-use crate::cost::billed;
+use crate::cost::dollar;
 use crate::support::*;
 
 const KEY: &str = "sk-made-up-key";
@@ -111,7 +111,6 @@ fn a_codex_successor_may_do_no_more_than_its_thread_last_could() {
 
 #[test]
 fn what_a_resumed_session_spent_afterwards_counts_once_it_is_gone() {
-    let dollar = |id| billed(id, "claude-haiku-4-5", json!({"input_tokens": 1_000_000}));
     for left_at_a_dialog in [false, true] {
         let home = Home::new();
         let [mut old, mut new] = ["aaaa", "bbbb"].map(|id| Transcript::new(&home, id, "shop"));

@@ -13,6 +13,8 @@ pub mod receipt;
 mod receipt_tests;
 mod template;
 #[cfg(test)]
+mod test_world;
+#[cfg(test)]
 mod tests;
 pub mod typed;
 
