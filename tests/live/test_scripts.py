@@ -46,6 +46,8 @@ class Scripts(ScriptTest):
         (saved := self.home / "command.txt").write_text("/compact\r\n", encoding="utf-8-sig")
         self.assertEqual(self.watchdog("send", "fix", "--file", str(saved), *SAY), "")
         self.until("the compaction", lambda: "context compacted" in self.watchdog("log", "fix"))
+        self.session("fix", lifecycle="idle")
+        self.assertIn("typed /compact", self.watchdog("send", "fix", "/compact", *SAY[:1], *SAY[-2:]))
 
     def test_claude(self):
         self.converse("claude")
