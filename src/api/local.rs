@@ -13,7 +13,7 @@ use crate::agents::{self, timeline};
 use crate::engine::executions::Executions;
 use crate::engine::observe::{Depth, Observer, looks};
 use crate::engine::outputs::status_file;
-use crate::engine::spend::Today;
+use crate::engine::spend::DailySpend;
 use crate::engine::state_file;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::ids::{SessionId, Target};
@@ -39,7 +39,7 @@ impl Client {
             Executions::default().follow(self.state_file(), &mut sessions, self.settings());
         let mut spent_today_usd = None;
         if with_cost {
-            let mut today = Today::as_stored(self.settings(), self.state_file());
+            let mut today = DailySpend::as_stored(self.settings(), self.state_file());
             spent_today_usd = today.total(&sessions, Timestamp::now()).map(|sum| sum.priced_usd);
         }
         let sessions = sessions

@@ -9,7 +9,7 @@ use crossterm::style::Color;
 use super::formats::Format;
 use super::table::{Cell, Column, Output};
 use super::{Context, print_json, usage_error};
-use crate::model::session::{Attention, DisplayState, Level, Session, WindowSource};
+use crate::model::session::{Attention, DisplayState, Level, Session};
 use crate::model::text::{self, grouped, percent};
 use crate::model::time::{Timestamp, brief, relative};
 use crate::model::usage::{Usage, total_cost};
@@ -103,7 +103,7 @@ fn table(sessions: &[&Session], with_cost: bool, now: Timestamp, output: Output)
 fn row(session: &Session, now: Timestamp) -> Vec<Cell> {
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
     let about = if session.context_estimated { "~" } else { "" };
-    let guess = if session.window_source.is_some_and(WindowSource::is_guess) { "?" } else { "" };
+    let guess = if session.has_guessed_window() { "?" } else { "" };
     let context = session.context_tokens.map(|tokens| {
         format!(
             "{about}{}/{}{guess}",

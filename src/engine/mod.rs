@@ -10,6 +10,7 @@ pub mod launch;
 pub mod observe;
 pub mod outputs;
 pub mod presence;
+mod publish;
 mod requests;
 mod run;
 pub mod socket;
@@ -19,9 +20,8 @@ pub mod state_file;
 pub mod tickets;
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use self::deliver::Deliveries;
@@ -30,9 +30,8 @@ use self::handle::{News, Responder};
 use self::observe::policy_inputs::PolicyReader;
 use self::observe::{Depth, Observer};
 use self::outputs::Outputs;
-use self::outputs::status_file::document;
 use self::socket::ControlSocket;
-use self::spend::Today;
+use self::spend::DailySpend;
 use self::spend::backfill::Backfill;
 use self::spend::collect::Sources;
 use self::state_file::StateFile;
@@ -42,17 +41,15 @@ use crate::model::execution::Execution;
 use crate::model::ids::{MessageId, SessionId};
 use crate::model::observed::Observed;
 use crate::model::reply::Reply;
-use crate::model::session::Session;
-use crate::model::status::{Pending, PolicyStatus, Problem, Status};
+use crate::model::status::{PolicyStatus, Problem};
 use crate::model::time::Timestamp;
 use crate::model::usage::Spend;
-use crate::rules::delivery::outbox;
 use crate::rules::{self, Effect, Presence, RuleContext};
 use crate::settings::reload::{LiveSettings, Reload, SETTLE};
 use crate::system::files::MIB;
 use crate::system::follow::Budget;
+use crate::system::logging;
 use crate::system::watcher::FolderWatcher;
-use crate::system::{jobs, logging};
 
 /// The most bytes of old transcript that one step reads, so that new activity is not delayed.
 const SLICE: u64 = 24 * MIB;
@@ -111,7 +108,7 @@ pub struct Engine {
     last_full_scan: Option<Instant>,
     seen: Seen,
     executions: executions::Executions,
-    today: Today,
+    today: DailySpend,
     backfill: Backfill,
     hosts: hosts::Hosts,
     state_file: StateFile,
@@ -155,7 +152,7 @@ impl Engine {
             deliveries: Deliveries::new(),
             seen: Seen::default(),
             executions: executions::Executions::default(),
-            today: Today::default(),
+            today: DailySpend::default(),
             backfill: Backfill::default(),
             hosts: hosts::Hosts::default(),
             started_at: Timestamp::now(),
@@ -361,62 +358,6 @@ impl Engine {
         self.outputs.act(effect, session, settings, &self.observer.terminals);
     }
 
-    fn publish(&mut self, heartbeat: bool, stopped_at: Option<Timestamp>) {
-        let mut problems: BTreeSet<Problem> = self.observer.report.problems.clone();
-        problems.extend(self.state_file.problems().chain(self.policy_reader.problems()));
-        problems.extend(self.watcher.as_ref().and_then(FolderWatcher::problem));
-        problems.extend(self.today.problems());
-        if let ControlSocket::Failed(problem) = &self.socket {
-            problems.insert(problem.clone());
-        }
-        problems.extend(self.seen.presence_problem.iter().cloned().chain(jobs::problems()));
-        let mut status = Status {
-            daemon_pid: Some(std::process::id()),
-            started_at: Some(self.started_at),
-            stopped_at,
-            sessions: self.rows(),
-            pending: self.pending(),
-            policies: self.seen.policies.clone(),
-            spent_today_usd: self.seen.spent_today.map(|spend| spend.priced_usd),
-            executions: self.seen.executions.clone(),
-            ..document(&self.settings, problems)
-        };
-        self.hosts.add_to(&mut status, &self.settings.current.settings);
-        if !self.settings.current.settings.excerpts {
-            for session in status.sessions.iter_mut().filter(|session| session.host.is_some()) {
-                Arc::make_mut(session).forget_text();
-            }
-            status.executions.iter_mut().for_each(Execution::forget_text);
-        }
-        let path = &self.settings.current.status_file;
-        if let Some(snapshot) = self.outputs.publish(status, &self.seen.sessions, path, heartbeat) {
-            self.inbox.snapshots.send_replace(Some(snapshot));
-        }
-        for (responder, reply) in self.replies.drain(..) {
-            responder.reply(reply);
-        }
-    }
-
-    /// Returns the rows to publish. An unchanged row shares the `Arc` that was published before.
-    fn rows(&mut self) -> Vec<Arc<Session>> {
-        let (settings, now) = (&self.settings.current.settings, Timestamp::now());
-        let published = self.outputs.published().sessions.iter();
-        let published: HashMap<_, _> = published.map(|row| (&row.session_id, row)).collect();
-        let row_of = |observed: &mut Observed| {
-            let memory = self.state_file.state.sessions.get(&observed.session.session_id);
-            rules::assess::conclude(observed, memory, settings, now);
-            let mut session = Cow::Borrowed(&observed.session);
-            if !settings.excerpts {
-                session.to_mut().forget_text();
-            }
-            match published.get(&session.session_id) {
-                Some(&row) if **row == *session => Arc::clone(row),
-                _ => Arc::new(session.into_owned()),
-            }
-        };
-        self.seen.sessions.iter_mut().map(row_of).collect()
-    }
-
     fn context(&self) -> RuleContext<'_> {
         RuleContext {
             settings: &self.settings.current.settings,
@@ -429,17 +370,6 @@ impl Engine {
 
     fn session_or_gone(&self, id: &SessionId) -> Observed {
         self.seen.session(id).cloned().unwrap_or_else(|| Observed::gone(id))
-    }
-
-    fn pending(&self) -> Vec<Pending> {
-        let (state, settings) = (&self.state_file.state, &self.settings.current.settings);
-        let mut pending = Vec::new();
-        for observed in &self.seen.sessions {
-            if let Some(outbox) = state.outbox(&observed.session.session_id) {
-                pending.extend(outbox::pending(observed, outbox, settings));
-            }
-        }
-        pending
     }
 
     fn reload_settings(&mut self) {
@@ -455,7 +385,7 @@ impl Engine {
                     if changed.is_empty() { "nothing".into() } else { changed.join(", ") };
                 tracing::info!("settings reloaded ({}); changed: {changed}", settings.summary());
                 // Prices or filters may have changed.
-                self.today = Today::default();
+                self.today = DailySpend::default();
                 self.last_full_scan = None;
             }
         }

@@ -42,12 +42,28 @@ pub struct TranscriptUpdate {
 }
 
 impl History {
-    pub fn transcripts(&self) -> Result<Vec<StoredTranscript>> {
+    /// Lists the transcripts that were modified since `since`, and every subagent's, since a newer
+    /// subagent may name it as its parent.
+    pub fn transcripts(&self, since: Timestamp) -> Result<Vec<StoredTranscript>> {
+        self.transcripts_where("modified >= ? OR is_subagent", since.millis())
+    }
+
+    /// Lists the transcripts of each session that has spent anything from this minute on.
+    pub fn transcripts_of_spenders(&self, minute: i64) -> Result<Vec<StoredTranscript>> {
+        self.transcripts_where(
+            "?1 = 0 OR session IN (SELECT session FROM transcripts WHERE id IN
+               (SELECT transcript FROM spend WHERE minutes IN (1, 15) AND start >= ?1))",
+            minute,
+        )
+    }
+
+    fn transcripts_where(&self, condition: &str, value: i64) -> Result<Vec<StoredTranscript>> {
         // Version 3's columns are read by name, because a read-only history may not have them yet.
-        let mut query = self.db.prepare(
-            "SELECT id, name, path, len, modified, provider, session, is_subagent, cwd, repo, origin, * FROM transcripts",
-        )?;
-        let rows = query.query_map([], |row| {
+        let mut query = self.db.prepare(&format!(
+            "SELECT id, name, path, len, modified, provider, session, is_subagent, cwd, repo, origin, *
+             FROM transcripts WHERE {condition}",
+        ))?;
+        let rows = query.query_map([value], |row| {
             let file = TranscriptFile {
                 name: row.get(1)?,
                 path: row.get::<_, String>(2)?.into(),

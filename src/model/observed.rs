@@ -48,8 +48,10 @@ pub struct Facts {
     /// The provisional id that `new` gave the session, before the agent's own id was known.
     pub launch_id: Option<SessionId>,
     pub chain: Arc<Chain>,
-    /// The cost of the session and of those that were resumed from it, if there are any.
-    pub cost_with_successors: f64,
+    /// The cost of the other sessions that were resumed from this one, or from its predecessors.
+    pub successors_usd: f64,
+    /// What the session spent in files that have since been deleted or cut short.
+    pub vanished_usd: f64,
     /// The first prompt, if an automatic resume began the session.
     pub opening: Option<Arc<Opening>>,
     /// The tools that the session may use, if its agent reports them.
@@ -202,6 +204,7 @@ impl Observed {
     /// The session's own cost, without its chain's. Guessed prices count, as they do for limits.
     pub fn cost_usd(&self) -> f64 {
         self.session.usage.as_ref().map_or(0.0, |usage| usage.spend().usd())
+            + self.facts.vanished_usd
     }
 
     /// Stands in for a session that vanished while something was being done for it.

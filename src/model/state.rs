@@ -138,6 +138,12 @@ pub struct Memory {
     pub limit_reached: Option<f64>,
     /// The user has been told that the session's cost is too uncertain to enforce a limit.
     pub told_of_unknown_cost: bool,
+    /// In the first session of a tree of resumes, the highest cost seen for each of the others.
+    pub successors_usd: BTreeMap<SessionId, f64>,
+    /// The session's totals when they were last seen. They are kept only while a limit is set.
+    pub counted: Tally,
+    /// The part of its earlier totals that its files no longer show.
+    pub vanished: Tally,
     /// The process that has the session open, or that last had it open.
     pub process: Option<ProcessId>,
     pub cleared: Option<Cleared>,
@@ -148,6 +154,14 @@ pub struct Memory {
     pub transitions: Vec<Transition>,
     #[serde(rename = "mail")]
     pub outbox: Outbox,
+}
+
+/// A cost, with the tokens that tell lost spend from a change of prices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Tally {
+    pub output_tokens: u64,
+    pub usd: f64,
 }
 
 /// What a session's process had spent before it switched to this session, as with `/clear`.

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::{Effect, RuleContext, budget, warnings};
 use crate::model::event::{EventKind, Excerpt};
 use crate::model::observed::Observed;
-use crate::model::session::{Lifecycle, Session, WarningKind, WindowSource};
+use crate::model::session::{Lifecycle, Session, WarningKind};
 use crate::model::settings::HookTrigger;
 use crate::model::state::{Cause, Memory};
 use crate::model::text::{grouped, percent};
@@ -246,8 +246,7 @@ impl Alerts<'_> {
 fn context_words(session: &Session) -> String {
     let figure = |tokens: Option<u64>| grouped(tokens.unwrap_or_default());
     let mut words = format!("context at {}", percent(session.context_pct.unwrap_or_default()));
-    let guessed =
-        if session.window_source.is_some_and(WindowSource::is_guess) { "a guessed " } else { "" };
+    let guessed = if session.has_guessed_window() { "a guessed " } else { "" };
     let _ = write!(
         words,
         " ({} of {guessed}{} tokens)",

@@ -18,7 +18,7 @@ const A_GUESS: &str =
 
 /// Returns the cost that counts towards `cost-limit`, with predecessors and successors.
 fn spent(observed: &Observed) -> f64 {
-    (observed.cost_usd() + observed.facts.chain.cost_usd()).max(observed.facts.cost_with_successors)
+    observed.cost_usd() + observed.facts.chain.cost_usd() + observed.facts.successors_usd
 }
 
 fn is_cost_known(observed: &Observed) -> bool {
@@ -143,9 +143,7 @@ pub fn limit_alert(
         memory.outbox.rearm_limit();
     }
     let over = match observed.facts.chain.earlier.len() {
-        _ if observed.facts.cost_with_successors > 0.0 => {
-            " with the sessions resumed from it".into()
-        }
+        _ if observed.facts.successors_usd > 0.0 => " with the sessions resumed from it".into(),
         0 => String::new(),
         earlier => format!(" with the {} before it", counted(earlier, "session")),
     };

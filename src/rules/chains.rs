@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use crate::model::chain::Chain;
 use crate::model::observed::Observed;
-use crate::model::state::{Cleared, SavedState};
+use crate::model::state::{Cleared, Memory, SavedState, Tally};
 use crate::model::time::Timestamp;
 
-/// Links each session to the earlier sessions of its process, and to those resumed from it.
+/// Links each session to the earlier sessions of its process.
 pub fn join(sessions: &mut [Observed], state: &mut SavedState, now: Timestamp) {
     for at in 0..sessions.len() {
         inherit(sessions, at, state);
@@ -17,18 +17,56 @@ pub fn join(sessions: &mut [Observed], state: &mut SavedState, now: Timestamp) {
             inherit(sessions, at, state);
         }
     }
-    for at in 0..sessions.len() {
-        let chain = Arc::clone(&sessions[at].facts.chain);
-        let total = sessions[at].cost_usd() + chain.cost_usd();
-        for link in &chain.earlier {
-            let old = sessions.iter_mut().find(|old| old.session.session_id == link.session_id);
-            if let Some(Observed { session, facts }) = old
-                && !session.is_ended()
-            {
-                facts.cost_with_successors = facts.cost_with_successors.max(total);
+}
+
+/// Counts towards each session's limit what its transcripts do not show: the rest of its tree of
+/// resumes, and the spend in files that are gone.
+pub fn count_unseen(sessions: &mut [Observed], state: &mut SavedState, now: Timestamp) {
+    for observed in sessions.iter_mut() {
+        keep_vanished(observed, state.memory(&observed.session.session_id, now));
+    }
+    for observed in sessions.iter() {
+        let Some(first) = observed.facts.chain.earlier.first() else { continue };
+        let memory = state.memory(&first.session_id, now);
+        let between = observed.facts.chain.earlier[1..].iter();
+        let costs = between.map(|link| (&link.session_id, link.cost_usd));
+        for (id, usd) in costs.chain([(&observed.session.session_id, observed.cost_usd())]) {
+            let known = memory.successors_usd.entry(id.clone()).or_default();
+            *known = known.max(usd);
+        }
+    }
+    for Observed { session, facts } in sessions {
+        let earlier = &facts.chain.earlier;
+        let first = earlier.first().map_or(&session.session_id, |link| &link.session_id);
+        facts.successors_usd = 0.0;
+        for (id, usd) in &state.memory(first, now).successors_usd {
+            let is_counted =
+                *id == session.session_id || earlier.iter().any(|link| link.session_id == *id);
+            if !is_counted && !session.is_ended() {
+                facts.successors_usd += usd;
             }
         }
     }
+}
+
+/// Keeps spend counted after the file that showed it is deleted or cut short.
+fn keep_vanished(Observed { session, facts }: &mut Observed, memory: &mut Memory) {
+    if facts.ready
+        && let Some(usage) = &session.usage
+    {
+        let present = Tally { output_tokens: usage.output_tokens, usd: usage.spend().usd() };
+        let before = std::mem::replace(&mut memory.counted, present);
+        if present.output_tokens < before.output_tokens {
+            memory.vanished.output_tokens += before.output_tokens - present.output_tokens;
+            memory.vanished.usd += (before.usd - present.usd).max(0.0);
+        } else if present.output_tokens - before.output_tokens >= memory.vanished.output_tokens
+            && present.usd - before.usd >= memory.vanished.usd - 1e-9
+        {
+            // So much in one step means that the file is back.
+            memory.vanished = Tally::default();
+        }
+    }
+    facts.vanished_usd = memory.vanished.usd;
 }
 
 /// Carries the earlier sessions' cost over a `/clear`. No transcript says who typed that command,

@@ -88,6 +88,9 @@ pub fn decide(
     let mut effects = Vec::from_iter(budget::daily_alert(state, context));
     effects.extend(budget::daily_unchecked(state, context));
     chains::join(sessions, state, context.now);
+    if context.settings.cost_limit.is_some() {
+        chains::count_unseen(sessions, state, context.now);
+    }
     let daily_since = state.daily_limit_reached.map(|(at, _)| at);
     for observed in sessions.iter_mut() {
         let memory = state.memory(&observed.session.session_id, context.now);

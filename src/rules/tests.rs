@@ -1,8 +1,10 @@
 //! Tests of the rules that need a controlled clock.
 
 use super::*;
+use crate::model::chain::Chain;
 use crate::model::observed::Facts;
-use crate::model::session::Session;
+use crate::model::session::{Session, Usage};
+use crate::model::settings::Dollars;
 
 pub const MINUTE: i64 = 60_000;
 
@@ -122,4 +124,50 @@ fn a_change_of_state_records_how_long_the_last_one_lasted() {
         (change.from, change.to, change.at, change.lasted_ms),
         (Lifecycle::Idle, Lifecycle::Running, at(3), 180_000)
     );
+}
+
+/// A session that has spent `usd`, at a thousand output tokens for a dollar.
+fn spending(id: &str, usd: f64) -> Observed {
+    let mut observed = World::new().observed;
+    observed.session.session_id = id.into();
+    let output_tokens = (usd * 1000.0) as u64;
+    observed.session.usage = Some(Usage { cost_usd: Some(usd), output_tokens, ..Usage::nothing() });
+    observed
+}
+
+/// What the first session counts as having spent, if that has reached a limit of $5.
+fn counted(state: &mut SavedState, sessions: &mut [Observed]) -> Option<f64> {
+    let settings = Settings { cost_limit: Some(Dollars(5.0)), ..Settings::default() };
+    decide(sessions, &HashMap::new(), state, context(&settings, at(1)));
+    sessions[0].session.over_limit.map(|over| over.spent_usd)
+}
+
+#[test]
+fn successors_count_together_even_when_they_are_no_longer_listed() {
+    let (mut state, first) = (SavedState::default(), spending("a", 2.0));
+    let successor = |id| {
+        let mut next = spending(id, 2.0);
+        next.facts.chain = Chain::after(&first, false).into();
+        next
+    };
+    let mut all = [first.clone(), successor("b"), successor("c")];
+    assert_eq!(counted(&mut state, &mut all), Some(6.0));
+    assert_eq!(counted(&mut state, &mut [successor("b")]), Some(6.0));
+    assert_eq!(counted(&mut state, &mut [first.clone()]), Some(6.0));
+
+    let mut last = spending("c", 2.0);
+    last.facts.chain = Chain::after(&successor("b"), false).into();
+    assert_eq!(counted(&mut SavedState::default(), &mut [first, last]), Some(6.0));
+}
+
+#[test]
+fn spend_in_a_deleted_file_counts_once_whether_or_not_the_file_returns() {
+    let mut state = SavedState::default();
+    let totals = [4.0, 1.0, 2.0, 5.0].map(|usd| counted(&mut state, &mut [spending("a", usd)]));
+    assert_eq!(totals, [None, None, Some(5.0), Some(5.0)]);
+
+    counted(&mut state, &mut [spending("a", 1.0)]);
+    let mut long_cheap_reply = spending("a", 1.5);
+    long_cheap_reply.session.usage.as_mut().unwrap().output_tokens = 9_000;
+    assert_eq!(counted(&mut state, &mut [long_cheap_reply]), Some(5.5));
 }

@@ -196,7 +196,11 @@ impl<T> Cached<T> {
                 self.error = None;
                 match read(path) {
                     Ok(value) => self.value = Some(value),
-                    Err(error) => self.error = Some(error.to_string()),
+                    Err(error) => {
+                        // An error from the system, such as too many open files, may pass.
+                        self.stamp.take_if(|_| error.raw_os_error().is_some());
+                        self.error = Some(error.to_string());
+                    }
                 }
             }
             Err(error) if is_absent(&error) => *self = Self::default(),
@@ -228,6 +232,13 @@ mod tests {
         assert_eq!(fs::read_to_string(&real).unwrap(), "new");
         assert_eq!(fs::metadata(&real).unwrap().mode() & 0o777, 0o640);
         assert_eq!(list(dir.path()).len(), 2);
+    }
+
+    #[test]
+    fn a_read_that_the_system_refused_is_tried_again() {
+        let (file, mut cached) = (tempfile::NamedTempFile::new().unwrap(), Cached::default());
+        cached.refresh(file.path(), |_| Err(rustix::io::Errno::MFILE.into()));
+        assert_eq!(cached.refresh(file.path(), |_| Ok(1)), Some(&1));
     }
 
     #[test]

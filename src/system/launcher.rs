@@ -13,22 +13,29 @@ use serde::{Deserialize, Serialize};
 use super::socket;
 
 const PATIENCE: Duration = Duration::from_secs(20);
-/// Prefixes of the variables in a `LaunchRequest` that are not passed to the program, because they
-/// describe the terminal, shell or agent that they were copied from.
-const NOT_PASSED_ON: [&str; 20] = [
+/// The variables in a `LaunchRequest` that are not passed to the program, because they describe the
+/// terminal, shell or agent that they were copied from.
+const NOT_PASSED_ON: [&str; 12] = [
     "TMUX",
-    "CMUX_",
+    "TMUX_PANE",
     "TERM",
     "COLORTERM",
     "COLUMNS",
     "LINES",
-    "GHOSTTY_",
     "PWD",
     "OLDPWD",
     "SHLVL",
     "_",
     "CLAUDECODE",
     "CLAUDE_PID",
+];
+/// The prefixes of more such variables.
+const PREFIXES_NOT_PASSED_ON: [&str; 12] = [
+    "CMUX_",
+    "TERM_",
+    "TERMINFO",
+    "TERMCAP",
+    "GHOSTTY_",
     "CLAUDE_CODE_SESSION",
     "CLAUDE_CODE_CHILD",
     "CLAUDE_CODE_ENTRYPOINT",
@@ -99,7 +106,7 @@ pub fn run(path: &Path) -> io::Result<()> {
         {
             value = [pane_path, value].join(OsStr::new(":"));
         }
-        if !begins_with_any(&name, &NOT_PASSED_ON) {
+        if is_passed_on(&name) {
             command.env(name, value);
         }
     }
@@ -107,6 +114,26 @@ pub fn run(path: &Path) -> io::Result<()> {
     socket::send(&stream, &error.to_string()).and(Err(error))
 }
 
+fn is_passed_on(name: &OsStr) -> bool {
+    !NOT_PASSED_ON.iter().any(|exact| name == *exact)
+        && !begins_with_any(name, &PREFIXES_NOT_PASSED_ON)
+}
+
 fn begins_with_any(name: &OsStr, starts: &[impl AsRef<str>]) -> bool {
     starts.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_ref().as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_users_variable_is_passed_on_even_if_it_begins_like_a_terminals() {
+        for name in ["_JAVA_OPTIONS", "TERMINUS_TOKEN", "PWDEBUG", "TMUX_TMPDIR"] {
+            assert!(is_passed_on(name.as_ref()), "{name}");
+        }
+        for name in ["_", "TERM", "TERM_PROGRAM", "TMUX_PANE", "CMUX_SURFACE_ID"] {
+            assert!(!is_passed_on(name.as_ref()), "{name}");
+        }
+    }
 }

@@ -53,6 +53,7 @@ fn edits_to_the_wrapped_status_line_and_to_the_hook_are_kept() {
     let edited = [home.read(SETTINGS), home.read(".claude.json")];
     add_all(&home);
     assert_eq!([home.read(SETTINGS), home.read(".claude.json")], edited);
+    edit(&home, ".claude.json", "{\"A\": \"b\"}", "{}");
     home.ok(&["integrate", "claude", "--remove"]);
     assert_eq!(settings(&home), status_line("new.sh", 2));
 }
@@ -210,6 +211,18 @@ fn nothing_changes_if_any_part_cannot_be_made() {
     symlink(home.path("gone/file"), home.path(".claude.json")).unwrap();
     assert_has(home.fails(1, &EXTRAS), "nothing was changed");
     assert_eq!(home.read(SETTINGS), "{}");
+}
+
+#[test]
+fn a_setting_that_the_user_added_to_our_server_stops_its_removal() {
+    let home = Home::new();
+    home.write(SETTINGS, "{}");
+    home.ok(&EXTRAS);
+    let mut state = read_json(&home.path(".claude.json"));
+    state["mcpServers"]["agent-watchdog"]["env"] = json!({"TOKEN": "mine"});
+    home.write(".claude.json", state.to_string());
+    assert_has(home.fails(1, &["integrate", "claude", "--remove"]), "`env`");
+    assert_eq!(read_json(&home.path(".claude.json")), state);
 }
 
 #[test]

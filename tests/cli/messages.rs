@@ -220,6 +220,17 @@ fn a_newer_cmux_pastes_and_tells_a_suggestion_from_a_draft() {
 }
 
 #[test]
+fn an_agents_message_is_not_typed_into_the_surface_that_has_the_focus() {
+    let home = Home::new();
+    let _agent = in_cmux(&home, "0.65.0", "");
+    home.write("focus", json!({"focused": {"surface_id": SURFACE}}).to_string());
+    let send = ["send", "shop", "hi", "--yes", "--message-agents"];
+    assert_has(crate::consent::inside_agent(&home, &send).err, "focus");
+    assert!(typed(&home).is_empty());
+    home.ok(&send);
+}
+
+#[test]
 fn a_surface_that_wrongly_claims_the_agents_tty_gets_no_keys() {
     let home = Home::new();
     let _agent = in_cmux(&home, "0.64.22", "");

@@ -218,6 +218,22 @@ fn a_flat_session_folder_is_found_by_the_variable_and_by_the_setting() {
 }
 
 #[test]
+fn spend_in_a_folder_that_only_a_running_pi_names_reaches_the_history() {
+    let home = Home::new();
+    home.write(".pi/agent/settings.json", "{}");
+    let mut file = SessionFile::begun(&home, "elsewhere", ID, millis_ago(0));
+    file.turn(50_000);
+    let mut command = std::process::Command::new(home.idle_program("pi"));
+    command.env_clear().envs(home.environment());
+    command.env("PI_CODING_AGENT_SESSION_DIR", home.path("elsewhere")).current_dir(&home.root);
+    let pi = Running(command.spawn().unwrap());
+    home.once(&[]);
+    drop(pi);
+    file.turn(60_000);
+    assert_eq!(home.json(&["report"])["rows"][0]["turns"], 2);
+}
+
+#[test]
 fn a_key_never_leaves_pis_files() {
     let home = Home::new();
     let error = json!({"stopReason": "error", "errorMessage": format!("401 bad key {SECRET}")});

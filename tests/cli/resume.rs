@@ -115,6 +115,12 @@ fn a_codex_successor_may_do_no_more_than_its_thread_last_could() {
             &format!("--ask-for-approval {expected}"),
         );
         assert!(!flags(&home, &[]).contains("danger-full-access"));
+        let notes = home.run(&["resume", "shop", "--print"]).err;
+        assert_eq!(
+            notes.contains("permission profile"),
+            !expected.contains("workspace"),
+            "{notes}"
+        );
     }
 }
 

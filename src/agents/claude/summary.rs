@@ -97,8 +97,10 @@ impl Summary {
     }
 
     fn set_turn(&mut self, turn: Turn, at: Option<Timestamp>) {
-        if turn != Turn::Open {
-            self.conversation.turn_over();
+        match turn {
+            Turn::Open => {}
+            Turn::None => self.conversation.forget_open_calls(),
+            Turn::Finished | Turn::Interrupted | Turn::Failed(_) => self.conversation.end_turn(),
         }
         if turn != self.turn || matches!(turn, Turn::Failed(_)) {
             if turn == Turn::Finished {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
 
 use super::json_file::JsonFile;
@@ -63,6 +63,15 @@ impl Integration for Tool {
     fn remove(&self, root: &Path, host: &LocalHost, edits: &mut Edits) -> Result<String> {
         let registry = global_file(root, host);
         let mut state = JsonFile::read(&registry, edits)?;
+        let server = state.content.get(SERVERS).and_then(|servers| servers[MCP_SERVER].as_object());
+        for (key, value) in server.into_iter().flatten() {
+            // An empty table holds nothing that the user could lose.
+            ensure!(
+                ["type", "command", "args"].contains(&key.as_str()) || *value == json!({}),
+                "`{key}` under {SERVERS}.{MCP_SERVER} in {} is not ours, so nothing was changed; delete or move it first",
+                registry.display()
+            );
+        }
         if let Some(Value::Object(servers)) = state.content.get_mut(SERVERS)
             && servers.shift_remove(MCP_SERVER).is_some()
         {

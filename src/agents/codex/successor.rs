@@ -59,10 +59,14 @@ pub fn carry_over(Observed { session, facts }: &Observed, launch: &Launch) -> In
     let mut lost = flags::unknown(&launch.arguments, KEPT, HARMLESS);
     let mut flags = user_flags(launch);
     flags::set(&mut flags, "--model", session.model.clone());
-    let Permissions { has_turn, approval, sandbox, asks_user, is_planning, .. } =
+    let Permissions { has_turn, approval, sandbox, asks_user, is_planning, profile, .. } =
         facts.transcript.as_deref().map(|path| follow::read_end(path, ())).unwrap_or_default();
     if is_planning {
         lost.push("Plan mode".into());
+    }
+    // `--sandbox` replaces a profile of the user's own, which may forbid more than any sandbox does.
+    if let Some(own) = profile.filter(|id| !id.starts_with(':')) {
+        lost.push(format!("its permission profile {own}"));
     }
     flags.retain(|flag| !(asks_user && flag.name == APPROVE_FOR_ME));
     if has_turn && flags.iter().all(|flag| flag.name != APPROVE_FOR_ME) {

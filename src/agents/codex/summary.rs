@@ -219,10 +219,14 @@ impl Summary {
     }
 
     fn set_turn(&mut self, turn: Turn, at: Option<Timestamp>) {
+        if turn == Turn::Open {
+            self.conversation.forget_open_calls();
+        } else {
+            self.conversation.end_turn();
+        }
         self.turn = turn;
         self.turn_at = at;
         self.requested.clear();
-        self.conversation.turn_over();
         self.conversation.active(at);
     }
 

@@ -35,7 +35,7 @@ impl Summary {
             if self.entries.back().is_none_or(|(last, _)| *last != parent) {
                 let known = self.entries.iter().rfind(|(id, _)| *id == parent);
                 self.branch = known.map(|(_, branch)| branch.clone()).unwrap_or_default();
-                self.conversation.turn_over();
+                self.conversation.forget_open_calls();
             }
         } else if record.id.is_present() {
             self.branch = Branch::root();
@@ -53,8 +53,9 @@ impl Summary {
         {
             self.conversation.context(at, tokens);
         }
-        self.conversation.turn_over();
+        self.conversation.forget_open_calls();
         if last {
+            self.conversation.end_turn();
             self.conversation.turns.finished_at = at;
         }
     }
@@ -65,6 +66,12 @@ impl Fold for Summary {
 
     fn feed(&mut self, line: &[u8], far_back: bool, (): ()) -> Option<()> {
         let record = record::parse(line)?;
+        // Pi may go on with a failed turn, so that has ended only when an extension begins another.
+        if record.kind.name() == "custom_message"
+            && matches!(self.branch.turn, Turn::Over | Turn::Interrupted | Turn::Failed(_))
+        {
+            self.conversation.end_turn();
+        }
         if record.kind.name() == "session" {
             self.branch = Branch::root();
         } else {

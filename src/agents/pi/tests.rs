@@ -157,3 +157,24 @@ fn the_trail_and_the_inspector_follow_a_recorded_session() {
         .collect();
     assert_eq!(kinds, ["prompt", "call", "result", "reply"]);
 }
+
+#[test]
+fn an_extensions_turn_is_not_the_persons_however_theirs_ended() {
+    for ending in ["stop", "aborted", "error"] {
+        let wake = json!({"type": "custom_message", "content": "go on"});
+        let summary = fold(chain([said("user", "hi"), reply(ending, 10, "large"), wake, call()]));
+        assert!(!summary.conversation.turns.is_persons(), "{ending}");
+    }
+    let (shell, wake) = (said("bashExecution", ""), json!({"type": "custom_message"}));
+    let summary =
+        fold(chain([said("user", "hi"), reply("aborted", 10, "large"), shell, wake, call()]));
+    assert!(!summary.conversation.turns.is_persons());
+    let context = json!({"type": "custom_message", "content": "a rule"});
+    assert!(fold(chain([said("user", "hi"), context, call()])).conversation.turns.is_persons());
+}
+
+fn call() -> Value {
+    let mut call = reply("toolUse", 20, "large");
+    call["message"]["content"] = json!([{"type": "toolCall", "id": "c", "name": "bash"}]);
+    call
+}

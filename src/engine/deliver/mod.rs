@@ -164,6 +164,7 @@ impl Engine {
         let (host, settings) = (&self.settings.origin.host, &self.settings.current.settings);
         let waited = |held: &HeldBack| held.since.elapsed() > KEYBOARD_PATIENCE;
         let mode = match &outgoing.id {
+            None if outgoing.by_agent => SendMode::AskedByAgent,
             None => SendMode::Asked,
             Some(_) if self.mode == Mode::Once => SendMode::Overdue,
             Some(id) if self.deliveries.held_back.get(id).is_some_and(waited) => SendMode::Overdue,

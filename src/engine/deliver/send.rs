@@ -40,6 +40,9 @@ const NO_AGENT: &str = "it is a plain shell, which would run the text";
 pub enum SendMode {
     /// A person has just asked for this send.
     Asked,
+    /// An agent has just asked for it, so a person may be typing. The tty's last input is ignored,
+    /// since that may be the agent's previous message.
+    AskedByAgent,
     /// The send is automatic, and can wait a moment for typing to stop.
     Patient,
     /// The send is automatic and can wait no longer, so recent input rules out typing it.
@@ -345,7 +348,7 @@ impl SendJob {
         let used = is_recent(last_input.map(|span| *span.end()));
         let keyboard = match self.mode {
             SendMode::Asked if attended => Keyboard::Avoid,
-            SendMode::Patient | SendMode::Overdue if attended => Keyboard::Taken,
+            _ if attended => Keyboard::Taken,
             SendMode::Overdue if used => Keyboard::Taken,
             _ => Keyboard::Free,
         };

@@ -65,7 +65,7 @@ fn pass(sources: &Sources, state_file: &Path) -> anyhow::Result<()> {
     };
     History::with(state_file, history::PATIENCE, |history| {
         sources.collect(history, Timestamp::default(), &mut rest)?;
-        // A failed backup is ignored here: `Today::collect` tries again and reports the problem.
+        // A failed backup is ignored here: `DailySpend::collect` tries again and reports the problem.
         history.back_up(Duration::ZERO).map(drop)
     })
 }

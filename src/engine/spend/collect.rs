@@ -12,6 +12,8 @@ use crate::agents::{self, Agent, METER_VERSION, Roots};
 use crate::engine::observe::checkout::Checkout;
 use crate::history::{History, SessionUpdate, StoredTranscript, TranscriptUpdate};
 use crate::model::ids::SessionId;
+use crate::model::observed::Observed;
+use crate::model::session::Provider;
 use crate::model::settings::Settings;
 use crate::model::time::Timestamp;
 use crate::model::tokens::{Checkpoint, CountedCharges, MeterUpdate, Owner, TranscriptFile};
@@ -32,7 +34,11 @@ const ROUNDS: usize = 10;
 
 /// Where each agent keeps its transcripts.
 #[derive(Clone)]
-pub struct Sources(Vec<(&'static dyn Agent, Vec<PathBuf>)>);
+pub struct Sources {
+    folders: Vec<(&'static dyn Agent, Vec<PathBuf>)>,
+    /// The listed sessions' transcripts. A flag or a variable may put one outside the folders.
+    listed: Vec<(Provider, SessionId, PathBuf)>,
+}
 
 /// How many bytes of transcript have been read.
 #[derive(Clone, Copy)]
@@ -77,7 +83,20 @@ impl Sources {
             let roots = roots.of(agent, host, settings);
             roots.iter().flat_map(|root| agent.folders(root, host)).collect()
         };
-        Self(watched.map(|agent| (*agent, folders(*agent))).collect())
+        let folders = watched.map(|agent| (*agent, folders(*agent))).collect();
+        Self { folders, listed: Vec::new() }
+    }
+
+    #[must_use]
+    pub fn including(mut self, sessions: &[Observed]) -> Self {
+        for Observed { session, facts } in sessions {
+            let subagents = facts.subagent_transcripts.iter().map(|(_, path)| path);
+            let paths = facts.transcript.iter().chain(subagents);
+            self.listed.extend(
+                paths.map(|path| (session.provider, session.session_id.clone(), path.clone())),
+            );
+        }
+        self
     }
 
     /// Reads the new part of each transcript modified since `since`. Returns the read errors.
@@ -90,7 +109,7 @@ impl Sources {
         let mut faults = Vec::new();
         for _ in 0..ROUNDS {
             faults.clear();
-            let known = history.transcripts()?;
+            let known = history.transcripts(since)?;
             let mut changed = self.changed(&known, &|file| file.modified >= since, &mut faults);
             if since > Timestamp::default() {
                 self.add_sources(&known, &mut changed, since, &mut faults);
@@ -132,6 +151,34 @@ impl Sources {
         }
     }
 
+    /// Returns the paths and names of the agent's transcripts that are in none of its folders.
+    fn strays<'a>(
+        &'a self,
+        agent: &dyn Agent,
+        folders: &[PathBuf],
+        known: &'a [StoredTranscript],
+    ) -> HashMap<&'a Path, String> {
+        let is_stray = |provider: Provider, path: &Path| {
+            provider == agent.provider() && !folders.iter().any(|folder| path.starts_with(folder))
+        };
+        let mut strays = HashMap::new();
+        for (provider, id, path) in &self.listed {
+            if is_stray(*provider, path)
+                && let Some(name) = agent.name(path)
+            {
+                // A person may give the files of two sessions the same name.
+                let name = if name.contains(&**id) { name } else { format!("{id}/{name}") };
+                strays.insert(&**path, name);
+            }
+        }
+        for StoredTranscript { owner, file, .. } in known {
+            if is_stray(owner.provider, &file.path) {
+                strays.insert(&*file.path, file.name.clone());
+            }
+        }
+        strays
+    }
+
     fn changed<'k>(
         &self,
         known: &'k [StoredTranscript],
@@ -139,13 +186,23 @@ impl Sources {
         faults: &mut Vec<String>,
     ) -> Vec<ChangedFile<'k>> {
         let (mut changed, mut repos) = (Vec::new(), HashMap::new());
-        for (agent, folders) in &self.0 {
+        for (agent, folders) in &self.folders {
             let stored = known.iter().filter(|known| known.owner.provider == agent.provider());
             let by_name: HashMap<&str, &StoredTranscript> =
                 stored.clone().map(|known| (&*known.file.name, known)).collect();
             let mut files = Vec::new();
+            let mut keep = |file: TranscriptFile| {
+                if is_wanted(&file) || agent.subagent_id(&file.path).is_some() {
+                    files.push(file);
+                }
+            };
             for folder in folders {
-                walk(*agent, folder, DEPTH, &mut files, faults);
+                walk(*agent, folder, DEPTH, &mut keep, faults);
+            }
+            for (path, name) in self.strays(*agent, folders, known) {
+                if let Ok(Stamp { len, modified, .. }) = Stamp::of(path) {
+                    keep(TranscriptFile { name, path: path.to_owned(), len, modified });
+                }
             }
             let unread = files.iter().map(|file| (file, Thread::Unread(&file.path)));
             let threads = unread
@@ -335,7 +392,7 @@ fn walk(
     agent: &dyn Agent,
     folder: &Path,
     depth: usize,
-    found: &mut Vec<TranscriptFile>,
+    found: &mut dyn FnMut(TranscriptFile),
     faults: &mut Vec<String>,
 ) {
     let entries = fs::read_dir(folder).inspect_err(|error| faults.extend(fault(folder, error)));
@@ -347,7 +404,7 @@ fn walk(
             && let Ok(meta) = if kind.is_symlink() { path.metadata() } else { entry.metadata() }
         {
             let Stamp { len, modified, .. } = Stamp::from(&meta);
-            found.push(TranscriptFile { name, path, len, modified });
+            found(TranscriptFile { name, path, len, modified });
         }
     }
 }

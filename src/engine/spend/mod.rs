@@ -31,7 +31,7 @@ type BySession = BTreeMap<SessionId, Spend>;
 /// Today's total spend. Each session counts with the higher of its live and stored figures, so the
 /// sum follows live sessions at once and never drops when one leaves the list.
 #[derive(Default)]
-pub struct Today {
+pub struct DailySpend {
     midnight: Timestamp,
     by_session: BySession,
     stored: Probe<StoredSpend>,
@@ -52,7 +52,7 @@ struct StoredSpend {
     problems: Vec<Problem>,
 }
 
-impl Today {
+impl DailySpend {
     /// Updates the history, if anything may have been spent since the last update.
     pub fn collect(
         &mut self,
@@ -70,7 +70,8 @@ impl Today {
         {
             return;
         }
-        let (sources, settings, state_file) = (sources(), settings.clone(), state_file.to_owned());
+        let sources = sources().including(sessions);
+        let (settings, state_file) = (settings.clone(), state_file.to_owned());
         self.stored.ask(waker, move || {
             let now = Timestamp::now();
             let (mut with_relatives, mut no_backup) = (Vec::new(), None);

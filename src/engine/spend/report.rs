@@ -39,12 +39,13 @@ pub fn build(
     by: Grouping,
     settings: &Settings,
 ) -> Result<SpendReport> {
-    let known = history.transcripts()?;
+    let first_minute = period.since.map_or(0, Timestamp::minute);
+    let known = history.transcripts_of_spenders(first_minute)?;
     let payers = payers(&known, settings);
     let files: HashMap<i64, &StoredTranscript> =
         known.iter().map(|known| (known.id, known)).collect();
-    let minutes = period.since.map_or(0, Timestamp::minute)
-        ..period.until.map_or(END_OF_TIME, |until| (until.millis() + 59_999) / 60_000);
+    let minutes =
+        first_minute..period.until.map_or(END_OF_TIME, |until| (until.millis() + 59_999) / 60_000);
     let mut sums: HashMap<String, HashMap<Pricing, Spending>> = HashMap::new();
     let mut day = (Timestamp::default()..Timestamp::default(), String::new());
     let mut add = |session: &str, spell: SpendBucket| {

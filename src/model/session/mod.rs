@@ -290,6 +290,10 @@ impl Session {
         self.model.as_deref().map(text::short_model)
     }
 
+    pub fn has_guessed_window(&self) -> bool {
+        self.window_source.is_some_and(WindowSource::is_guess)
+    }
+
     pub fn is_ended(&self) -> bool {
         self.lifecycle == Lifecycle::Ended
     }

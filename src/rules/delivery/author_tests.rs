@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::receipt;
 use super::test_world::requested;
 use crate::model::message::fingerprint;
-use crate::model::observed::Arrival;
+use crate::model::observed::{Arrival, Opening};
 use crate::model::payload::Payload;
 use crate::model::session::Usage;
 use crate::model::settings::{Dollars, LimitAction};
@@ -107,4 +107,55 @@ fn a_stop_waits_a_moment_for_the_transcript_to_show_who_began_the_turn() {
     world.observed.session.lifecycle_since = Some(at(2));
     assert_eq!(world.sends(2), None);
     assert_eq!(world.sends(3), Some(MessageKind::Stop));
+}
+
+/// Returns a session that an automatic resume has begun, and whose opening prompt is queued.
+fn successor() -> World {
+    let mut world = World::reachable();
+    world.observed.session.cache_expires_at = None;
+    world.observed.facts.opening =
+        Some(Arc::new(Opening { prompt: "Read the handoff".into(), tools: None }));
+    assert_eq!(world.due_kinds(1), [MessageKind::Message]);
+    world
+}
+
+#[test]
+fn a_successor_gets_its_opening_once_even_if_an_agent_has_prompted_it_first() {
+    let mut world = successor();
+    agent_types(&mut world, "how far are you?", 2);
+    let line = fingerprint("how far are you?");
+    let arrival = Arrival { at: Some(at(2)), line, alone: true, queued: false };
+    Arc::make_mut(&mut world.observed.facts.turns.arrivals).push(arrival);
+    prompt_shows_up(&mut world, at(2));
+    world.observed.session.lifecycle = Lifecycle::Idle;
+
+    assert_eq!(world.deliver(3).map(|sent| sent.cause), Some(Cause::Opening));
+    assert_eq!(world.sends(4), None);
+    world.state = SavedState::default();
+    assert_eq!(world.sends(5), None);
+    agent_types(&mut world, "and now?", 6);
+    assert_eq!(world.sends(7), None);
+}
+
+#[test]
+fn an_agents_prompt_is_no_persons_even_before_its_send_has_ended() {
+    let mut world = over_the_limit();
+    let payload = Payload::Verbatim("go on".into());
+    world.record(&requested("a", MessageKind::Message, payload, true), 2);
+    prompt_shows_up(&mut world, at(2));
+    assert_eq!(world.seen().facts.turns.human_at, None);
+}
+
+#[test]
+fn an_opening_that_lapses_with_no_person_there_raises_an_alert() {
+    let mut world = successor();
+    let stop = Payload::say("[agent-watchdog] stop".into());
+    world.record(&requested("a", MessageKind::Stop, stop, true), 2);
+    receipt::commit(world.outbox());
+    world.arrives("[agent-watchdog] stop", 2);
+
+    let decision = world.decide(3, Presence::default());
+    assert!(decision.due.is_empty());
+    let titles: Vec<_> = decision.effects.into_iter().filter_map(|effect| effect.title).collect();
+    assert!(titles.iter().any(|title| title.starts_with("Not resumed")), "{titles:?}");
 }

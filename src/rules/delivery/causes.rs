@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::model::ids::SubagentId;
 use crate::model::node::Node;
 use crate::model::observed::Observed;
-use crate::model::session::{Level, Lifecycle, WindowSource};
+use crate::model::session::{Level, Lifecycle};
 use crate::model::settings::{CacheAction, CriticalAction, LimitAction, Settings};
 use crate::model::state::{Blocker, Cause, Outbox, Receipt, Sent};
 use crate::model::status::MessageKind;
@@ -114,10 +114,24 @@ pub fn holds(
         Cause::Resume => handed_off(observed, outbox),
         Cause::Opening => {
             reject_if(facts.opening.is_none(), "no automatic resume has started it")?;
-            reject_if(facts.turns.prompted_at().is_some(), "it has had a prompt since")
+            reject_if(has_had_instructions(observed, outbox), "it has had a prompt since")
         }
         Cause::Person | Cause::Policy(_) => Ok(()),
     }
+}
+
+/// Whether a successor has had a prompt that takes the place of its opening. Another agent's message
+/// does not, and nor does a stop at a limit.
+pub fn has_had_instructions(observed: &Observed, outbox: &Outbox) -> bool {
+    let turns = &observed.facts.turns;
+    if turns.human_at.is_some() {
+        return true;
+    }
+    // If the state file was lost, a prompt that we cannot account for may have been the opening.
+    let has_record =
+        outbox.sent.is_some() || outbox.sending.is_some() || !outbox.agent_messages.is_empty();
+    let is_aside = |sent: &Sent| sent.is_agents_own() || sent.cause.is_limit();
+    turns.marked_at.is_some() && !(has_record && outbox.sends().all(is_aside))
 }
 
 /// Checks that a requested handoff is overdue, and that a reminder could still help.
@@ -213,14 +227,19 @@ fn reject_if(broken: bool, why: &'static str) -> Result<(), &'static str> {
 /// Returns what forbids an automatic resume, even if the handoff is ready.
 pub fn resume_blocker(observed: &Observed, context: RuleContext<'_>) -> Option<Blocker> {
     let (facts, settings) = (&observed.facts, context.settings);
-    let is_guess = observed.session.window_source.is_some_and(WindowSource::is_guess);
-    budget::blocker(observed, context).or(match () {
-        () if facts.chain.automatic >= settings.max_resumes.0 => Some(Blocker::MaxResumes),
-        () if facts.place.is_none() => Some(Blocker::NoPane),
-        () if is_guess => Some(Blocker::GuessedWindow),
-        () if !settings.session.is_empty() => Some(Blocker::Filtered),
-        () => None,
-    })
+    if let Some(limit) = budget::blocker(observed, context) {
+        Some(limit)
+    } else if facts.chain.automatic >= settings.max_resumes.0 {
+        Some(Blocker::MaxResumes)
+    } else if facts.place.is_none() {
+        Some(Blocker::NoPane)
+    } else if observed.session.has_guessed_window() {
+        Some(Blocker::GuessedWindow)
+    } else if !settings.session.is_empty() {
+        Some(Blocker::Filtered)
+    } else {
+        None
+    }
 }
 
 /// Returns what blocks an automatic message, even if the user confirms it.
@@ -234,8 +253,7 @@ pub fn blocker(observed: &Observed, outbox: &Outbox, cause: &Cause) -> Option<Bl
             return Some(Blocker::EarlierMessage);
         }
     }
-    let is_guess = observed.session.window_source.is_some_and(WindowSource::is_guess);
-    if is_guess && matches!(cause, Cause::Critical | Cause::Cache) {
+    if observed.session.has_guessed_window() && matches!(cause, Cause::Critical | Cause::Cache) {
         return Some(Blocker::GuessedWindow);
     }
     is_guarded(observed, outbox, cause).then_some(Blocker::WakeLoopGuard)

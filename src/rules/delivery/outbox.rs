@@ -37,6 +37,9 @@ pub fn review(
 ) -> Vec<Outgoing> {
     let RuleContext { settings, now, .. } = context;
     effects.extend(follow_resume(observed, outbox, now));
+    if observed.facts.opening.is_some() && causes::has_had_instructions(observed, outbox) {
+        outbox.handled.insert(Cause::Opening);
+    }
     for cause in causes::to_review(observed, outbox) {
         let wanted = causes::wanted(&cause, observed, outbox, context);
         let has_cause = |queued: &Queued| queued.cause == cause;
@@ -145,6 +148,10 @@ pub fn lapse(
     let lapsed =
         outbox.queued.extract_if(.., |queued| which(queued) && Some(&queued.id) != sending);
     let event = |queued: Queued| {
+        // Without its opening a successor does nothing, and no person may be there to notice.
+        if queued.cause == Cause::Opening && observed.facts.turns.human_at.is_none() {
+            return not_resumed(observed, why, now);
+        }
         let what = format!("the {} lapsed: {why}", queued.kind.noun());
         Effect::record(observed, EventKind::MessageSkipped, &what, now)
     };

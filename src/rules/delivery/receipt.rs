@@ -240,6 +240,11 @@ pub fn count_persons_turn(turns: &mut Turns, outbox: &Outbox) {
     if let Some(message) = messages.find(|message| times.contains(&Some(message.arrived_at))) {
         turns.disown_prompt(message.human_at);
     }
+    // An agent's prompt can show up before the job that sends it has reported back.
+    if let Some(sending) = outbox.sending.as_ref().filter(|sent| sent.by_agent && is_verbatim(sent))
+    {
+        turns.disown_prompt(sending.human_at);
+    }
     if outbox.person_at.is_some() {
         turns.human_at = turns.human_at.max(outbox.person_at);
         turns.marked_last &= turns.marked_at >= outbox.person_at;

@@ -9,7 +9,7 @@ use super::kit::{
 };
 use crate::model::node::Node;
 use crate::model::now::{Now, NowKind};
-use crate::model::session::{Attention, Level, Session, WindowSource};
+use crate::model::session::{Attention, Level, Session};
 use crate::model::text::{self, percent};
 use crate::model::time::brief;
 use crate::tui::app::App;
@@ -213,7 +213,7 @@ fn context(session: &Session, width: usize) -> Vec<Span<'static>> {
     // The bar's glyph is lower than a full block, so that the bars of adjacent rows do not touch.
     let filled = ((pct / 100.0 * width as f64).round() as usize).max(1).min(width);
     let mark = match session.level {
-        _ if session.window_source.is_some_and(WindowSource::is_guess) => "?",
+        _ if session.has_guessed_window() => "?",
         Level::Critical => "!",
         _ if session.context_estimated => "~",
         _ => " ",

@@ -118,3 +118,24 @@ proptest! {
         prop_assert_eq!((usage(pieces), &pieces.conversation.turns), (usage(whole), &whole.conversation.turns));
     }
 }
+
+#[test]
+fn a_remark_before_a_call_does_not_end_the_persons_turn() {
+    let line = |second: u32, kind: &str, payload: &str| {
+        format!(
+            r#"{{"timestamp":"2026-01-01T00:00:0{second}Z","type":"{kind}","payload":{{{payload}}}}}"#
+        )
+    };
+    let call = r#""type":"function_call","name":"shell","call_id":"c""#;
+    let mut lines = vec![
+        line(1, "event_msg", r#""type":"user_message","message":"go""#),
+        line(2, "event_msg", r#""type":"agent_message","message":"I will look first.""#),
+        line(3, "response_item", call),
+    ];
+    assert!(fold(&lines.join("\n")).conversation.turns.is_persons());
+    lines.extend([
+        line(4, "event_msg", r#""type":"task_complete""#),
+        line(5, "response_item", call),
+    ]);
+    assert!(!fold(&lines.join("\n")).conversation.turns.is_persons());
+}

@@ -149,9 +149,6 @@ impl Conversation {
             Activity::Notice(Notice::Task, _) | Activity::ToolStart { .. } if self.resting => {
                 self.begin_turn(at);
             }
-            Activity::Reply { last: true, .. } | Activity::Notice(Notice::Interrupted, _) => {
-                self.resting = true;
-            }
             _ => {}
         }
     }
@@ -159,6 +156,12 @@ impl Conversation {
     pub fn begin_turn(&mut self, at: Option<Timestamp>) {
         self.turns.began_at = at;
         self.resting = false;
+    }
+
+    /// Records that the turn has ended, in whatever way. Each agent has its own signs of that.
+    pub fn end_turn(&mut self) {
+        self.resting = true;
+        self.open_calls.clear();
     }
 
     fn note_latest(&mut self, at: Option<Timestamp>, activity: &Activity<'_>) {
@@ -248,7 +251,7 @@ impl Conversation {
         }
     }
 
-    pub fn turn_over(&mut self) {
+    pub fn forget_open_calls(&mut self) {
         self.open_calls.clear();
     }
 
