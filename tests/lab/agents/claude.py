@@ -64,6 +64,8 @@ def launch(bench, cwd, args):
         "DISABLE_AUTOUPDATER": "1",
         "DISABLE_TELEMETRY": "1",
     }
+    if (bench.root / "claude-login").exists():  # only a login has usage limits
+        env["CLAUDE_CODE_OAUTH_TOKEN"] = env.pop("ANTHROPIC_API_KEY").replace("lab", "oat01-lab")
     return ["claude", *args], env
 
 
@@ -81,10 +83,11 @@ class Chat:
         self.ttl, self.ignore, self.error, self.sleep = "5m", False, None, 0
         self.steps = []  # the tool calls still to make in this turn, one list per reply
         self.failed = []  # prompts that got an error, which Claude Code sends again
-        self.summary = None
+        self.summary, self.wants = None, {}
 
     def hear(self, prompt, wants):
         self.prompts += 1
+        self.wants = wants
         self.tokens = int(wants.get("tokens") or self.tokens + GROWTH)
         self.ttl = wants.get("ttl", self.ttl)
         self.ignore |= "ignore" in wants
@@ -225,14 +228,26 @@ def serve(call):
             chat.write_handoff(prompt, re.findall(r"Primary working directory: (.*?)\\n", context)[-1])
             call.record(prompt=prompt, session=session, context_tokens=chat.tokens)
 
-    chat.failed = prompts if chat.error else []
-    if chat.error:
-        status = int(chat.error)
+    call.account.hear(last, call.directives(last))
+    call.more_headers = quota_headers(call.account)
+    status = 429 if call.account.is_limited else 529 if call.account.is_down() else int(chat.error or 0)
+    chat.failed = prompts if status else []
+    if status:
         error = {"type": ERRORS.get(status, "api_error"), "message": "Scripted failure"}
         return call.reply({"type": "error", "error": error}, status)
-    blocks = [text("On it."), *chat.steps.pop(0)] if chat.steps else [text(f"done-{chat.prompts}")]
+    blocks = [text("On it."), *chat.steps.pop(0)] if chat.steps else [text(call.closing(chat.wants, chat.prompts))]
     sleep, chat.sleep = chat.sleep, 0
     answer(call, blocks, chat.usage(), sleep)
+
+
+def quota_headers(account) -> dict[str, object]:
+    if account.used_pct is None:
+        return {}
+    headers = {"status": "allowed", "5h-utilization": account.used_pct / 100, "5h-reset": account.resets_at}
+    if account.is_limited:
+        headers |= {"status": "rejected", "overage-status": "rejected"}
+        headers |= {"reset": account.resets_at, "representative-claim": "five_hour"}
+    return {f"anthropic-ratelimit-unified-{name}": value for name, value in headers.items()}
 
 
 def answer(call, blocks, usage, sleep=0):

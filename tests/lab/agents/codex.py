@@ -68,9 +68,16 @@ def serve(call):
         recorded[thread] = len(prompts)
 
     wants, since = call.directives(prompts[-1]), items[starts[-1] :]
-    if "error" in wants:
-        error = {"type": "lab_error", "message": f"scripted error {wants['error']}"}
-        return call.reply({"error": error}, int(wants["error"]))
+    account = call.account
+    account.hear(prompts[-1], wants)
+    if account.used_pct is not None:
+        window = {"used-percent": account.used_pct, "window-minutes": 300, "reset-at": account.resets_at}
+        call.more_headers = {f"x-codex-primary-{name}": value for name, value in window.items()}
+    if account.is_limited:
+        error = {"type": "usage_limit_reached", "message": "x", "plan_type": "plus", "resets_at": account.resets_at}
+        return call.reply({"error": error}, 429)
+    if status := 529 if account.is_down() else int(wants.get("error", 0)):
+        return call.reply({"error": {"type": "lab_error", "message": f"scripted error {status}"}}, status)
     made = sum(item["type"] in ("function_call", "custom_tool_call") for item in since)
     for item in since:
         call.settle("output" in item and item.get("call_id"), item.get("output"))
@@ -86,7 +93,7 @@ def serve(call):
     spawned = sum(str(item.get("output")).startswith('{"task_name"') for item in since)
     if sum(map(is_answer, since)) < spawned and made < len(steps) + 20:
         return respond(call, collaborate("wait_agent", timeout_ms=30000), tokens)
-    done = "child finished" if child else f"done-{len(prompts)}"
+    done = "child finished" if child else call.closing(wants, len(prompts))
     if "plan" in wants:
         done += "\n<proposed_plan>\n# Add a cart\n\n1. Write it.\n</proposed_plan>"
     respond(call, message(done), tokens, float(wants.get("sleep") or 0))
@@ -108,6 +115,10 @@ def plan(wants, prompts):
                 justification="May the lab create approved.txt?",
             )
         )
+    if "question" in wants:
+        options = [{"label": name, "description": f"Use {name}"} for name in ("Red", "Blue")]
+        question = {"id": "colour", "header": "Colour", "question": "Which colour?", "options": options}
+        steps.append(function_call("request_user_input", questions=[question]))
     steps += [shell("cat no-such-file") for _ in range(int(wants.get("loop") or 0))]
     for n in range(1, int(wants.get("subagents") or 0) + 1):
         # Odd children inherit the parent's history; even ones start empty on another model.
@@ -171,11 +182,14 @@ def script(source):
 
 
 def collaborate(name, **args):
+    return function_call(name, **args) | {"namespace": "collaboration"}
+
+
+def function_call(name, **args):
     return {
         "type": "function_call",
         "id": new_id("fc"),
         "call_id": new_id("call"),
-        "namespace": "collaboration",
         "name": name,
         "arguments": json.dumps(args),
     }

@@ -71,12 +71,13 @@ def serve(call):
             chat.tools.insert(nth, (name, arguments, use_id := f"toolu_{uuid.uuid4().hex[:24]}"))
             call.expect(use_id, tool=name, arguments=arguments, session=session)
         call.record(prompt=prompt, session=session, context_tokens=chat.tokens)
-    chat.failed = prompts if "error" in wish else None
-    if chat.failed:
-        status = int(wish["error"])
+    call.account.hear(prompt, wish)
+    status = 529 if call.account.is_down() else int(wish.get("error", 0))
+    chat.failed = prompts if status else None
+    if status:
         kind = "api_error" if status >= 500 else "invalid_request_error"
         return call.reply({"type": "error", "error": {"type": kind, "message": "scripted"}}, status)
-    step = chat.tools.pop(0) if chat.tools else f"done-{chat.turns}"
+    step = chat.tools.pop(0) if chat.tools else call.closing(wish, chat.turns)
     call.stream(answer(call, chat.tokens, step, float(wish.get("sleep", 0))))
 
 
