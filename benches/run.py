@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import executions
 import hosts
+import reader
 from measuring import (
     BINARY,
     CACHE,
@@ -232,7 +233,7 @@ def prepare() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scans", type=int, default=1, help="measure each share of a core over this many full scans")
-    parts = ["commands", "crowd", "daemon", "dashboard", "executions", "hosts", "scaling"]
+    parts = ["commands", "crowd", "daemon", "dashboard", "executions", "hosts", "reader", "scaling"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="measure only these")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -261,6 +262,8 @@ def main() -> None:
         executions.measure(args.scans * SCAN_SECONDS)
     if "hosts" in args.only:
         hosts.measure(args.scans * SCAN_SECONDS)
+    if "reader" in args.only:
+        reader.measure()
     if "scaling" in args.only:
         scaling()
     sys.exit(1 if missed else 0)

@@ -31,6 +31,7 @@ use crate::model::payload::Payload;
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
 use crate::model::settings::Settings;
+use crate::model::timeline::Entry;
 use crate::model::tokens::{Checkpoint, CountedCharges, MeterUpdate, Owner, TranscriptFile};
 use crate::system::command::Failure;
 use crate::system::edits::Edits;
@@ -93,6 +94,10 @@ pub trait Agent: Transcripts + Sync {
     /// Decodes one transcript line, or returns `None` if it is not a record. Do not count the
     /// charges in the result: they may depend on earlier lines, which only the summary has seen.
     fn decode<'a>(&self, line: &'a [u8]) -> Option<Decoded<'a>>;
+
+    /// Takes out of an entry what the agent added for its model, and marks a failure that only the
+    /// text shows.
+    fn make_readable(&self, entry: &mut Entry);
 
     /// The arguments that start a new session. Fields that the agent has no flag for are ignored.
     fn start_arguments(&self, start: &Start<'_>) -> std::io::Result<Vec<String>>;

@@ -9,7 +9,7 @@ use crate::agents;
 use crate::engine::observe::Depth;
 use crate::model::action::Action;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
-use crate::model::event::EventKind;
+use crate::model::event::{EventKind, Excerpt};
 use crate::model::ids::SessionId;
 use crate::model::now::{Answer, OpenRequest};
 use crate::model::observed::Observed;
@@ -46,7 +46,12 @@ impl Client {
         }
         let answer = request.fit(answer).map_err(ApiError::refused)?;
         let shown = text::visible(&request.whole);
-        let preview = Preview::plain(observed.session.label(), answer.to_string(), Some(shown));
+        let mut modes = request.plan.iter().flat_map(|plan| &plan.modes);
+        let what = match modes.find(|mode| answer == Answer::Approve(mode.label.clone())) {
+            Some(mode) => format!("approve the plan; {}", mode.description),
+            None => answer.to_string(),
+        };
+        let preview = Preview::plain(observed.session.label(), what, Some(shown));
         let request_id = Some(request.id.clone());
         let action = Action::Answer { session: id.clone(), request_id: request_id.clone(), answer };
         let ticket = self.issue(Planned::Action(action))?;
@@ -78,15 +83,10 @@ impl Client {
                 "the answer was passed on, but a dialog is still open; look at its terminal",
             ));
         }
-        let done = match answer {
-            Answer::Allow => "allowed",
-            Answer::Deny(_) => "denied",
-            Answer::Choose(_) => "answered",
-        };
-        let detail = format!("{done} request {request_id}");
-        let effect = Effect::record(&observed, EventKind::Control, &detail, Timestamp::now());
-        self.record(&effect);
+        let (done, words) = in_words(&request, answer);
+        let effect = Effect::record(&observed, EventKind::Control, &done, Timestamp::now());
         let message = effect.event.message();
+        self.record(&Effect { excerpt: words.map(Excerpt::from), ..effect });
         Ok(note.map_or_else(|| message.clone(), |note| format!("{message}; {note}")))
     }
 
@@ -111,21 +111,48 @@ impl Client {
     }
 }
 
+/// Says what an answer did. The second part quotes the agent or the person, so it is kept apart.
+fn in_words(request: &OpenRequest, answer: &Answer) -> (String, Option<String>) {
+    let (asked, tool) = (request.now.text.clone(), request.now.tool.as_deref().unwrap_or("a call"));
+    let with = |given: &str| {
+        Some(format!("{} → {}", text::fit(asked.as_deref()?, 80), text::excerpt(given, 100)))
+    };
+    let refused = match (&request.plan, request.questions.is_empty()) {
+        (Some(_), _) => "sent its plan back".into(),
+        (None, true) => format!("denied {tool}"),
+        (None, false) => "denied its question".into(),
+    };
+    match answer {
+        Answer::Allow => (format!("allowed {tool}"), asked),
+        Answer::Approve(mode) => (format!("approved its plan, in {mode} mode"), asked),
+        Answer::Deny(None) => (refused, asked),
+        Answer::Deny(Some(why)) => (refused, with(why)),
+        Answer::Choose(_) | Answer::Write(_) => {
+            ("answered its question".into(), with(&answer.to_string()))
+        }
+    }
+}
+
 fn request_of(Observed { session, facts }: &Observed) -> ApiResult<Arc<OpenRequest>> {
     let why = match (&facts.request, agents::of(session.provider)) {
         _ if session.lifecycle != Lifecycle::NeedsInput => {
-            format!("it is {}, and no open request of its is known", session.lifecycle.word())
+            let state = session.lifecycle.word();
+            let why = format!("it is {state}, and no open request of its is known");
+            return Err(ApiError::refused(format!("{}: {why}", session.label())));
         }
         (Some(request), _) => return Ok(Arc::clone(request)),
-        (None, Some(_)) if facts.transcript.is_none() => format!(
-            "a start-up dialog, such as whether to trust a folder, is answered in its own terminal. `agent-watchdog focus {}` goes there",
-            session.short_id
-        ),
+        (None, Some(_)) if facts.transcript.is_none() => {
+            "a start-up dialog, such as whether to trust a folder, is answered in its own terminal"
+                .into()
+        }
         (None, agent) => format!(
-            "it cannot be answered from here: {}. `agent-watchdog focus {}` goes there",
-            agent.map_or("it is a shell", |agent| agent.why_unanswerable()),
-            session.short_id
+            "it cannot be answered from here: {}",
+            agent.map_or("it is a shell", |agent| agent.why_unanswerable())
         ),
     };
-    Err(ApiError::refused(format!("{}: {why}", session.label())))
+    let next = match facts.place {
+        Some(_) => format!("`agent-watchdog focus {}` goes there", session.short_id),
+        None => "Answer it in the terminal where you started it".into(),
+    };
+    Err(ApiError::refused(format!("{}: {why}. {next}", session.label())))
 }

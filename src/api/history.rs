@@ -44,8 +44,12 @@ impl Client {
 
     /// Records something that this process did without an engine.
     pub(super) fn record(&self, effect: &Effect) {
-        Recorder::new(self.trace_folder())
-            .record_events(effect.event.at, std::slice::from_ref(&effect.event));
+        let event = if self.settings().excerpts {
+            effect.event_with_excerpt()
+        } else {
+            effect.event.clone()
+        };
+        Recorder::new(self.trace_folder()).record_events(event.at, &[event]);
         let mut journal = Journal::new(self.state_file());
         journal.note(effect);
         journal.write(self.settings(), history::PATIENCE);

@@ -24,7 +24,7 @@ use crate::model::settings::{Settings, Span};
 use crate::model::state::SavedState;
 use crate::model::status::Status;
 use crate::model::time::Timestamp;
-use crate::model::timeline::{LastReply, Paging, Timeline};
+use crate::model::timeline::{Entry, LastReply, Paging, Timeline};
 use crate::system::files;
 use crate::system::jobs::locked;
 use crate::terminals::Terminals;
@@ -159,6 +159,26 @@ impl Client {
         self.with_located(&target.session_id, |Observed { session, facts }| {
             timeline::of(session.provider, facts, subagent, paging)
         })
+    }
+
+    /// Reads whole entries backwards from `before`, until there are `enough` or the transcript's
+    /// start is reached.
+    pub fn read_back(
+        &self,
+        target: &Target,
+        before: Option<u64>,
+        enough: &dyn Fn(&[Entry]) -> bool,
+    ) -> ApiResult<Timeline> {
+        // The first page is small, because a caller that follows usually finds nothing new.
+        let (mut entries, mut paging) = (Vec::new(), Paging { before, limit: 1, whole: true });
+        loop {
+            let page: Timeline = self.query(Query::Timeline { target: target.clone(), paging })?;
+            entries.splice(..0, page.entries);
+            if page.before.is_none() || enough(&entries) {
+                return Ok(Timeline { entries, before: page.before });
+            }
+            paging = Paging { before: page.before, limit: Paging::LATEST.limit, whole: true };
+        }
     }
 
     pub(super) fn observer(&self) -> Observer {

@@ -11,19 +11,32 @@ use crate::model::text;
 
 #[derive(clap::Args)]
 #[command(
-    group = clap::ArgGroup::new("what").required(true),
-    override_usage = "agent-watchdog answer [OPTIONS] <SESSION> <--allow|--deny [WHY]|CHOICE...>",
-    after_help = "It needs message-agents, and for Claude Code `integrate claude --with answers`."
+    group = clap::ArgGroup::new("what"),
+    group = clap::ArgGroup::new("answer").args(["choices", "allow", "mode", "text", "deny"]).multiple(true).required(true),
+    override_usage = "agent-watchdog answer [OPTIONS] <SESSION> <--allow|--mode MODE|--deny [WHY]|--text TEXT|CHOICE...>",
+    after_help = "Examples:
+  answer shop 2                      The second choice
+  answer shop Red 'Tests, Docs'      Two questions, of which the second takes several choices
+  answer shop --text 'Mauve, please' Your own words
+  answer shop --mode acceptEdits     Approve a plan, and let Claude Code edit without asking
+
+It needs message-agents, and for Claude Code `integrate claude --with answers`."
 )]
 pub struct Args {
     #[command(flatten)]
     target: SessionArg,
-    /// A choice's label or number, one for each question
+    /// A choice's label or number, one for each question. Join several choices with commas
     #[arg(group = "what", value_name = "CHOICE")]
     choices: Vec<String>,
     /// Allow it, this once
     #[arg(long, group = "what")]
     allow: bool,
+    /// Approve a plan, with the permission mode that follows: default, acceptEdits or auto
+    #[arg(long, value_name = "MODE", conflicts_with_all = ["choices", "text", "deny"])]
+    mode: Option<String>,
+    /// Answer in your own words, once for each question. A plan goes back with them as feedback
+    #[arg(long, group = "what", value_name = "TEXT", allow_hyphen_values = true)]
+    text: Vec<String>,
     /// Deny it, if you like with a reason for the agent
     #[arg(long, group = "what", value_name = "WHY", num_args = 0..=1, default_missing_value = "")]
     deny: Option<String>,
@@ -35,11 +48,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<()> {
-    let answer = match &args.deny {
-        Some(why) if why.trim().is_empty() => Answer::Deny(None),
-        Some(why) => Answer::Deny(Some(why.trim().to_owned())),
-        None if args.allow => Answer::Allow,
-        None => Answer::Choose(args.choices.clone()),
+    let answer = match (&args.deny, &args.mode) {
+        (Some(why), _) if why.trim().is_empty() => Answer::Deny(None),
+        (Some(why), _) => Answer::Deny(Some(why.trim().to_owned())),
+        (_, Some(mode)) => Answer::Approve(mode.clone()),
+        _ if args.allow => Answer::Allow,
+        _ if !args.text.is_empty() => Answer::Write(args.text.clone()),
+        _ => Answer::Choose(args.choices.clone()),
     };
     let client = context.client()?;
     let id = found(&client, client.resolve(&args.target.session))?;

@@ -32,7 +32,8 @@ pub fn run(args: &Args, context: &Context) -> Result<()> {
     } else {
         let sessions = digest.runs.iter().map(|run| run.session_ids.len()).sum();
         let (sessions, cost) = (counted(sessions, "session"), digest.total.cost());
-        let mut lines = vec![format!("{sessions} {period}, {cost} at list price")];
+        let mut lines = outcome(&digest.runs);
+        lines.push(format!("{sessions} {period}, {cost} at list price"));
         lines.extend(event_lines(&digest.events));
         lines.extend(digest.runs.iter().flat_map(describe));
         say!("{}", lines.iter().map(|line| text::clean(line)).collect::<Vec<_>>().join("\n"));
@@ -40,6 +41,33 @@ pub fn run(args: &Args, context: &Context) -> Result<()> {
     super::mention_filters(client.settings());
     warn(&digest.warnings);
     Ok(())
+}
+
+/// Says how things stand now, and names each session that needs a person.
+fn outcome(runs: &[Run]) -> Vec<String> {
+    let (mut counts, mut calls) = (Vec::<(&str, usize)>::new(), Vec::new());
+    for run in runs {
+        if run.display_state.needs_person() {
+            let doing = run.doing.as_deref().unwrap_or(run.display_state.word());
+            calls.push(format!("Needs you: {}: {}", run.name, text::fit(doing, 100)));
+            continue;
+        }
+        let is_stopped = run.over_limit.is_some_and(|over| over.stopped);
+        let word = if is_stopped { "stopped at a limit" } else { run.display_state.word() };
+        match counts.iter_mut().find(|(known, _)| *known == word) {
+            Some((_, count)) => *count += 1,
+            None => counts.push((word, 1)),
+        }
+    }
+    let counts: Vec<String> =
+        counts.iter().map(|(word, count)| format!("{count} {word}")).collect();
+    match (calls.is_empty(), counts.is_empty()) {
+        (true, true) => calls.push("Nothing needs you.".into()),
+        (true, false) => calls.push(format!("Nothing needs you: {}.", counts.join(", "))),
+        (false, false) => calls.push(format!("The rest: {}.", counts.join(", "))),
+        (false, true) => {}
+    }
+    calls
 }
 
 fn describe(run: &Run) -> Vec<String> {
@@ -61,8 +89,8 @@ fn describe(run: &Run) -> Vec<String> {
         run.doing.as_ref().map(|doing| format!(" · {}", text::fit(doing, 100))).unwrap_or_default();
     let state = match run.over_limit {
         Some(over) if over.stopped => over.to_string(),
-        Some(over) => format!("{}, {over}", run.lifecycle.word()),
-        None => run.lifecycle.word().to_owned(),
+        Some(over) => format!("{}, {over}", run.display_state.word()),
+        None => run.display_state.word().to_owned(),
     };
     let title = format!("{}: {state}{doing}", run.name);
     let head = [String::new(), title, format!("  {}", join_with_dots(figures))];
@@ -70,8 +98,16 @@ fn describe(run: &Run) -> Vec<String> {
 }
 
 fn event_lines(events: &[Event]) -> Vec<String> {
-    let shown: Vec<&Event> =
-        events.iter().filter(|event| event.kind != EventKind::Finished).collect();
+    // A nudge has two events: its policy's, and that of its arrival.
+    let nudges: Vec<_> = events.iter().filter(|event| event.kind == EventKind::Policy).collect();
+    let is_news = |event: &&Event| match event.kind {
+        EventKind::Finished => false,
+        EventKind::MessageSent if event.message_id.is_some() => {
+            nudges.iter().all(|nudge| nudge.message_id != event.message_id)
+        }
+        _ => true,
+    };
+    let shown: Vec<&Event> = events.iter().filter(is_news).collect();
     let skipped = shown.len().saturating_sub(MAX_EVENTS);
     let line = |event: &&Event| {
         // The session's name is left out, because the heading has it.

@@ -8,7 +8,9 @@ use clap::error::{ContextKind, ContextValue};
 use crate::model::settings::{SPECS, ValueKind};
 
 /// The commands whose `--help` lists the setting flags. Every other command accepts them too.
-const WITH_SETTINGS: [&str; 4] = ["status", "watch", "tui", "install"];
+const WITH_SETTINGS: [&str; 2] = ["watch", "install"];
+
+const SETTINGS_POINTER: &str = "Every setting is also a flag here, such as --cwd or --provider. `agent-watchdog watch --help` lists them.";
 
 const GROUPS: [(&str, &[&str]); 6] = [
     ("Look", &["tui", "dashboard", "status", "tree", "inspect", "last", "log", "focus"]),
@@ -32,7 +34,7 @@ Examples:
   agent-watchdog new --name fix 'Fix the tests'        Start an agent; then `wait fix` and `last fix`
 
 `ps`, `steer`, `follow-up` and `traces` stand for `status`, `send`, `send --after-turn` and `replay --list`.
-Every setting is also a flag of every command; `agent-watchdog status --help` lists them by group.
+Every setting is also a flag of every command; `agent-watchdog watch --help` lists them by group.
 Exit codes: 0 done, 1 failed or refused, 2 bad usage or settings.";
 
 pub fn arrange(command: clap::Command, settings: &[Arg]) -> clap::Command {
@@ -53,6 +55,8 @@ pub fn arrange(command: clap::Command, settings: &[Arg]) -> clap::Command {
     let command = command.mut_subcommands(|subcommand| {
         if WITH_SETTINGS.contains(&subcommand.get_name()) {
             subcommand.args(settings)
+        } else if ["status", "tui"].contains(&subcommand.get_name()) {
+            subcommand.args(unlisted()).after_help(SETTINGS_POINTER)
         } else {
             subcommand.args(unlisted())
         }

@@ -10,7 +10,7 @@ use crate::model::ids::Target;
 use crate::model::request::Query;
 use crate::model::session::Session;
 use crate::model::time::Timestamp;
-use crate::model::timeline::{Entry, LastReply, Paging, Timeline};
+use crate::model::timeline::{Entry, EntryKind, LastReply};
 use crate::model::{report, text};
 
 const POLL: Duration = Duration::from_millis(250);
@@ -51,9 +51,10 @@ pub fn last(args: &LastArgs, context: &Context) -> Result<()> {
     let target = args.target(&client)?;
     let Some(reply) = client.query::<Option<LastReply>>(Query::LastReply(target.clone()))? else {
         match client.query::<Session>(Query::Inspect(target.session_id.clone())) {
-            Ok(session) if target.subagent.is_none() => bail!(
-                "it has not replied yet ({}); `agent-watchdog wait --until idle` waits for the end of its turn",
-                report::state(&session, Timestamp::now())
+            Ok(session) if target.subagent.is_none() && !session.is_ended() => bail!(
+                "it has not replied yet ({}); `agent-watchdog wait {}` waits for the end of its turn",
+                report::state(&session, Timestamp::now()),
+                session.short_id
             ),
             _ => bail!("it has not replied yet"),
         }
@@ -80,44 +81,31 @@ pub fn print_reply(target: &Target, reply: &LastReply, context: &Context) -> Res
 pub fn log(args: &LogArgs, context: &Context) -> Result<()> {
     let client = context.client()?;
     let target = args.of.target(&client)?;
-    let mut entries = read_back(&client, &target, |entries| entries.len() >= args.count.max(1))?;
+    let is_enough = |entries: &[Entry]| entries.len() >= args.count.max(1);
+    let mut entries = client.read_back(&target, None, &is_enough)?.entries;
     let mut printed = entries.last().map(|entry| entry.offset);
     entries.drain(..entries.len().saturating_sub(args.count));
     loop {
-        for entry in &entries {
-            context.print_line(entry, &line(entry))?;
+        for entry in entries {
+            let is_speech = matches!(entry.kind, EntryKind::Prompt | EntryKind::Reply);
+            let entry = if is_speech { entry } else { entry.cut() };
+            context.print_line(&entry, &line(&entry))?;
         }
         if !args.follow || super::stdout::has_failed() {
             return Ok(());
         }
         std::thread::sleep(POLL);
-        entries = read_back(&client, &target, |entries| {
-            entries.first().is_some_and(|first| Some(first.offset) <= printed)
-        })?;
+        let is_known =
+            |entries: &[Entry]| entries.first().is_some_and(|first| Some(first.offset) <= printed);
+        entries = client.read_back(&target, None, &is_known)?.entries;
         entries.retain(|entry| Some(entry.offset) > printed);
         printed = entries.last().map(|entry| entry.offset).or(printed);
     }
 }
 
-/// Reads pages backwards until there are `enough` entries or the transcript's start is reached.
-/// Returns the entries oldest first.
-fn read_back(
-    client: &Client,
-    target: &Target,
-    enough: impl Fn(&[Entry]) -> bool,
-) -> Result<Vec<Entry>> {
-    let (mut entries, mut paging) = (Vec::new(), Paging { limit: 1, ..Paging::LATEST });
-    loop {
-        let page: Timeline = client.query(Query::Timeline { target: target.clone(), paging })?;
-        entries.splice(..0, page.entries);
-        if page.before.is_none() || enough(&entries) {
-            return Ok(entries);
-        }
-        paging = Paging { before: page.before, ..Paging::LATEST };
-    }
-}
-
+/// Formats an entry. The lines of a prompt or a reply stand under one another.
 pub fn line(entry: &Entry) -> String {
     let time = entry.at.map(|at| at.local("%T")).unwrap_or_default();
-    format!("{time:8}  {:6}  {}", entry.kind, entry.text)
+    let text = entry.text.trim_end().replace('\n', &format!("\n{:18}", ""));
+    format!("{time:8}  {:6}  {text}", entry.kind)
 }

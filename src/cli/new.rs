@@ -1,5 +1,7 @@
 //! `new`: an agent or a shell in a new pane.
 
+use std::io::IsTerminal;
+
 use anyhow::{Context as _, Result};
 use clap::builder::NonEmptyStringValueParser;
 
@@ -10,7 +12,7 @@ use crate::model::text;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "It prints {sessionId, surfaceId} once the session is under way, or waits at a trust dialog."
+    after_help = "It returns once the session is under way, or waits at a trust dialog. In a pipe or with --json it prints {sessionId, surfaceId, name, cwd, lifecycle}."
 )]
 pub struct Args {
     /// Its first prompt, which is passed as an argument and never typed
@@ -62,13 +64,18 @@ pub fn run(args: &Args, context: &Context) -> Result<()> {
         return context.done("dry-run: nothing was started");
     }
     let session = client.perform(Action::Start(new))?.session.context("no session was reported")?;
-    if session.display_state.needs_person() {
+    if session.display_state.needs_person() && session.surface_id.is_some() {
         remark!(
             "note: {} needs you ({}); `agent-watchdog focus {}` goes there",
             session.label(),
             session.lifecycle_detail.as_deref().unwrap_or("a dialog"),
             session.short_id
         );
+    }
+    if !context.json && std::io::stdout().is_terminal() {
+        let folder = text::clean(session.cwd.as_deref().unwrap_or_default());
+        say!("Started {} in {folder}.", session.label());
+        return Ok(());
     }
     let started = serde_json::json!({
         "sessionId": session.session_id, "surfaceId": session.surface_id, "name": session.name,

@@ -123,13 +123,18 @@ fn action_of(body: ActionBody, visitor: &Visitor, client: &Client) -> Result<Act
 }
 
 fn answer_of(body: &ActionBody) -> Result<now::Answer, Failure> {
-    match (body.answer, &body.choices) {
-        (Some(Verdict::Allow), None) => Ok(now::Answer::Allow),
-        (Some(Verdict::Deny), None) => {
+    match (body.answer, &body.choices, &body.words) {
+        (Some(Verdict::Allow), None, None) => {
+            Ok(body.mode.clone().map_or(now::Answer::Allow, now::Answer::Approve))
+        }
+        (Some(Verdict::Deny), None, None) => {
             Ok(now::Answer::Deny(body.text.clone().filter(|why| !why.trim().is_empty())))
         }
-        (None, Some(choices)) => Ok(now::Answer::Choose(choices.clone())),
-        _ => Err(Failure::bad("give either \"answer\", as allow or deny, or \"choices\"")),
+        (None, Some(choices), None) => Ok(now::Answer::Choose(choices.clone())),
+        (None, None, Some(words)) => Ok(now::Answer::Write(words.clone())),
+        _ => Err(Failure::bad(
+            "give either \"answer\", as allow or deny, or \"choices\" or \"words\"",
+        )),
     }
 }
 

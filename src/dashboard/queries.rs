@@ -102,6 +102,9 @@ pub async fn request(visitor: Visitor, PathParam(name): PathParam) -> JsonResult
             now: open.now,
             whole: text::visible(&open.whole),
             questions: open.questions,
+            plan: open
+                .plan
+                .map(|plan| now::Plan { markdown: text::visible(&plan.markdown), ..plan }),
         })
     })
     .await

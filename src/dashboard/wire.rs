@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::devices::Device;
 use crate::model::error::ApiError;
 use crate::model::ids::{MessageId, SessionId, SubagentId, Target, Ticket};
+use crate::model::now::Plan;
 use crate::model::now::{Now, Question};
 use crate::model::pane::{Cursor, Keys, Run};
 use crate::model::reply::Preview;
@@ -87,6 +88,8 @@ pub struct OpenRequest {
     /// The full text of the request, with any invisible characters made visible.
     pub whole: String,
     pub questions: Vec<Question>,
+    /// The plan, if the request is to approve one.
+    pub plan: Option<Plan>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema, strum::Display)]
@@ -144,6 +147,10 @@ pub struct ActionBody {
     pub answer: Option<Verdict>,
     /// For `answer`: the chosen option's label or number, one for each question.
     pub choices: Option<Vec<String>>,
+    /// For `answer`: the user's own words, one text for each question, in place of `choices`.
+    pub words: Option<Vec<String>>,
+    /// For `answer` with `allow`: the permission mode that follows a plan, from its `modes`.
+    pub mode: Option<String>,
     /// For `confirm` and `reject`: the id of the pending message.
     pub id: Option<MessageId>,
     /// For `new`: the agent to start. The default is `claude`, and `shell` is refused.

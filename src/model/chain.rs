@@ -11,6 +11,9 @@ pub struct Chain {
     pub earlier: Vec<Link>,
     /// How many resumes in a row, ending with the one that began this session, were automatic.
     pub automatic: u32,
+    /// The chain only stands until a person prompts the session, as after their own `/clear`.
+    #[serde(skip)]
+    pub is_provisional: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::text;
 use super::time::Timestamp;
+use super::{message, text};
 
 const MAX_TEXT: usize = 200;
 const MAX_OPTIONS: usize = 12;
+/// The tool with which Claude Code proposes a plan. Other agents' plans go by the same name.
+pub const PLAN: &str = "ExitPlanMode";
 /// The tools that run a shell command.
 const SHELLS: [&str; 4] = ["Bash", "bash", "shell", "PowerShell"];
 
@@ -44,18 +46,27 @@ pub struct Now {
 }
 
 /// A permission prompt or a question that can be answered through a socket, without typing.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct OpenRequest {
     pub id: String,
     pub now: Now,
     /// The full text of the request: the command, the diff or the questions.
     pub whole: String,
     pub questions: Vec<Question>,
+    pub plan: Option<Plan>,
     /// The socket that takes the answer.
     #[serde(skip)]
     pub socket: PathBuf,
     /// The subagent that asks, if one does.
     pub subagent: Option<String>,
+}
+
+/// A plan that waits for approval.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Plan {
+    pub markdown: String,
+    /// The permission modes that can follow the approval. The first allows the least.
+    pub modes: Vec<Choice>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -78,9 +89,14 @@ pub struct Choice {
 pub enum Answer {
     /// Allows the request this one time.
     Allow,
+    /// Approves a plan, with the permission mode that follows.
+    Approve(String),
+    /// Denies the request, or sends a plan back, if you like with a reason.
     Deny(Option<String>),
     /// Gives one choice for each question.
     Choose(Vec<String>),
+    /// Answers each question in the person's own words, or sends a plan back with them.
+    Write(Vec<String>),
 }
 
 impl Now {
@@ -112,6 +128,7 @@ impl Now {
             (NowKind::Permission, Some(tool)) if SHELLS.contains(&tool) && self.text.is_some() => {
                 "wants to run".into()
             }
+            (NowKind::Permission, Some(PLAN)) => "proposes a plan".into(),
             (NowKind::Permission, tool) => format!("wants to use {}", tool.unwrap_or("a tool")),
             (NowKind::Question, _) if self.text.is_none() => "asks a question".into(),
             (NowKind::Question, _) => "asks".into(),
@@ -132,17 +149,22 @@ impl Now {
 }
 
 impl OpenRequest {
-    /// Returns the answer with each choice as its full label, or why it does not fit this request.
+    /// Returns the answer as the agent takes it, or why it does not fit this request. Choices become
+    /// their full labels, and allowing a plan chooses the mode that allows the least.
     pub fn fit(&self, answer: &Answer) -> Result<Answer, String> {
+        if let Some(plan) = &self.plan {
+            return plan.fit(answer);
+        }
         let count = self.questions.len();
         match answer {
+            Answer::Approve(_) => Err("it asks about no plan, so no mode can be chosen".into()),
             Answer::Allow if count > 0 => {
-                Err("it asks a question; give one of its choices, or --deny".into())
+                Err("it asks a question; give one of its choices, --text or --deny".into())
             }
-            Answer::Choose(_) if count == 0 => {
+            Answer::Choose(_) | Answer::Write(_) if count == 0 => {
                 Err("it asks for permission; give --allow or --deny".into())
             }
-            Answer::Choose(given) if given.len() != count => Err(format!(
+            Answer::Choose(given) | Answer::Write(given) if given.len() != count => Err(format!(
                 "it asks {}; give one choice for each",
                 text::counted(count, "question")
             )),
@@ -151,8 +173,42 @@ impl OpenRequest {
                     self.questions.iter().zip(given).map(|(question, typed)| question.label(typed));
                 labels.collect::<Result<_, _>>().map(Answer::Choose)
             }
+            Answer::Write(given) => {
+                let answers = given.iter().map(|words| message::verbatim(words));
+                answers.collect::<Result<_, _>>().map(Answer::Choose)
+            }
             Answer::Allow | Answer::Deny(_) => Ok(answer.clone()),
         }
+    }
+}
+
+impl Plan {
+    fn fit(&self, answer: &Answer) -> Result<Answer, String> {
+        let mode = match answer {
+            Answer::Allow => self.modes.first(),
+            Answer::Approve(name) => {
+                self.modes.iter().find(|mode| mode.label.eq_ignore_ascii_case(name.trim()))
+            }
+            Answer::Deny(_) => return Ok(answer.clone()),
+            Answer::Write(words) => {
+                return Ok(Answer::Deny(Some(message::verbatim(&words.join("\n"))?)));
+            }
+            Answer::Choose(_) => {
+                return Err(
+                    "it proposes a plan; give --allow, --mode, or --text to send it back".into()
+                );
+            }
+        };
+        mode.map(|mode| Answer::Approve(mode.label.clone())).ok_or_else(|| {
+            let names: Vec<&str> = self.modes.iter().map(|mode| mode.label.as_str()).collect();
+            format!("that mode cannot follow this plan; choose from {}", names.join(", "))
+        })
+    }
+}
+
+impl Choice {
+    pub fn new(label: &str, description: &str) -> Self {
+        Self { label: label.into(), description: description.into() }
     }
 }
 
@@ -178,7 +234,10 @@ impl Question {
         one(typed).or_else(several).ok_or_else(|| {
             let labels: Vec<&str> =
                 self.options.iter().map(|option| option.label.as_str()).collect();
-            format!("{typed:?} is not one of its choices: {}", labels.join(", "))
+            format!(
+                "{typed:?} is not one of its choices: {}; --text gives your own words",
+                labels.join(", ")
+            )
         })
     }
 
@@ -197,7 +256,8 @@ impl std::fmt::Display for Answer {
             Self::Allow => f.write_str("allow, this once"),
             Self::Deny(None) => f.write_str("deny"),
             Self::Deny(Some(why)) => write!(f, "deny: {why}"),
-            Self::Choose(labels) => f.write_str(&labels.join("; ")),
+            Self::Approve(mode) => write!(f, "approve the plan, and go on in {mode} mode"),
+            Self::Choose(labels) | Self::Write(labels) => f.write_str(&labels.join("; ")),
         }
     }
 }

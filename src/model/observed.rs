@@ -230,7 +230,8 @@ impl Chain {
             short_id: session.short_id.clone(),
             cost_usd: observed.cost_usd(),
         });
-        Self { earlier, automatic: if automatic { facts.chain.automatic + 1 } else { 0 } }
+        let automatic = if automatic { facts.chain.automatic + 1 } else { 0 };
+        Self { earlier, automatic, is_provisional: false }
     }
 
     /// Updates the costs of the sessions that are still listed, because they may go on spending.
@@ -273,10 +274,12 @@ pub struct Turns {
 }
 
 /// A message seen in a transcript: a line with our marker, or the fingerprint of a whole prompt.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Arrival {
     pub at: Option<Timestamp>,
     pub line: String,
+    /// The message's first words, for the event that reports its arrival.
+    pub excerpt: String,
     /// The prompt has no other line.
     pub alone: bool,
     /// The agent has queued the message and not read it yet.

@@ -24,13 +24,14 @@ pub fn session(session: &Session, now: Timestamp) -> Details {
     known([
         ("now", session.doing()),
         ("state", Some(state(session, now))),
+        ("where", listed([session.cwd.clone(), branch, place])),
         ("context", context(session, now)),
+        ("mode", session.permission_mode.clone()),
         ("cache", if session.is_ended() { None } else { cache(session, now) }),
         ("cost", session.usage.as_ref().map(cost)),
         ("from", session.predecessor_id.as_ref().map(|id| format!("the handoff of {id}"))),
         ("resumed", session.successor_id.as_ref().map(|id| format!("as {id}"))),
         ("limits", listed(session.rate_limits.iter().map(|limit| Some(limit.describe(now))))),
-        ("where", listed([session.cwd.clone(), branch, place])),
     ])
 }
 

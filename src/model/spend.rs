@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::event::{Event, EventKind};
 use super::ids::SessionId;
+use super::session::DisplayState;
 use super::session::{Lifecycle, Provider, Usage};
 use super::settings::Span;
 use super::text;
@@ -89,6 +90,7 @@ pub struct Run {
     pub alerts: BTreeMap<EventKind, usize>,
     pub events: Vec<Event>,
     pub lifecycle: Lifecycle,
+    pub display_state: DisplayState,
     pub over_limit: Option<super::session::OverLimit>,
     /// What the run is doing now, in words.
     pub doing: Option<String>,

@@ -157,11 +157,12 @@ pub struct Memory {
 }
 
 /// A cost, with the tokens that tell lost spend from a change of prices.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Tally {
     pub output_tokens: u64,
     pub usd: f64,
+    pub subagents: BTreeSet<SubagentId>,
 }
 
 /// What a session's process had spent before it switched to this session, as with `/clear`.

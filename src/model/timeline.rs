@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::text;
 use super::time::Timestamp;
 
+/// How the result of a call begins that was not allowed to run.
+pub const DENIED: &str = "denied";
+
 named_enums! {
     pub enum EntryKind {
         Prompt,

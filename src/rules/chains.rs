@@ -27,7 +27,11 @@ pub fn count_unseen(sessions: &mut [Observed], state: &mut SavedState, now: Time
     }
     for observed in sessions.iter() {
         let Some(first) = observed.facts.chain.earlier.first() else { continue };
+        if observed.facts.chain.is_provisional {
+            continue;
+        }
         let memory = state.memory(&first.session_id, now);
+        super::note_seen(memory, now);
         let between = observed.facts.chain.earlier[1..].iter();
         let costs = between.map(|link| (&link.session_id, link.cost_usd));
         for (id, usd) in costs.chain([(&observed.session.session_id, observed.cost_usd())]) {
@@ -54,17 +58,27 @@ fn keep_vanished(Observed { session, facts }: &mut Observed, memory: &mut Memory
     if facts.ready
         && let Some(usage) = &session.usage
     {
-        let present = Tally { output_tokens: usage.output_tokens, usd: usage.spend().usd() };
-        let before = std::mem::replace(&mut memory.counted, present);
+        let present = Tally {
+            output_tokens: usage.output_tokens,
+            usd: usage.spend().usd(),
+            subagents: facts.subagent_transcripts.iter().map(|(id, _)| id.clone()).collect(),
+        };
+        let (before, vanished) = (&memory.counted, &mut memory.vanished);
+        let is_back = if vanished.subagents.is_empty() {
+            // The session's own file was cut short, and has grown by as much in one step.
+            present.output_tokens >= before.output_tokens + vanished.output_tokens
+                && present.usd >= before.usd + vanished.usd - 1e-9
+        } else {
+            vanished.subagents.is_subset(&present.subagents)
+        };
         if present.output_tokens < before.output_tokens {
-            memory.vanished.output_tokens += before.output_tokens - present.output_tokens;
-            memory.vanished.usd += (before.usd - present.usd).max(0.0);
-        } else if present.output_tokens - before.output_tokens >= memory.vanished.output_tokens
-            && present.usd - before.usd >= memory.vanished.usd - 1e-9
-        {
-            // So much in one step means that the file is back.
-            memory.vanished = Tally::default();
+            vanished.output_tokens += before.output_tokens - present.output_tokens;
+            vanished.usd += (before.usd - present.usd).max(0.0);
+            vanished.subagents.extend(before.subagents.difference(&present.subagents).cloned());
+        } else if is_back {
+            *vanished = Tally::default();
         }
+        memory.counted = present;
     }
     facts.vanished_usd = memory.vanished.usd;
 }
@@ -81,7 +95,8 @@ fn inherit(sessions: &mut [Observed], at: usize, state: &mut SavedState) {
     let is_persons = !cleared.by_agent && turns.human_at > cleared.at;
     // A chain that a resume has set holds the same sessions and is permanent, so it is kept.
     if !is_persons && facts.chain.earlier.is_empty() {
-        facts.chain = Arc::new(cleared.chain.clone());
+        facts.chain =
+            Arc::new(Chain { is_provisional: !cleared.by_agent, ..cleared.chain.clone() });
     }
 }
 

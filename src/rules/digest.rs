@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::model::event::{Event, EventKind};
 use crate::model::ids::SessionId;
-use crate::model::session::{Lifecycle, Session, Usage};
+use crate::model::session::{DisplayState, Lifecycle, Session, Usage};
 use crate::model::spend::{Digest, Run, SpendReport};
 use crate::model::time::Timestamp;
 
@@ -47,6 +47,7 @@ pub fn tell(
             session_ids,
             usage: Usage::nothing(),
             lifecycle: Lifecycle::Ended,
+            display_state: DisplayState::Ended,
             ..Run::default()
         });
     }
@@ -64,6 +65,7 @@ pub fn tell(
                 run.name = session.label();
                 run.provider = Some(session.provider);
                 run.lifecycle = session.lifecycle;
+                run.display_state = session.display_state;
                 run.doing = session.doing();
                 run.over_limit = session.over_limit;
                 if session.lifecycle == Lifecycle::NeedsInput
@@ -90,7 +92,7 @@ pub fn tell(
     }
 
     let mut runs: Vec<Run> = runs.into_values().collect();
-    let calm = |run: &Run| !matches!(run.lifecycle, Lifecycle::NeedsInput | Lifecycle::Error);
+    let calm = |run: &Run| !run.display_state.needs_person();
     runs.sort_by(|a, b| {
         calm(a).cmp(&calm(b)).then(b.usage.at_least().total_cmp(&a.usage.at_least()))
     });

@@ -24,7 +24,7 @@ use crate::model::ids::MessageId;
 use crate::model::observed::{Notification, Observed};
 use crate::model::session::{Lifecycle, Transition};
 use crate::model::settings::{HookTrigger, Settings};
-use crate::model::state::{Blocker, Cause, Queued, SavedState};
+use crate::model::state::{Blocker, Cause, Memory, Queued, SavedState};
 use crate::model::status::{MessageKind, PolicyStatus};
 use crate::model::text;
 use crate::model::time::Timestamp;
@@ -67,7 +67,7 @@ pub struct RuleContext<'a> {
 pub struct Presence {
     /// A TUI is open.
     pub attached: bool,
-    /// The TUI's user has confirmed automatic handoffs in advance.
+    /// The TUI's user has confirmed every automatic message in advance.
     pub away: bool,
     /// A TUI is open, but no TUI has had a key press for `away-after`.
     pub untouched: bool,
@@ -94,9 +94,7 @@ pub fn decide(
     let daily_since = state.daily_limit_reached.map(|(at, _)| at);
     for observed in sessions.iter_mut() {
         let memory = state.memory(&observed.session.session_id, context.now);
-        if context.now.since(memory.seen_at) >= SEEN_STEP || memory.seen_at > context.now {
-            memory.seen_at = context.now;
-        }
+        note_seen(memory, context.now);
         if let Some(change) = transitions::track(&mut observed.session, memory, context.now) {
             let what = format!("now {}", change.to.with_detail(change.detail.as_deref()));
             let effect = Effect::record(observed, EventKind::Transition, &what, context.now);
@@ -119,6 +117,12 @@ pub fn decide(
     effects.sort_by_key(|effect| effect.event.kind != EventKind::MessageSent);
     state.sessions.retain(|_, memory| context.now.since(memory.seen_at) < FORGET_AFTER);
     Decision { effects, due, policies }
+}
+
+fn note_seen(memory: &mut Memory, now: Timestamp) {
+    if now.since(memory.seen_at) >= SEEN_STEP || memory.seen_at > now {
+        memory.seen_at = now;
+    }
 }
 
 /// Advances one pending message and runs no other rule. A CLI command uses this when no engine is

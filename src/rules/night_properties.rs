@@ -200,7 +200,7 @@ impl Night {
             facts.tools.as_mut().unwrap().extend(gains_tool.then(|| id.clone()));
             let links =
                 self.sessions.iter().filter_map(|old| Chain::after(old, true).earlier.pop());
-            facts.chain = Arc::new(Chain { earlier: links.collect(), automatic: 0 });
+            facts.chain = Arc::new(Chain { earlier: links.collect(), ..Chain::default() });
         } else {
             old.session.lifecycle = Lifecycle::Ended;
             old.facts.process = None;
@@ -267,7 +267,13 @@ impl Night {
 }
 
 fn arrive(turns: &mut Turns, at: Option<Timestamp>, line: String) {
-    Arc::make_mut(&mut turns.arrivals).push(Arrival { at, line, alone: true, queued: false });
+    Arc::make_mut(&mut turns.arrivals).push(Arrival {
+        at,
+        line,
+        alone: true,
+        queued: false,
+        ..Arrival::default()
+    });
 }
 
 proptest! {

@@ -85,12 +85,11 @@ fn begin(
     daily_since: Option<Timestamp>,
     context: RuleContext<'_>,
 ) -> Overrun {
+    let others_usd = observed.facts.chain.cost_usd() + observed.facts.successors_usd;
     // The limit may have been reached before this session started, so `since` can be in the past.
     let since = match over {
         Some(OverLimit { limit: Limit::Daily, .. }) => daily_since.unwrap_or(context.now),
-        Some(over)
-            if !outbox.was_within_limit && observed.facts.chain.cost_usd() >= over.limit_usd =>
-        {
+        Some(over) if !outbox.was_within_limit && others_usd >= over.limit_usd => {
             Timestamp::default()
         }
         _ => context.now,

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::model::chain::Chain;
-use crate::model::observed::Facts;
+use crate::model::observed::{Facts, Process};
 use crate::model::session::{Session, Usage};
 use crate::model::settings::Dollars;
 
@@ -170,4 +170,47 @@ fn spend_in_a_deleted_file_counts_once_whether_or_not_the_file_returns() {
     let mut long_cheap_reply = spending("a", 1.5);
     long_cheap_reply.session.usage.as_mut().unwrap().output_tokens = 9_000;
     assert_eq!(counted(&mut state, &mut [long_cheap_reply]), Some(5.5));
+}
+
+#[test]
+fn a_deleted_subagent_counts_until_its_own_file_returns() {
+    let with_subagent = |usd| {
+        let mut observed = spending("a", usd);
+        observed.facts.subagent_transcripts = [("child".into(), "child.jsonl".into())].into();
+        observed
+    };
+    let mut state = SavedState::default();
+    let steps = [with_subagent(2.0), spending("a", 1.0), spending("a", 4.0), with_subagent(5.0)];
+    let totals = steps.map(|observed| counted(&mut state, &mut [observed]));
+    assert_eq!(totals, [None, None, Some(5.0), Some(5.0)]);
+}
+
+#[test]
+fn a_tree_is_remembered_for_as_long_as_any_of_its_sessions_is_listed() {
+    let successor = |id| {
+        let mut next = spending(id, 2.0);
+        next.facts.chain = Chain::after(&spending("a", 2.0), false).into();
+        next
+    };
+    let (mut state, mut open) = (SavedState::default(), [successor("b")]);
+    counted(&mut state, &mut [successor("b"), successor("c")]);
+    let settings = Settings { cost_limit: Some(Dollars(5.0)), ..Settings::default() };
+    for hours in [12, 25, 26] {
+        decide(&mut open, &HashMap::new(), &mut state, context(&settings, at(hours * 60)));
+    }
+    assert_eq!(open[0].session.over_limit.map(|over| over.spent_usd), Some(6.0));
+}
+
+#[test]
+fn a_look_at_another_conversation_does_not_join_its_cost_for_good() {
+    let mut state = SavedState::default();
+    let open = |mut observed: Observed| {
+        observed.facts.process = Some(Process::default());
+        observed
+    };
+    counted(&mut state, &mut [open(spending("a", 2.0)), spending("b", 3.5)]);
+    counted(&mut state, &mut [spending("a", 2.0), open(spending("b", 3.5))]);
+    let mut back = open(spending("a", 2.0));
+    back.facts.turns.human_at = Some(at(1));
+    assert_eq!(counted(&mut state, &mut [back, spending("b", 3.5)]), None);
 }

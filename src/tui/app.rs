@@ -1,15 +1,17 @@
 //! The state of the TUI.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use ratatui::layout::Rect;
 
+use super::form::NewForm;
 use super::keys::Scope;
 use super::message::{Connection, Outcome};
 use super::overlay::Overlay;
+use super::reader::Reader;
 use super::tab::Tab;
 use crate::api::Daemon;
 use crate::api::history::Player;
@@ -80,11 +82,19 @@ pub struct App {
     pub selections: [Selection; Tab::ALL.len()],
     pub layout: RefCell<Layout>,
     pub overlay: Option<Overlay>,
+    /// The reader, which takes the place of the pane while it is open.
+    pub reader: Option<Reader>,
+    /// The unsent message for each session or subagent and, under `None`, for the marked rows.
+    pub drafts: BTreeMap<Option<Target>, String>,
+    pub form_draft: Option<NewForm>,
+    pub marked: BTreeSet<Target>,
+    /// A session that was just started, to select once it is listed.
+    pub started: Option<SessionId>,
     /// Keys are ignored until this time, after a dialog has opened or closed by itself.
     pub ignore_keys_until: Option<Timestamp>,
     /// The outcome shown in the footer, and the real time at which it disappears.
     pub toast: Option<(Outcome, Timestamp)>,
-    /// Whether away mode is on, in which automatic handoffs and resumes need no confirmation.
+    /// Whether away mode is on, in which automatic messages need no confirmation.
     pub away: bool,
     /// The pending messages whose confirm dialog has been shown, and will not reopen by itself.
     pub asked: HashSet<MessageId>,
@@ -190,7 +200,10 @@ impl App {
     /// Returns the key scopes in force, in order of precedence.
     pub fn scopes(&self) -> Vec<Scope> {
         match self.overlay.as_ref().map(Overlay::scope) {
-            Some(typing @ (Scope::Line | Scope::Lines)) => vec![typing],
+            Some(typing @ (Scope::Line | Scope::Lines | Scope::Writing | Scope::Form)) => {
+                vec![typing]
+            }
+            Some(Scope::Executions) => vec![Scope::Executions, Scope::Pager, Scope::Moving],
             Some(overlay) => vec![overlay, Scope::Moving],
             None => self.tab_scopes(),
         }
@@ -198,6 +211,9 @@ impl App {
 
     /// Returns the key scopes in force when no overlay is open.
     pub fn tab_scopes(&self) -> Vec<Scope> {
+        if self.reader.is_some() {
+            return vec![Scope::Reader, Scope::Moving];
+        }
         let tab = [Scope::Sessions, Scope::Events, Scope::Handoffs, Scope::Config, Scope::Spend]
             [self.tab as usize];
         let replay = self.replay.iter().map(|_| Scope::Replay);

@@ -108,7 +108,7 @@ impl Effects {
         }
     }
 
-    fn send(&self, message: Message) {
+    pub fn send(&self, message: Message) {
         let _ = self.sender.send(message);
     }
 

@@ -9,11 +9,12 @@ use ansi_to_tui::IntoText;
 use anyhow::{Context, Result, bail};
 use ratatui::text::Text;
 
-use super::message::{Content, Message, Page, Task};
+use super::message::{Content, Message, Outcome, Page, Task};
+use super::reader::Stretch;
 use crate::api::Client;
-use crate::model::action::{Action, ResumeFlags};
+use crate::model::action::{Action, ControlRequest};
 use crate::model::error::ApiResult;
-use crate::model::ids::{SessionId, Target, Ticket};
+use crate::model::ids::{Target, Ticket};
 use crate::model::reply::{ActionOutcome, Prepared};
 use crate::model::request::Query;
 use crate::model::session::Session;
@@ -38,11 +39,23 @@ impl Job {
         let client = &self.client;
         match task {
             Task::Perform(action) => outcome(client.perform(action)),
-            Task::Prepare(number, request) => {
-                Message::Prepared(number, readable(client.prepare(Action::Control(request))))
+            Task::Prepare(number, requests) => {
+                let prepare = |request| readable(client.prepare(Action::Control(request)));
+                Message::Prepared(number, requests.into_iter().map(prepare).collect())
             }
-            Task::Commit(ticket) => outcome(client.commit(ticket)),
-            Task::PrepareResume(id) => Message::Resume(readable(self.prepare_resume(id))),
+            Task::Send(requests) => Message::Sent(self.send_all(requests)),
+            Task::Offer(action) => Message::Offer(action.clone(), readable(self.offer(action))),
+            Task::Commit(ticket) => {
+                let done = self.commit(ticket);
+                if let Ok(ActionOutcome { session: Some(session), .. }) = &done {
+                    let _ = self.sender.send(Message::Started(session.session_id.clone()));
+                }
+                outcome(done)
+            }
+            Task::ReadConversation(target, stretch) => {
+                let page = readable(self.read_conversation(&target, stretch));
+                Message::Conversation(target, stretch, page)
+            }
             Task::ReadSpend(period, by) => {
                 let mut last_percent = None;
                 Message::Spend(readable(client.report(period, by, &mut |progress| {
@@ -56,10 +69,12 @@ impl Job {
             }
             // The answer dialog has already shown this request, so it is committed with no preview.
             Task::Answer(session, request_id, answer) => {
-                let action = Action::Answer { session, request_id: Some(request_id), answer };
+                let request_id = Some(request_id);
+                let action = Action::Answer { session: session.clone(), request_id, answer };
                 let ticket =
                     client.prepare(action).map(|prepared| prepared.ticket.unwrap_or_default());
-                outcome(ticket.and_then(|ticket| client.commit(ticket)))
+                let done = ticket.and_then(|ticket| self.commit(ticket));
+                Message::Answered(session, readable(done).map(|done| done.message))
             }
             Task::LookedAt(id) => {
                 client.looked_at(&id);
@@ -93,18 +108,59 @@ impl Job {
         }
     }
 
+    /// Commits an action that runs in this process. The engine's status will not list its event, so
+    /// that is read back from the history.
+    fn commit(&self, ticket: Ticket) -> ApiResult<ActionOutcome> {
+        let done = self.client.commit(ticket)?;
+        let _ = self.sender.send(Message::History(self.client.latest_events(20)));
+        Ok(done)
+    }
+
+    /// Commits the tickets side by side, because each send waits for its receipt.
+    fn send_all(
+        &self,
+        requests: Vec<(ControlRequest, Result<Ticket, String>)>,
+    ) -> Vec<(ControlRequest, Outcome)> {
+        let commit =
+            |ticket: Result<Ticket, String>| Ok(readable(self.client.commit(ticket?))?.message);
+        std::thread::scope(|scope| {
+            let start = |(request, ticket)| (request, scope.spawn(move || commit(ticket)));
+            let sends: Vec<_> = requests.into_iter().map(start).collect();
+            let unknown = || Err("it is not known whether it was sent".into());
+            sends
+                .into_iter()
+                .map(|(request, send)| (request, send.join().unwrap_or_else(|_| unknown())))
+                .collect()
+        })
+    }
+
     /// Returns the question to ask, and the ticket to commit on a yes.
-    fn prepare_resume(&self, session: SessionId) -> Result<(String, Ticket)> {
-        let Prepared { preview, ticket, .. } = self.client.prepare(Action::Resume {
-            session,
-            keeping: ResumeFlags::WhatIsSafe,
-            by_agent: false,
-        })?;
-        let mut paragraphs =
-            vec![format!("Start this in a new pane? {} is left as it is.", preview.target)];
+    fn offer(&self, mut action: Action) -> Result<(String, Ticket)> {
+        if let Action::Start(new) = &mut action {
+            new.folder = self.client.folder(&new.folder);
+        }
+        let Prepared { preview, ticket, .. } = self.client.prepare(action.clone())?;
+        let ticket = ticket.with_context(|| preview.refusal.clone().unwrap_or_default())?;
+        let (target, route) = (&preview.target, preview.route.as_deref().unwrap_or_default());
+        let mut paragraphs = vec![match action {
+            Action::Resume { .. } => {
+                format!("Start this in a new pane? {target} is left as it is.")
+            }
+            _ => format!("{target}\n{route}"),
+        }];
         paragraphs.extend(preview.text);
-        paragraphs.extend(preview.checks.into_iter().map(|check| check.finding));
-        Ok((paragraphs.join("\n\n"), ticket.context("it cannot be resumed")?))
+        let cautions = preview.checks.into_iter().filter(|check| !check.passed);
+        paragraphs.extend(cautions.map(|check| check.finding));
+        Ok((paragraphs.join("\n\n"), ticket))
+    }
+
+    fn read_conversation(&self, target: &Target, stretch: Stretch) -> ApiResult<Timeline> {
+        match stretch {
+            Stretch::Before(end) => self.client.read_back(target, end, &|read| read.len() > 40),
+            Stretch::From(offset) => self.client.read_back(target, None, &|read| {
+                read.first().is_some_and(|first| first.offset <= offset)
+            }),
+        }
     }
 
     fn latest_entries(&self, target: Target) -> ApiResult<Vec<Entry>> {
@@ -126,7 +182,6 @@ impl Job {
 
     fn load(&self, page: Page) -> Result<Content> {
         Ok(match page {
-            Page::Timeline(target) => Content::Timeline(self.latest_entries(target)?),
             Page::Pane(id) => Content::Text(
                 self.client.query::<String>(Query::Capture(id))?.trim_end().into_text()?,
             ),

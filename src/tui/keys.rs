@@ -16,7 +16,13 @@ pub enum Scope {
     Global,
     Moving,
     Confirm,
+    Reader,
+    Writing,
+    Form,
     Answer,
+    Plan,
+    Executions,
+    Pick,
     Question,
     Line,
     Lines,
@@ -65,7 +71,14 @@ pub enum KeyAction {
     OnlySession,
     FullText,
     OpenInEditor,
-    CopyPath,
+    Copy,
+    Mark,
+    Turn(isize),
+    Match(isize),
+    ToggleAll,
+    NextField(isize),
+    NewLine,
+    GiveReason,
     Resume,
     EditSetting,
     ResetSetting,
@@ -106,20 +119,21 @@ macro_rules! bindings {
 bindings! {
     Sessions {
         "Enter" Focus, "focus", "Go to the session's terminal";
-        "A" Answer, "answer", "Answer its permission prompt or question";
-        "m" Message, "message", "Write it a message, which starts a turn or steers the running one";
-        "x" Interrupt, "interrupt", "Interrupt the turn, or the selected subagent";
+        "A" Answer, "answer", "Answer its permission prompt, question or plan";
+        "r" Retry, "retry", "Have it try again, if you like with another model or effort";
+        "i" Inspect, "read", "Read its conversation, which marks it as read";
+        "m" Message, "message", "Write it a prompt, which starts a turn or steers the running one";
+        "N" New, "new", "Start an agent or a shell";
         "n" NextNeedingYou, "next", "Select the next session that needs you";
+        "x" Interrupt, "interrupt", "Interrupt the turn, or the selected subagent";
         "h" Handoff, "handoff", "Ask for a handoff";
-        "N" New, "new", "Start an agent or a shell in its folder";
+        "t" Mark, "mark", "Mark or unmark the row. m, f, r, h, s and x then act on every marked row";
         "/" Filter, "filter", "Filter by name, folder, branch, title, model, agent, state or id";
         "s" Stop, "stop", "Ask it to stop at a safe point. For a Claude Code subagent, ask its parent to stop it";
-        "f" FollowUp, "", "Write it a message for when the running turn ends";
-        "r" Retry, "", "Have it try again, if you like with another model or effort";
-        "Esc" ClearFilter, "", "Clear the filter";
-        "i" Inspect, "timeline", "Open its timeline in full, which marks it as read";
+        "f" FollowUp, "", "Write it a prompt for when the running turn ends";
+        "Esc" ClearFilter, "", "Clear the filter and the marks";
         "v" ViewPane, "view", "Watch its pane, read-only";
-        "E" Executions, "", "Draw the executions, its own first";
+        "E" Executions, "", "Draw the executions, its own first, to stop one or retry a node";
         "Space" Fold(None), "subagents", "Show or hide its subagents";
         "Right" Fold(Some(true)), "", "Show its subagents";
         "Left" Fold(Some(false)), "", "Hide its subagents";
@@ -139,7 +153,7 @@ bindings! {
         "PgUp K" Page(-1), "", "Scroll the document up";
         "r" Resume, "resume", "Start a fresh agent from it in a new pane";
         "e" OpenInEditor, "edit", "Open it in $VISUAL or $EDITOR";
-        "p" CopyPath, "copy path", "Copy its path to the clipboard";
+        "p" Copy, "copy path", "Copy its path to the clipboard";
         "Enter" Focus, "focus", "Go to its session's terminal";
     }
     Config {
@@ -169,7 +183,7 @@ bindings! {
         "Tab" CycleTab(1), "", "The next pane";
         "Shift-Tab" CycleTab(Tab::ALL.len() - 1), "", "The pane before";
         "c" OpenPending, "", "Open a pending message, to confirm or reject it";
-        "a" Away, "away", "Say yes in advance to automatic handoffs and resumes, until the next key";
+        "a" Away, "away", "Say yes in advance to every automatic message, until the next key";
         "P" Policies, "", "Show the policies and their last decisions";
         "!" Problems, "", "Show every problem with its fix";
         "R" Refresh, "", "Scan everything now";
@@ -191,6 +205,43 @@ bindings! {
         "Home g" Move(isize::MIN), "", "To the top";
         "End G" Move(isize::MAX), "", "To the bottom";
     }
+    Reader {
+        "Esc q Ctrl-C" Close, "close", "Close the reader";
+        "m" Message, "reply", "Write a prompt";
+        "A" Answer, "answer", "Answer its permission prompt, question or plan";
+        "Enter" Toggle, "open call", "Open or close the tool call under the cursor";
+        "[" Turn(-1), "turn up", "Go to the prompt before";
+        "]" Turn(1), "turn down", "Go to the next prompt";
+        "/" Filter, "search", "Search the whole conversation, in any letter case";
+        "y" Copy, "copy", "Copy the prompt, reply or call under the cursor";
+        "n" Match(-1), "", "Go to an earlier match";
+        "N" Match(1), "", "Go to a later match";
+        "o" ToggleAll, "", "Open or close every tool call";
+        "PgDn Space" Page(1), "", "A page down";
+        "PgUp b" Page(-1), "", "A page up";
+        "f" FollowUp, "", "Write a prompt for when the running turn ends";
+        "x" Interrupt, "", "Interrupt the turn";
+        "?" Help, "help", "Show the keys";
+        "Ctrl-Z" Suspend, "", "Suspend";
+    }
+    Writing {
+        "Enter" Submit, "done", "Finish. A prompt goes on to the confirm dialog";
+        "Alt-Enter Ctrl-J" NewLine, "new line", "Start a new line";
+        "Ctrl-G" OpenInEditor, "editor", "Go on in $VISUAL or $EDITOR";
+        "Ctrl-U" ClearLine, "", "Delete to the start of the line";
+        "Esc Ctrl-C" Close, "close", "Close. A prompt's draft is kept";
+    }
+    Form {
+        "Enter" Submit, "review", "Check it, and ask whether to start";
+        "Tab" NextField(1), "next field", "The next field";
+        "Shift-Tab" NextField(-1), "", "The field before";
+        "Down" Move(1), "choose", "The next agent, or the next recent folder";
+        "Up" Move(-1), "", "The agent or the folder before";
+        "Esc Ctrl-C" Close, "close", "Close. With a prompt in it, the form is kept";
+        "Alt-Enter Ctrl-J" NewLine, "new line", "Start a new line of the prompt";
+        "Ctrl-G" OpenInEditor, "editor", "Write the prompt in $VISUAL or $EDITOR";
+        "Ctrl-U" ClearLine, "", "Delete to the start of the line";
+    }
     Confirm {
         "y" Yes, "send", "Send it. No other key does";
         "n" No, "no", "Do not send it. A pending message is rejected";
@@ -200,8 +251,23 @@ bindings! {
     Answer {
         "y" Yes, "yes", "Allow it this once, or give the choices that are marked";
         "d" Deny, "deny", "Deny it";
-        "Space Enter" Toggle, "mark", "Mark a choice";
+        "Space Enter" Toggle, "mark", "Mark a choice, or write your own answer";
+        "r" GiveReason, "deny with reason", "Deny it, and say why";
         "Esc n Ctrl-C" Close, "close", "Close, and leave it waiting";
+    }
+    Plan {
+        "y" Yes, "approve", "Approve it, in the chosen mode";
+        "Tab Space" Toggle, "mode", "Choose the permission mode that follows";
+        "r d" GiveReason, "send back", "Send it back, with your feedback";
+        "Esc n Ctrl-C" Close, "close", "Close, and leave it waiting";
+    }
+    Executions {
+        "x" Stop, "stop", "Stop an execution, and interrupt its agents";
+        "r" Retry, "retry", "Retry a node that failed or was stopped";
+    }
+    Pick {
+        "Enter" Submit, "pick", "Pick it";
+        "Esc q Ctrl-C" Close, "cancel", "Cancel";
     }
     Question {
         "y" Yes, "yes", "Do it";
@@ -249,7 +315,13 @@ impl Scope {
             Self::Lines => "Editing a list",
             Self::Choices => "Choosing",
             Self::Policies => "Policies",
-            Self::Pager => "Reading",
+            Self::Pager => "Pages",
+            Self::Reader => "The reader",
+            Self::Writing => "Writing a prompt, a reason or an answer",
+            Self::Form => "New session",
+            Self::Plan => "Approving a plan",
+            Self::Executions => "Executions",
+            Self::Pick => "Picking from a list",
         }
     }
 }
@@ -268,6 +340,9 @@ pub fn in_scopes(scopes: &[Scope]) -> impl Iterator<Item = &'static Binding> {
 
 fn name_of(key: KeyEvent) -> Option<String> {
     let name = match key.code {
+        KeyCode::Enter if key.modifiers.intersects(KeyModifiers::ALT | KeyModifiers::SHIFT) => {
+            "Alt-Enter"
+        }
         _ if key.modifiers.intersects(KeyModifiers::ALT | KeyModifiers::SUPER) => return None,
         KeyCode::Char(c) if key.modifiers.contains(KeyModifiers::CONTROL) => {
             return Some(format!("Ctrl-{}", c.to_ascii_uppercase()));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ratatui::text::Text;
 use serde_json::Value;
 
+use super::reader::Stretch;
 use crate::api::Daemon;
 use crate::api::history::Player;
 use crate::model::action::{Action, ControlRequest};
@@ -16,7 +17,7 @@ use crate::model::reply::Prepared;
 use crate::model::session::Session;
 use crate::model::spend::{Grouping, Period, SpendReport};
 use crate::model::status::Status;
-use crate::model::timeline::Entry;
+use crate::model::timeline::{Entry, Timeline};
 use crate::settings::Layer;
 use crate::system::service::ServiceOperation;
 
@@ -37,8 +38,15 @@ pub enum Message {
     Outcome(Outcome),
     /// Away mode could not be turned on or off, for this reason.
     NotAway(String),
-    /// A preview for the confirm dialog, with the number of the `Task::Prepare` that requested it.
-    Prepared(u64, Result<Prepared, String>),
+    /// The confirm dialog's previews, with the number of the `Task::Prepare` that requested them.
+    Prepared(u64, Vec<Result<Prepared, String>>),
+    /// What came of each request of one confirm dialog.
+    Sent(Vec<(ControlRequest, Outcome)>),
+    Answered(SessionId, Outcome),
+    Started(SessionId),
+    /// The open text field as the user's editor saved it.
+    Edited(Result<String, String>),
+    Conversation(Target, Stretch, Result<Timeline, String>),
     Page(Page, Result<Content, String>),
     Timeline(Target, Result<Vec<Entry>, String>),
     Request(SessionId, Result<Arc<OpenRequest>, String>),
@@ -46,8 +54,8 @@ pub enum Message {
     /// The progress of reading the transcripts for a spend report.
     SpendProgress(String),
     Spend(Result<SpendReport, String>),
-    /// The question to ask before a resume, and the ticket that carries it out.
-    Resume(Result<(String, Ticket), String>),
+    /// The question to ask before an action, and the ticket that carries it out.
+    Offer(Action, Result<(String, Ticket), String>),
     Handoff(String, Result<String, String>),
     SettingsFile(Result<Layer, String>),
     Saved(Outcome),
@@ -64,11 +72,12 @@ pub enum Connection {
     Replay,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
     Quit,
     Suspend,
     Edit(PathBuf),
+    EditText(String),
     Copy(String),
     Background(Task),
 }
@@ -76,9 +85,12 @@ pub enum Effect {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Task {
     Perform(Action),
-    Prepare(u64, ControlRequest),
+    Prepare(u64, Vec<ControlRequest>),
+    /// Commits each request's ticket. A request that has none comes with the reason.
+    Send(Vec<(ControlRequest, Result<Ticket, String>)>),
+    Offer(Action),
     Commit(Ticket),
-    PrepareResume(SessionId),
+    ReadConversation(Target, Stretch),
     ReadSpend(Period, Grouping),
     ReadRequest(SessionId),
     /// Answers the session's prompt or question, but only if it still has this request id.
@@ -107,7 +119,6 @@ pub enum Task {
 /// A source for the pager, which is fetched again while the pager is open.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Page {
-    Timeline(Target),
     Pane(SessionId),
     Log,
     StatusFile,
@@ -120,7 +131,7 @@ pub enum Content {
     /// All executions, with those of the given session first.
     Executions(Option<SessionId>),
     Event(Event),
-    Timeline(Vec<Entry>),
+    Results(Vec<(Target, Outcome)>),
     Text(Text<'static>),
 }
 

@@ -3,11 +3,13 @@
 
 mod app;
 mod effects;
+mod form;
 mod job;
 pub mod keys;
 mod message;
 mod obstacles;
 mod overlay;
+mod reader;
 mod rows;
 mod tab;
 mod tty;
@@ -62,6 +64,9 @@ fn event_loop(
                     Effect::Quit => return Ok(()),
                     Effect::Suspend => tty.suspend()?,
                     Effect::Edit(path) => effects.report(tty.edit(effects.client.host(), &path)?),
+                    Effect::EditText(text) => {
+                        effects.send(Message::Edited(tty.edit_text(effects.client.host(), &text)?));
+                    }
                     Effect::Copy(text) => tty::copy(&text)?,
                     Effect::Background(task) => effects.run(task, &app.status),
                 }

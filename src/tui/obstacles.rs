@@ -1,10 +1,11 @@
 //! Why an action cannot work now. The footer dims such an action, and its key shows the reason.
 
-use crate::model::session::{Availability, Controls, Lifecycle};
+use crate::model::session::{Availability, Controls, Lifecycle, Provider};
 use crate::model::status::SettingSource;
 use crate::tui::app::App;
 use crate::tui::keys::KeyAction;
 use crate::tui::message::Connection;
+use crate::tui::rows::SessionRow;
 use crate::tui::tab::Tab;
 
 const MESSAGING_OFF: &str = "messaging is off; turn on message-agents in the Config pane (4)";
@@ -14,7 +15,6 @@ pub fn obstacle(app: &App, action: KeyAction) -> Option<String> {
 }
 
 fn check(app: &App, action: KeyAction) -> Result<(), String> {
-    let unless = |blocked: bool, why: &str| if blocked { Err(why.to_owned()) } else { Ok(()) };
     let session = || app.selected_session().ok_or("no session is selected");
     let live = || {
         unless(app.connection == Connection::Replay, "this is a replay, so every control is off")
@@ -31,10 +31,15 @@ fn check(app: &App, action: KeyAction) -> Result<(), String> {
     };
     let control = |pick: fn(&Controls) -> &Availability| {
         messaging()?;
+        // The confirm dialog says which of the marked rows cannot take it.
+        if !app.marked_rows().is_empty() {
+            return Ok(());
+        }
         let row = app.selected_row().ok_or("no session is selected")?;
         pick(row.node.controls()).reason.clone().map_or(Ok(()), Err)
     };
     match action {
+        KeyAction::Copy | KeyAction::Page(_) if app.reader.is_some() => Ok(()),
         KeyAction::Focus if app.tab == Tab::Events => {
             session().map(drop).map_err(|_| "this event's session is no longer listed".into())
         }
@@ -47,9 +52,20 @@ fn check(app: &App, action: KeyAction) -> Result<(), String> {
             "nobody needs you",
         ),
         KeyAction::Handoff => control(|controls| &controls.send).and(unless(
-            app.selected_row().is_some_and(|row| row.node.subagent.is_some()),
+            app.marked_rows().is_empty()
+                && app.selected_row().is_some_and(|row| row.node.subagent.is_some()),
             "a subagent writes no handoff; select its session",
         )),
+        // A prompt can be written while the session cannot take it. The confirm dialog then says why.
+        KeyAction::Message | KeyAction::FollowUp
+            if app.selected_row().is_some_and(|SessionRow { node, .. }| {
+                node.subagent.is_none()
+                    && node.session.provider != Provider::Shell
+                    && !node.session.is_ended()
+            }) =>
+        {
+            messaging()
+        }
         KeyAction::Message => control(|controls| &controls.send),
         KeyAction::Stop => control(|controls| &controls.stop),
         KeyAction::FollowUp => control(|controls| &controls.after_turn),
@@ -80,30 +96,13 @@ fn check(app: &App, action: KeyAction) -> Result<(), String> {
         KeyAction::OpenInEditor if session().is_ok_and(|session| session.host.is_some()) => {
             Err("that file is on another host".into())
         }
-        KeyAction::OpenInEditor | KeyAction::CopyPath | KeyAction::Page(_) => {
+        KeyAction::OpenInEditor | KeyAction::Copy | KeyAction::Page(_) => {
             unless(app.selected_session().is_none(), "there is no handoff yet")
         }
         KeyAction::Resume => {
             real().and(unless(app.selected_session().is_none(), "there is no handoff yet"))
         }
-        KeyAction::EditSetting | KeyAction::ResetSetting => {
-            check(app, KeyAction::OpenInEditor)?;
-            let key = app.selected_setting().ok_or("no setting matches the filter")?.key;
-            unless(
-                app.status.config_sources.get(key) == Some(&SettingSource::Cli),
-                "it is set by a flag; restart without that flag, or run `agent-watchdog install` again",
-            )?;
-            let file = app
-                .settings_file
-                .as_ref()
-                .ok_or("the settings file is still being read")?
-                .as_ref()
-                .map_err(|error| format!("{error}; press e to mend it"))?;
-            unless(
-                action == KeyAction::ResetSetting && !file.contains_key(key),
-                "it is at its default already",
-            )
-        }
+        KeyAction::EditSetting | KeyAction::ResetSetting => check_setting(app, action),
         KeyAction::TakeOver => {
             real()?;
             unless(app.connection == Connection::Embedded, "the engine runs here already")
@@ -113,4 +112,27 @@ fn check(app: &App, action: KeyAction) -> Result<(), String> {
         KeyAction::Log | KeyAction::GroupBy | KeyAction::NextPeriod => live(),
         _ => Ok(()),
     }
+}
+
+fn check_setting(app: &App, action: KeyAction) -> Result<(), String> {
+    check(app, KeyAction::OpenInEditor)?;
+    let key = app.selected_setting().ok_or("no setting matches the filter")?.key;
+    unless(
+        app.status.config_sources.get(key) == Some(&SettingSource::Cli),
+        "it is set by a flag; restart without that flag, or run `agent-watchdog install` again",
+    )?;
+    let file = app
+        .settings_file
+        .as_ref()
+        .ok_or("the settings file is still being read")?
+        .as_ref()
+        .map_err(|error| format!("{error}; press e to mend it"))?;
+    unless(
+        action == KeyAction::ResetSetting && !file.contains_key(key),
+        "it is at its default already",
+    )
+}
+
+fn unless(blocked: bool, why: &str) -> Result<(), String> {
+    if blocked { Err(why.to_owned()) } else { Ok(()) }
 }

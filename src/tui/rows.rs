@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::app::{App, Sort};
 use super::tab::Tab;
 use crate::model::event::Event;
-use crate::model::ids::SessionId;
+use crate::model::ids::{SessionId, Target};
 use crate::model::node::Node;
 use crate::model::session::{Attention, Session};
 use crate::model::settings::{SPECS, Spec};
@@ -128,7 +128,22 @@ impl App {
         }
     }
 
+    /// The marked rows that the list shows. While the reader is open, keys act on its row alone.
+    pub fn marked_rows(&self) -> Vec<SessionRow<'_>> {
+        if self.marked.is_empty() || self.reader.is_some() || self.tab != Tab::Sessions {
+            return Vec::new();
+        }
+        let mut rows = self.session_rows();
+        rows.retain(|row| self.marked.contains(&row.node.target()));
+        rows
+    }
+
     pub fn selected_row(&self) -> Option<SessionRow<'_>> {
+        if let Some(Target { session_id, subagent }) = self.reader.as_ref().map(|open| &open.target)
+        {
+            let node = Node::find(self.session(session_id)?, subagent.as_ref())?;
+            return Some(SessionRow { node, branches: String::new() });
+        }
         self.session_rows().into_iter().nth(self.selections[Tab::Sessions as usize].index)
     }
 

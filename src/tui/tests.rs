@@ -1,6 +1,8 @@
 //! Whole screens, driven by keys, at a fixed time.
 
 mod driver;
+mod reading;
+mod writing;
 
 use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Rect;
@@ -10,16 +12,14 @@ use unicode_width::UnicodeWidthStr;
 
 use self::driver::{Driver, SIZES, held, minutes, status};
 use super::keys::{BINDINGS, Scope};
-use super::message::{Connection, Content, Effect, Message, Page, Task};
+use super::message::{Connection, Effect, Message, Task};
 use super::view;
 use crate::api::{Daemon, StatusFile};
 use crate::model::action::{Action, Control, ControlRequest};
-use crate::model::ids::Target;
-use crate::model::now::{Answer, Now, OpenRequest};
+use crate::model::now::{Answer, OpenRequest};
 use crate::model::session::{Lifecycle, Session};
 use crate::model::spend::SpendReport;
 use crate::model::status::Status;
-use crate::model::timeline::{Entry, EntryKind};
 
 fn colours() -> serde_json::Value {
     json!([{"question": "Which colour?", "options": [{"label": "Red", "description": "Warm"}, {"label": "Blue"}]}])
@@ -28,12 +28,14 @@ fn colours() -> serde_json::Value {
 fn asked(whole: &str, questions: &serde_json::Value) -> Driver {
     let request = OpenRequest {
         id: "r1".into(),
-        now: Now::default(),
         whole: whole.into(),
         questions: serde_json::from_value(questions.clone()).unwrap(),
-        socket: "/hook".into(),
-        subagent: None,
+        ..OpenRequest::default()
     };
+    answering(request)
+}
+
+fn answering(request: OpenRequest) -> Driver {
     let mut driver = Driver::after("A");
     driver.effects.clear();
     driver.send(Message::Request("cccc3333".into(), Ok(request.into())));
@@ -62,24 +64,9 @@ fn scenes() -> Vec<(&'static str, Driver)> {
         driver
     };
     let markdown = "# Handoff\n\n## State\n\nThe **guide** is done but for `upgrade.md`.\n\n1. Review\n2. Publish\n";
-    let entry = |at, kind, text: &str, offset| Entry {
-        at: Some(minutes(at)),
-        kind,
-        text: text.into(),
-        offset,
-        call: None,
-        input: None,
-        interrupts: false,
-    };
-    let entries = vec![
-        entry(-1, EntryKind::Prompt, "Fix it", 0),
-        entry(0, EntryKind::Call, "Bash: cargo test", 1),
-    ];
-    let activity = Page::Timeline(Target { session_id: "cccc3333".into(), subagent: None });
-    let timeline = Message::Page(activity, Ok(Content::Timeline(entries)));
     let handoff = Message::Handoff("/code/docs/handoff-bbbb2222.md".into(), Ok(markdown.into()));
     let question = "Start this in a new pane?\nclaude 'Read the handoff' --model sonnet";
-    let resume = Message::Resume(Ok((question.into(), "ticket".into())));
+    let resume = Message::Offer(Action::Refresh, Ok((question.into(), "ticket".into())));
     let troubled = json!({"problem": {"kind": "cmux", "message": "cmux refuses this process", "fix": "choose Automation mode"}, "error": {"message": "unknown setting \"x\"", "path": "/config.json", "at": minutes(0)}});
     let troubled = Status {
         problems: vec![serde_json::from_value(troubled["problem"].clone()).unwrap()],
@@ -118,12 +105,15 @@ fn scenes() -> Vec<(&'static str, Driver)> {
         ),
         ("answer", asked("Bash\ncommand: rm -rf build\ndescription: Clean up", &json!([]))),
         ("answer_choices", asked("", &colours())),
-        ("new", Driver::after("Ncodex fix the build")),
+        ("new", Driver::after("N↓\t")),
         ("config_filter", Driver::after("4/push\n")),
         ("compose", Driver::after("jmplease stop")),
         ("retry", Driver::after("jrgpt-6-luna")),
         ("policies", Driver::after("P")),
-        ("inspector", receiving("i", timeline)),
+        ("reader", reading::opened("jji")),
+        ("reader_open_calls", then(reading::opened("i"), &|driver| driver.press("o/tax\n"))),
+        ("plan", writing::plan()),
+        ("marked", then(Driver::after("jttmRebase on main\n"), &|driver| driver.previewed(None))),
     ]
 }
 
@@ -224,7 +214,8 @@ fn only_y_sends_and_only_what_was_shown() {
     driver.previewed(None).press("\n Yh1").send(Message::Input(Event::Paste("y".into())));
     assert!(driver.tasks().is_empty());
     driver.press("y");
-    let [Task::Commit(ticket)] = driver.tasks()[..] else { panic!("{:?}", driver.tasks()) };
+    let [Task::Send(sends)] = driver.tasks()[..] else { panic!("{:?}", driver.tasks()) };
+    let [(_, Ok(ticket))] = &sends[..] else { panic!("{sends:?}") };
     let request: ControlRequest = serde_json::from_str(ticket).unwrap();
     assert_eq!(
         (&request.control, request.text.as_deref()),

@@ -21,7 +21,7 @@ use super::app::App;
 use super::message::{Message, Outcome};
 use super::view;
 use crate::system::host::LocalHost;
-use crate::system::{jobs, signals};
+use crate::system::{files, jobs, signals};
 
 /// The escape sequence that turns on mouse reports for clicks and the wheel only. crossterm's
 /// `EnableMouseCapture` would also wake the TUI for every mouse movement.
@@ -118,6 +118,18 @@ impl Tty {
             Ok(status) => Err(format!("{program} failed: {status}")),
             Err(error) => Err(format!("{program} could not be started: {error}; check $EDITOR")),
         })
+    }
+
+    /// Opens a text in the user's editor, and returns it as it was saved.
+    pub fn edit_text(&mut self, host: &LocalHost, text: &str) -> Result<Result<String, String>> {
+        let unusable = |error: io::Error| format!("the editor's file cannot be used: {error}");
+        let file = tempfile::Builder::new().prefix("message-").suffix(".md").tempfile();
+        let file = match file.and_then(|file| std::fs::write(file.path(), text).map(|()| file)) {
+            Ok(file) => file,
+            Err(error) => return Ok(Err(unusable(error))),
+        };
+        let edited = self.edit(host, file.path())?;
+        Ok(edited.and_then(|_| files::read_text(file.path(), files::MIB).map_err(unusable)))
     }
 
     fn lend<T>(&mut self, borrower: impl FnOnce() -> T) -> io::Result<T> {

@@ -139,9 +139,9 @@ fn a_plan_is_followed_by_the_mode_that_asks() {
 
 #[test]
 fn the_whole_request_is_shown_and_answered_once() {
-    for (words, told) in [
-        (&["--allow"][..], json!({"behavior": "allow"})),
-        (&["--deny", "not now"], json!({"behavior": "deny", "message": "not now"})),
+    for (words, done, told) in [
+        (&["--allow"][..], "allowed", json!({"behavior": "allow"})),
+        (&["--deny", "not now"], "denied", json!({"behavior": "deny", "message": "not now"})),
     ] {
         let mut prompt = Prompt::new();
         let (hook, id) = prompt.held();
@@ -155,7 +155,7 @@ fn the_whole_request_is_shown_and_answered_once() {
         assert!(answering.0.wait().unwrap().success());
         assert_has(prompt.home.read("daemon.log"), "git push");
         prompt.home.fails(1, &answer);
-        assert_has(prompt.home.ok(&["events"]), &format!("request {id}"));
+        assert_has(prompt.home.ok(&["events"]), &format!("{done} Bash"));
     }
 }
 

@@ -122,9 +122,11 @@ fn what_a_client_asked_of_a_stopped_daemon_and_gave_up_on_is_not_done() {
     greeted.say(&commit(&prepared));
     pausing.say(&json!({"perform": {"pause": {"policy": "p", "paused": true}}}));
     drop((greeted, pausing));
-    assert_has(home.fails(1, &["send", "shop", "hi", "--yes"]), "nothing was done");
     daemon.signal(Signal::CONT);
     wait_until("the pause to be dropped", || home.read("daemon.log").contains("has left"));
+    daemon.signal(Signal::STOP);
+    assert_has(home.fails(1, &["send", "shop", "hi", "--yes"]), "nothing was done");
+    daemon.signal(Signal::CONT);
     assert_eq!(
         (&home.heartbeats(3)["policies"][0]["state"], inbox.take(50_000)),
         (&json!("active"), None)

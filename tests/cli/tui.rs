@@ -25,7 +25,12 @@ fn it_attaches_to_a_daemon_keeps_its_sessions_when_it_dies_and_takes_over() {
     let mut transcript = Transcript::at(&home, 100_000);
     let daemon = home.daemon(&[]);
     let mut tui = Pty::run(&home, &["tui"]);
-    tui.sees("attached daemon running").sees(" 25% ").press("i").sees("reply  Done.").press("q");
+    tui.sees("attached daemon running")
+        .sees(" 25% ")
+        .press("i")
+        .sees("● Reply")
+        .sees("Done.")
+        .press("q");
     assert_eq!(Pty::run(&home, &["tui", "--embedded"]).sees("another engine").exit_code(), 1);
     daemon.stop(Signal::KILL);
     transcript.turn(120_000);

@@ -92,7 +92,7 @@ class Workers(WorkerTest):
         self.sees("tui", "c-stuck")
         press(
             (["Space", "Down", "Down"], "shop · b-slow"),
-            (["m"], "Enter"),
+            (["m"], "Alt-↵ new line"),
             (["use the index", "Enter"], "its supervisor"),
         )
         press((["y"], "message handed"))

@@ -63,6 +63,7 @@ export function overLimit({ limit, limitUsd, spentUsd, guessed, stopped }: OverL
 
 /** What leads in to `now.text`. */
 export function lead(now: Now): string {
+  if (now.kind === "permission" && now.tool === "ExitPlanMode") return "proposes a plan";
   if (now.kind === "permission")
     return now.text && SHELLS.includes(now.tool ?? "") ? "wants to run" : `wants to use ${now.tool ?? "a tool"}`;
   if (now.kind === "question") return now.text ? "asks" : "asks a question";

@@ -7,10 +7,15 @@ use serde::{Deserialize, Serialize};
 use super::record::{self, Attachment, Message, Origin, Record, Usage};
 use super::replies::{Reader, Replies, Since};
 use crate::agents::shared::pricing::ledger::Charge;
-use crate::agents::shared::transcript::activity::{Activity, Content, Decoded, Notice, text_of};
+use crate::agents::shared::transcript::activity::{
+    Activity, CallOutcome, Content, Decoded, Notice, text_of,
+};
+use crate::agents::shared::transcript::markup::tagged;
 use crate::model::text;
 use crate::model::tokens::Speed;
 use crate::system::json::Lazy;
+
+const TASK_NOTICE: &str = "<task-notification>";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Decoder {
@@ -55,8 +60,7 @@ impl Decoder {
                 self.attachment(record.attachment.get().unwrap_or_default()).into_iter().collect()
             }
             ("queue-operation", _) if record.operation.name() == "enqueue" => {
-                let queued =
-                    record.content.string().filter(|text| !text.starts_with("<task-notification>"));
+                let queued = record.content.string().filter(|text| !text.starts_with(TASK_NOTICE));
                 queued.map(strip_paste_tags).map(Activity::Queued).into_iter().collect()
             }
             ("queue-operation", _) if record.operation.name() == "popAll" => {
@@ -164,16 +168,19 @@ fn user<'a>(record: &Record<'a>, message: &Message<'a>) -> Vec<Activity<'a>> {
         .map(|result| Activity::ToolEnd {
             id: result.tool_use_id.name(),
             output: Content(result.content),
-            failed: result.is_error.is_true(),
+            outcome: if record.tool_denial_kind.is_present() {
+                CallOutcome::Denied
+            } else {
+                CallOutcome::failed_if(result.is_error.is_true())
+            },
         })
         .collect();
     match origin {
         _ if !results.is_empty() => results,
         Some(origin) => vec![incoming(text, &origin)],
-        None if text.starts_with("<task-notification>") => {
-            vec![incoming(text, "task-notification")]
+        None if text.starts_with(TASK_NOTICE) || text.starts_with("<command-message>") => {
+            vec![incoming(text, "")]
         }
-        None if text.starts_with("<command-message>") => vec![incoming(text, "")],
         None if text.starts_with("<bash-") => {
             let typed = tagged(&text, "bash-input").map(|input| format!("!{input}"));
             let stream = |tag| tagged(&text, tag).unwrap_or_default();
@@ -190,7 +197,7 @@ fn user<'a>(record: &Record<'a>, message: &Message<'a>) -> Vec<Activity<'a>> {
 
 /// Decodes an incoming message as a prompt, or as the notice that a background task has ended.
 fn incoming(text: String, origin: &str) -> Activity<'static> {
-    if origin == "task-notification" {
+    if origin == "task-notification" || text.starts_with(TASK_NOTICE) {
         let summary = tagged(&text, "summary").unwrap_or("a background task has ended");
         return Activity::Notice(Notice::Task, summary.to_owned());
     }
@@ -234,10 +241,6 @@ fn command(text: &str) -> Option<Activity<'static>> {
 fn command_line(text: &str) -> Option<String> {
     let arguments = tagged(text, "command-args").unwrap_or_default();
     Some(format!("{} {arguments}", tagged(text, "command-name")?).trim_end().to_owned())
-}
-
-fn tagged<'t>(text: &'t str, tag: &str) -> Option<&'t str> {
-    text.split_once(&format!("<{tag}>"))?.1.split(&format!("</{tag}>")).next()
 }
 
 fn origin(origin: Lazy<'_>) -> Option<String> {

@@ -222,6 +222,7 @@ impl ClaudeFinder {
             title: summary.custom_title.as_ref().or(name).or(summary.ai_title.as_ref()).cloned(),
             cwd,
             model,
+            permission_mode: summary.permission_mode.clone(),
             source: Source::of(record.is_some(), entry.is_some()),
             ..Session::default()
         };
@@ -235,7 +236,7 @@ impl ClaudeFinder {
             scratchpad: project.map(|project| {
                 format!("{TEMPORARY}/claude-{}/{project}/{id}/scratchpad", host::uid()).into()
             }),
-            never_prompts: summary.bypasses_permissions,
+            never_prompts: summary.bypasses_permissions(),
             channel: inbox(claim, scan.projects.then_some(&preferences), summary),
             abilities: Abilities {
                 keys_while_running: true,
@@ -377,7 +378,7 @@ fn inbox(claim: &Claim<'_>, preferences: Option<&Preferences>, summary: &Summary
         Some(Some(choice @ ("hold" | "refuse"))) => {
             Channel::Closed(format!("your Claude Code setting crossSessionInbound is \"{choice}\""))
         }
-        Some(None) if summary.bypasses_permissions => Channel::Closed(
+        Some(None) if summary.bypasses_permissions() => Channel::Closed(
             "a session that bypasses permissions holds inbox messages, \
              unless crossSessionInbound is \"accept\""
                 .into(),

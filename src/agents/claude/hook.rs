@@ -74,7 +74,7 @@ pub fn run(root: &Path, input: &[u8]) -> io::Result<Option<String>> {
         }
     }
     let _ = std::fs::remove_file(path);
-    Ok(taken.map(|answer| decision(answer, &held.tool, held.input)))
+    Ok(taken.map(|answer| decision(answer, held.input)))
 }
 
 /// A permission dialog, seen as one period of `waiting` in Claude Code's registry. The hook must
@@ -121,19 +121,19 @@ impl<'a> Dialog<'a> {
     }
 }
 
-fn decision(answer: Answer, tool: &str, mut input: Value) -> String {
+fn decision(answer: Answer, mut input: Value) -> String {
     let decision = match answer {
         // The plan tool, like any that asks the user, keeps its dialog open without `updatedInput`.
         // Without `setMode`, the mode from before the plan returns, and it may accept every edit.
-        Answer::Allow if tool == requests::PLAN_TOOL => {
-            let mode = json!({"type": "setMode", "mode": "default", "destination": "session"});
+        Answer::Approve(mode) => {
+            let mode = json!({"type": "setMode", "mode": mode, "destination": "session"});
             json!({"behavior": "allow", "updatedInput": input, "updatedPermissions": [mode]})
         }
         Answer::Allow => json!({"behavior": "allow"}),
         Answer::Deny(why) => {
             json!({"behavior": "deny", "message": why.as_deref().unwrap_or("The user denied this.")})
         }
-        Answer::Choose(labels) => {
+        Answer::Choose(labels) | Answer::Write(labels) => {
             let asked = calls::questions(&input).into_iter().map(|question| question.question);
             input["answers"] = asked.zip(labels).collect();
             json!({"behavior": "allow", "updatedInput": input})

@@ -17,6 +17,7 @@ mod lifecycle;
 mod meter;
 mod ownership;
 mod preferences;
+mod readable;
 mod record;
 mod registry;
 mod replies;
@@ -41,6 +42,7 @@ use crate::model::payload::Payload;
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
 use crate::model::settings::Settings;
+use crate::model::timeline::Entry;
 use crate::system::command::Failure;
 use crate::system::host::LocalHost;
 use crate::system::process::Launch;
@@ -94,6 +96,10 @@ impl Agent for Claude {
 
     fn decode<'a>(&self, line: &'a [u8]) -> Option<Decoded<'a>> {
         decode::line(line)
+    }
+
+    fn make_readable(&self, entry: &mut Entry) {
+        readable::tidy(entry);
     }
 
     fn start_arguments(&self, start: &Start<'_>) -> std::io::Result<Vec<String>> {

@@ -34,6 +34,7 @@ pub struct Record<'a> {
     pub is_meta: Lazy<'a>,
     pub is_compact_summary: Lazy<'a>,
     pub permission_mode: Lazy<'a>,
+    pub tool_denial_kind: Lazy<'a>,
     pub attachment: Lazy<'a>,
     pub compact_metadata: Lazy<'a>,
     pub pending_background_agent_count: Lazy<'a>,

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::decisions::Decisions;
 use crate::agents::shared::transcript::calls;
-use crate::model::now::{Answer, Now, NowKind, OpenRequest};
+use crate::model::now::{Answer, Choice, Now, NowKind, OpenRequest, PLAN, Plan};
 use crate::model::observed::ProcessId;
 use crate::model::text;
 use crate::model::time::Timestamp;
@@ -18,8 +18,13 @@ use crate::system::{process, socket};
 
 /// How long a dialog has to appear after its hook has started.
 pub const OPENING: Duration = Duration::from_millis(1500);
-pub const PLAN_TOOL: &str = "ExitPlanMode";
-const AFTER_PLAN: &str = "it goes on in manual mode, and asks before each edit";
+/// The modes that can follow a plan, each with what it means. Bypass is missing, because Claude Code
+/// ignores it in a session that was not started for it.
+const MODES: [(&str, &str); 3] = [
+    ("default", "it goes on in manual mode, and asks before each edit"),
+    ("acceptEdits", "it goes on to edit files without asking"),
+    ("auto", "it goes on in auto mode, where a model decides what is allowed"),
+];
 const RUNS: &str = "nobody denied it, though its transcript does not say yet whose yes it took";
 pub const GONE: &str = "that request has been answered or withdrawn in the meantime";
 
@@ -73,15 +78,17 @@ pub fn open(root: &Path, session_id: &str, tty: Option<u64>) -> Option<OpenReque
     // Only `AskUserQuestion` is answered with choices. Any other call is allowed or denied.
     let questions = if tool == "AskUserQuestion" { calls::questions(&input) } else { Vec::new() };
     let kind = if questions.is_empty() { NowKind::Permission } else { NowKind::Question };
-    let whole = if tool == PLAN_TOOL {
-        format!("{tool}\n{}\nIf you allow it, {AFTER_PLAN}.", calls::whole(&input))
-    } else if questions.is_empty() {
+    let plan = (tool == PLAN).then(|| Plan {
+        markdown: input["plan"].as_str().unwrap_or("It has written no plan.").to_owned(),
+        modes: MODES.map(|(name, meaning)| Choice::new(name, meaning)).into(),
+    });
+    let whole = if questions.is_empty() {
         format!("{tool}\n{}", calls::whole(&input))
     } else {
         calls::asked(&questions)
     };
     let now = Now { kind, request_id: Some(id.clone()), ..call };
-    Some(OpenRequest { now, id, whole, questions, socket, subagent: None })
+    Some(OpenRequest { now, id, whole, questions, plan, socket, subagent: None })
 }
 
 /// Sends an answer to the hook. It races the keyboard, and only the transcript shows which won.
@@ -104,8 +111,8 @@ pub fn answer(
         }
     };
     if winner.by_hook && winner.allows == allows {
-        let approves_plan = allows && request.now.tool.as_deref() == Some(PLAN_TOOL);
-        return Ok(approves_plan.then_some(AFTER_PLAN));
+        let mode = MODES.iter().find(|(name, _)| *answer == Answer::Approve((*name).into()));
+        return Ok(mode.map(|(_, meaning)| *meaning));
     }
     let verdict = if winner.allows { "allowed" } else { "denied" };
     let place = if winner.by_hook { "by another hook" } else { "in its terminal" };

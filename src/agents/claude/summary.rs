@@ -24,7 +24,7 @@ pub struct Summary {
     pub version: Option<String>,
     pub ai_title: Option<String>,
     pub custom_title: Option<String>,
-    pub bypasses_permissions: bool,
+    pub permission_mode: Option<String>,
     pub reply: Option<Reply>,
     /// Set from a compaction until the next reply, with Claude Code's estimate if it gave one.
     pub compacted: Option<Compacted>,
@@ -82,6 +82,10 @@ impl Summary {
             Some(compacted) => compacted.estimate,
             None => self.reply.as_ref().map(|reply| reply.tokens),
         }
+    }
+
+    pub fn bypasses_permissions(&self) -> bool {
+        self.permission_mode.as_deref() == Some("bypassPermissions")
     }
 
     /// Whether the session is closed and was active after `process` started. That is false for a
@@ -251,8 +255,8 @@ impl Summary {
         if record.version.is_present() && self.version.as_deref() != Some(record.version.name()) {
             self.version = record.version.string();
         }
-        if record.permission_mode.is_present() {
-            self.bypasses_permissions = record.permission_mode.name() == "bypassPermissions";
+        if let Some(mode) = record.permission_mode.text() {
+            self.permission_mode = Some(text::excerpt(&mode, 40));
         }
         let title = |title: Lazy<'_>| title.text().map(|title| text::excerpt(&title, 200));
         match (record.kind.name(), record.subtype.name(), &record.message) {
@@ -280,6 +284,12 @@ impl Summary {
             }
             ("api-request", ..) if record.query_source.name().starts_with("repl_main_thread") => {
                 self.cache.may_have_asked(at);
+            }
+            // The mode that follows a plan is written only with the next prompt.
+            ("attachment", ..)
+                if record.attachment.raw().starts_with(r#"{"type":"plan_mode_exit""#) =>
+            {
+                self.permission_mode.take_if(|mode| mode == "plan");
             }
             ("ai-title", ..) => self.ai_title = title(record.ai_title),
             ("custom-title", ..) => self.custom_title = title(record.custom_title),

@@ -7,7 +7,9 @@ use super::record::{self, Attribution, Choices, Info, Item, Payload, Record};
 use super::spend::Counts;
 use crate::agents::shared::pricing::ledger::Charge;
 use crate::agents::shared::pricing::recorder::Identifiers;
-use crate::agents::shared::transcript::activity::{Activity, Content, Decoded, Notice, text_of};
+use crate::agents::shared::transcript::activity::{
+    Activity, CallOutcome, Content, Decoded, Notice, text_of,
+};
 use crate::model::text;
 use crate::model::tokens::{Speed, Tokens};
 
@@ -167,6 +169,7 @@ impl Decoder {
             "AgentMessage" => {
                 return Some(Activity::Reply { text: Content(item.content), last: true });
             }
+            "Plan" => return Some(Activity::Reply { text: Content(item.text), last: false }),
             "CommandExecution" if item.source.name() == "user_shell" => {
                 return Some(Activity::Notice(Notice::Shell, text_of(item.aggregated_output)));
             }
@@ -175,8 +178,12 @@ impl Decoder {
             "McpToolCall" => (item.tool.name(), item.arguments, item.result),
             _ => return None,
         };
-        let failed = item.status.name() != "completed";
-        Some(Activity::ToolRun { tool, input: Content(input), output: Content(output), failed })
+        let (outcome, output) = match item.status.name() {
+            "completed" => (CallOutcome::Done, Content(output)),
+            "declined" => (CallOutcome::Denied, Content::default()),
+            _ => (CallOutcome::Failed, Content(output)),
+        };
+        Some(Activity::ToolRun { tool, input: Content(input), output, outcome })
     }
 }
 
@@ -189,14 +196,20 @@ fn tool_activity<'a>(kind: &str, payload: &Payload<'a>) -> Option<Activity<'a>> 
             Activity::ToolStart { id, tool, input: Content(payload.arguments), may_loop }
         }
         "function_call_output" => {
-            Activity::ToolEnd { id, output: Content(payload.output), failed: false }
+            Activity::ToolEnd { id, output: Content(payload.output), outcome: CallOutcome::Done }
         }
         // A custom tool only wraps other calls, so loop detection uses their completed items.
         "custom_tool_call" => {
             Activity::ToolStart { id, tool, input: Content(payload.input), may_loop: false }
         }
         "custom_tool_call_output" => {
-            Activity::ToolEnd { id, output: Content::default(), failed: false }
+            // A script's output repeats that of its items, unless the script itself went wrong.
+            let raw = payload.output.raw();
+            let is_repeat = ["Script completed", "rejected by user", "aborted by user"]
+                .iter()
+                .any(|sign| raw[..raw.floor_char_boundary(300)].contains(sign));
+            let output = if is_repeat { Content::default() } else { Content(payload.output) };
+            Activity::ToolEnd { id, output, outcome: CallOutcome::Done }
         }
         _ => return None,
     })

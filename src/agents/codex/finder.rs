@@ -13,7 +13,7 @@ use super::rollouts::{Rollout, Rollouts};
 use super::screen::Title;
 use super::server_poll::Poller;
 use super::summary::{Summary, Turn};
-use super::{locks, server, window};
+use super::{locks, plans, server, window};
 use crate::agents::{Finder, ScanContext, State, carry_over, recorded_process};
 use crate::model::ids::SessionId;
 use crate::model::observed::{
@@ -287,6 +287,11 @@ impl CodexFolder {
         state.apply(&mut observed.session);
         observed.facts.is_dialog_presumed =
             inputs.may_be_at_plan_menu() && inputs.child_awaits.is_none();
+        if observed.facts.is_dialog_presumed
+            && let Channel::Open(socket) = &observed.facts.channel
+        {
+            observed.facts.request = plans::request(summary, socket).map(Into::into);
+        }
         observed.facts.announced = inputs.is_announced();
         observed.facts.turn = TurnState::of(between_turns, inputs.child_runs);
         let unasked = inputs.status.is_none() && in_motion;
@@ -315,6 +320,7 @@ impl CodexFolder {
                 .or_else(|| client?.cwd.clone()),
             model: summary.choice.model.clone().or_else(|| thread?.model.clone()),
             effort: summary.choice.effort.clone(),
+            permission_mode: summary.permission_mode.clone(),
             source: match owner {
                 _ if record.is_some() => Source::Store,
                 Owner::Shown { .. } | Owner::Served => Source::Registry,

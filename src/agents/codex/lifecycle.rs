@@ -63,7 +63,7 @@ impl StateInputs<'_> {
         let (Some(process), Some(ended_at)) = (self.owner.process(), *turn_at) else {
             return false;
         };
-        *proposed_plan && *turn == Turn::Finished && process.started_at < ended_at
+        proposed_plan.is_some() && *turn == Turn::Finished && process.started_at < ended_at
     }
 
     fn thread_state(&self, now: Timestamp) -> State {
@@ -104,7 +104,7 @@ impl StateInputs<'_> {
         let (lifecycle, detail) = match &self.summary.turn {
             Turn::Open => (Lifecycle::Running, None),
             Turn::None if self.owner == Owner::Unknown => (Lifecycle::Unknown, None),
-            Turn::Finished if self.summary.proposed_plan => {
+            Turn::Finished if self.summary.proposed_plan.is_some() => {
                 (Lifecycle::Idle, Some("plan proposed"))
             }
             Turn::None | Turn::Finished => (Lifecycle::Idle, None),

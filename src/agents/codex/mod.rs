@@ -13,7 +13,9 @@ mod names;
 mod new_thread;
 mod ownership;
 mod permissions;
+mod plans;
 mod preferences;
+mod readable;
 mod record;
 mod replay;
 mod requests;
@@ -38,6 +40,7 @@ use crate::model::payload::Payload;
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
 use crate::model::settings::Settings;
+use crate::model::timeline::Entry;
 use crate::system::command::Failure;
 use crate::system::host::LocalHost;
 use crate::system::process::Launch;
@@ -88,6 +91,10 @@ impl Agent for Codex {
         channel::queue(program, root, &target.session.session_id, text)
     }
 
+    fn make_readable(&self, entry: &mut Entry) {
+        readable::tidy(entry);
+    }
+
     fn start_arguments(&self, _: &Start<'_>) -> std::io::Result<Vec<String>> {
         Ok(Vec::new())
     }
@@ -110,11 +117,14 @@ impl Agent for Codex {
         request: &OpenRequest,
         answer: &Answer,
     ) -> Result<Option<&'static str>, Failure> {
+        if request.plan.is_some() {
+            return plans::answer(target, request, answer);
+        }
         requests::answer(&target.session.session_id, request, answer)
     }
 
     fn why_unanswerable(&self) -> &'static str {
-        "only Codex's app server takes an answer, and only to an approval or a question. Codex runs without it inside cmux \
+        "only Codex's app server takes an answer, and only to an approval, a question or a plan. Codex runs without it inside cmux \
          (unless CMUX_CODEX_HOOKS_DISABLED=1), and with --no-daemon or -c"
     }
 

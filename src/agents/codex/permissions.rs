@@ -39,11 +39,6 @@ impl Fold for Permissions {
     type Context<'a> = ();
 
     fn feed(&mut self, line: &[u8], _: bool, (): ()) -> Option<()> {
-        #[derive(Default, Deserialize)]
-        struct Sandbox {
-            #[serde(rename = "type", alias = "mode")]
-            kind: String,
-        }
         #[derive(Deserialize)]
         struct Profile {
             id: String,
@@ -53,7 +48,7 @@ impl Fold for Permissions {
             *self = Self {
                 has_turn: true,
                 approval: payload.approval_policy.name().to_owned(),
-                sandbox: payload.sandbox_policy.get::<Sandbox>().unwrap_or_default().kind,
+                sandbox: sandbox(payload.sandbox_policy),
                 profile: payload.active_permission_profile.get().map(|Profile { id }| id),
                 reach: payload.sandbox_policy.get().unwrap_or_default(),
                 is_planning: is_plan(payload.collaboration_mode),
@@ -86,7 +81,16 @@ impl Fold for Permissions {
     }
 }
 
-fn is_plan(collaboration_mode: Lazy<'_>) -> bool {
+pub fn sandbox(policy: Lazy<'_>) -> String {
+    #[derive(Default, Deserialize)]
+    struct Sandbox {
+        #[serde(rename = "type", alias = "mode")]
+        kind: String,
+    }
+    policy.get::<Sandbox>().unwrap_or_default().kind
+}
+
+pub fn is_plan(collaboration_mode: Lazy<'_>) -> bool {
     #[derive(Deserialize)]
     struct Mode {
         mode: String,

@@ -67,6 +67,7 @@ pub struct Item<'a> {
     pub kind: Lazy<'a>,
     pub id: Lazy<'a>,
     pub content: Lazy<'a>,
+    pub text: Lazy<'a>,
     pub status: Lazy<'a>,
     pub source: Lazy<'a>,
     pub command: Lazy<'a>,

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use super::channel::not_sent;
+use super::channel::{self, not_sent};
 use super::rpc::{Connection, Fault, ServerMessage};
 use crate::agents::shared::transcript::calls;
 use crate::model::now::{Answer, Now, NowKind, OpenRequest};
+use crate::model::payload::Payload;
 use crate::model::text;
 use crate::system::command::Failure;
 
@@ -81,6 +82,7 @@ pub fn open(socket: &Path, thread: &str, subagent: bool) -> Option<OpenRequest> 
         id,
         whole,
         questions,
+        plan: None,
         socket: socket.to_owned(),
         subagent: subagent.then(|| thread.to_owned()),
     })
@@ -125,15 +127,19 @@ pub fn answer(
     if matches!(method.as_str(), COMMAND | FILE_CHANGE) {
         check_winner(&mut connection, &params["itemId"], answer)?;
     }
-    Ok(match answer {
-        _ if request.subagent.is_some() => {
-            Some("Codex may leave the dead dialog on its screen until a key dismisses it")
-        }
-        Answer::Deny(Some(_)) => {
-            Some("Codex takes no reason with a denial, so give it yours with `send`")
-        }
-        _ => None,
-    })
+    if request.subagent.is_some() {
+        return Ok(Some(match answer {
+            Answer::Deny(Some(_)) => "a subagent takes no reason, so give yours to its session",
+            _ => "Codex may leave the dead dialog on its screen until a key dismisses it",
+        }));
+    }
+    // Codex takes no reason with a denial, so the reason follows as a prompt.
+    if let Answer::Deny(Some(why)) = answer
+        && channel::send(&request.socket, thread, &Payload::Verbatim(why.clone())).is_err()
+    {
+        return Ok(Some("your reason may not have reached it"));
+    }
+    Ok(None)
 }
 
 /// Checks that our answer won. The server reports a request as resolved whoever answered it, so

@@ -9,6 +9,7 @@ use super::identity::{self, Identity};
 use super::record::{Choices, Info, Item, Limit, Limits, Payload, Record};
 use super::replay::Replay;
 use super::spend::Counts;
+use super::{permissions, readable};
 use crate::agents::shared::pricing::meter::{ChargeSink, Metered, Totals, opens_with};
 use crate::agents::shared::transcript::activity::{Activity, Decoded, Notice};
 use crate::agents::shared::transcript::conversation::Conversation;
@@ -59,9 +60,15 @@ pub struct Summary {
     pub limits: Vec<RateLimit>,
     #[serde(skip)]
     pub never_prompts: bool,
-    /// The latest turn has proposed a plan, and nothing since shows that its menu has closed.
+    /// The plan that the latest turn proposed, until something shows that its menu has closed.
     #[serde(skip)]
-    pub proposed_plan: bool,
+    pub proposed_plan: Option<String>,
+    /// `plan` in Plan mode, and otherwise the sandbox of the latest turn.
+    #[serde(skip)]
+    pub permission_mode: Option<String>,
+    /// The effort of the latest turn outside Plan mode, which has an effort of its own.
+    #[serde(skip)]
+    pub working_effort: Option<String>,
     /// The subagents that this thread started, by their thread id.
     pub spawns: BTreeMap<String, Spawn>,
     /// What this turn's calls of `spawn_agent` asked for, by call id.
@@ -158,6 +165,10 @@ impl Summary {
         self.conversation.take(at, activity, far_back);
         match activity {
             Activity::Charge(_) => return,
+            Activity::Reply { text, .. } if !far_back && text.raw().contains("</") => {
+                let words = readable::WRAPPERS.strip(&text.text().unwrap_or_default());
+                self.conversation.show_reply(at, &words);
+            }
             Activity::Notice(Notice::Compacted, _) => return self.context = Some(Context::Unknown),
             Activity::Notice(Notice::Interrupted, _) => self.set_turn(Turn::Interrupted, at),
             Activity::Error(why) => self.set_turn(Turn::Failed(text::excerpt(why, 120)), at),
@@ -178,19 +189,27 @@ impl Summary {
             ("turn_context", _) => {
                 self.set_choice(payload.model, payload.effort);
                 self.never_prompts = payload.approval_policy.name() == "never";
+                if permissions::is_plan(payload.collaboration_mode) {
+                    self.permission_mode = Some("plan".into());
+                } else {
+                    let sandbox = permissions::sandbox(payload.sandbox_policy);
+                    self.permission_mode =
+                        Some(text::excerpt(&sandbox, 40)).filter(|name| !name.is_empty());
+                    self.working_effort.clone_from(&self.choice.effort);
+                }
             }
             ("event_msg", "thread_settings_applied") => {
                 let settings: Choices<'_> = payload.thread_settings.get().unwrap_or_default();
                 self.set_choice(settings.model, settings.reasoning_effort);
                 // A person cannot change the mode or the model while the plan menu is open.
                 if self.turn != Turn::Open {
-                    self.proposed_plan = false;
+                    self.proposed_plan = None;
                 }
             }
             ("event_msg", "token_count") => self.count(at, payload),
             ("event_msg", "task_started") => {
                 self.set_turn(Turn::Open, at);
-                self.proposed_plan = false;
+                self.proposed_plan = None;
                 self.set_window(payload.model_context_window);
             }
             ("event_msg", "task_complete") if !payload.error.is_present() => {
@@ -204,7 +223,9 @@ impl Summary {
                 }
                 if payload.item.raw().contains(r#""Plan""#) {
                     let item: Item<'_> = payload.item.get().unwrap_or_default();
-                    self.proposed_plan |= item.kind.name() == "Plan";
+                    if item.kind.name() == "Plan" {
+                        self.proposed_plan = Some(item.text.string().unwrap_or_default());
+                    }
                 }
             }
             ("response_item", "reasoning") => self.conversation.active(at),

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::record::{self, Message, Record, Usage};
 use crate::agents::shared::pricing::ledger::Charge;
-use crate::agents::shared::transcript::activity::{Activity, Content, Decoded, Notice, text_of};
+use crate::agents::shared::transcript::activity::{
+    Activity, CallOutcome, Content, Decoded, Notice, text_of,
+};
 use crate::model::time::Timestamp;
 use crate::model::tokens::Speed;
 use crate::system::json::Lazy;
@@ -71,8 +73,8 @@ fn message_activities<'a>(message: &Message<'a>, far_back: bool) -> Vec<Activity
     match message.role.name() {
         "user" => vec![Activity::Prompt { text: text_of(message.content), typed: true }],
         "toolResult" if !far_back => {
-            let (id, failed) = (message.tool_call_id.name(), message.is_error.is_true());
-            vec![Activity::ToolEnd { id, output: content, failed }]
+            let outcome = CallOutcome::failed_if(message.is_error.is_true());
+            vec![Activity::ToolEnd { id: message.tool_call_id.name(), output: content, outcome }]
         }
         "bashExecution" if !far_back => {
             [format!("!{}", text_of(message.command)), text_of(message.output)]

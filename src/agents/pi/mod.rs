@@ -17,6 +17,7 @@ mod models;
 mod ownership;
 mod preferences;
 mod processes;
+mod readable;
 mod record;
 mod screen;
 mod summary;
@@ -32,6 +33,7 @@ use crate::model::payload::Payload;
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
 use crate::model::settings::Settings;
+use crate::model::timeline::Entry;
 use crate::system::command::Failure;
 use crate::system::follow;
 use crate::system::host::LocalHost;
@@ -84,6 +86,10 @@ impl Agent for Pi {
     }
 
     /// If our extension is not installed, the new Pi loads a copy of it.
+    fn make_readable(&self, entry: &mut Entry) {
+        readable::tidy(entry);
+    }
+
     fn start_arguments(&self, start: &Start<'_>) -> std::io::Result<Vec<String>> {
         let mut arguments = start.id_and_name();
         if let Some(copy) = install::copy_unless_installed(start.root, start.own_folder)? {

@@ -57,6 +57,9 @@ impl SessionStarter<'_> {
         let folder = Path::new(&new.folder).canonicalize().ok().filter(|folder| folder.is_dir());
         let folder =
             folder.with_context(|| format!("{} is not a folder; check the path", new.folder))?;
+        if let Some(branch) = &new.worktree {
+            worktree::check(self.host, &folder, branch)?;
+        }
         let sessions = observer.scan(self.settings, Depth::GLANCE);
         if let Some(name) = &new.name {
             let is_taken = sessions.iter().any(|Observed { session, facts }| {

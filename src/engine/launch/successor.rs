@@ -55,8 +55,9 @@ pub fn opening_prompt(session: &Session) -> Option<String> {
 
 fn check_handoff(session: &Session) -> Result<()> {
     let Some(handoff) = &session.handoff else {
+        ensure!(!session.is_ended(), "{} ended without a handoff", session.label());
         bail!(
-            "{} has no handoff yet; ask for one with `agent-watchdog send {} --handoff`",
+            "{} has no handoff yet; ask for one with `agent-watchdog send {} --handoff --message-agents`",
             session.label(),
             session.short_id
         );

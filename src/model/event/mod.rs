@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::kind::{BROKEN_SETTINGS, EventKind, EventLevel};
-use super::ids::SessionId;
+use super::ids::{MessageId, SessionId};
 use super::session::{Provider, Session};
 use super::text;
 use super::time::Timestamp;
@@ -29,6 +29,7 @@ pub struct Event {
     pub dry_run: bool,
     pub host: Option<String>,
     pub headline: Option<String>,
+    pub message_id: Option<MessageId>,
 }
 
 /// What a session was called when the event happened.
@@ -76,6 +77,9 @@ struct EventDocument {
     /// The start of the event's notification, such as `Needs you`. Not every event has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     headline: Option<String>,
+    /// The message that was sent, on the events that report one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message_id: Option<MessageId>,
 }
 
 impl Event {
@@ -94,6 +98,7 @@ impl Event {
             dry_run: false,
             host: None,
             headline: None,
+            message_id: None,
         }
     }
 
@@ -141,6 +146,7 @@ impl From<Event> for EventDocument {
             dry_run: event.dry_run,
             host: event.host,
             headline: event.headline,
+            message_id: event.message_id,
         }
     }
 }
@@ -148,7 +154,17 @@ impl From<Event> for EventDocument {
 impl From<EventDocument> for Event {
     fn from(document: EventDocument) -> Self {
         let EventDocument {
-            id, at, level, kind, session_id, message, dry_run, host, headline, ..
+            id,
+            at,
+            level,
+            kind,
+            session_id,
+            message,
+            dry_run,
+            host,
+            headline,
+            message_id,
+            ..
         } = document;
         let (subject, text, excerpt) = match document.text {
             Some(text) => (document.subject, text, document.excerpt),
@@ -156,7 +172,20 @@ impl From<EventDocument> for Event {
         };
         let id =
             if id.is_empty() { Self::new(at, kind, session_id.as_ref(), &text).id } else { id };
-        Self { id, at, level, kind, session_id, subject, text, excerpt, dry_run, host, headline }
+        Self {
+            id,
+            at,
+            level,
+            kind,
+            session_id,
+            subject,
+            text,
+            excerpt,
+            dry_run,
+            host,
+            headline,
+            message_id,
+        }
     }
 }
 

@@ -68,6 +68,10 @@ pub struct Session {
     pub stage: Option<String>,
     pub model: Option<String>,
     pub effort: Option<String>,
+    /// The permission mode at the latest prompt, by the agent's own name for it. For Codex, it is
+    /// `plan` or the sandbox.
+    #[schemars(extend("x-since" = "0.3.0"))]
+    pub permission_mode: Option<String>,
     pub source: Source,
 
     pub context_tokens: Option<u64>,
@@ -288,6 +292,11 @@ impl Session {
 
     pub fn short_model(&self) -> Option<&str> {
         self.model.as_deref().map(text::short_model)
+    }
+
+    /// Whether the agent may do anything on this machine without asking.
+    pub fn bypasses_permissions(&self) -> bool {
+        matches!(self.permission_mode.as_deref(), Some("bypassPermissions" | "danger-full-access"))
     }
 
     pub fn has_guessed_window(&self) -> bool {

@@ -61,6 +61,7 @@ fn an_agents_prompt_stays_the_agents_while_its_next_one_waits_in_the_queue() {
             line: fingerprint(text),
             alone: true,
             queued: minute == 3,
+            ..Arrival::default()
         };
         Arc::make_mut(&mut world.observed.facts.turns.arrivals).push(arrival);
         prompt_shows_up(&mut world, at(2));
@@ -124,7 +125,8 @@ fn a_successor_gets_its_opening_once_even_if_an_agent_has_prompted_it_first() {
     let mut world = successor();
     agent_types(&mut world, "how far are you?", 2);
     let line = fingerprint("how far are you?");
-    let arrival = Arrival { at: Some(at(2)), line, alone: true, queued: false };
+    let arrival =
+        Arrival { at: Some(at(2)), line, alone: true, queued: false, ..Arrival::default() };
     Arc::make_mut(&mut world.observed.facts.turns.arrivals).push(arrival);
     prompt_shows_up(&mut world, at(2));
     world.observed.session.lifecycle = Lifecycle::Idle;

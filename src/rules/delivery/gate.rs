@@ -116,7 +116,9 @@ fn common_checks(
     // An open dialog does not block a subagent's interrupt. The interrupt cannot answer the dialog,
     // and may be the right response to what the subagent asks.
     if node.subagent.is_none() {
-        check_no_dialog(&target.session, inspection, &mut checks);
+        // A server knows what its thread waits for, so a menu on the screen only blocks typing.
+        let screen = if target.facts.abilities.runs_in_server { None } else { inspection };
+        check_no_dialog(&target.session, screen, &mut checks);
     }
     check_payload(target, node, payload, &mut checks);
     checks

@@ -239,8 +239,7 @@ pub fn advance(
 fn is_confirmed_in_advance(queued: &Queued, context: RuleContext<'_>) -> bool {
     let RuleContext { settings, presence, .. } = context;
     let is_unattended = presence.untouched && settings.confirm == Confirm::WhenAttached;
-    let is_for_handoff = queued.kind.asks_for_handoff() || queued.cause == Cause::Resume;
-    (is_unattended && queued.cause != Cause::Person) || (presence.away && is_for_handoff)
+    (is_unattended || presence.away) && queued.cause != Cause::Person
 }
 
 /// Asks the user to confirm the message, if that is needed and they have not been asked yet, or if

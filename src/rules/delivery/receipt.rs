@@ -179,9 +179,7 @@ pub fn review(observed: &mut Observed, outbox: &mut Outbox, now: Timestamp) -> V
                 outbox.agent_messages.push(AgentMessage { arrived_at, human_at: sent.human_at });
             }
             effects.push(if receipt == Receipt::Seen {
-                let what = format!("sent {noun} {via}");
-                let effect = Effect::record(observed, EventKind::MessageSent, &what, now);
-                Effect { delivered: Some(sent.kind), ..effect }
+                announce_arrival(sent, observed, now)
             } else {
                 trouble("Message altered", format!("the {noun} {via} {ALTERED}"))
             });
@@ -197,6 +195,21 @@ pub fn review(observed: &mut Observed, outbox: &mut Outbox, now: Timestamp) -> V
     outbox.agent_messages.drain(..outbox.agent_messages.len().saturating_sub(KEPT));
     count_persons_turn(&mut observed.facts.turns, outbox);
     effects
+}
+
+fn announce_arrival(sent: &Sent, observed: &Observed, now: Timestamp) -> Effect {
+    let how = if sent.typed { "to its terminal" } else { &sent.via };
+    let what = format!("sent {} {how}", sent.kind.noun());
+    let mut effect = Effect::record(observed, EventKind::MessageSent, &what, now);
+    effect.event.message_id.clone_from(&sent.message_id);
+    effect.delivered = Some(sent.kind);
+    // The other kinds have a standard text, which would add nothing to their name.
+    if sent.kind == MessageKind::Message {
+        let mut arrivals = observed.facts.turns.arrivals.iter();
+        let arrival = arrivals.rfind(|arrival| arrival.at == sent.arrived_at);
+        effect.excerpt = arrival.map(|arrival| arrival.excerpt.clone().into());
+    }
+    effect
 }
 
 fn note_command(observed: &Observed, outbox: &mut Outbox, by_agent: bool, now: Timestamp) {

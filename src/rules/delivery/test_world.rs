@@ -81,6 +81,7 @@ impl World {
             line: line.into(),
             alone: true,
             queued: false,
+            ..Arrival::default()
         });
         turns.marked_at = at;
         turns.last_arrival = at;

@@ -282,7 +282,9 @@ impl PolicyScan<'_> {
         self.memory.counted = sent.message_id;
         let level = self.memory.proposed.unwrap_or(Nudge::Wake);
         let what = format!("policy {} sent a {level}", self.policy.name);
-        self.effects.push(Effect::record(self.owner, EventKind::Policy, &what, now));
+        let mut effect = Effect::record(self.owner, EventKind::Policy, &what, now);
+        effect.event.message_id.clone_from(&self.memory.counted);
+        self.effects.push(effect);
         self.count_nudge(sent.at);
     }
 

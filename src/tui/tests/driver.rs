@@ -9,6 +9,7 @@ use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
 use crate::api::{Daemon, StatusFile};
+use crate::model::action::{Control, ControlRequest};
 use crate::model::reply::{Check, Prepared, Preview};
 use crate::model::status::Status;
 use crate::model::time::Timestamp;
@@ -64,6 +65,8 @@ pub fn status() -> Status {
         json!({"kind": "permission", "tool": "Bash", "text": "rm -rf build", "requestId": "r1"});
     shop["now"] = json!({"kind": "tool", "tool": "Bash", "text": "cargo test"});
     docs["now"] = json!({"kind": "reply", "text": "The guide is done."});
+    docs["branch"] = json!("guide");
+    shop["permissionMode"] = json!("bypassPermissions");
     docs["unread"] = json!(true);
     let event = |at, level, kind, id, message| json!({"at": minutes(at), "level": level, "kind": kind, "sessionId": id, "message": message});
     serde_json::from_value(json!({
@@ -129,6 +132,8 @@ impl Driver {
                 '\n' => KeyCode::Enter,
                 '\x1b' => KeyCode::Esc,
                 '\x08' => KeyCode::Backspace,
+                '\t' => KeyCode::Tab,
+                '↓' => KeyCode::Down,
                 key => KeyCode::Char(key),
             };
             self.send(Message::Input(Event::Key(KeyEvent::from(code))));
@@ -159,12 +164,22 @@ impl Driver {
             text,
         };
         let asked = self.effects.iter().rev().find_map(|effect| match effect {
-            Effect::Background(Task::Prepare(_, request)) => preview.approve(request),
+            Effect::Background(Task::Prepare(_, requests)) => Some(requests.clone()),
             _ => None,
         });
-        // In these tests a ticket is the JSON of the request that it stands for.
-        let ticket = asked.map(|shown| serde_json::to_string(&shown).unwrap().into());
-        self.send(Message::Prepared(self.app.previews, Ok(Prepared::new(preview, ticket))))
+        let prepare = |request: &ControlRequest| {
+            let is_own = request.control == Control::Verbatim;
+            let text = if is_own { request.text.clone() } else { preview.text.clone() };
+            let preview = Preview { text, ..preview.clone() };
+            // In these tests a ticket is the JSON of the request that it stands for.
+            let ticket =
+                preview.approve(request).map(|shown| serde_json::to_string(&shown).unwrap().into());
+            Ok(Prepared::new(preview, ticket))
+        };
+        self.send(Message::Prepared(
+            self.app.previews,
+            asked.unwrap().iter().map(prepare).collect(),
+        ))
     }
 
     pub fn screen(&self, (width, height): (u16, u16)) -> String {

@@ -1,22 +1,22 @@
 //! What each key's action does.
 
-use std::path::Path;
-
 use ratatui::text::Text;
 use ratatui_textarea::TextArea;
 
 use super::Update;
-use crate::model::action::{Action, Control, ControlRequest, NewSession};
+use crate::model::action::{Action, Control, ControlRequest, ResumeFlags};
 use crate::model::event::EventLevel;
 use crate::model::ids::Target;
-use crate::model::session::Provider;
 use crate::model::status::PolicyState;
+use crate::model::text::counted;
 use crate::system::service::ServiceOperation;
 use crate::tui::app::Sort;
+use crate::tui::form::FormField;
 use crate::tui::keys::KeyAction;
 use crate::tui::message::{Content, Effect, Page, Task};
 use crate::tui::obstacles;
 use crate::tui::overlay::{Field, Overlay, text_field};
+use crate::tui::reader::Goal;
 use crate::tui::rows::needs_you;
 use crate::tui::tab::Tab;
 
@@ -30,6 +30,9 @@ impl Update<'_> {
         if let Some(why) = obstacles::obstacle(self.app, action) {
             return self.toast(Err(why));
         }
+        if self.act_in_reader(action) {
+            return;
+        }
         match action {
             KeyAction::Move(by) => {
                 self.select(self.app.selection().index.saturating_add_signed(by));
@@ -42,7 +45,7 @@ impl Update<'_> {
             KeyAction::CycleTab(by) => {
                 self.show(Tab::ALL[(self.app.tab as usize + by) % Tab::ALL.len()]);
             }
-            KeyAction::Quit => self.effects.push(Effect::Quit),
+            KeyAction::Quit => self.quit(),
             KeyAction::Suspend => self.effects.push(Effect::Suspend),
             KeyAction::Help => self.open_pager("Keys", Content::Help),
             KeyAction::Problems => self.open_pager("Problems", Content::Problems),
@@ -66,12 +69,13 @@ impl Update<'_> {
                 self.run(Task::Away(true));
             }
             KeyAction::OpenPending => self.answer_pending(),
-            KeyAction::New => self.open_new_session(),
+            KeyAction::New => self.open_form(),
             KeyAction::Filter => {
                 self.app.overlay = Some(Overlay::Filter(text_field(self.filter()).into()));
             }
             KeyAction::ClearFilter => {
                 self.filter().clear();
+                self.app.marked.clear();
                 if self.app.tab == Tab::Events {
                     self.app.lowest_level = None;
                     self.app.event_session = None;
@@ -126,9 +130,14 @@ impl Update<'_> {
         let handoff =
             session.handoff.as_ref().map(|handoff| handoff.path.clone()).unwrap_or_default();
         let row = if self.app.tab == Tab::Sessions { self.app.selected_row() } else { None };
-        let switches_model =
-            row.as_ref().is_some_and(|row| row.node.controls().retry_with_model.available);
-        let target = row.map_or_else(|| Target::from(&id), |row| row.node.target());
+        let target = row.as_ref().map_or_else(|| Target::from(&id), |row| row.node.target());
+        let mut rows = self.app.marked_rows();
+        if rows.is_empty() {
+            rows.extend(row);
+        }
+        let switches_model = rows.iter().all(|row| row.node.controls().retry_with_model.available);
+        let targets: Vec<Target> = rows.iter().map(|row| row.node.target()).collect();
+        let is_unread = session.unread && target.subagent.is_none();
         if matches!(action, KeyAction::Inspect | KeyAction::ViewPane) && session.unread {
             self.effects.push(Task::LookedAt(id.clone()).into());
         }
@@ -143,47 +152,67 @@ impl Update<'_> {
             }
             KeyAction::Focus => self.run(Task::Perform(Action::Focus(id))),
             KeyAction::Answer => self.open_answer(id),
-            KeyAction::Handoff => self.confirm(ControlRequest::new(&id, Control::Handoff)),
-            KeyAction::Stop => self.confirm(ControlRequest::new(target, Control::Stop)),
-            KeyAction::Message | KeyAction::FollowUp => self.confirm(ControlRequest {
-                after_turn: action == KeyAction::FollowUp,
-                ..ControlRequest::new(target, Control::Message)
-            }),
-            KeyAction::Interrupt => self.confirm(ControlRequest::new(target, Control::Interrupt)),
-            KeyAction::Retry if switches_model => {
-                self.app.overlay = Some(Overlay::Retry { target, input: text_field("").into() });
+            KeyAction::Mark => {
+                if !self.app.marked.remove(&target) {
+                    self.app.marked.insert(target);
+                }
+                self.select(self.app.selection().index + 1);
             }
-            KeyAction::Retry => self.confirm_retry(target, ""),
+            KeyAction::Handoff => self.confirm_all(targets, &Control::Handoff),
+            KeyAction::Stop => self.confirm_all(targets, &Control::Stop),
+            KeyAction::Interrupt => self.confirm_all(targets, &Control::Interrupt),
+            KeyAction::Message => self.open_compose(targets, false),
+            KeyAction::FollowUp => self.open_compose(targets, true),
+            KeyAction::Retry if switches_model => {
+                self.app.overlay = Some(Overlay::Retry { targets, input: text_field("").into() });
+            }
+            KeyAction::Retry => self.confirm_retry(targets, ""),
             KeyAction::Inspect => {
                 let title = match &target.subagent {
                     Some(subagent) => format!("{label} · {subagent}"),
                     None => label,
                 };
-                self.open_page(title, Page::Timeline(target));
+                self.open_reader(target, title, is_unread.then_some(Goal::Unread));
             }
             KeyAction::ViewPane => self.open_page(format!("{label} · read-only"), Page::Pane(id)),
             KeyAction::OpenInEditor => self.effects.push(Effect::Edit(handoff.into())),
-            KeyAction::CopyPath => {
+            KeyAction::Copy => {
                 self.toast(Ok(format!("Copied {handoff}")));
                 self.effects.push(Effect::Copy(handoff));
             }
-            KeyAction::Resume => self.run(Task::PrepareResume(id)),
+            KeyAction::Resume => {
+                let keeping = ResumeFlags::WhatIsSafe;
+                self.run(Task::Offer(Action::Resume { session: id, keeping, by_agent: false }));
+            }
             _ => {}
         }
     }
 
     /// Opens the confirm dialog for a retry. `line` is the typed model and then the effort. Either
     /// is left unchanged if it is missing or `-`.
-    fn confirm_retry(&mut self, target: Target, line: &str) {
+    fn confirm_retry(&mut self, targets: Vec<Target>, line: &str) {
         let mut words = line.split_whitespace().map(|word| (word != "-").then(|| word.to_owned()));
         let (model, effort) = (words.next().flatten(), words.next().flatten());
-        self.confirm(ControlRequest::new(target, Control::Retry { model, effort }));
+        self.confirm_all(targets, &Control::Retry { model, effort });
     }
 
-    fn open_new_session(&mut self) {
-        let folder = self.app.selected_session().and_then(|session| session.cwd.as_deref());
-        let folder = folder.unwrap_or(".").into();
-        self.app.overlay = Some(Overlay::New { folder, input: text_field("").into() });
+    fn confirm_all(&mut self, targets: Vec<Target>, control: &Control) {
+        let request = |target| ControlRequest::new(target, control.clone());
+        self.confirm(targets.into_iter().map(request).collect());
+    }
+
+    /// Quits, but first says so if messages would be left waiting for a yes that nobody gives.
+    fn quit(&mut self) {
+        let held =
+            self.app.status.pending.iter().filter(|pending| pending.needs_confirmation).count();
+        if held == 0 || self.app.replay.is_some() {
+            return self.effects.push(Effect::Quit);
+        }
+        let text = format!(
+            "Still waiting for your yes: {}. Nothing that is held goes out after you quit, until you confirm it here or with `agent-watchdog pending confirm`.\n\nTo decide now, press n and then c. To let automatic messages go, press n and then a, and leave the TUI open.",
+            counted(held, "message")
+        );
+        self.ask("Quit?", text, Effect::Quit);
     }
 
     fn act_in_overlay(&mut self, action: KeyAction) {
@@ -196,17 +225,37 @@ impl Update<'_> {
                 overlay.input().map(TextArea::delete_line_by_head);
                 self.typed();
             }
+            (Some(overlay), KeyAction::NewLine | KeyAction::OpenInEditor) => {
+                if let Overlay::New(form) = overlay {
+                    form.field = FormField::Prompt;
+                }
+                let Some(input) = overlay.input() else { return };
+                if action == KeyAction::NewLine {
+                    input.insert_newline();
+                    return self.typed();
+                }
+                self.effects.push(Effect::EditText(input.lines().join("\n")));
+            }
             (Some(Overlay::Confirm(_)), _) => self.act_in_confirm(action),
             (Some(Overlay::Answer(_)), _) => self.act_in_answer(action),
-            (Some(Overlay::New { folder, input }), KeyAction::Submit) => {
-                let new = new_session(&input.lines().concat(), folder);
-                let prompt = match &new.prompt {
-                    Some(prompt) => format!(", with the prompt: {prompt}"),
-                    None => String::new(),
-                };
-                let text =
-                    format!("Start {} in a new pane, in {}{prompt}?", new.provider, new.folder);
-                self.ask("New session", text, Task::Perform(Action::Start(new)));
+            (Some(Overlay::New(_)), _) => self.act_in_form(action),
+            (Some(Overlay::Compose(_)), KeyAction::Submit) => self.review_message(),
+            (Some(Overlay::Search(input)), KeyAction::Submit) => {
+                let words = input.lines().concat();
+                self.search(&words);
+            }
+            (Some(Overlay::Pager(_)), KeyAction::Stop | KeyAction::Retry) => {
+                match obstacles::obstacle(self.app, KeyAction::Away) {
+                    Some(why) => self.toast(Err(why)),
+                    None => self.pick_from_executions(action),
+                }
+            }
+            (Some(Overlay::Pick { options, index, .. }), KeyAction::Move(by)) => {
+                *index = moved(*index, by, options.len());
+            }
+            (Some(Overlay::Pick { options, index, .. }), KeyAction::Submit) => {
+                let task = options[*index].1.clone();
+                self.close_with(task);
             }
             (Some(Overlay::Filter(_)), KeyAction::Close) => {
                 self.filter().clear();
@@ -215,8 +264,8 @@ impl Update<'_> {
             (_, KeyAction::Close) | (Some(Overlay::Filter(_)), KeyAction::Submit) => {
                 self.app.overlay = None;
             }
-            (Some(Overlay::Question { task, .. }), KeyAction::Yes) => {
-                self.effects.push(task.clone().into());
+            (Some(Overlay::Question { effect, .. }), KeyAction::Yes) => {
+                self.effects.push(effect.clone());
                 self.app.overlay = None;
             }
             (Some(Overlay::Pager(pager)), KeyAction::Move(by)) => {
@@ -224,9 +273,9 @@ impl Update<'_> {
                 let follows_end = scroll >= pager.end.get() && by > 0;
                 pager.scroll.set(if follows_end { usize::MAX } else { scroll });
             }
-            (Some(Overlay::Retry { target, input }), KeyAction::Submit) => {
-                let (target, line) = (target.clone(), input.lines().concat());
-                self.confirm_retry(target, &line);
+            (Some(Overlay::Retry { targets, input }), KeyAction::Submit) => {
+                let (targets, line) = (targets.clone(), input.lines().concat());
+                self.confirm_retry(targets, &line);
             }
             (Some(Overlay::Policies { index }), KeyAction::Move(by)) => {
                 *index = moved(*index, by, policies.len());
@@ -263,6 +312,7 @@ impl Update<'_> {
 
     fn show(&mut self, tab: Tab) {
         self.app.tab = tab;
+        self.app.reader = None;
         match tab {
             _ if self.app.replay.is_some() => {}
             Tab::Config => self.run(Task::ReadSettings),
@@ -272,11 +322,11 @@ impl Update<'_> {
         }
     }
 
-    pub(super) fn ask(&mut self, title: &'static str, text: String, task: Task) {
-        self.app.overlay = Some(Overlay::Question { title, text, task });
+    pub(super) fn ask(&mut self, title: &'static str, text: String, effect: impl Into<Effect>) {
+        self.app.overlay = Some(Overlay::Question { title, text, effect: effect.into() });
     }
 
-    fn open_pager(&mut self, title: &str, content: Content) {
+    pub(super) fn open_pager(&mut self, title: &str, content: Content) {
         self.app.overlay = Some(Overlay::pager(title, content, None));
     }
 
@@ -324,21 +374,5 @@ impl Update<'_> {
             _ => replay.playing ^= true,
         }
         self.show_frame();
-    }
-}
-
-/// Parses a line such as `codex fix the tests`. The agent defaults to Claude Code.
-fn new_session(line: &str, folder: &Path) -> NewSession {
-    let (first, rest) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
-    let named = first.parse().ok().filter(|provider| *provider != Provider::Unknown);
-    let prompt = if named.is_some() { rest } else { line }.trim();
-    NewSession {
-        provider: named.unwrap_or_default(),
-        folder: folder.to_string_lossy().into_owned(),
-        name: None,
-        worktree: None,
-        prompt: (!prompt.is_empty()).then(|| prompt.to_owned()),
-        flags: Vec::new(),
-        by_agent: false,
     }
 }

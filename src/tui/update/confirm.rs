@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::Update;
 use crate::model::action::{Action, Control, ControlRequest};
-use crate::model::reply::Prepared;
+use crate::model::ids::Ticket;
+use crate::model::reply::{Prepared, Preview};
 use crate::model::status::Pending;
 use crate::model::{MARKER, message};
 use crate::tui::keys::KeyAction;
@@ -23,21 +24,25 @@ impl Update<'_> {
         }
     }
 
-    pub(super) fn confirm(&mut self, request: ControlRequest) {
-        if let Control::Confirm { id } = &request.control {
+    pub(super) fn confirm(&mut self, requests: Vec<ControlRequest>) {
+        if let Control::Confirm { id } = &requests[0].control {
             self.app.asked.insert(id.clone());
         }
-        let editor = (request.control == Control::Message).then(|| text_field(""));
         self.app.ignore_keys_until = None;
         self.app.overlay = Some(Overlay::Confirm(Box::new(Confirm {
-            request,
+            requests,
             number: 0,
-            prepared: None,
+            prepared: Vec::new(),
             asking: false,
-            editor,
+            editor: None,
             scroll: 0.into(),
         })));
         self.refresh_preview();
+    }
+
+    /// Ignores keys until the typing stops, since a dialog has opened or closed by itself.
+    pub(super) fn pause_keys(&mut self) {
+        self.app.ignore_keys_until = Some(self.clock + TYPING_PAUSE);
     }
 
     /// Requests a new preview for the confirm dialog, unless one is on its way or the text is being
@@ -50,27 +55,27 @@ impl Update<'_> {
         {
             confirm.number = number;
             confirm.asking = true;
-            let request = confirm.request.clone();
+            let requests = confirm.requests.clone();
             self.app.previews = number;
-            self.run(Task::Prepare(number, request));
+            self.run(Task::Prepare(number, requests));
         }
     }
 
-    pub(super) fn previewed(&mut self, number: u64, prepared: Result<Prepared, String>) {
+    pub(super) fn previewed(&mut self, number: u64, prepared: Vec<Result<Prepared, String>>) {
         let Some(confirm) = self.dialog().filter(|confirm| confirm.number == number) else {
             return;
         };
-        let is_first = confirm.prepared.is_none();
+        let is_first = confirm.prepared.is_empty();
         // The previewed text is kept, so that it cannot change while the user reads it.
-        if let Ok(prepared) = &prepared
-            && let Some(text) = &prepared.preview.text
-        {
-            confirm.request.text = Some(text.clone());
+        for (request, prepared) in confirm.requests.iter_mut().zip(&prepared) {
+            if let Ok(Prepared { preview: Preview { text: Some(text), .. }, .. }) = prepared {
+                request.text = Some(text.clone());
+            }
         }
-        confirm.prepared = Some(prepared);
+        confirm.prepared = prepared;
         confirm.asking = false;
         if is_first && self.app.ignore_keys_until.is_some() {
-            self.app.ignore_keys_until = Some(self.clock + TYPING_PAUSE);
+            self.pause_keys();
         }
     }
 
@@ -83,12 +88,18 @@ impl Update<'_> {
 
     pub(super) fn act_in_confirm(&mut self, action: KeyAction) {
         let Some(confirm) = self.dialog() else { return };
-        match (action, &confirm.request.control) {
+        match (action, confirm.control()) {
             (KeyAction::Move(by), _) => {
                 confirm.scroll.update(|scroll| scroll.saturating_add_signed(by));
             }
-            (KeyAction::EditText, _) => {
-                let text = confirm.request.text.as_deref();
+            (KeyAction::EditText, Control::Verbatim) => {
+                let targets =
+                    confirm.requests.iter().map(|request| request.target.clone()).collect();
+                let after_turn = confirm.requests[0].after_turn;
+                self.open_compose(targets, after_turn);
+            }
+            (KeyAction::EditText, _) if confirm.is_editable() => {
+                let text = confirm.requests[0].text.as_deref();
                 confirm.editor =
                     text.map(|text| text_field(text.trim_start_matches(MARKER).trim_start()));
             }
@@ -98,25 +109,28 @@ impl Update<'_> {
                 if let Err(why) = message::check_length(&text) {
                     return self.toast(Err(why));
                 }
-                confirm.request.text = Some(text);
+                confirm.requests[0].text = Some(text);
                 confirm.editor = None;
-                confirm.prepared = None;
+                confirm.prepared.clear();
                 confirm.asking = false;
                 self.refresh_preview();
             }
-            (KeyAction::Close, _)
-                if confirm.editor.take().is_some() && confirm.request.text.is_some() => {}
-            (KeyAction::Yes, _) => match confirm.prepared.clone() {
-                None => self.toast(Err("the checks are still running".into())),
-                Some(Err(why)) => self.toast(Err(why)),
-                Some(Ok(Prepared { ticket: None, preview, .. })) => {
-                    self.toast(Err(preview.refusal.unwrap_or_default()));
+            (KeyAction::Close, _) if confirm.editor.is_some() => confirm.editor = None,
+            (KeyAction::Yes, _) => {
+                let tickets: Vec<_> = confirm.prepared.iter().map(ticket_of).collect();
+                match tickets.first() {
+                    None => self.toast(Err("the checks are still running".into())),
+                    Some(Err(why)) if tickets.iter().all(Result::is_err) => {
+                        self.toast(Err(why.clone()));
+                    }
+                    Some(_) => {
+                        let task =
+                            Task::Send(confirm.requests.iter().cloned().zip(tickets).collect());
+                        self.close_with(task);
+                        self.toast(Ok("Sending…".into()));
+                    }
                 }
-                Some(Ok(Prepared { ticket: Some(ticket), .. })) => {
-                    self.close_with(Task::Commit(ticket));
-                    self.toast(Ok("Sending…".into()));
-                }
-            },
+            }
             (KeyAction::No, Control::Confirm { id }) => {
                 let id = id.clone();
                 self.close_with(Task::Perform(Action::Reject(id)));
@@ -138,7 +152,7 @@ impl Update<'_> {
             self.app.status.pending.iter().min_by_key(|pending| !pending.needs_confirmation)
         });
         if let Some(pending) = pending {
-            self.confirm(confirmation(pending));
+            self.confirm(vec![confirmation(pending)]);
         }
     }
 
@@ -148,12 +162,12 @@ impl Update<'_> {
         let app = &*self.app;
         match &app.overlay {
             Some(Overlay::Confirm(confirm)) => {
-                if let Control::Confirm { id } = &confirm.request.control
+                if let Control::Confirm { id } = confirm.control()
                     && app.status.pending.iter().all(|pending| pending.id != *id)
                 {
                     // The user may still be typing, and those keys must not become commands.
                     self.app.overlay = None;
-                    self.app.ignore_keys_until = Some(self.clock + TYPING_PAUSE);
+                    self.pause_keys();
                     self.toast(Ok("That message is no longer pending.".into()));
                 }
             }
@@ -162,13 +176,18 @@ impl Update<'_> {
                     pending.needs_confirmation && !app.asked.contains(&pending.id)
                 };
                 if let Some(pending) = app.status.pending.iter().find(is_new) {
-                    self.confirm(confirmation(pending));
-                    self.app.ignore_keys_until = Some(self.clock + TYPING_PAUSE);
+                    self.confirm(vec![confirmation(pending)]);
+                    self.pause_keys();
                 }
             }
             _ => {}
         }
     }
+}
+
+fn ticket_of(prepared: &Result<Prepared, String>) -> Result<Ticket, String> {
+    let Prepared { ticket, preview, .. } = prepared.clone()?;
+    ticket.ok_or(preview.refusal.unwrap_or_default())
 }
 
 fn confirmation(pending: &Pending) -> ControlRequest {

@@ -2,21 +2,27 @@
 
 mod actions;
 mod answer;
+mod compose;
 mod confirm;
+mod reader;
 mod settings;
 mod spend;
+mod start;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossterm::event::{Event, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
+use crossterm::event::{
+    Event, KeyCode, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind,
+};
 use ratatui::layout::Position;
 use ratatui::text::Text;
 
 use super::app::{App, Replay};
-use super::keys::{self, KeyAction, Scope};
+use super::form::FormField;
+use super::keys::{self, KeyAction};
 use super::message::{Connection, Content, Effect, Message, Outcome, Task};
-use super::overlay::Overlay;
+use super::overlay::{Overlay, field_lines, text_field};
 use super::tab::Tab;
 use crate::model::status::Status;
 use crate::model::time::Timestamp;
@@ -97,11 +103,16 @@ impl Update<'_> {
             }
             Message::SpendProgress(progress) => self.app.spend.reading = Some(progress),
             Message::Spend(report) => self.take_spend(report),
-            Message::Resume(Ok((text, ticket))) if self.app.overlay.is_none() => {
-                self.ask("Resume", text, Task::Commit(ticket));
+            Message::Offer(action, offer) => self.offered(&action, offer),
+            Message::Sent(results) => self.sent(results),
+            Message::Answered(id, outcome) => self.answered(&id, outcome),
+            Message::Started(id) => {
+                self.app.form_draft = None;
+                self.app.started = Some(id);
             }
-            Message::Input(_) | Message::Resume(Ok(_)) => {}
-            Message::Resume(Err(why)) => self.toast(Err(why)),
+            Message::Edited(text) => self.edited(text),
+            Message::Conversation(target, stretch, page) => self.take_page(&target, stretch, page),
+            Message::Input(_) => {}
             Message::WithHandoffs(sessions) => self.app.with_handoffs = sessions,
             Message::Handoff(path, content) => {
                 if self.app.handoff.version.as_ref().is_some_and(|(wanted, _)| *wanted == path) {
@@ -122,16 +133,24 @@ impl Update<'_> {
         self.app.toast = Some((outcome, self.clock + TOAST));
     }
 
-    fn key(&mut self, key: KeyEvent) {
+    /// Notes that the user is here, and returns whether they were away.
+    fn welcome_back(&mut self) -> bool {
         self.app.touched_at = Some(self.clock);
         if std::mem::take(&mut self.app.untouched) {
             self.run(Task::Untouched(false));
-            return self.toast(Ok("Welcome back. Automatic messages ask first again.".into()));
-        }
-        if std::mem::take(&mut self.app.away) {
+        } else if std::mem::take(&mut self.app.away) {
             self.run(Task::Away(false));
-            // The key that ends away mode is not also taken as a command.
-            return self.toast(Ok("Welcome back. Automatic handoffs ask first again.".into()));
+        } else {
+            return false;
+        }
+        self.toast(Ok("Welcome back. Automatic messages ask first again.".into()));
+        true
+    }
+
+    fn key(&mut self, key: KeyEvent) {
+        // The key that ends away mode is not also taken as a command.
+        if self.welcome_back() {
+            return;
         }
         if self.ignores_key() {
             return;
@@ -139,6 +158,14 @@ impl Update<'_> {
         self.app.toast = None;
         if let Some(action) = keys::lookup(&self.app.scopes(), key) {
             self.act(action);
+        } else if let Some(Overlay::New(form)) = &mut self.app.overlay
+            && form.field == FormField::Agent
+        {
+            match key.code {
+                KeyCode::Left => form.choose(-1),
+                KeyCode::Right | KeyCode::Char(' ') => form.choose(1),
+                _ => {}
+            }
         } else if let Some(input) = self.app.overlay.as_mut().and_then(Overlay::input)
             && input.input(key)
         {
@@ -148,19 +175,33 @@ impl Update<'_> {
 
     /// Inserts pasted text into the open field. It is never treated as key presses.
     fn paste(&mut self, pasted: &str) {
-        let keeps_lines = self.app.scopes() == [Scope::Lines];
+        self.welcome_back();
+        let keeps_lines = self.app.overlay.as_ref().is_some_and(Overlay::takes_lines);
         if let Some(input) = self.app.overlay.as_mut().and_then(Overlay::input) {
-            let lines: Vec<String> =
-                pasted.replace("\r\n", "\n").split(['\r', '\n']).map(text::clean).collect();
-            input.insert_str(lines.join(if keeps_lines { "\n" } else { " " }));
+            let lines = field_lines(pasted);
+            input.insert_str(if keeps_lines {
+                lines.join("\n")
+            } else {
+                text::clean(&lines.join(" "))
+            });
             self.typed();
         }
+    }
+
+    fn edited(&mut self, text: Result<String, String>) {
+        match (text, self.app.overlay.as_mut().and_then(Overlay::input)) {
+            (Ok(text), Some(input)) => *input = text_field(text.trim_end()),
+            (Ok(_), None) => {}
+            (Err(why), _) => self.toast(Err(why)),
+        }
+        self.typed();
     }
 
     fn typed(&mut self) {
         match &self.app.overlay {
             Some(Overlay::Filter(input)) => *self.filter() = input.lines().concat(),
             Some(Overlay::Setting(_)) => self.check_setting(),
+            Some(Overlay::Compose(_)) => self.save_draft(),
             _ => {}
         }
     }
@@ -181,6 +222,10 @@ impl Update<'_> {
         let over_document = layout.document.contains(at) && self.app.overlay.is_none();
         drop(layout);
         let wheel = if mouse.kind == MouseEventKind::ScrollUp { -1 } else { 1 };
+        let is_wheel = matches!(mouse.kind, MouseEventKind::ScrollUp | MouseEventKind::ScrollDown);
+        if let (Some(reader), None, true) = (&mut self.app.reader, &self.app.overlay, is_wheel) {
+            return reader.scroll(wheel * 3);
+        }
         match (mouse.kind, tab, row) {
             (MouseEventKind::ScrollUp | MouseEventKind::ScrollDown, ..) if over_document => {
                 self.scroll_document(wheel * 3);
@@ -241,6 +286,7 @@ impl Update<'_> {
             self.run(Task::Load(page));
         }
         self.refresh_preview();
+        self.refresh_reader();
     }
 
     fn show_frame(&mut self) {
@@ -261,6 +307,7 @@ impl Update<'_> {
         self.app.asked.retain(|id| status.pending.iter().any(|pending| pending.id == *id));
         self.app.status = status;
         self.app.loaded = true;
+        self.read_newer();
     }
 
     fn add_events(&mut self, events: &[event::Event]) {
@@ -276,6 +323,12 @@ impl Update<'_> {
         let tab = self.app.tab;
         let keys = self.app.row_keys(tab);
         let selection = &mut self.app.selections[tab as usize];
+        if tab == Tab::Sessions
+            && self.app.overlay.is_none()
+            && let Some(id) = self.app.started.take_if(|id| keys.iter().any(|key| **key == **id))
+        {
+            selection.key = Some(id.to_string());
+        }
         // The selection follows its row when rows move, except on the first row of the Events tab,
         // where it stays on the newest event.
         let follows = tab != Tab::Events || selection.index > 0;
@@ -287,6 +340,7 @@ impl Update<'_> {
             self.follow_handoff();
         }
         self.follow_timeline();
+        self.follow_reader();
         self.follow_pending();
     }
 
@@ -308,7 +362,7 @@ impl Update<'_> {
 
     /// Reads the selected row's timeline when the selection moves or that row has new activity.
     fn follow_timeline(&mut self) {
-        if self.app.tab != Tab::Sessions || self.app.replay.is_some() {
+        if self.app.tab != Tab::Sessions || self.app.replay.is_some() || self.app.reader.is_some() {
             return;
         }
         let Some(node) = self.app.selected_row().map(|row| row.node) else { return };

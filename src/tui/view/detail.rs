@@ -6,10 +6,10 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::chart;
-use super::kit::{self, DIM, NEEDS_YOU, PLAIN, WARN, cell, span};
+use super::kit::{self, CRITICAL, DIM, NEEDS_YOU, PLAIN, WARN, cell, span};
 use crate::model::execution::drawing;
 use crate::model::report;
-use crate::model::session::{Lifecycle, Subagent};
+use crate::model::session::{Lifecycle, Session, Subagent};
 use crate::model::text::{self, counted};
 use crate::tui::app::App;
 use crate::tui::rows::{self, SessionRow};
@@ -65,7 +65,10 @@ pub fn draw(app: &App, row: &SessionRow<'_>, area: Rect, buffer: &mut Buffer) {
     let facts = report::session(session, app.now).into_iter().filter(|(label, _)| {
         *label != "now" && (*label != "state" || !session.display_state.needs_person())
     });
-    lines.extend(facts.flat_map(|(label, value)| line(label, &value, PLAIN)));
+    for (label, value) in facts {
+        let is_bypass = label == "mode" && session.bypasses_permissions();
+        lines.extend(line(label, &value, if is_bypass { CRITICAL } else { PLAIN }));
+    }
     for run in &app.status.executions {
         if run.is_open() && run.session_id.as_ref() == Some(id) {
             let words =
@@ -79,20 +82,25 @@ pub fn draw(app: &App, row: &SessionRow<'_>, area: Rect, buffer: &mut Buffer) {
             lines.extend(line("policy", &words, PLAIN));
         }
     }
-    // The chart gets two fifths of the height, or all that the text leaves free if that is more,
-    // but never over `CHART_HEIGHT`.
-    let chart_height = if session.history.len() < 2 || inner.height < 5 || inner.width < 30 {
-        0
-    } else {
-        let text_height = (lines.len() + session.subagents.len()).min(99) as u16 + 1;
-        (inner.height * 2 / 5).max(inner.height.saturating_sub(text_height)).min(CHART_HEIGHT)
-    };
+    let text_height = (lines.len() + session.subagents.len()).min(99) as u16 + 1;
+    let chart_height = chart_height(session, text_height, inner);
     let [words_area, chart_area] =
         Layout::vertical([Constraint::Fill(1), Constraint::Length(chart_height)]).areas(inner);
     let room = usize::from(words_area.height).saturating_sub(lines.len());
     lines.extend(tree(row, room, inner.width.into()));
     kit::lines(lines, words_area, buffer);
     chart::draw(session, app.settings(), app.now, chart_area, buffer);
+}
+
+/// The chart gets all the rows that the text leaves free. It takes rows from the text only if it
+/// has something to show, and then at most two fifths.
+fn chart_height(session: &Session, text_height: u16, room: Rect) -> u16 {
+    let sizes = || session.history.iter().map(|point| point.tokens);
+    let range = sizes().max().unwrap_or(0) - sizes().min().unwrap_or(0);
+    let is_flat = range < session.context_window.unwrap_or(0) / 10;
+    let claimed = if is_flat { 0 } else { room.height * 2 / 5 };
+    let height = claimed.max(room.height.saturating_sub(text_height)).min(CHART_HEIGHT);
+    if session.history.len() < 2 || height < 2 || room.width < 30 { 0 } else { height }
 }
 
 fn tree(parent: &SessionRow<'_>, room: usize, width: usize) -> Vec<Line<'static>> {

@@ -7,16 +7,16 @@ use ratatui::widgets::{Clear, Paragraph, Widget};
 use ratatui_textarea::TextArea;
 
 use super::kit::{self, BOLD, DIM, GOOD, PLAIN, SELECTED, WARN, span};
-use super::pages;
+use super::{answer, form, pages};
 use crate::model::action::{Control, ControlRequest};
-use crate::model::ids::{MessageId, SessionId};
-use crate::model::reply::Preview;
+use crate::model::ids::{MessageId, SessionId, Target};
+use crate::model::reply::{Prepared, Preview};
 use crate::model::session::Session;
 use crate::model::status::{MessageKind, PolicyState};
 use crate::model::{report, text};
 use crate::tui::app::App;
 use crate::tui::message::Page;
-use crate::tui::overlay::{AnswerDialog, Confirm, Overlay, Pager};
+use crate::tui::overlay::{Confirm, Overlay, Pager};
 
 const WIDTH: u16 = 96;
 const LABEL: u16 = 7;
@@ -24,7 +24,7 @@ const LABEL: u16 = 7;
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let width = text_width(area);
     match &app.overlay {
-        None | Some(Overlay::Filter(_) | Overlay::Setting(_)) => {}
+        None | Some(Overlay::Filter(_) | Overlay::Search(_) | Overlay::Setting(_)) => {}
         Some(Overlay::Confirm(dialog)) => confirm(app, dialog, area, buffer),
         Some(Overlay::Pager(pager)) => page(app, pager, area, buffer),
         Some(Overlay::Question { title, text, .. }) => {
@@ -37,23 +37,42 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
             let help = "A model and an effort, such as \"gpt-6-luna high\" or \"- low\". Leave it empty to keep both.";
             ask("Retry", kit::wrapped(help, width, DIM), input, 1, area, buffer);
         }
-        Some(Overlay::Answer(dialog)) => answer(app, dialog, area, buffer),
-        Some(Overlay::New { folder, input }) => {
-            let help = format!(
-                "In {}. Give claude, codex, pi or shell, and then a prompt if you like.",
-                folder.display()
+        Some(Overlay::Answer(dialog)) => answer::draw(app, dialog, area, buffer),
+        Some(Overlay::New(new)) => form::draw(new, area, buffer),
+        Some(Overlay::Compose(compose)) => {
+            let title =
+                if compose.after_turn { "A prompt for when the turn ends" } else { "A prompt" };
+            let names: Vec<String> =
+                compose.targets.iter().map(|to| target_label(app, to)).collect();
+            let mut above = kit::field("To", 3, &names.join(", "), width, BOLD);
+            above.push(Line::default());
+            ask(
+                title,
+                above,
+                &compose.editor,
+                compose.editor.lines().len().max(6) + 2,
+                area,
+                buffer,
             );
-            ask("New session", kit::wrapped(&help, width, DIM), input, 4, area, buffer);
+        }
+        Some(Overlay::Pick { title, options, index }) => {
+            let inner = popup(title, "", options.len(), area, buffer);
+            let line = |(at, (words, _)): (usize, &(String, _))| {
+                let style = if at == *index { SELECTED } else { PLAIN };
+                Line::from(vec![kit::pointer(at == *index), span(words, style)])
+            };
+            let above = (index + 1).saturating_sub(inner.height.into());
+            kit::lines(options.iter().enumerate().skip(above).map(line), inner, buffer);
         }
         Some(Overlay::Policies { index }) => policies(app, *index, area, buffer),
     }
 }
 
-fn text_width(area: Rect) -> u16 {
+pub fn text_width(area: Rect) -> u16 {
     kit::inner_width(area.width.min(WIDTH))
 }
 
-fn popup(title: &str, note: &str, lines: usize, area: Rect, buffer: &mut Buffer) -> Rect {
+pub fn popup(title: &str, note: &str, lines: usize, area: Rect, buffer: &mut Buffer) -> Rect {
     buffer.set_style(area, DIM);
     let place = area.centered(
         Constraint::Length(area.width.min(WIDTH)),
@@ -69,7 +88,7 @@ fn popup(title: &str, note: &str, lines: usize, area: Rect, buffer: &mut Buffer)
     inner
 }
 
-fn ask(
+pub fn ask(
     title: &str,
     above: Vec<Line<'static>>,
     input: &TextArea<'_>,
@@ -86,19 +105,24 @@ fn ask(
     }
 }
 
-fn session_label(app: &App, id: &SessionId) -> String {
+pub fn session_label(app: &App, id: &SessionId) -> String {
     app.session(id).map_or_else(|| id.to_string(), Session::label)
 }
 
+pub fn target_label(app: &App, target: &Target) -> String {
+    let session = session_label(app, &target.session_id);
+    target.subagent.as_ref().map_or(session.clone(), |subagent| format!("{session} · {subagent}"))
+}
+
 fn confirm(app: &App, dialog: &Confirm, area: Rect, buffer: &mut Buffer) {
-    let (width, request) = (text_width(area), &dialog.request);
+    let (width, request) = (text_width(area), &dialog.requests[0]);
     let pending_kind =
         |id: &MessageId| Some(app.status.pending.iter().find(|pending| pending.id == *id)?.kind);
     let title = match &request.control {
         Control::Handoff => "Ask for a handoff?",
         Control::Stop if request.target.subagent.is_some() => "Ask for this subagent to stop?",
         Control::Stop => "Ask it to stop?",
-        Control::Message if request.after_turn => "Send this when the turn ends?",
+        Control::Verbatim if request.after_turn => "Send this when the turn ends?",
         Control::Message | Control::Verbatim => "Send this message?",
         Control::Confirm { id } => match pending_kind(id) {
             Some(MessageKind::Resume) => "Resume it?",
@@ -115,10 +139,12 @@ fn confirm(app: &App, dialog: &Confirm, area: Rect, buffer: &mut Buffer) {
         lines.extend(kit::field("Text", LABEL, help, width, DIM));
         return ask(title, lines, editor, 7, area, buffer);
     }
-    match &dialog.prepared {
-        None => lines.push(span("Checking…", DIM).into()),
-        Some(Err(why)) => lines.extend(kit::wrapped(&format!("✗ {why}"), width, WARN)),
-        Some(Ok(prepared)) => lines.extend(findings(&prepared.preview, request, width)),
+    match &dialog.prepared[..] {
+        [] if dialog.requests.len() > 1 => lines = vec![span("Checking…", DIM).into()],
+        [] => lines.push(span("Checking…", DIM).into()),
+        [Err(why)] => lines.extend(kit::wrapped(&format!("✗ {why}"), width, WARN)),
+        [Ok(prepared)] => lines.extend(findings(&prepared.preview, request, width)),
+        _ => lines = several(app, dialog, width),
     }
     let too_long = lines.len() + 2 > usize::from(area.height);
     let ignores_keys = app.ignore_keys_until.is_some_and(|until| app.now < until);
@@ -133,43 +159,56 @@ fn confirm(app: &App, dialog: &Confirm, area: Rect, buffer: &mut Buffer) {
     kit::scrolled_within(lines.into(), &dialog.scroll, inner, buffer);
 }
 
-fn answer(app: &App, dialog: &AnswerDialog, area: Rect, buffer: &mut Buffer) {
-    let (width, choices) = (text_width(area), dialog.choices());
-    let mut lines =
-        vec![span(session_label(app, &dialog.session_id), BOLD).into(), Line::default()];
-    match &dialog.request {
-        None => lines.push(span("Reading its request…", DIM).into()),
-        Some(Err(why)) => lines.extend(kit::wrapped(&format!("✗ {why}"), width, WARN)),
-        Some(Ok(request)) if choices.is_empty() => {
-            let whole = text::visible(&request.whole).replace('\t', "    ");
-            for line in whole.lines() {
-                let style = match line.chars().next() {
-                    Some('+') => GOOD,
-                    Some('-') => WARN,
-                    _ => PLAIN,
-                };
-                lines.extend(kit::wrapped(line, width, style));
+/// Says of each row whether it can take the request, and then gives the text.
+fn several(app: &App, dialog: &Confirm, width: u16) -> Vec<Line<'static>> {
+    let first = &dialog.requests[0];
+    let is_one_text = dialog.requests.iter().all(|request| request.text == first.text);
+    let mut lines = Vec::new();
+    for (request, prepared) in dialog.requests.iter().zip(&dialog.prepared) {
+        let (mark, finding, style) = match prepared {
+            Ok(Prepared { ticket: Some(_), preview, .. }) => {
+                ("✓", preview.route.as_deref().unwrap_or("it waits for a route"), GOOD)
             }
-        }
-        Some(Ok(request)) => {
-            for (at, (nth, choice)) in choices.iter().enumerate() {
-                if at == 0 || choices[at - 1].0 != *nth {
-                    lines.extend(kit::wrapped(&request.questions[*nth].question, width, BOLD));
-                }
-                if at == dialog.index {
-                    dialog.scroll.set((lines.len() + 6).saturating_sub(area.height.into()));
-                }
-                let pointer = if at == dialog.index { "▸" } else { " " };
-                let mark = if dialog.marked.contains(&at) { "[x]" } else { "[ ]" };
-                let words = format!("{}  {}", choice.label, choice.description);
-                lines.extend(kit::field(&format!("{pointer} {mark}"), 6, &words, width, PLAIN));
+            Ok(Prepared { preview, .. }) => {
+                ("✗", preview.refusal.as_deref().unwrap_or_default(), WARN)
             }
+            Err(why) => ("✗", why.as_str(), WARN),
+        };
+        let words = format!("{mark} {}: {finding}", target_label(app, &request.target));
+        lines.extend(kit::field(
+            if lines.is_empty() { "To" } else { "" },
+            LABEL,
+            &words,
+            width,
+            style,
+        ));
+        if !is_one_text {
+            lines.extend(
+                request.text.iter().flat_map(|text| kit::field("", LABEL + 2, text, width, DIM)),
+            );
         }
     }
-    let hidden = lines.len() + 2 > usize::from(area.height) + dialog.scroll.get();
-    let title = if choices.is_empty() { "Allow this, once?" } else { "Answer" };
-    let inner = popup(title, if hidden { "↓ more" } else { "" }, lines.len(), area, buffer);
-    kit::scrolled_within(lines.into(), &dialog.scroll, inner, buffer);
+    if let Some(particulars) = first.particulars().filter(|_| first.target.subagent.is_none()) {
+        lines.extend(kit::field("With", LABEL, &particulars, width, BOLD));
+    }
+    if is_one_text {
+        lines.extend(first.text.iter().flat_map(|text| exact_text(text, width)));
+    }
+    lines
+}
+
+fn exact_text(words: &str, width: u16) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
+    for line in text::visible(words).lines() {
+        lines.extend(kit::field(
+            if lines.is_empty() { "Text" } else { "" },
+            LABEL,
+            line,
+            width,
+            PLAIN,
+        ));
+    }
+    lines
 }
 
 fn findings(preview: &Preview, request: &ControlRequest, width: u16) -> Vec<Line<'static>> {
@@ -188,7 +227,7 @@ fn findings(preview: &Preview, request: &ControlRequest, width: u16) -> Vec<Line
         let label = if nth == 0 { "Checks" } else { "" };
         lines.extend(field(label, &format!("{mark} {}", check.finding), style));
     }
-    lines.extend(preview.text.iter().flat_map(|text| field("Text", text, PLAIN)));
+    lines.extend(preview.text.iter().flat_map(|text| exact_text(text, width)));
     lines
 }
 

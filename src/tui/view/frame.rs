@@ -10,7 +10,7 @@ use ratatui::widgets::Widget;
 
 use super::kit::{self, ACCENT, BOLD, DIM, GOOD, NEEDS_YOU, PLAIN, SELECTED, WARN, span};
 use crate::api::StatusFile;
-use crate::model::action::Control;
+use crate::model::session::DisplayState;
 use crate::model::status::Health;
 use crate::model::text;
 use crate::model::time::brief;
@@ -146,10 +146,7 @@ pub fn notices(app: &App) -> Vec<(String, Style)> {
     let mut notices = Vec::new();
     let mut add = |style, words: &str| notices.push((words.to_owned(), style));
     if app.away {
-        add(
-            ACCENT,
-            "Away: automatic handoffs and resumes go without asking, until you press a key.",
-        );
+        add(ACCENT, "Away: automatic messages go without asking, until you press a key.");
     }
     if app.untouched {
         add(
@@ -210,7 +207,7 @@ pub fn footer(app: &App, width: u16) -> Vec<Line<'static>> {
         let (words, style) = outcome.as_ref().map_or_else(|why| (why, WARN), |done| (done, GOOD));
         lines.extend(kit::field("", 1, words, width, style).into_iter().take(3));
     }
-    if let Some(Overlay::Filter(input)) = &app.overlay {
+    if let Some(Overlay::Filter(input) | Overlay::Search(input)) = &app.overlay {
         let typed = input.lines().concat();
         let (before, after) = typed
             .split_at(typed.char_indices().nth(input.cursor().1).map_or(typed.len(), |(at, _)| at));
@@ -223,7 +220,13 @@ pub fn footer(app: &App, width: u16) -> Vec<Line<'static>> {
     }
     let hint = |binding: &keys::Binding| {
         let usable = app.overlay.is_some() || obstacle(app, binding.action).is_none();
-        let key = binding.keys.split(' ').next().unwrap_or_default().replace("Enter", "↵");
+        let key = binding
+            .keys
+            .split(' ')
+            .next()
+            .unwrap_or_default()
+            .replace("Enter", "↵")
+            .replace("Down", "↑↓");
         [
             span(format!(" {key}"), if usable { BOLD.patch(ACCENT) } else { DIM }),
             span(format!(" {} ", binding.label), if usable { PLAIN } else { DIM }),
@@ -231,13 +234,18 @@ pub fn footer(app: &App, width: u16) -> Vec<Line<'static>> {
     };
     let scopes = app.scopes();
     let mut seen = BTreeSet::new();
-    let wordless = matches!(&app.overlay, Some(Overlay::Confirm(confirm)) if matches!(confirm.request.control, Control::Interrupt));
-    let choiceless =
-        matches!(&app.overlay, Some(Overlay::Answer(dialog)) if dialog.choices().is_empty());
-    let applies = |binding: &&keys::Binding| {
-        !(binding.label.is_empty()
-            || (choiceless && binding.action == KeyAction::Toggle)
-            || (wordless && binding.action == KeyAction::EditText))
+    let state = app.selected_session().map(|session| session.display_state);
+    let applies = |binding: &&keys::Binding| match (&app.overlay, binding.action) {
+        _ if binding.label.is_empty() => false,
+        (Some(Overlay::Confirm(confirm)), KeyAction::EditText) => confirm.is_editable(),
+        (Some(Overlay::Answer(dialog)), KeyAction::Toggle) => {
+            let modes =
+                dialog.request().and_then(|request| Some(request.plan.as_ref()?.modes.len()));
+            modes > Some(1) || !dialog.rows().is_empty()
+        }
+        (None, KeyAction::Retry) => state == Some(DisplayState::Error),
+        (None, KeyAction::Answer) => state == Some(DisplayState::NeedsInput),
+        _ => true,
     };
     let labelled =
         keys::in_scopes(&scopes).filter(applies).filter(|binding| seen.insert(binding.keys));

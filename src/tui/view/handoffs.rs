@@ -2,39 +2,13 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::kit::{self, ACCENT, BOLD, DIM, GOOD, PLAIN, SELECTED, WARN, cell, right};
-use crate::model::text::{self, counted};
+use super::kit::{self, BOLD, DIM, GOOD, PLAIN, SELECTED, WARN, cell, right};
+use super::markdown;
+use crate::model::text::counted;
 use crate::model::time::brief;
 use crate::tui::app::App;
-
-/// Styles for Markdown. The library's defaults set backgrounds that are unreadable in some themes.
-#[derive(Clone)]
-struct Markdown;
-
-impl tui_markdown::StyleSheet for Markdown {
-    fn heading(&self, level: u8) -> Style {
-        if level == 1 { BOLD.underlined() } else { BOLD.patch(ACCENT) }
-    }
-
-    fn code(&self) -> Style {
-        ACCENT
-    }
-
-    fn link(&self) -> Style {
-        PLAIN.underlined()
-    }
-
-    fn heading_marker(&self, _: u8) -> &'static str {
-        ""
-    }
-
-    fn list_marker(&self) -> Style {
-        DIM
-    }
-}
 
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let sessions = app.handoff_rows();
@@ -79,11 +53,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         None => kit::hint("Reading…", inner, buffer),
         Some(Err(why)) => kit::hint(why, inner, buffer),
         Some(Ok(markdown)) => {
-            let harmless: Vec<String> =
-                markdown.replace('\t', "    ").lines().map(text::clean).collect();
-            let harmless = harmless.join("\n");
-            let options = tui_markdown::Options::new(Markdown);
-            let text = tui_markdown::from_str_with_options(&harmless, &options);
+            let text = markdown::render(markdown, inner.width).into();
             kit::scrolled_within(text, &app.handoff.scroll, inner, buffer);
         }
     }

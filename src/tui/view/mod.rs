@@ -1,14 +1,18 @@
 //! Draws the state. Views change only scroll positions and the record of the mouse's targets.
 
+mod answer;
 mod chart;
 mod config;
 mod detail;
 mod dialogs;
 mod events;
+mod form;
 mod frame;
 mod handoffs;
-mod kit;
+pub mod kit;
+pub mod markdown;
 mod pages;
+mod reader;
 mod session_row;
 mod sessions;
 mod spend;
@@ -35,6 +39,7 @@ pub fn render(app: &App, area: Rect) -> Buffer {
     frame::header(app, header_area, &mut buffer);
     kit::lines(banners, banner_area, &mut buffer);
     match app.tab {
+        _ if let Some(open) = &app.reader => reader::draw(app, open, body, &mut buffer),
         Tab::Sessions => sessions::draw(app, body, &mut buffer),
         Tab::Events => events::draw(app, body, &mut buffer),
         Tab::Handoffs => handoffs::draw(app, body, &mut buffer),

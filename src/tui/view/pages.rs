@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 use ratatui::text::{Line, Text};
 
 use super::kit::{ACCENT, BOLD, DIM, GOOD, PLAIN, WARN, cell, span};
-use super::{events, frame};
+use super::{dialogs, events, frame};
 use crate::model::event::Event;
 use crate::model::execution::drawing::{self, Tone};
-use crate::model::ids::SessionId;
-use crate::model::timeline::Entry;
+use crate::model::ids::{SessionId, Target};
 use crate::tui::app::App;
 use crate::tui::keys::{self, Scope};
-use crate::tui::message::Content;
+use crate::tui::message::{Content, Outcome};
 use crate::tui::obstacles::obstacle;
 
 pub fn text(app: &App, content: &Content) -> Text<'static> {
@@ -21,7 +20,7 @@ pub fn text(app: &App, content: &Content) -> Text<'static> {
         Content::Problems => problems(app),
         Content::Executions(first) => executions(app, first.as_ref()),
         Content::Event(shown) => event(shown),
-        Content::Timeline(entries) => timeline(entries),
+        Content::Results(outcomes) => results(app, outcomes),
         Content::Text(text) => text.clone(),
     }
 }
@@ -104,17 +103,10 @@ fn event(event: &Event) -> Text<'static> {
     text
 }
 
-fn timeline(entries: &[Entry]) -> Text<'static> {
-    if entries.is_empty() {
-        return "Nothing has been said yet.".into();
-    }
-    let line = |entry: &Entry| {
-        let style = super::timeline::style(entry.kind);
-        Line::from(vec![
-            cell(entry.at.map(|at| at.local("%T")).unwrap_or_default(), 9, DIM),
-            cell(entry.kind.to_string(), 7, style),
-            span(&entry.text, style),
-        ])
+fn results(app: &App, outcomes: &[(Target, Outcome)]) -> Text<'static> {
+    let line = |(target, outcome): &(Target, Outcome)| match outcome {
+        Ok(done) => span(format!("✓ {done}"), GOOD),
+        Err(why) => span(format!("✗ {}: {why}", dialogs::target_label(app, target)), WARN),
     };
-    entries.iter().map(line).collect::<Vec<_>>().into()
+    outcomes.iter().map(line).collect()
 }

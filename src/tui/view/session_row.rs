@@ -5,7 +5,8 @@ use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use super::kit::{
-    self, ACCENT, BOLD, DIM, GOOD, NEEDS_YOU, PLAIN, SELECTED, UNKNOWN, WARN, cell, right, span,
+    self, ACCENT, BOLD, CRITICAL, DIM, GOOD, NEEDS_YOU, PLAIN, SELECTED, UNKNOWN, WARN, cell,
+    right, span,
 };
 use crate::model::node::Node;
 use crate::model::now::{Now, NowKind};
@@ -25,6 +26,7 @@ pub struct Columns {
     pub stacked: bool,
     age: usize,
     name: usize,
+    branch: usize,
     title: usize,
     now: usize,
     agent: usize,
@@ -43,7 +45,8 @@ impl Columns {
         let stacked = width < 72;
         let mut columns = Self {
             stacked,
-            age: if stacked { from(44, 3) } else { from(84, 3) },
+            age: from(44, 3),
+            branch: from(130, longest(&|row| branch(row).width()).min(20)),
             name: 0,
             title: from(150, longest(&|row| title(row).width()).min(width / 7)),
             now: 0,
@@ -54,12 +57,13 @@ impl Columns {
             cost: from(90, 7),
             handoff: from(110, longest(&|row| handoff(app, row.node.session).0.width())),
         };
-        let Self { age, title, agent, model, bar, cache, cost, handoff, .. } = columns;
-        let fixed = [STATE, age, title, agent, model, bar + PCT, cache, cost, handoff];
+        let Self { age, branch, title, agent, model, bar, cache, cost, handoff, .. } = columns;
+        let fixed = [STATE, age, branch, title, agent, model, bar + PCT, cache, cost, handoff];
         let room = width.saturating_sub(
             2 + fixed.iter().filter(|size| **size > 0).map(|size| size + 1).sum::<usize>(),
         );
-        let names = longest(&|row| name(row).width() + badge(app, row).len()).max(4);
+        let names =
+            longest(&|row| name(row).width() + badge(app, row).len() + bypass(row).len()).max(4);
         columns.name = if stacked { room } else { names.min(room * 2 / 5) };
         columns.now =
             if stacked { width.saturating_sub(4) } else { room.saturating_sub(columns.name + 1) };
@@ -71,6 +75,7 @@ impl Columns {
             cell("STATE", STATE, DIM),
             cell("", self.age, DIM),
             cell("NAME", self.name, DIM),
+            cell("BRANCH", self.branch, DIM),
             cell("TITLE", self.title, DIM),
             cell("NOW", if self.stacked { 0 } else { self.now }, DIM),
             cell("AGENT", self.agent, DIM),
@@ -103,9 +108,11 @@ impl Columns {
             PLAIN
         };
         let badge = badge(app, row);
-        let name = text::fit(&text::clean(&name(row)), self.name.saturating_sub(badge.len()));
+        let bypass = span(bypass(row), CRITICAL);
+        let room = self.name.saturating_sub(bypass.width());
+        let name = text::fit(&text::clean(&name(row)), room.saturating_sub(badge.len()));
         let badge_style = if row.node.children().any(Node::is_running) { GOOD } else { DIM };
-        let badge = cell(badge, self.name.saturating_sub(name.width()), badge_style);
+        let badge = cell(badge, room.saturating_sub(name.width()), badge_style);
         let (handoff, handoff_style) =
             if subagent.is_none() { handoff(app, session) } else { (String::new(), PLAIN) };
         let agent = if subagent.is_none() { session.provider.to_string() } else { String::new() };
@@ -119,7 +126,8 @@ impl Columns {
         let cells = [
             vec![cell(state, STATE, style)],
             vec![right(age, self.age, DIM)],
-            vec![Span::styled(name, name_style), badge],
+            vec![Span::styled(name, name_style), bypass, badge],
+            vec![cell(branch(row), self.branch, DIM)],
             vec![cell(title(row), self.title, DIM)],
             if self.stacked { Vec::new() } else { vec![self.now(app, row)] },
             vec![cell(agent, self.agent, DIM)],
@@ -129,7 +137,11 @@ impl Columns {
             vec![right(kit::cost(usage), self.cost, PLAIN)],
             vec![cell(handoff, self.handoff, handoff_style)],
         ];
-        joined(kit::pointer(selected), cells)
+        let mut pointer = kit::pointer(selected);
+        if app.marked.contains(&row.node.target()) {
+            pointer.content = if selected { "▸✓" } else { " ✓" }.into();
+        }
+        joined(pointer, cells)
     }
 
     pub fn second_line(&self, app: &App, row: &SessionRow<'_>) -> Line<'static> {
@@ -190,6 +202,19 @@ fn title<'a>(row: &SessionRow<'a>) -> &'a str {
     let Node { session, subagent } = row.node;
     let of_session = || session.title.as_deref().filter(|title| *title != session.called());
     subagent.map_or_else(of_session, |subagent| subagent.task.as_deref()).unwrap_or_default()
+}
+
+fn branch<'a>(row: &SessionRow<'a>) -> &'a str {
+    let Node { session, subagent } = row.node;
+    if subagent.is_some() { "" } else { session.branch.as_deref().unwrap_or_default() }
+}
+
+fn bypass(row: &SessionRow<'_>) -> &'static str {
+    if row.node.subagent.is_none() && row.node.session.bypasses_permissions() {
+        " bypass"
+    } else {
+        ""
+    }
 }
 
 fn model(node: Node<'_>) -> &str {

@@ -92,10 +92,12 @@ fn note(app: &App, rows: &[SessionRow<'_>]) -> String {
     let hidden =
         app.status.sessions.iter().filter(|session| session.is_ended() && !app.show_ended).count();
     let listed = rows.iter().filter(|row| row.node.subagent.is_none()).count();
+    let marked = app.marked_rows().len();
     let parts = [
         Some(text::counted(listed, "session")),
         (!app.session_filter.is_empty()).then(|| format!("matching \"{}\"", app.session_filter)),
         Some(format!("by {:?}", app.sort).to_lowercase()),
+        (marked > 0).then(|| format!("{marked} marked")),
         (hidden > 0).then(|| format!("{hidden} ended")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")

@@ -27,7 +27,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     }
 }
 
-pub fn style(kind: EntryKind) -> Style {
+fn style(kind: EntryKind) -> Style {
     match kind {
         EntryKind::Prompt => BOLD,
         EntryKind::Reply => PLAIN,

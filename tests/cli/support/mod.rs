@@ -249,7 +249,12 @@ impl Running {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.0), signal).unwrap();
+        let pid = Pid::from_child(&self.0);
+        kill_process(pid, signal).unwrap();
+        // On a busy machine, other threads run on for a while after the signal was sent.
+        if signal == Signal::STOP {
+            rustix::process::waitpid(Some(pid), rustix::process::WaitOptions::UNTRACED).unwrap();
+        }
     }
 
     /// Sends the signal and returns the exit code.

@@ -39,14 +39,14 @@ pub enum Activity<'a> {
     ToolEnd {
         id: &'a str,
         output: Content<'a>,
-        failed: bool,
+        outcome: CallOutcome,
     },
     /// A tool call with its result, for a call that the agent writes only after it has ended.
     ToolRun {
         tool: &'a str,
         input: Content<'a>,
         output: Content<'a>,
-        failed: bool,
+        outcome: CallOutcome,
     },
     Notice(Notice, String),
     Error(String),
@@ -55,6 +55,20 @@ pub enum Activity<'a> {
     Inherited(Charge<'a>),
     /// What a tool reports that subagents have spent. Their own files may hold the same charge.
     Delegated(Charge<'a>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CallOutcome {
+    Done,
+    Failed,
+    /// A person or a rule refused the call, so it never ran.
+    Denied,
+}
+
+impl CallOutcome {
+    pub fn failed_if(has_failed: bool) -> Self {
+        if has_failed { Self::Failed } else { Self::Done }
+    }
 }
 
 /// Something in the conversation that neither the user nor the model said.

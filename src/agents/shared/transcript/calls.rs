@@ -39,6 +39,14 @@ pub fn input(input: Content<'_>) -> String {
         }
         Value::String(text) => text,
         Value::Null => String::new(),
+        fields if !steps(&fields).is_empty() => {
+            let line = |(status, step): (&str, &str)| match status {
+                "completed" => format!("[x] {step}"),
+                "in_progress" => format!("[>] {step}"),
+                _ => format!("[ ] {step}"),
+            };
+            steps(&fields).into_iter().map(line).collect::<Vec<_>>().join("\n")
+        }
         fields => whole(&fields),
     }
 }
@@ -81,11 +89,34 @@ pub fn of_value(tool: &str, input: &Value, at: Option<Timestamp>) -> Now {
             (tool, words.join(" ").trim().into())
         }
         ("apply_patch", Some(patch)) => (tool, patched_files(patch)),
+        ("TodoWrite" | "update_plan", _) => (tool, progress(&steps(input))),
+        ("write_stdin", _) => match input["chars"].as_str().unwrap_or_default() {
+            "" => (tool, "waits for more output".into()),
+            typed => (tool, format!("types {}", typed.escape_debug())),
+        },
         _ => (tool, subject(input)),
     };
     let tool = if matches!(tool, "exec_command" | "shell_command") { "shell" } else { tool };
     Now::asking(&questions(input), at)
         .unwrap_or_else(|| Now::new(NowKind::Tool, Some(tool), &subject, at))
+}
+
+/// The status and the text of each step of a to-do list.
+fn steps(input: &Value) -> Vec<(&str, &str)> {
+    let mut steps = Vec::new();
+    for step in input["todos"].as_array().or(input["plan"].as_array()).into_iter().flatten() {
+        let text = step["content"].as_str().or(step["step"].as_str());
+        steps.extend(text.map(|text| (step["status"].as_str().unwrap_or_default(), text)));
+    }
+    steps
+}
+
+fn progress(steps: &[(&str, &str)]) -> String {
+    let done = steps.iter().filter(|(status, _)| *status == "completed").count();
+    match steps.iter().find(|(status, _)| *status == "in_progress") {
+        Some((_, step)) => format!("{done} of {} done, now: {step}", steps.len()),
+        None => format!("{done} of {} done", steps.len()),
+    }
 }
 
 pub fn questions(input: &Value) -> Vec<Question> {
@@ -177,7 +208,13 @@ mod tests {
             ("Bash", json!({"description": "Test", "command": "cargo test"}), "Bash: cargo test"),
             ("Edit", json!({"old_string": "a", "file_path": "src/a.rs"}), "Edit: src/a.rs"),
             ("mcp__db__ask", json!({"limit": 3, "sql": "select 1"}), "mcp__db__ask: select 1"),
-            ("TodoWrite", json!({"todos": [{"content": "x"}]}), "TodoWrite"),
+            ("TodoWrite", json!({"todos": [{"content": "x"}]}), "TodoWrite: 0 of 1 done"),
+            (
+                "update_plan",
+                json!({"plan": [{"step": "a", "status": "completed"}, {"step": "b", "status": "in_progress"}]}),
+                "update_plan: 1 of 2 done, now: b",
+            ),
+            ("write_stdin", json!({"chars": "y\n"}), r"write_stdin: types y\n"),
             ("AskUserQuestion", colours, "asks: Which colour? (Red, Blue)"),
             ("shell", json!({"command": ["/bin/bash", "-lc", "ls -l"]}), "shell: ls -l"),
             (

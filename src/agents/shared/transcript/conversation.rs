@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use super::activity::{Activity, Notice};
+use super::activity::{Activity, CallOutcome, Notice};
 use super::calls;
 use crate::agents::ScanContext;
 use crate::agents::shared::pricing::ledger::Ledger;
@@ -18,6 +18,7 @@ use crate::system::follow::Coverage;
 
 const MAX_POINTS: usize = 48;
 const MAX_ARRIVALS: usize = 32;
+const MAX_EXCERPT: usize = 100;
 const MAX_OPEN_CALLS: usize = 32;
 /// How many distinct calls are kept to detect a loop, which may alternate, say, an edit and a test.
 const LOOP_MEMORY: usize = 4;
@@ -80,7 +81,8 @@ impl Conversation {
         if let Activity::Prompt { text, .. } | Activity::Queued(text) = activity {
             let (line, queued) =
                 (message::fingerprint(text), matches!(activity, Activity::Queued(_)));
-            arrived_at = self.add_arrival(Arrival { at, line, alone: true, queued });
+            let excerpt = text::excerpt(text.trim_start_matches(MARKER), MAX_EXCERPT);
+            arrived_at = self.add_arrival(Arrival { at, line, excerpt, alone: true, queued });
         }
         match activity {
             Activity::Prompt { text, .. } | Activity::Queued(text) if text.contains(MARKER) => {
@@ -107,18 +109,18 @@ impl Conversation {
                     now: if far_back { None } else { self.latest.clone() },
                 });
             }
-            Activity::ToolEnd { id, output, failed } => {
+            Activity::ToolEnd { id, output, outcome } => {
                 let id = digest(id);
                 let open = self.open_calls.iter().position(|call| call.id == id);
                 if let Some(Call { tool, input: Some(input), .. }) =
                     open.and_then(|at| self.open_calls.remove(at))
                 {
-                    self.call_ended(at, tool, digest((input, output.raw())), *failed);
+                    self.call_ended(at, tool, digest((input, output.raw())), *outcome);
                 }
             }
-            Activity::ToolRun { tool, input, output, failed } => {
+            Activity::ToolRun { tool, input, output, outcome } => {
                 let exchange = digest((input.raw(), output.raw()));
-                self.call_ended(at, text::excerpt(tool, 60), exchange, *failed);
+                self.call_ended(at, text::excerpt(tool, 60), exchange, *outcome);
             }
             Activity::Notice(Notice::Compacted, _) => {
                 self.turns.compacted_at = at;
@@ -167,16 +169,19 @@ impl Conversation {
     fn note_latest(&mut self, at: Option<Timestamp>, activity: &Activity<'_>) {
         match activity {
             Activity::Prompt { .. } => self.latest = None,
-            Activity::Reply { text, .. } => {
-                let reply = Now::new(NowKind::Reply, None, &text.text().unwrap_or_default(), at);
-                if reply.text.is_some() {
-                    self.latest = Some(reply);
-                }
-            }
+            Activity::Reply { text, .. } => self.show_reply(at, &text.text().unwrap_or_default()),
             Activity::ToolStart { tool, input, .. } => {
                 self.latest = Some(calls::now(tool, *input, at));
             }
             _ => {}
+        }
+    }
+
+    /// Makes a reply the latest activity, unless it is blank.
+    pub fn show_reply(&mut self, at: Option<Timestamp>, text: &str) {
+        let reply = Now::new(NowKind::Reply, None, text, at);
+        if reply.text.is_some() {
+            self.latest = Some(reply);
         }
     }
 
@@ -209,7 +214,9 @@ impl Conversation {
         let alone = !text.trim().contains('\n');
         for line in text.lines().filter(|line| line.contains(MARKER)).take(MAX_ARRIVALS) {
             let line = text::excerpt(line, 2 * MAX_MESSAGE);
-            self.turns.last_arrival = self.add_arrival(Arrival { at, line, alone, queued });
+            let excerpt = text::excerpt(line.trim_start_matches(MARKER), MAX_EXCERPT);
+            self.turns.last_arrival =
+                self.add_arrival(Arrival { at, line, excerpt, alone, queued });
         }
     }
 
@@ -226,7 +233,13 @@ impl Conversation {
     }
 
     /// Counts a finished call. `exchange` is a digest of its input and its result.
-    fn call_ended(&mut self, at: Option<Timestamp>, tool: String, exchange: u64, failed: bool) {
+    fn call_ended(
+        &mut self,
+        at: Option<Timestamp>,
+        tool: String,
+        exchange: u64,
+        ending: CallOutcome,
+    ) {
         let outcome = digest((&tool, exchange));
         let index = self.outcomes.iter().position(|(known, _)| *known == outcome);
         let earlier = index.and_then(|index| self.outcomes.remove(index));
@@ -235,7 +248,9 @@ impl Conversation {
         } else {
             // Something new has happened, so whatever was repeating starts its count again.
             self.restart_repeat_counts(at);
-            self.turns.worked_at = if failed { self.turns.worked_at } else { at };
+            if ending == CallOutcome::Done {
+                self.turns.worked_at = at;
+            }
             RepeatedCall { tool, times: 1, first_at: at.unwrap_or_default() }
         };
         if self.outcomes.len() == LOOP_MEMORY {

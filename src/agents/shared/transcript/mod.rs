@@ -3,4 +3,5 @@
 pub mod activity;
 pub mod calls;
 pub mod conversation;
+pub mod markup;
 pub mod timeline;

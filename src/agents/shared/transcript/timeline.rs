@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use super::activity::{Activity, Decoded, Notice};
+use super::activity::{Activity, CallOutcome, Decoded, Notice};
 use super::calls;
 use crate::agents::Agent;
 use crate::model::error::{ApiError, ApiResult};
@@ -12,7 +12,7 @@ use crate::model::ids::SubagentId;
 use crate::model::observed::Facts;
 use crate::model::session::Provider;
 use crate::model::time::Timestamp;
-use crate::model::timeline::{Entry, EntryKind, LastReply, Paging, Timeline};
+use crate::model::timeline::{DENIED, Entry, EntryKind, LastReply, Paging, Timeline};
 use crate::system::files::{self, MIB};
 use crate::system::lines::{Cursor, Line};
 
@@ -122,7 +122,14 @@ fn lines_before(agent: &dyn Agent, file: &File, end: u64) -> io::Result<Vec<(u64
 
 pub fn entries(agent: &dyn Agent, line: &[u8], offset: u64) -> Vec<Entry> {
     let Decoded { at, activities } = agent.decode(line).unwrap_or_default();
-    activities.into_iter().filter_map(|activity| entry(activity, at, offset)).collect()
+    let mut entries: Vec<Entry> =
+        activities.into_iter().filter_map(|activity| entry(activity, at, offset)).collect();
+    entries.retain_mut(|entry| {
+        agent.make_readable(entry);
+        // An empty result still gets an entry, to show that its command has ended.
+        !entry.text.trim().is_empty() || matches!(entry.kind, EntryKind::Result | EntryKind::Error)
+    });
+    entries
 }
 
 fn entry(activity: Activity<'_>, at: Option<Timestamp>, offset: u64) -> Option<Entry> {
@@ -139,8 +146,13 @@ fn entry(activity: Activity<'_>, at: Option<Timestamp>, offset: u64) -> Option<E
         Activity::ToolStart { tool, input, .. } => {
             (EntryKind::Call, calls::now(tool, input, at).words())
         }
-        Activity::ToolEnd { output, failed, .. } | Activity::ToolRun { output, failed, .. } => {
-            (if failed { EntryKind::Error } else { EntryKind::Result }, output.text()?)
+        Activity::ToolEnd { output, outcome, .. } | Activity::ToolRun { output, outcome, .. } => {
+            match (outcome, output.text()) {
+                (CallOutcome::Done, text) => (EntryKind::Result, text?),
+                (CallOutcome::Failed, text) => (EntryKind::Error, text.unwrap_or_default()),
+                (CallOutcome::Denied, Some(why)) => (EntryKind::Error, format!("{DENIED}: {why}")),
+                (CallOutcome::Denied, None) => (EntryKind::Error, DENIED.into()),
+            }
         }
         Activity::Notice(_, text) => (EntryKind::Notice, text),
         Activity::Error(text) => (EntryKind::Error, text),
@@ -150,14 +162,14 @@ fn entry(activity: Activity<'_>, at: Option<Timestamp>, offset: u64) -> Option<E
         | Activity::Inherited(_)
         | Activity::Delegated(_) => return None,
     };
-    // An empty result still gets an entry, to show that its command has ended.
-    let worth_a_line = !text.is_empty() || matches!(kind, EntryKind::Result | EntryKind::Error);
-    worth_a_line.then_some(Entry { at, kind, text, offset, call, input, interrupts })
+    Some(Entry { at, kind, text, offset, call, input, interrupts })
 }
 
 #[cfg(test)]
 mod tests {
     use std::io::{Seek, SeekFrom, Write};
+
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::agents::ALL;
@@ -193,6 +205,101 @@ mod tests {
             }
         }
         assert!(seen > 300, "{seen}");
+    }
+
+    #[test]
+    fn no_recorded_entry_is_blank_or_has_a_wrapper() {
+        for &agent in ALL {
+            for path in samples(agent, ".jsonl") {
+                for Entry { kind, text, .. } in all_pages(agent, &path, 500) {
+                    let is_blank = kind == EntryKind::Reply && text.trim().is_empty();
+                    let is_wrapped = text.contains("</") || text.contains("Another Claude session");
+                    assert!(!is_blank && !is_wrapped, "{}: {text}", path.display());
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn what_an_agent_adds_for_its_model_is_left_out() {
+        let user = |content: Value| json!({"type": "user", "message": {"content": content}});
+        let result = |text: &str, is_error: bool| {
+            user(json!([{"type": "tool_result", "content": text, "is_error": is_error}]))
+        };
+        let output = |text: &str| json!({"type": "response_item", "payload": {"type": "function_call_output", "output": text}});
+        let event = |payload: Value| json!({"type": "event_msg", "payload": payload});
+        let mut by_hook = result("not now", true);
+        by_hook["toolDenialKind"] = "permission-rule".into();
+        let queued = "<task-notification><summary>Tests ended</summary></task-notification>";
+        let claude = vec![
+            (result("<tool_use_error>No such file</tool_use_error>", true), "error No such file"),
+            (
+                result("1 a\n\n<system-reminder>\nBe careful\n</system-reminder>\n", false),
+                "result 1 a",
+            ),
+            (result("a <usage>b</usage> c", false), "result a <usage>b</usage> c"),
+            (
+                result("<retrieval_status>ok</retrieval_status>\n<output>\n3\n</output>", false),
+                "result 3",
+            ),
+            (
+                result("The user doesn't want to proceed with this tool use. STOP.", true),
+                "error denied",
+            ),
+            (by_hook, "error denied: not now"),
+            (
+                user(
+                    json!([{"text": "<ide_opened_file>a.rs</ide_opened_file>"}, {"text": "Fix it"}]),
+                ),
+                "prompt Fix it",
+            ),
+            (user(json!("<system-reminder>x</system-reminder>")), ""),
+            (
+                json!({"type": "attachment", "attachment": {"type": "queued_command", "prompt": queued}}),
+                "notice Tests ended",
+            ),
+            (json!({"type": "assistant", "message": {"content": [{"text": "\n\n"}]}}), ""),
+        ];
+        let codex = vec![
+            (
+                output(
+                    "Chunk ID: 1\nWall time: 0.1 seconds\nProcess exited with code 2\nOutput:\nno",
+                ),
+                "error no",
+            ),
+            (output("Exit code: 0\nWall time: 0 seconds\nOutput:\nyes"), "result yes"),
+            (output(r#"{"output": "no", "metadata": {"exit_code": 1}}"#), "error no"),
+            (output("exec command rejected by user"), "error denied"),
+            (output(r#"{"answers": {"colour": {"answers": ["Red"]}}}"#), "result Red"),
+            (
+                event(
+                    json!({"type": "item_completed", "item": {"type": "CommandExecution", "status": "declined"}}),
+                ),
+                "error denied",
+            ),
+            (
+                event(
+                    json!({"type": "user_message", "message": "# Context\n\n## My request for Codex:\nFix it\n"}),
+                ),
+                "prompt Fix it",
+            ),
+            (
+                event(
+                    json!({"type": "agent_message", "message": "So:\n<proposed_plan>\n1. Do\n</proposed_plan>"}),
+                ),
+                "reply So:\n1. Do",
+            ),
+        ];
+        let expanded = "<skill name=\"review\" location=\"/a\">\nLook.\n</skill>\n\nthe cart";
+        let prompt = json!({"type": "message", "message": {"role": "user", "content": expanded}});
+        let pi = vec![(prompt, "prompt /skill:review the cart")];
+        for (agent, cases) in ALL.iter().zip([claude, codex, pi]) {
+            for (line, expected) in cases {
+                let read = entries(*agent, line.to_string().as_bytes(), 0);
+                let shown = read.first().map(|entry| format!("{} {}", entry.kind, entry.text));
+                assert_eq!(shown.unwrap_or_default(), expected);
+            }
+        }
     }
 
     #[test]
