@@ -111,8 +111,8 @@ impl Client {
             Action::Answer { session, request_id, answer } => {
                 return self.prepare_answer(session, request_id.as_deref(), answer);
             }
-            Action::Resume { session, keeping, by_agent } => {
-                return self.prepare_resume(session, *keeping, *by_agent);
+            Action::Resume { session, keeping, agent, by_agent } => {
+                return self.prepare_resume(session, *keeping, *agent, *by_agent);
             }
             Action::StopExecution { execution, node, reason } => {
                 let executions = self.executions(Author::Person, execution.session.as_deref())?;

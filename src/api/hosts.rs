@@ -63,8 +63,8 @@ impl Client {
     /// asking each host.
     pub fn look_everywhere(&self, with_cost: bool) -> Status {
         if !with_cost && let Some(fresh) = self.fresh_engine_status() {
-            let Status { sessions, executions, hosts, .. } = Arc::unwrap_or_clone(fresh);
-            return Status { hosts, sessions, executions, ..self.blank_status() };
+            let Status { sessions, executions, hosts, quota, .. } = Arc::unwrap_or_clone(fresh);
+            return Status { quota, hosts, sessions, executions, ..self.blank_status() };
         }
         let (mut status, settings) = (self.look(with_cost), self.settings());
         if !settings.hosts.is_empty()
@@ -125,7 +125,11 @@ impl Client {
                         row.label = host.mark(&row.label);
                     }
                     Grouping::Host => (row.key, row.label) = (host.name.clone(), host.name.clone()),
-                    Grouping::Day | Grouping::Model | Grouping::Agent => {}
+                    Grouping::Day
+                    | Grouping::Week
+                    | Grouping::Month
+                    | Grouping::Model
+                    | Grouping::Agent => {}
                 }
             }
             report.add(theirs);

@@ -25,6 +25,7 @@ use crate::model::state::SavedState;
 use crate::model::status::Status;
 use crate::model::time::Timestamp;
 use crate::model::timeline::{Entry, LastReply, Paging, Timeline};
+use crate::rules::quota;
 use crate::system::files;
 use crate::system::jobs::locked;
 use crate::terminals::Terminals;
@@ -42,12 +43,14 @@ impl Client {
             let mut today = DailySpend::as_stored(self.settings(), self.state_file());
             spent_today_usd = today.total(&sessions, Timestamp::now()).map(|sum| sum.priced_usd);
         }
+        let quota = quota::current(observer.recalled.accounts.clone(), &sessions, Timestamp::now());
         let sessions = sessions
             .into_iter()
             .map(|Observed { session, .. }| Arc::new(Session { history: Vec::new(), ..session }));
         Status {
             sessions: sessions.collect(),
             spent_today_usd,
+            quota,
             executions,
             ..status_file::document(&self.live, observer.report.problems)
         }

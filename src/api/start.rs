@@ -7,11 +7,13 @@ use super::dispatch::Planned;
 use crate::engine::launch::SessionStarter;
 use crate::engine::launch::successor::Successor;
 use crate::engine::observe::Depth;
+use crate::model::MARKER;
 use crate::model::action::{NewSession, ResumeFlags};
 use crate::model::error::{ApiError, ApiResult};
 use crate::model::ids::SessionId;
 use crate::model::reply::{Check, Prepared, Preview};
-use crate::model::session::Session;
+use crate::model::session::{Provider, Session};
+use crate::model::timeline::{Entry, EntryKind};
 
 impl Client {
     /// Turns a folder path that a person typed into an absolute one. A remote path stays as it is.
@@ -45,13 +47,17 @@ impl Client {
         &self,
         id: &SessionId,
         keeping: ResumeFlags,
+        agent: Option<Provider>,
         by_agent: bool,
     ) -> ApiResult<Prepared> {
         let (old, observer) = self.locate(id, Depth::COSTED)?;
         let again = if old.session.successor_id.is_some() { ", resumed once already," } else { "" };
         let label = old.session.label() + again;
-        let successor = Successor::of(old, keeping, self.host(), &observer.terminals)
-            .map_err(ApiError::refused)?;
+        let successor = match agent.filter(|agent| *agent != old.session.provider) {
+            Some(other) => Successor::in_other_agent(old, other, self.last_prompt(id), self.host()),
+            None => Successor::of(old, keeping, self.host(), &observer.terminals),
+        };
+        let successor = successor.map_err(ApiError::refused)?;
         let command = successor.shown();
         let cautions =
             successor.notes().into_iter().map(|finding| Check { passed: false, finding });
@@ -61,6 +67,13 @@ impl Client {
         };
         let ticket = self.issue(Planned::Resume { successor: successor.into(), by_agent })?;
         Ok(Prepared { command: Some(command), ..Prepared::new(preview, Some(ticket)) })
+    }
+
+    /// The session's latest prompt that is not one of ours.
+    fn last_prompt(&self, id: &SessionId) -> Option<String> {
+        let is_it = |entry: &Entry| entry.kind == EntryKind::Prompt && !entry.text.contains(MARKER);
+        let read = self.read_back(&id.into(), None, &|entries| entries.iter().any(is_it)).ok()?;
+        read.entries.into_iter().rfind(is_it).map(|entry| entry.text)
     }
 
     pub(super) fn resume(&self, successor: &Successor, by_agent: bool) -> ApiResult<String> {

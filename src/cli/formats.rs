@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use super::join_with_dots;
 use crate::model::session::{Level, Session};
+use crate::model::status::Status;
 use crate::model::text::{self, counted, percent};
 use crate::model::time::{Timestamp, relative};
 
@@ -20,14 +21,23 @@ pub enum Format {
 
 impl Format {
     /// Summarizes `sessions`, which must be the live sessions with the fullest context first.
-    pub fn render(self, sessions: &[&Session], now: Timestamp) -> String {
+    pub fn render(self, sessions: &[&Session], status: &Status, now: Timestamp) -> String {
+        let quota = quota_warning(status, now);
         let parts = summary(sessions).into_iter();
+        let parts = parts.chain(quota.clone().map(|words| (words, Some("yellow"))));
         match self {
             Self::Line => join_with_dots(parts.map(|(text, _)| Some(text))),
             Self::Tmux => join_with_dots(parts.map(|(text, color)| Some(tmux_text(&text, color)))),
-            Self::Swiftbar => swiftbar(sessions, now),
+            Self::Swiftbar => swiftbar(sessions, quota.as_deref(), now),
         }
     }
+}
+
+/// Names the fullest usage window, if it has reached `warn-quota`.
+fn quota_warning(status: &Status, now: Timestamp) -> Option<String> {
+    let (account, window) = status.quota.fullest(now)?;
+    let is_high = window.used_pct >= status.config.settings.warn_quota.0;
+    is_high.then(|| format!("{} {}", account.provider, window.brief()))
 }
 
 fn tmux_text(text: &str, color: Option<&str>) -> String {
@@ -60,7 +70,7 @@ fn color(level: Level) -> Option<&'static str> {
     }
 }
 
-fn swiftbar(sessions: &[&Session], now: Timestamp) -> String {
+fn swiftbar(sessions: &[&Session], quota: Option<&str>, now: Timestamp) -> String {
     let worst = sessions.first();
     let waiting = sessions.iter().filter(|session| session.display_state.needs_person()).count();
     let badge = if waiting > 0 { format!(" ◆{waiting}") } else { String::new() };
@@ -69,7 +79,8 @@ fn swiftbar(sessions: &[&Session], now: Timestamp) -> String {
         .map(|color| format!(" color={}", color.replace("yellow", "orange")))
         .unwrap_or_default();
     let fullness = worst.and_then(|worst| worst.context_pct).map_or("–".into(), percent);
-    let mut menu = format!("{fullness}{badge} | sfimage=eye{tint}\n---");
+    let quota = quota.map(|words| format!(" · {words}")).unwrap_or_default();
+    let mut menu = format!("{fullness}{badge}{quota} | sfimage=eye{tint}\n---");
     if sessions.is_empty() {
         menu.push_str("\nNo sessions");
     }

@@ -14,7 +14,7 @@ const SETTINGS_POINTER: &str = "Every setting is also a flag here, such as --cwd
 
 const GROUPS: [(&str, &[&str]); 6] = [
     ("Look", &["tui", "dashboard", "status", "tree", "inspect", "last", "log", "focus"]),
-    ("Look back", &["digest", "report", "events", "replay"]),
+    ("Look back", &["digest", "report", "quota", "events", "replay"]),
     ("Watch", &["watch", "policies", "service", "doctor"]),
     (
         "Act on an agent",

@@ -30,6 +30,7 @@ mod log;
 mod new;
 mod pending;
 mod policies;
+mod quota;
 mod replay;
 mod report;
 mod resume;
@@ -102,8 +103,10 @@ enum Command {
     Inspect(inspect::Args),
     /// Print the history of events
     Events(events::Args),
-    /// Sum up tokens and cost by day, project, model, agent or session
+    /// Sum up tokens and cost by day, week, month, project, model, agent or session
     Report(report::Args),
+    /// Show how much of its plan each account has used, and which sessions used it
+    Quota,
     /// Tell what each session has done, spent and waited for, as for the morning
     Digest(digest::Args),
     /// Play a past run back in the terminal interface
@@ -137,7 +140,7 @@ enum Command {
     Interrupt(send::InterruptArgs),
     /// Have a session try its last turn again
     Retry(send::RetryArgs),
-    /// Start a fresh agent in a new pane from a session's handoff
+    /// Start a fresh session from a session's handoff
     Resume(resume::Args),
     /// Show each policy's last decision, or pause one
     Policies(policies::Args),
@@ -267,6 +270,7 @@ fn dispatch() -> Result<ExitCode> {
         Command::Inspect(args) => inspect::run(&args, context)?,
         Command::Events(args) => events::run(&args, context)?,
         Command::Report(args) => report::run(&args, context)?,
+        Command::Quota => quota::run(context)?,
         Command::Digest(args) => digest::run(&args, context)?,
         Command::Replay(args) => replay::run(&args, context)?,
         Command::Traces => replay::list(context)?,

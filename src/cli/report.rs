@@ -85,6 +85,8 @@ pub fn with_progress<T>(read: impl FnOnce(&mut dyn FnMut(Progress)) -> T) -> T {
 fn table(report: &SpendReport, output: Output) -> String {
     let heading = match report.by {
         Grouping::Day => "DAY",
+        Grouping::Week => "WEEK FROM",
+        Grouping::Month => "MONTH",
         Grouping::Project => "PROJECT",
         Grouping::Model => "MODEL",
         Grouping::Agent => "AGENT",

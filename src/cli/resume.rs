@@ -1,11 +1,12 @@
-//! `resume`: a fresh agent in a new pane, starting from a session's handoff.
+//! `resume`: a fresh session that starts from a session's handoff.
 
 use anyhow::{Context as _, Result};
 
-use super::send::Consent;
+use super::send::{self, Consent};
 use super::{Context, SessionArg, found};
-use crate::model::action::{Action, ResumeFlags};
+use crate::model::action::{Action, Control, ControlRequest, ResumeFlags};
 use crate::model::reply::Prepared;
+use crate::model::session::Provider;
 use crate::model::text;
 
 #[derive(clap::Args)]
@@ -21,16 +22,33 @@ pub struct Args {
     /// Keep bypass, full access and the like, even if a sandbox or a restriction cannot be carried over
     #[arg(long, conflicts_with = "plain")]
     keep_permissions: bool,
+    /// Go on in the same process, by the agent's own command for a new session
+    #[arg(long, conflicts_with_all = ["print", "plain", "keep_permissions", "agent"])]
+    here: bool,
+    /// Carry the work to this agent, with its own defaults. With no handoff, it gets the transcript
+    #[arg(long, conflicts_with = "keep_permissions", value_parser = super::one_of::<Provider>(Provider::KNOWN))]
+    agent: Option<Provider>,
     #[command(flatten)]
     consent: Consent,
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<()> {
     let client = context.client()?;
-    let id = found(&client, client.resolve_with_handoff(&args.target.session))?;
+    if args.here {
+        let request = ControlRequest::new(args.target.resolve(&client, None)?, Control::Resume);
+        return send::carry_out(request, args.consent, &client, context);
+    }
+    let id = match args.agent {
+        Some(_) => args.target.resolve(&client, None)?.session_id,
+        None => found(&client, client.resolve_with_handoff(&args.target.session))?,
+    };
     let keeping = ResumeFlags::of_flags(args.plain, args.keep_permissions);
-    let Prepared { preview, ticket, command, .. } =
-        client.prepare(Action::Resume { session: id, keeping, by_agent: false })?;
+    let Prepared { preview, ticket, command, .. } = client.prepare(Action::Resume {
+        session: id,
+        keeping,
+        agent: args.agent,
+        by_agent: false,
+    })?;
     let (ticket, launch) = ticket.zip(command).context("it cannot be resumed")?;
     for check in preview.checks {
         remark!("note: {}", text::clean(&check.finding));

@@ -203,6 +203,12 @@ fn preview_and_ask(
     let settings = client.settings();
     request.message_agents = client.messaging_flag();
     request.delivery = context.has_flag("delivery").then_some(settings.delivery);
+    let question = match request.control {
+        Control::Interrupt => "Interrupt it?",
+        Control::Resume => "Resume it?",
+        Control::Confirm { .. } => "Let it go?",
+        _ => "Send it?",
+    };
     let particulars = request.particulars();
     let Prepared { preview, ticket, .. } = client.prepare(Action::Control(request))?;
     if !context.json || (!consent.yes && std::io::stdin().is_terminal()) {
@@ -220,7 +226,7 @@ fn preview_and_ask(
     let Some(ticket) = ticket else {
         bail!("nothing was sent: {}", preview.refusal.unwrap_or_default());
     };
-    consent.obtain(if preview.text.is_some() { "Send it?" } else { "Interrupt it?" })?;
+    consent.obtain(question)?;
     Ok(Some(ticket))
 }
 

@@ -61,10 +61,13 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     if context.json {
         print_json(&status)?;
     } else if let Some(format) = args.format {
-        say!("{}", format.render(&active, Timestamp::now()));
+        say!("{}", format.render(&active, &status, Timestamp::now()));
     } else {
         let shown = if args.all { all().collect() } else { active.clone() };
         say!("{}", table(&shown, args.cost, status.at, Output::detect(context.host())));
+        if let Some((account, window)) = status.quota.fullest(status.at) {
+            say!("Quota: {} {}", account.provider, window.describe(status.at));
+        }
         if args.cost && !shown.is_empty() {
             let which = if args.all {
                 let window = &client.settings().stale_after;
@@ -118,7 +121,10 @@ fn row(session: &Session, now: Timestamp) -> Vec<Cell> {
     };
     let state_color = match session.display_state {
         DisplayState::NeedsInput | DisplayState::Error => Some(Color::DarkRed),
-        DisplayState::Stalled | DisplayState::Looping => Some(Color::DarkYellow),
+        DisplayState::Stalled
+        | DisplayState::Looping
+        | DisplayState::Retrying
+        | DisplayState::Limited => Some(Color::DarkYellow),
         DisplayState::Running => Some(Color::DarkGreen),
         _ => None,
     };

@@ -107,6 +107,7 @@ fn action_of(body: ActionBody, visitor: &Visitor, client: &Client) -> Result<Act
         ActionKind::New => Action::Start(new_session_of(body, client)?),
         ActionKind::Focus => Action::Focus(session()?),
         ActionKind::Resume => Action::Resume {
+            agent: None,
             session: session()?,
             keeping: ResumeFlags::of_flags(body.plain, false),
             by_agent: false,

@@ -161,7 +161,22 @@ fn figures(page: &mut Exposition, status: &Status, now: Timestamp) {
     let remote: f64 = status.hosts.iter().filter_map(|host| host.spent_today_usd).sum();
     let spent = status.spent_today_usd.map(|all| (String::new(), (all - remote).max(0.0)));
     page.add("spent_today_dollars", "What this machine has spent since its midnight.", spent);
+    page.add("quota_used_ratio", "How full each usage window is.", quota(status, now));
     let links =
         status.hosts.iter().map(|host| (format!("host={:?}", host.name), u8::from(host.connected)));
     page.add("host_connected", "Whether the link to a host is up.", links);
+}
+
+/// Returns a sample for each agent and window. Of several accounts, the fullest is taken.
+fn quota(status: &Status, now: Timestamp) -> BTreeMap<String, f64> {
+    let mut samples = BTreeMap::new();
+    for account in status.quota.accounts.iter().filter(|account| account.host.is_none()) {
+        for window in account.rate_limits.iter().filter(|window| !window.has_reset(now)) {
+            let minutes = window.window_minutes.unwrap_or_default();
+            let labels = format!("agent=\"{}\",window_minutes=\"{minutes}\"", account.provider);
+            let fullest: &mut f64 = samples.entry(labels).or_default();
+            *fullest = fullest.max(window.used_pct / 100.0);
+        }
+    }
+    samples
 }

@@ -341,6 +341,7 @@ impl Engine {
             let shown =
                 if settings.sidebar && !settings.dry_run { &seen.sessions[..] } else { &[] };
             state.pills = self.outputs.pills.show(shown, &self.observer, heartbeat);
+            self.outputs.awake.set(decision.needs_machine && !settings.dry_run);
         }
         // Save first: a crash should lose an alert, not repeat it. A failure shows in the status.
         let _ = self.state_file.save();

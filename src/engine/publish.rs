@@ -35,6 +35,7 @@ impl Engine {
             pending: self.pending(),
             policies: self.seen.policies.clone(),
             spent_today_usd: self.seen.spent_today.map(|spend| spend.priced_usd),
+            quota: rules::quota::published(&self.state_file.state.accounts),
             executions: self.seen.executions.clone(),
             ..document(&self.settings, problems)
         };

@@ -76,6 +76,16 @@ impl Engine {
         let (id, empty) = (&request.target.session_id, Outbox::default());
         let target = self.seen.session(id).ok_or_else(not_watched)?;
         let outbox = self.state_file.state.outbox(id).unwrap_or(&empty);
+        let settings = &self.settings.current.settings;
+        // The new session's first prompt is sent later, by a rule.
+        let can_prompt_successor =
+            self.mode == Mode::Watch && settings.message_agents && settings.session.is_empty();
+        if request.control == Control::Resume && !can_prompt_successor {
+            return Err(ApiError::refused(
+                "resuming in place needs a running daemon or TUI that has message-agents on and no \
+                 session filter; without --here, it resumes in a new pane",
+            ));
+        }
         Ok((target, plan::plan(request, target, outbox, self.context())?))
     }
 

@@ -151,6 +151,13 @@ impl Engine {
         if self.mode.is_brief() {
             self.deliveries.jobs.finish(deadline);
         }
+        if !self.mode.is_standalone() {
+            // No retry goes while no engine runs, so `status` must not promise one.
+            let memories = self.state_file.state.sessions.values_mut();
+            for recovery in memories.filter_map(|memory| memory.outbox.recovery.as_mut()) {
+                recovery.next_try = None;
+            }
+        }
         let _ = self.state_file.save();
         self.publish(true, Some(Timestamp::now()));
         self.outputs.journal.write(&self.settings.current.settings, STOP_WAIT);

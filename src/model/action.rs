@@ -21,6 +21,8 @@ pub enum Action {
     Resume {
         session: SessionId,
         keeping: ResumeFlags,
+        /// The agent that takes the work over, if it may be another than the session's own.
+        agent: Option<Provider>,
         by_agent: bool,
     },
     Start(NewSession),
@@ -81,6 +83,12 @@ impl Action {
             }
             Self::Resume { keeping: ResumeFlags::Permissions, .. } => ActionSpec {
                 persons_only: Some("keep permissions whose restrictions may be lost"),
+                needs_preview: true,
+                ..direct
+            },
+            // The other agent's defaults may allow more than the session may do now.
+            Self::Resume { agent: Some(_), .. } => ActionSpec {
+                persons_only: Some("carry work to another agent"),
                 needs_preview: true,
                 ..direct
             },
@@ -170,6 +178,8 @@ pub enum Control {
         id: MessageId,
     },
     Interrupt,
+    /// Begins a fresh session from the handoff, in the same process.
+    Resume,
     Retry {
         model: Option<String>,
         effort: Option<String>,

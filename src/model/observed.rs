@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::chain::{Chain, Link};
 use super::ids::{SessionId, SubagentId};
 use super::now::OpenRequest;
+use super::quota::Account;
 pub use super::session::RepeatedCall;
 use super::session::{DisplayState, Lifecycle, Session, TerminalKind};
+use super::setback::Setback;
 use super::settings::{Policy, Settings, selects};
 use super::time::Timestamp;
 
@@ -60,6 +62,8 @@ pub struct Facts {
     /// An execution that the session works on has used up a budget.
     pub budget_spent: bool,
     pub turns: Turns,
+    pub account: Account,
+    pub setback: Option<Setback>,
     /// A tool call has no result yet.
     pub in_call: bool,
     /// The session is in a menu that the user opened, and is not waiting for an answer.
@@ -266,6 +270,8 @@ pub struct Turns {
     /// When a turn last ran to its end, neither failed nor interrupted.
     pub finished_at: Option<Timestamp>,
     pub compacted_at: Option<Timestamp>,
+    /// When the model last replied or called a tool.
+    pub answered_at: Option<Timestamp>,
     /// When a tool call last succeeded that was not a repeat.
     pub worked_at: Option<Timestamp>,
     pub repeated: Option<RepeatedCall>,

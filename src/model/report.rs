@@ -68,6 +68,9 @@ pub fn policy(policy: &PolicyStatus, sessions: &[Arc<Session>], now: Timestamp) 
 }
 
 pub fn state(session: &Session, now: Timestamp) -> String {
+    if session.limited_until.is_some() || session.retry_at.is_some() || session.waits_for_reset() {
+        return session.failure(now);
+    }
     let what = match (&session.lifecycle_detail, session.lifecycle) {
         (Some(detail), Lifecycle::NeedsInput | Lifecycle::Error) => detail.clone(),
         (Some(detail), _) => format!("{} ({detail})", session.display_state.word()),

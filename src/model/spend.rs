@@ -24,6 +24,15 @@ named_enums! {
         Agent,
         Session,
         Host,
+        Week,
+        Month,
+    }
+}
+
+impl Grouping {
+    /// Whether the rows are stretches of time, which are listed in order.
+    pub fn is_by_time(self) -> bool {
+        matches!(self, Self::Day | Self::Week | Self::Month)
     }
 }
 
@@ -40,7 +49,7 @@ pub struct SpendReport {
     #[serde(flatten)]
     pub period: Period,
     pub by: Grouping,
-    /// In date order if grouped by day, and otherwise the most expensive first.
+    /// In date order if grouped by day, week or month, and otherwise the most expensive first.
     pub rows: Vec<SpendRow>,
     pub total: Usage,
     pub cold_cache_cost_usd: f64,
@@ -51,7 +60,7 @@ pub struct SpendReport {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SpendRow {
-    /// A date, a repository's or folder's path, a model, an agent or a session's id.
+    /// A day, a week's Monday, a month, a repository's or folder's path, a model, an agent or a session's id.
     pub key: String,
     /// The key as people read it.
     pub label: String,
@@ -112,7 +121,7 @@ impl SpendReport {
         }
         self.warnings.extend(other.warnings);
         self.rows.sort_by(|a, b| a.key.cmp(&b.key));
-        if self.by != Grouping::Day {
+        if !self.by.is_by_time() {
             self.rows.sort_by(|a, b| b.usage.priced_cost_usd.total_cmp(&a.usage.priced_cost_usd));
         }
     }

@@ -9,7 +9,9 @@ use super::chain::Chain;
 use super::event::EventKind;
 use super::ids::{MessageId, SessionId, SubagentId};
 use super::observed::{Place, ProcessId};
+use super::quota::AccountQuota;
 use super::session::{Lifecycle, OverLimit, Transition};
+use super::setback::Recovery;
 use super::settings::Delivery;
 use super::status::{MessageKind, Nudge, PolicyState};
 use super::time::Timestamp;
@@ -40,6 +42,8 @@ pub struct SavedState {
     /// For each host, the time on its own clock up to which its events have been reported.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub heard: BTreeMap<String, Timestamp>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub accounts: Vec<AccountMemory>,
 }
 
 impl SavedState {
@@ -118,6 +122,7 @@ impl Default for SavedState {
             daily_limit_unchecked: None,
             warned: BTreeMap::new(),
             heard: BTreeMap::new(),
+            accounts: Vec::new(),
         }
     }
 }
@@ -138,6 +143,8 @@ pub struct Memory {
     pub limit_reached: Option<f64>,
     /// The user has been told that the session's cost is too uncertain to enforce a limit.
     pub told_of_unknown_cost: bool,
+    /// The user has been told that the session's quota is not known, so `quota-limit` cannot hold.
+    pub told_of_unknown_quota: bool,
     /// In the first session of a tree of resumes, the highest cost seen for each of the others.
     pub successors_usd: BTreeMap<SessionId, f64>,
     /// The session's totals when they were last seen. They are kept only while a limit is set.
@@ -154,6 +161,19 @@ pub struct Memory {
     pub transitions: Vec<Transition>,
     #[serde(rename = "mail")]
     pub outbox: Outbox,
+}
+
+/// An account's newest quota, and what the user has been told of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AccountMemory {
+    pub quota: AccountQuota,
+    /// The windows that have raised their warning, by their length in minutes.
+    pub warned: BTreeSet<Option<u64>>,
+    /// When the usage limit that has stopped a session resets.
+    pub blocked_until: Option<Timestamp>,
+    /// Since when the account has been at `quota-limit`.
+    pub reserved_since: Option<Timestamp>,
 }
 
 /// A cost, with the tokens that tell lost spend from a change of prices.
@@ -226,6 +246,7 @@ pub struct Outbox {
     pub overrun: Option<Overrun>,
     /// When the command for a successor was typed. It is cleared once the outcome is known.
     pub resuming_since: Option<Timestamp>,
+    pub recovery: Option<Recovery>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -262,6 +283,8 @@ pub enum Cause {
     Resume,
     /// The session is an automatic successor that has not been told of the handoff yet.
     Opening,
+    /// The agent has given up on its turn, after a usage limit or an outage.
+    Retry,
 }
 
 impl Cause {
@@ -323,6 +346,10 @@ pub enum Blocker {
     Filtered,
     Budget,
     MoreTools,
+    QuotaLimit,
+    UnknownQuota,
+    UsageLimit,
+    Outage,
     /// A check has failed, with this finding.
     #[serde(untagged)]
     Gate(String),
@@ -348,6 +375,12 @@ impl fmt::Display for Blocker {
             Self::UnknownCost => {
                 "its cost is not known, so a limit cannot be kept; see model-price"
             }
+            Self::QuotaLimit => "its account has reached quota-limit",
+            Self::UnknownQuota => {
+                "its quota is not known, so quota-limit cannot be kept; see `agent-watchdog doctor`"
+            }
+            Self::UsageLimit => "its usage limit to reset",
+            Self::Outage => "the end of the pause after its failed turn",
             Self::MaxResumes => "it has been resumed max-resumes times in a row",
             Self::NoPane => "it is in no cmux surface or tmux pane, so nothing can be typed to it",
             Self::MoreTools => "the new session has tools that the old one lacked",
@@ -427,6 +460,8 @@ pub struct PolicyMemory {
     pub proposed: Option<Nudge>,
     /// The id of the message that was last counted as a nudge.
     pub counted: Option<MessageId>,
+    /// The id of the last nudge that was taken off the count, because the provider refused it.
+    pub refunded: Option<MessageId>,
     pub baseline: Option<Baseline>,
     /// The user has been told that the policy no longer has a session that owns it.
     pub orphaned: bool,

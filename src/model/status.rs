@@ -1,6 +1,7 @@
 //! The status document: `status.json`, `status --json` and all that the TUI draws.
 
 use super::execution::Execution;
+use super::quota::Quota;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -41,6 +42,10 @@ pub struct Status {
     /// `status` fills it only with `--cost`.
     #[schemars(extend("x-since" = "0.2.0"))]
     pub spent_today_usd: Option<f64>,
+    /// How much of its plan each account has used.
+    #[serde(default)]
+    #[schemars(extend("x-since" = "0.3.0"))]
+    pub quota: Quota,
     /// The other machines that the `hosts` setting names. This machine is not listed.
     #[serde(default)]
     #[schemars(extend("x-since" = "0.2.0"))]
@@ -112,6 +117,8 @@ impl Status {
             engine.problems.iter().filter(|problem| problem.kind == ProblemKind::Host).cloned(),
         );
         self.hosts.clone_from(&engine.hosts);
+        let remote = engine.quota.accounts.iter().filter(|quota| quota.host.is_some());
+        self.quota.accounts.extend(remote.cloned());
         let theirs: f64 = self.hosts.iter().filter_map(|host| host.spent_today_usd).sum();
         self.spent_today_usd = self.spent_today_usd.map(|ours| ours + theirs);
     }
@@ -227,6 +234,7 @@ named_enums! {
         Message,
         Interrupt,
         Resume,
+        Retry,
         #[serde(other)]
         #[schemars(skip)]
         Unknown,

@@ -67,6 +67,12 @@ impl Timestamp {
         Self::in_zone(date.into())..Self::in_zone((date + Days::new(1)).into())
     }
 
+    /// Returns the date of the Monday of this time's local week, as in `2026-12-28`.
+    pub fn monday(self) -> String {
+        let date = self.utc().with_timezone(&Local).date_naive();
+        date.week(chrono::Weekday::Mon).first_day().to_string()
+    }
+
     /// Converts a local time. A time that daylight saving skips is read as an hour later.
     pub fn in_zone(time: NaiveDateTime) -> Self {
         let instants = |time: NaiveDateTime| match time.and_local_timezone(Local) {
@@ -150,6 +156,15 @@ pub fn brief(length: Duration) -> String {
         seconds @ ..3_600 => format!("{}m", seconds / 60),
         seconds @ ..86_400 => format!("{}h", seconds / 3_600),
         seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// Returns the local time, as in `03:00`. If that alone could mislead, the day is added.
+pub fn clock(time: Timestamp, now: Timestamp) -> String {
+    match time.since(now).max(now.since(time)).as_secs() / 3_600 {
+        ..12 => time.local("%R"),
+        12..144 => time.local("%a %R"),
+        _ => time.local("%a %-d %b %R"),
     }
 }
 

@@ -2,17 +2,18 @@
 
 use std::fmt::Write;
 
-use super::{Effect, RuleContext, budget, warnings};
+use super::{Effect, RuleContext, budget, quota, warnings};
 use crate::model::event::{EventKind, Excerpt};
 use crate::model::observed::Observed;
 use crate::model::session::{Lifecycle, Session, WarningKind};
+use crate::model::setback::Setback;
 use crate::model::settings::HookTrigger;
 use crate::model::state::{Cause, Memory};
 use crate::model::text::{grouped, percent};
 use crate::model::time::{Timestamp, brief};
 
-/// A context alert re-arms once usage is this many percentage points under its threshold.
-const HYSTERESIS: f64 = 5.0;
+/// A context or quota alert re-arms once usage is this many percentage points under its threshold.
+pub const HYSTERESIS: f64 = 5.0;
 
 const MAX_REMINDERS: u32 = 3;
 
@@ -43,6 +44,39 @@ pub fn raise(
     alerts.lifecycle();
     alerts.stalls_and_loops();
     alerts.cost();
+}
+
+/// Reports a failed turn. Call it once it is known whether the session will go on. If it will, the
+/// failure is only recorded, and `is_new` says whether that is still to do.
+pub fn raise_error(
+    observed: &Observed,
+    memory: &mut Memory,
+    is_new: bool,
+    context: RuleContext<'_>,
+    effects: &mut Vec<Effect>,
+) {
+    let Observed { session, facts } = observed;
+    if session.lifecycle != Lifecycle::Error {
+        return;
+    }
+    let what = session.failure(context.now);
+    // The account's alerts tell of a limit and of its reset, once for all of its sessions.
+    let is_accounts_news = facts
+        .setback
+        .as_ref()
+        .and_then(Setback::limit)
+        .is_some_and(|window| window.resets_at > session.lifecycle_since)
+        && context.settings.wants_alert(EventKind::Quota)
+        && !memory.outbox.has_queued(&Cause::Retry);
+    if session.continues_itself || session.retry_at.is_some() || is_accounts_news {
+        effects
+            .extend(is_new.then(|| Effect::record(observed, EventKind::Error, &what, context.now)));
+        return;
+    }
+    let mut alerts = Alerts { observed, memory, context, effects };
+    if alerts.is_new_occasion(EventKind::Error, session.lifecycle_since.unwrap_or_default()) {
+        alerts.alert(EventKind::Error, "Agent error", &what);
+    }
 }
 
 impl Alerts<'_> {
@@ -129,9 +163,6 @@ impl Alerts<'_> {
                     if self.memory.reminders == 0 { "Needs you" } else { "Still needs you" };
                 self.alert(EventKind::Blocked, headline, &what);
             }
-            Lifecycle::Error if self.is_new_occasion(EventKind::Error, since) => {
-                self.alert(EventKind::Error, "Agent error", detail.unwrap_or("its turn failed"));
-            }
             Lifecycle::Idle
                 if finished_at.is_some_and(|at| self.is_new_occasion(EventKind::Finished, at)) =>
             {
@@ -178,6 +209,7 @@ impl Alerts<'_> {
             self.alert(EventKind::Cost, "Cost limit", &what);
         }
         self.effects.extend(budget::unchecked_alert(self.observed, self.memory, self.context));
+        self.effects.extend(quota::unchecked_alert(self.observed, self.memory, self.context));
     }
 
     fn handoff(&mut self) {

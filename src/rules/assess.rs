@@ -4,7 +4,8 @@
 use std::time::Duration;
 
 use super::delivery::{controls, receipt};
-use super::{now, warnings};
+use super::{now, recovery, warnings};
+use crate::model::now::{Now, NowKind};
 use crate::model::observed::{Channel, Observed};
 use crate::model::session::{Level, Lifecycle};
 use crate::model::settings::Settings;
@@ -34,6 +35,7 @@ pub fn assess(
             observed.session.over_limit = overrun.shown;
         }
     }
+    recovery::assess(&mut observed, now, awake_since);
     observed.session.now = now::of(&observed);
     observed.session.warnings = warnings::of(&observed, settings, now, awake_since);
     observed.session.level = Level::of(observed.session.pressure(settings), settings);
@@ -54,7 +56,14 @@ pub fn conclude(
     let awaits_confirmation = queued.any(|message| message.waiting_for == Blocker::Confirmation);
     let is_cache_at_risk = observed.cache_at_risk(settings, now).is_some();
     observed.session.continued_as = memory.and_then(|memory| memory.continued_as.clone());
-    observed.session.judge(awaits_confirmation, is_cache_at_risk);
+    let recovery = memory.and_then(|memory| recovery::present(observed, &memory.outbox));
+    observed.session.retry_at = recovery.and_then(|recovery| recovery.next_try);
+    let session = &mut observed.session;
+    if session.lifecycle == Lifecycle::Error {
+        let words = session.failure(now);
+        session.now = Some(Now::new(NowKind::Error, None, &words, session.lifecycle_since));
+    }
+    session.judge(awaits_confirmation, is_cache_at_risk);
 }
 
 /// A transcript may not show that its agent has quit, so a session that was seen to end stays ended

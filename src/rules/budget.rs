@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Effect, RuleContext};
+use super::{Effect, RuleContext, quota};
 use crate::model::event::{Event, EventKind};
 use crate::model::observed::Observed;
 use crate::model::session::{Limit, OverLimit};
@@ -12,7 +12,7 @@ use crate::model::text::{counted, dollars};
 
 /// How long to wait for today's total before warning that the daily limit cannot be checked.
 const HISTORY_WAIT: Duration = Duration::from_mins(1);
-const UNCHECKED: &str = "Limit cannot be checked";
+pub const UNCHECKED: &str = "Limit cannot be checked";
 const A_GUESS: &str =
     "; a model with no price counts as the dearest of its family, which is a guess";
 
@@ -30,6 +30,18 @@ fn is_guess(observed: &Observed) -> bool {
 }
 
 pub fn over_limit(observed: &Observed, context: RuleContext<'_>) -> Option<OverLimit> {
+    let over_quota = observed.facts.account.reserve.map(|reserve| OverLimit {
+        limit: Limit::Quota,
+        limit_usd: None,
+        spent_usd: None,
+        used_pct: Some(reserve.used_pct),
+        guessed: false,
+        stopped: false,
+    });
+    over_cost_limit(observed, context).or(over_quota)
+}
+
+fn over_cost_limit(observed: &Observed, context: RuleContext<'_>) -> Option<OverLimit> {
     let Settings { cost_limit, daily_cost_limit, .. } = context.settings;
     let (limit, limit_usd, spent_usd, guessed) = match cost_limit {
         Some(limit) if spent(observed) >= limit.0 => {
@@ -42,8 +54,9 @@ pub fn over_limit(observed: &Observed, context: RuleContext<'_>) -> Option<OverL
     };
     (spent_usd >= limit_usd).then_some(OverLimit {
         limit,
-        limit_usd,
-        spent_usd,
+        limit_usd: Some(limit_usd),
+        spent_usd: Some(spent_usd),
+        used_pct: None,
         guessed,
         stopped: false,
     })
@@ -57,12 +70,19 @@ pub fn blocker(observed: &Observed, context: RuleContext<'_>) -> Option<Blocker>
         return Some(Blocker::Budget);
     }
     if let Some(OverLimit { limit, .. }) = over_limit(observed, context) {
-        return Some(if limit == Limit::Daily { Blocker::DailyLimit } else { Blocker::CostLimit });
+        return Some(match limit {
+            Limit::Session => Blocker::CostLimit,
+            Limit::Daily => Blocker::DailyLimit,
+            Limit::Quota => Blocker::QuotaLimit,
+        });
     }
     let has_limit = cost_limit.is_some() || daily_cost_limit.is_some();
     let day_unknown =
         daily_cost_limit.is_some() && context.spent_today.is_none_or(|today| today.is_open_ended);
-    (day_unknown || (has_limit && !is_cost_known(observed))).then_some(Blocker::UnknownCost)
+    if day_unknown || (has_limit && !is_cost_known(observed)) {
+        return Some(Blocker::UnknownCost);
+    }
+    quota::is_unchecked(observed, context).then_some(Blocker::UnknownQuota)
 }
 
 /// Whether the known cost has reached a limit. Returns `None` while no cost is known.
@@ -70,7 +90,7 @@ pub fn is_reached(observed: &Observed, context: RuleContext<'_>) -> Option<bool>
     let day_unknown = context.settings.daily_cost_limit.is_some() && context.spent_today.is_none();
     match blocker(observed, context) {
         Some(Blocker::UnknownCost) if day_unknown || observed.session.usage.is_none() => None,
-        Some(Blocker::UnknownCost) | None => Some(false),
+        Some(Blocker::UnknownCost | Blocker::UnknownQuota) | None => Some(false),
         Some(_) => Some(true),
     }
 }
@@ -86,7 +106,7 @@ pub fn unchecked_alert(
     let is_unchecked = has_limit
         && facts.transcript.is_some()
         && !is_cost_known(observed)
-        && over_limit(observed, context).is_none();
+        && over_cost_limit(observed, context).is_none();
     let was_told = std::mem::replace(&mut memory.told_of_unknown_cost, is_unchecked);
     if was_told || !is_unchecked {
         return None;

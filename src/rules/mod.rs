@@ -12,6 +12,8 @@ pub mod names;
 mod now;
 mod overrun;
 pub mod policy;
+pub mod quota;
+mod recovery;
 mod transitions;
 mod warnings;
 
@@ -77,6 +79,8 @@ pub struct Decision {
     pub effects: Vec<Effect>,
     pub due: Vec<Outgoing>,
     pub policies: Vec<PolicyStatus>,
+    /// Unattended work is under way or about to go on, so the machine should not fall asleep.
+    pub needs_machine: bool,
 }
 
 pub fn decide(
@@ -87,6 +91,9 @@ pub fn decide(
 ) -> Decision {
     let mut effects = Vec::from_iter(budget::daily_alert(state, context));
     effects.extend(budget::daily_unchecked(state, context));
+    effects.extend(quota::review(sessions, &mut state.accounts, context));
+    quota::mark_reserved(sessions, &state.accounts, context.now);
+    let mut newly_failed = Vec::new();
     chains::join(sessions, state, context.now);
     if context.settings.cost_limit.is_some() {
         chains::count_unseen(sessions, state, context.now);
@@ -103,20 +110,36 @@ pub fn decide(
         }
         if observed.facts.ready {
             effects.extend(receipt::review(observed, &mut memory.outbox, context.now));
+            if recovery::review(observed, &mut memory.outbox) {
+                newly_failed.push(observed.session.session_id.clone());
+            }
             alerts::raise(observed, memory, context, &mut effects);
             effects.extend(overrun::review(observed, &mut memory.outbox, daily_since, context));
         }
     }
-    let policies = policy::review(sessions, policy_inputs, state, context, &mut effects);
+    let policy::Review { statuses: policies, has_work: mut needs_machine } =
+        policy::review(sessions, policy_inputs, state, context, &mut effects);
     let mut due = Vec::new();
-    for observed in sessions.iter().filter(|observed| observed.facts.ready) {
-        let outbox = &mut state.memory(&observed.session.session_id, context.now).outbox;
-        due.extend(outbox::review(observed, outbox, context, &mut effects));
+    for observed in sessions.iter_mut().filter(|observed| observed.facts.ready) {
+        let memory = state.memory(&observed.session.session_id, context.now);
+        due.extend(outbox::review(observed, &mut memory.outbox, context, &mut effects));
+        recovery::expect_retry(observed, &mut memory.outbox, context);
+        let retry_at = recovery::present(observed, &memory.outbox).and_then(|known| known.next_try);
+        observed.session.retry_at = retry_at;
+        needs_machine |= retry_at.is_some_and(|at| is_worth_staying_awake(at, context.now));
+        let is_new = newly_failed.contains(&observed.session.session_id);
+        alerts::raise_error(observed, memory, is_new, context, &mut effects);
     }
+    recovery::stagger(&mut due, sessions, state, context.now);
     // Deliveries are listed first, because one scan can see both our message and the agent's reply.
     effects.sort_by_key(|effect| effect.event.kind != EventKind::MessageSent);
     state.sessions.retain(|_, memory| context.now.since(memory.seen_at) < FORGET_AFTER);
-    Decision { effects, due, policies }
+    Decision { effects, due, policies, needs_machine }
+}
+
+/// Whether a message that is due `at` comes soon enough to keep the machine awake for it.
+fn is_worth_staying_awake(at: Timestamp, now: Timestamp) -> bool {
+    at.since(now) < Duration::from_hours(12)
 }
 
 fn note_seen(memory: &mut Memory, now: Timestamp) {
@@ -134,6 +157,7 @@ pub fn decide_one(
     context: RuleContext<'_>,
 ) -> Decision {
     let (mut effects, mut due) = (Vec::new(), Vec::new());
+    quota::mark_reserved(sessions, &state.accounts, context.now);
     for observed in sessions.iter_mut().filter(|observed| observed.facts.ready) {
         let Some(memory) = state.sessions.get_mut(&observed.session.session_id) else { continue };
         let outbox = &mut memory.outbox;
@@ -148,7 +172,7 @@ pub fn decide_one(
         if let Err(why) = holds {
             effects.extend(outbox::lapse(observed, outbox, is_wanted, why, context.now));
         } else if cause.is_limit()
-            || matches!(cause, Cause::Policy(_) | Cause::Resume | Cause::Opening)
+            || matches!(cause, Cause::Policy(_) | Cause::Resume | Cause::Opening | Cause::Retry)
         {
             // These messages wait for an engine, since only it runs the policies and counts spend.
             outbox.queued[at].waiting_for = Blocker::Engine;
@@ -156,7 +180,7 @@ pub fn decide_one(
             due.extend(outbox::advance(observed, outbox, at, context, &mut effects));
         }
     }
-    Decision { effects, due, policies: Vec::new() }
+    Decision { effects, due, policies: Vec::new(), needs_machine: false }
 }
 
 impl Effect {
@@ -222,5 +246,7 @@ impl Effect {
 
 #[cfg(test)]
 mod night_properties;
+#[cfg(test)]
+mod recovery_tests;
 #[cfg(test)]
 mod tests;

@@ -8,9 +8,12 @@ const SUBAGENT_TOOLS: [&str; 5] = ["Agent", "Task", "wait_agent", "subagent", "w
 
 pub fn of(Observed { session, facts }: &Observed) -> Option<Now> {
     let (latest, since) = (session.now.clone(), session.lifecycle_since);
-    let detail = session.lifecycle_detail.as_deref().unwrap_or_default();
     match session.lifecycle {
-        Lifecycle::Error => Some(Now::new(NowKind::Error, None, detail, since)),
+        // `conclude` describes a failure, since that depends on what the rules will do about it.
+        Lifecycle::Error => None,
+        Lifecycle::NeedsInput if facts.in_user_menu && facts.setback.is_some() => {
+            Some(Now::new(NowKind::Error, None, session.lifecycle_detail.as_deref()?, since))
+        }
         Lifecycle::NeedsInput if facts.in_user_menu => None,
         Lifecycle::NeedsInput => match &facts.request {
             Some(request) => Some(Now { at: since, ..request.now.clone() }),

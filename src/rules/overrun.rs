@@ -89,7 +89,10 @@ fn begin(
     // The limit may have been reached before this session started, so `since` can be in the past.
     let since = match over {
         Some(OverLimit { limit: Limit::Daily, .. }) => daily_since.unwrap_or(context.now),
-        Some(over) if !outbox.was_within_limit && others_usd >= over.limit_usd => {
+        Some(OverLimit { limit: Limit::Quota, .. }) => {
+            observed.facts.account.reserve.map_or(context.now, |reserve| reserve.since)
+        }
+        Some(over) if !outbox.was_within_limit && Some(others_usd) >= over.limit_usd => {
             Timestamp::default()
         }
         _ => context.now,
@@ -124,7 +127,11 @@ fn overrun_alert(
     over: Option<OverLimit>,
     context: RuleContext<'_>,
 ) -> Option<Effect> {
-    let kind = if over.is_some() { EventKind::Cost } else { EventKind::Budget };
+    let kind = match over.map(|over| over.limit) {
+        Some(Limit::Session | Limit::Daily) => EventKind::Cost,
+        Some(Limit::Quota) => EventKind::Quota,
+        None => EventKind::Budget,
+    };
     let alert = |headline, what: &str| {
         let figures = over.map_or("its execution's budget is spent".into(), |over| over.figures());
         Effect::record(observed, kind, &format!("{what} ({figures})"), context.now)
@@ -161,8 +168,8 @@ fn overrun_alert(
         }
     }
     // This alert covers turns that are too short to stop, and an `on-limit` that asks for no stop.
-    let has_spent_it_again = over.is_some_and(|over| {
-        over.limit_usd > 0.0 && observed.cost_usd() >= overrun.known_usd + over.limit_usd
+    let has_spent_it_again = over.and_then(|over| over.limit_usd).is_some_and(|limit_usd| {
+        limit_usd > 0.0 && observed.cost_usd() >= overrun.known_usd + limit_usd
     });
     if has_spent_it_again && !context.settings.on_limit.is_empty() {
         overrun.known_usd = observed.cost_usd();

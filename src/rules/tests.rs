@@ -139,7 +139,7 @@ fn spending(id: &str, usd: f64) -> Observed {
 fn counted(state: &mut SavedState, sessions: &mut [Observed]) -> Option<f64> {
     let settings = Settings { cost_limit: Some(Dollars(5.0)), ..Settings::default() };
     decide(sessions, &HashMap::new(), state, context(&settings, at(1)));
-    sessions[0].session.over_limit.map(|over| over.spent_usd)
+    sessions[0].session.over_limit.and_then(|over| over.spent_usd)
 }
 
 #[test]
@@ -198,7 +198,7 @@ fn a_tree_is_remembered_for_as_long_as_any_of_its_sessions_is_listed() {
     for hours in [12, 25, 26] {
         decide(&mut open, &HashMap::new(), &mut state, context(&settings, at(hours * 60)));
     }
-    assert_eq!(open[0].session.over_limit.map(|over| over.spent_usd), Some(6.0));
+    assert_eq!(open[0].session.over_limit.and_then(|over| over.spent_usd), Some(6.0));
 }
 
 #[test]

@@ -24,6 +24,7 @@ pub fn of(
     }
     let mut warnings = Vec::new();
     if session.lifecycle == Lifecycle::Running
+        && !session.continues_itself
         && let Some(at) = last_progress(session)
         && now.since(awake_since.max(at)) >= settings.stall_after.0
     {

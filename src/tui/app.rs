@@ -152,7 +152,7 @@ impl Spend {
     pub fn rows(&self) -> Vec<&SpendRow> {
         let mut rows: Vec<&SpendRow> =
             self.report.iter().flatten().flat_map(|report| &report.rows).collect();
-        if self.by == Grouping::Day {
+        if self.by.is_by_time() {
             rows.reverse();
         }
         rows

@@ -33,6 +33,7 @@ mod now;
 mod pi;
 mod policies;
 mod push;
+mod quota;
 mod released;
 mod resume;
 mod roots;

@@ -238,8 +238,8 @@ class LiveTest(unittest.TestCase):
         self.until("the client", lambda: self.tmux("list-clients"))
         return SimpleNamespace(press=lambda keys: os.write(terminal, keys.encode()), shown=shown)
 
-    def until(self, what, test):
-        deadline = time.monotonic() + PATIENCE
+    def until(self, what, test, patience=PATIENCE):
+        deadline = time.monotonic() + patience
         while not (result := test()):
             if time.monotonic() > deadline:
                 self.fail(f"timed out waiting for {what}\n{self.evidence()}")

@@ -3,7 +3,7 @@ import { useComputed, useSignalEffect } from "@preact/signals";
 import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import { token } from "./api";
-import { dollars, needsPerson } from "./format";
+import { brief, clock, day, dollars, needsPerson } from "./format";
 import { device, engine, isOutdated, link, status } from "./live";
 import { Devices } from "./pages/Devices";
 import { Events } from "./pages/Events";
@@ -87,12 +87,28 @@ function Standing(): JSX.Element {
   return (
     <p class="standing">
       {mode && <span class="tag">{mode}</span>}
+      <FullestWindow />
       {typeof today === "number" && (
         <a href="/spend">
           today <b>{dollars(today)}</b>
         </a>
       )}
     </p>
+  );
+}
+
+/** The most used usage window of any account. */
+function FullestWindow(): JSX.Element | null {
+  const accounts = status.value?.quota.accounts ?? [];
+  const windows = accounts.flatMap(({ provider, rateLimits }) => rateLimits.map((limit) => ({ provider, ...limit })));
+  const [fullest] = windows.sort((a, b) => b.usedPct - a.usedPct);
+  if (!fullest) return null;
+  const { provider, windowMinutes, usedPct, resetsAt } = fullest;
+  const isHigh = usedPct >= (status.value?.config.settings["warn-quota"] ?? Infinity);
+  return (
+    <span class="quota" data-high={isHigh} title={resetsAt ? `Resets ${day(resetsAt)}, ${clock(resetsAt)}` : undefined}>
+      {provider} {windowMinutes ? brief(windowMinutes * 60_000) : "limit"} <b>{Math.round(usedPct)}%</b>
+    </span>
   );
 }
 

@@ -9,6 +9,8 @@ const STATES: Record<DisplayState, string> = {
   running: "running",
   stalled: "stalled",
   looping: "looping",
+  retrying: "retrying",
+  limited: "at limit",
   idle: "idle",
   resumed: "resumed",
   ended: "ended",
@@ -50,13 +52,16 @@ export function cost(usage: Usage | null): string {
 export const called = (session: Session): string => session.name || (session.cwd?.split("/").at(-1) ?? session.shortId);
 export const needsPerson = (session: Session): boolean => ["needsInput", "error"].includes(session.displayState);
 export const isOver = (session: Session): boolean => ["resumed", "ended"].includes(session.displayState);
-export const isAtWork = (session: Session): boolean => ["running", "stalled", "looping"].includes(session.displayState);
+export const isAtWork = (session: Session): boolean => session.lifecycle === "running" && !session.stale;
 export const stateWord = (session: Session): string => STATES[session.displayState];
 export const modelName = (model: string | null): string => model?.replace(/^claude-/, "") ?? "";
 
 /** As in "stopped: $5.15 of $5". */
-export function overLimit({ limit, limitUsd, spentUsd, guessed, stopped }: OverLimit): string {
-  const figures = `${dollars(spentUsd)} of ${dollars(limitUsd).replace(/\.00$/, "")}`;
+export function overLimit({ limit, limitUsd, spentUsd, usedPct, guessed, stopped }: OverLimit): string {
+  const figures =
+    limitUsd === null || spentUsd === null
+      ? `${Math.round(usedPct ?? 0)}% of its quota used`
+      : `${dollars(spentUsd)} of ${dollars(limitUsd).replace(/\.00$/, "")}`;
   const remarks = (limit === "daily-cost-limit" ? " today" : "") + (guessed ? ", at a guessed price" : "");
   return `${stopped ? "stopped" : "over its limit"}: ${figures}${remarks}`;
 }

@@ -284,6 +284,7 @@ impl TrackedSession {
             && let Some(reading) = self.tap.refresh(&path, |path| files::read_json(path, MIB))
         {
             reading.correct(session, compaction, follower.summary().conversation.last_activity);
+            facts.account.read_at = reading.limits_at();
             scan.watch_folder_of(&path);
             facts.side_file = Some(path);
         }
@@ -292,6 +293,7 @@ impl TrackedSession {
         if !session.is_ended() {
             scan.watch_folder_of(&follower.path);
         }
+        follower.summary().setbacks.describe(observed);
         let parent = Parent { follower, flat, changed: self.changed, alive };
         self.children.attach(observed, parent, scan);
     }

@@ -38,7 +38,7 @@ pub struct Tap;
 
 impl Integration for Tap {
     fn benefit(&self) -> &'static str {
-        "reports its rate limits, its exact window and when its cache expires"
+        "reports its quota, its exact window and when its cache expires"
     }
 
     fn installed_program(&self, root: &Path, _: &LocalHost) -> Option<String> {

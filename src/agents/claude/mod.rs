@@ -23,6 +23,7 @@ mod registry;
 mod replies;
 mod requests;
 mod screen;
+mod setbacks;
 mod successor;
 mod summary;
 mod tap;

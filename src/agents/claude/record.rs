@@ -29,6 +29,10 @@ pub struct Record<'a> {
     pub is_api_error_message: Lazy<'a>,
     pub api_error_status: Lazy<'a>,
     pub error: Lazy<'a>,
+    pub quota_limits: Lazy<'a>,
+    pub request_digest: Lazy<'a>,
+    /// The kind of credential that requests use, such as `login`. It is not the credential itself.
+    pub credential: Lazy<'a>,
     pub origin: Lazy<'a>,
     pub prompt_source: Lazy<'a>,
     pub is_meta: Lazy<'a>,
@@ -86,7 +90,7 @@ impl<'a> Record<'a> {
 /// Whether a line is tool output or a copy of a request. Such lines are most of a transcript's
 /// bytes, and add nothing to its totals.
 pub fn is_bulk(line: &[u8]) -> bool {
-    line.starts_with(br#"{"type":"api-request"#)
+    line.strip_prefix(br#"{"type":"api-request"#).is_some_and(|rest| !rest.starts_with(b"-route"))
         || opens_with!(line, br#""user","content":[{"tool_use_id""#)
 }
 

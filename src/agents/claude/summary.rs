@@ -7,6 +7,7 @@ use super::decode::{self, Decoder};
 use super::record::{self, Compaction, Message, Record, Usage};
 pub use super::replies::Reader;
 use super::replies::Since;
+use super::setbacks::Setbacks;
 use crate::agents::shared::transcript::activity::{Activity, Decoded, Notice};
 pub use crate::agents::shared::transcript::conversation::Turn;
 use crate::agents::shared::transcript::conversation::{Conversation, digest};
@@ -46,6 +47,7 @@ pub struct Summary {
     /// Digests of the ids of the calls that started subagents.
     pub spawn_calls: HashSet<u64>,
     pub cache: Cache,
+    pub setbacks: Setbacks,
     replies: u32,
     /// This turn has started a subagent, which `background_agents` counts only after the turn.
     has_spawned: bool,
@@ -123,6 +125,7 @@ impl Summary {
         far_back: bool,
     ) {
         self.conversation.take(at, activity, far_back);
+        self.setbacks.note_activity(record, at, activity);
         // An attachment joins the running turn, so it does not begin one.
         let may_begin_turn = record.kind.name() != "attachment";
         match activity {
@@ -249,6 +252,7 @@ impl Summary {
 
     /// Notes what a record says about the session, apart from the conversation.
     fn note(&mut self, record: &Record<'_>, at: Option<Timestamp>) {
+        self.setbacks.note_record(record, at);
         if self.cwd.is_none() {
             self.cwd = record.cwd.string();
         }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::preferences::Compaction;
+use crate::model::quota::{FIVE_HOURS, WEEK};
 use crate::model::session::{RateLimit, Session, WindowSource};
 use crate::model::settings::Span;
 use crate::model::time::Timestamp;
@@ -24,6 +25,8 @@ pub struct StatusLine {
     rate_limits: Option<RateLimits>,
     /// When these figures first appeared.
     at: Timestamp,
+    /// When `rate_limits` last came with a reply. The status line repeats them between replies.
+    limits_at: Option<Timestamp>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -89,14 +92,30 @@ pub fn record(root: &Path, input: &[u8]) -> Result<()> {
         our_files(&folder(root)).filter(old).try_for_each(std::fs::remove_file)?;
     }
     reading.at = last.as_ref().map(|last| last.at).unwrap_or_default();
+    reading.limits_at = last.as_ref().and_then(|last| last.limits_at);
     if last.as_ref() != Some(&reading) {
         reading.at = Timestamp::now();
+        let is_same_reply = last.is_some_and(|last| {
+            last.rate_limits == reading.rate_limits && last.tokens() == reading.tokens()
+        });
+        if !is_same_reply {
+            reading.limits_at = Some(reading.at);
+        }
         files::write_atomic(&path, &serde_json::to_vec(&reading)?, Durability::Cached)?;
     }
     Ok(())
 }
 
 impl StatusLine {
+    fn tokens(&self) -> Option<u32> {
+        self.context_window.as_ref()?.total_input_tokens
+    }
+
+    /// When the rate limits were reported, if there are any.
+    pub fn limits_at(&self) -> Option<Timestamp> {
+        self.rate_limits.as_ref().map(|_| self.limits_at.unwrap_or(self.at))
+    }
+
     /// Replaces our estimates with Claude Code's figures, if those describe the latest reply.
     pub fn correct(
         &self,
@@ -112,8 +131,9 @@ impl StatusLine {
                 resets_at: limit.resets_at.map(Timestamp::from_seconds),
             })
         };
-        let both =
-            |limits: &RateLimits| [limit(300, &limits.five_hour), limit(10_080, &limits.seven_day)];
+        let both = |limits: &RateLimits| {
+            [limit(FIVE_HOURS, &limits.five_hour), limit(WEEK, &limits.seven_day)]
+        };
         session.rate_limits = self.rate_limits.iter().flat_map(both).flatten().collect();
 
         let Some(ContextWindow {

@@ -25,7 +25,7 @@ pub struct Member<'a> {
     parent: &'a str,
     /// The parent's record of starting this subagent.
     spawn: Option<&'a Spawn>,
-    rollout: Option<&'a Rollout>,
+    pub rollout: Option<&'a Rollout>,
     thread: Option<&'a Thread>,
 }
 

@@ -19,6 +19,7 @@ use crate::model::ids::SessionId;
 use crate::model::observed::{
     Abilities, Channel, Facts, HookRecord, Observed, Pane, Process, ProcessId, TurnState,
 };
+use crate::model::quota::Account;
 use crate::model::session::SubagentState::Running;
 use crate::model::session::{Lifecycle, Provider, Session, Source};
 use crate::model::time::Timestamp;
@@ -231,7 +232,7 @@ impl CodexFolder {
         let title = pane.and_then(|pane| pane.title.as_deref()).map(Title);
 
         let mut observed = Observed {
-            session: self.describe(candidate, summary, scan.now),
+            session: self.describe(candidate, summary),
             facts: Facts {
                 transcript: rollout.map(|rollout| rollout.follower.path.clone()),
                 process,
@@ -285,6 +286,7 @@ impl CodexFolder {
             || inputs.child_runs
             || state.lifecycle == Lifecycle::NeedsInput;
         state.apply(&mut observed.session);
+        self.add_quota(candidate, &mut observed, scan.now);
         observed.facts.is_dialog_presumed =
             inputs.may_be_at_plan_menu() && inputs.child_awaits.is_none();
         if observed.facts.is_dialog_presumed
@@ -304,12 +306,12 @@ impl CodexFolder {
         observed
     }
 
-    fn describe(&self, candidate: &Candidate<'_>, summary: &Summary, now: Timestamp) -> Session {
+    fn describe(&self, candidate: &Candidate<'_>, summary: &Summary) -> Session {
         let Candidate { id, owner, rollout, record, .. } = *candidate;
         let poll = self.poller.latest();
         let thread = poll.threads.get(id);
         let client = poll.clients().iter().find(|client| client.threads.contains_key(id));
-        let mut session = Session {
+        Session {
             provider: Provider::Codex,
             session_id: id.into(),
             short_id: Provider::Codex.short_id(id),
@@ -326,11 +328,35 @@ impl CodexFolder {
                 Owner::Shown { .. } | Owner::Served => Source::Registry,
                 Owner::Ended(_) | Owner::Unknown => Source::Scan,
             },
-            rate_limits: summary.limits.clone(),
             ..Session::default()
+        }
+    }
+
+    /// Adds the session's account, its newest rate limits and its setback.
+    fn add_quota(&self, candidate: &Candidate<'_>, observed: &mut Observed, now: Timestamp) {
+        let (Observed { session, facts }, Some(rollout)) = (observed, candidate.rollout) else {
+            return;
         };
-        session.rate_limits.retain(|limit| limit.resets_at.is_none_or(|at| at > now));
-        session
+        // A parent is told nothing while it waits for its subagents, which spend the same quota.
+        let family =
+            candidate.members.iter().filter_map(|member| member.rollout).map(Rollout::summary);
+        let own = rollout.summary();
+        let newest = family.chain([own]).max_by_key(|summary| summary.limits_at).unwrap_or(own);
+        session.rate_limits.clone_from(&newest.limits);
+        session.rate_limits.retain(|limit| !limit.has_reset(now));
+        let id = rollout.identity.account.as_deref();
+        facts.account = Account {
+            name: id.map_or_else(
+                || self.root.to_string_lossy().into_owned(),
+                |id| Provider::Codex.short_id(id),
+            ),
+            is_on_plan: id.is_some(),
+            read_at: newest.limits_at,
+            reserve: None,
+        };
+        if session.lifecycle == Lifecycle::Error && matches!(own.turn, Turn::Failed(_)) {
+            facts.setback.clone_from(&own.setback);
+        }
     }
 
     fn open_channel(&self, candidate: &Candidate<'_>, facts: &mut Facts) {

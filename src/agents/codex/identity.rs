@@ -18,6 +18,8 @@ const ID_LENGTH: usize = 36;
 pub struct Identity {
     pub id: String,
     pub cwd: Option<String>,
+    /// The id of the account that began the thread. Only a login has one.
+    pub account: Option<String>,
     pub is_subagent: bool,
     pub parent: Option<String>,
     pub forked_from: Option<String>,
@@ -39,6 +41,7 @@ pub struct Identity {
 struct Meta<'a> {
     id: Lazy<'a>,
     cwd: Lazy<'a>,
+    creator_account_id: Lazy<'a>,
     source: Lazy<'a>,
     thread_source: Lazy<'a>,
     forked_from_id: Lazy<'a>,
@@ -92,6 +95,7 @@ impl Identity {
         Some(Self {
             id: meta.id.string()?,
             cwd: meta.cwd.string(),
+            account: meta.creator_account_id.string(),
             is_subagent: parent.is_some()
                 || subagent.is_present()
                 || meta.thread_source.name() == "subagent",

@@ -24,6 +24,7 @@ mod rpc;
 mod screen;
 mod server;
 mod server_poll;
+mod setback;
 mod spend;
 mod successor;
 mod summary;

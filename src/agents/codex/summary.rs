@@ -9,12 +9,13 @@ use super::identity::{self, Identity};
 use super::record::{Choices, Info, Item, Limit, Limits, Payload, Record};
 use super::replay::Replay;
 use super::spend::Counts;
-use super::{permissions, readable};
+use super::{permissions, readable, setback};
 use crate::agents::shared::pricing::meter::{ChargeSink, Metered, Totals, opens_with};
 use crate::agents::shared::transcript::activity::{Activity, Decoded, Notice};
 use crate::agents::shared::transcript::conversation::Conversation;
 pub use crate::agents::shared::transcript::conversation::Turn;
 use crate::model::session::RateLimit;
+use crate::model::setback::Setback;
 use crate::model::text;
 use crate::model::time::Timestamp;
 use crate::system::follow::Fold;
@@ -58,6 +59,14 @@ pub struct Summary {
     pub window: Option<u64>,
     #[serde(skip)]
     pub limits: Vec<RateLimit>,
+    #[serde(skip)]
+    pub limits_at: Option<Timestamp>,
+    /// The used-up window that resets last, whether it is the account's or one model's.
+    #[serde(skip)]
+    full_window: Option<RateLimit>,
+    /// Why the latest failed turn failed, if a later one may succeed.
+    #[serde(skip)]
+    pub setback: Option<Setback>,
     #[serde(skip)]
     pub never_prompts: bool,
     /// The plan that the latest turn proposed, until something shows that its menu has closed.
@@ -216,6 +225,9 @@ impl Summary {
                 self.set_turn(Turn::Finished, at);
                 self.conversation.turns.finished_at = at;
             }
+            ("event_msg", "task_complete") => {
+                self.setback = setback::of(payload.error, self.full_window.as_ref(), at);
+            }
             ("event_msg", "item_completed") => {
                 self.conversation.active(at);
                 if payload.item.raw().contains("SubAgentActivity") {
@@ -261,7 +273,7 @@ impl Summary {
     }
 
     fn count(&mut self, at: Option<Timestamp>, payload: &Payload<'_>) {
-        self.limit(&payload.rate_limits.get().unwrap_or_default());
+        self.limit(at, &payload.rate_limits.get().unwrap_or_default());
         let info: Info<'_> = payload.info.get().unwrap_or_default();
         self.set_window(info.model_context_window);
         let Some(last) = Counts::read(info.last_token_usage) else { return };
@@ -274,7 +286,7 @@ impl Summary {
         self.window = window.count().filter(|size| *size > 0).or(self.window);
     }
 
-    fn limit(&mut self, limits: &Limits<'_>) {
+    fn limit(&mut self, at: Option<Timestamp>, limits: &Limits<'_>) {
         let read = |window: Lazy<'_>| {
             let limit: Limit<'_> = window.get()?;
             Some(RateLimit {
@@ -285,10 +297,16 @@ impl Summary {
         };
         let windows: Vec<RateLimit> =
             [limits.primary, limits.secondary].into_iter().filter_map(read).collect();
+        if windows.is_empty() {
+            return;
+        }
+        let full = windows.iter().filter(|window| window.used_pct >= 100.0);
+        self.full_window = full.max_by_key(|window| window.resets_at).cloned();
         // Only the `codex` limit, or an unnamed one, is the account's. Other ids limit a single
         // model.
-        if !windows.is_empty() && matches!(limits.limit_id.name(), "" | "codex") {
+        if matches!(limits.limit_id.name(), "" | "codex") {
             self.limits = windows;
+            self.limits_at = at;
         }
     }
 }

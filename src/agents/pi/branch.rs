@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::record::{self, Message, Record, Usage};
+use crate::model::setback::Setback;
 use crate::model::text;
 use crate::model::time::Timestamp;
 use crate::system::json::Lazy;
@@ -60,8 +61,14 @@ pub enum Turn {
     Retrying,
     Over,
     Interrupted,
-    /// The turn failed. Holds the HTTP status, if the error message begins with one.
-    Failed(Option<u16>),
+    Failed(Failure),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Failure {
+    /// The HTTP status, if the error message begins with one.
+    pub status: Option<u16>,
+    pub is_outage: bool,
 }
 
 impl Size {
@@ -134,7 +141,7 @@ impl Branch {
         let turn = match message.stop_reason.name() {
             "toolUse" => Turn::Open,
             "aborted" => Turn::Interrupted,
-            "error" => Turn::Failed(http_status(message.error_message)),
+            "error" => Turn::Failed(failure(message.error_message)),
             _ => Turn::Over,
         };
         self.set_turn(turn, at);
@@ -192,9 +199,14 @@ impl Branch {
     }
 }
 
-/// The HTTP status that an error message begins with. The rest is dropped, because the provider's
-/// text may quote an API key or the conversation.
-fn http_status(error: Lazy<'_>) -> Option<u16> {
-    let status = error.name().split([' ', ':']).next()?.parse().ok()?;
-    (400..600).contains(&status).then_some(status)
+/// Reads the start of an error message. The rest is dropped, because the provider's text may quote
+/// an API key or the conversation.
+fn failure(error: Lazy<'_>) -> Failure {
+    let first_word = error.name().split([' ', ':']).next().unwrap_or_default();
+    let status = first_word.parse().ok().filter(|status| (400..600).contains(status));
+    let is_outage = match status {
+        Some(status) => Setback::is_transient(u64::from(status)),
+        None => error.name().starts_with("Connection error"),
+    };
+    Failure { status, is_outage }
 }

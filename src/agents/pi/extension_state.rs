@@ -93,6 +93,12 @@ struct Watched {
     left_over: bool,
 }
 
+impl ExtensionState {
+    pub fn is_compacting(&self) -> bool {
+        self.activity == Phase::Compacting
+    }
+}
+
 impl ExtensionStates {
     /// The extension states of session `id`. Only files that named it at the last scan are reread.
     pub fn sightings_of(

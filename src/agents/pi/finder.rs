@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use super::children::Children;
-use super::extension_state::{ExtensionStates, Phase};
+use super::extension_state::{ExtensionState, ExtensionStates};
 use super::figures::{self, FigureInputs};
 use super::header::Header;
 use super::inference::{self, FileTimes};
@@ -313,7 +313,6 @@ impl PiFinder {
             source: Source::of(claim.record.is_some(), sighting.is_some()),
             ..Session::default()
         };
-        let is_compacting = extension.is_some_and(|state| state.activity == Phase::Compacting);
         let facts = Facts {
             transcript: claim.transcript.clone(),
             process,
@@ -329,7 +328,7 @@ impl PiFinder {
                 new_session_command: "/new",
                 ..Abilities::default()
             },
-            turn: TurnState::of(is_compacting, false),
+            turn: TurnState::of(extension.is_some_and(ExtensionState::is_compacting), false),
             side_file: sighting.map(|sighting| sighting.file.clone()),
             ..Facts::default()
         };
@@ -342,6 +341,7 @@ impl PiFinder {
             observed.facts.turns.earlier_prompt_at = driven.earlier_at;
         }
         lifecycle::state(claim, summary, tracked.holder, scan.now).apply(&mut observed.session);
+        lifecycle::add_setback(&mut observed, summary);
         if let Some(model) = model {
             let listed = self.catalogues.find(root, model, scan);
             let preferences =

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use super::branch::Turn;
+use super::branch::{Failure, Turn};
 use super::extension_state::{ExtensionState, Phase};
 use super::ownership::Claim;
 use super::summary::Summary;
 use crate::agents::{State, recorded_process};
-use crate::model::observed::ProcessId;
+use crate::model::observed::{Observed, ProcessId};
 use crate::model::session::Lifecycle;
+use crate::model::setback::Setback;
 use crate::model::time::Timestamp;
 use crate::system::process;
 
@@ -58,6 +59,16 @@ pub fn state(
         }
         (None, _) => written,
     }
+}
+
+/// Adds the session's setback, and its account. Only Pi's folder is known of that.
+pub fn add_setback(Observed { session, facts }: &mut Observed, summary: &Summary) {
+    facts.account.name = facts.root.iter().map(|root| root.to_string_lossy()).collect();
+    facts.setback = match (summary.branch.turn, session.lifecycle) {
+        (Turn::Retrying, Lifecycle::Running) => summary.branch.turn_since.map(Setback::Retrying),
+        (Turn::Failed(Failure { is_outage: true, .. }), Lifecycle::Error) => Some(Setback::Outage),
+        _ => None,
+    };
 }
 
 /// Why the session ended, judged by its last process. `None` if it is not known to have ended.
@@ -110,7 +121,7 @@ fn of_file(summary: &Summary) -> State {
         Turn::Retrying => State::new(Lifecycle::Running, Some("retrying"), since),
         Turn::Over => State::new(Lifecycle::Idle, None, since),
         Turn::Interrupted => State::new(Lifecycle::Idle, Some("interrupted"), since),
-        Turn::Failed(status) => {
+        Turn::Failed(Failure { status, .. }) => {
             let status = status.map(|status| format!(" {status}")).unwrap_or_default();
             State::new(Lifecycle::Error, Some(&format!("API error{status}")), since)
         }

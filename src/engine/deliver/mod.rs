@@ -213,7 +213,8 @@ impl Engine {
         // The send job read only the transcript's tail, so check again with the engine's own facts.
         let now = Timestamp::now();
         if outgoing.payload == Payload::Resume {
-            resume::record(target, &self.settings.current.state_file, now)?;
+            let is_automatic = outgoing.cause != Cause::Person || outgoing.by_agent;
+            resume::record(target, is_automatic, &self.settings.current.state_file, now)?;
         }
         let recorded = self.state_file.update(|state| {
             receipt::record(target, &mut state.memory(session_id, now).outbox, outgoing, via, now)
@@ -243,6 +244,9 @@ impl Engine {
             _ => None,
         };
         receipt::commit(outbox);
+        if (&outcome, &outgoing.payload) == (&Outcome::Sent, &Payload::Resume) {
+            outbox.resuming_since.get_or_insert(now);
+        }
         let mut trouble = |headline: &str, text: String| {
             if recorded.is_some()
                 && let Some(sent) = &mut outbox.sent
@@ -267,6 +271,10 @@ impl Engine {
                 let name = command.split_whitespace().next().unwrap_or_default();
                 controlled(&format!("typed {name}"), "; a slash command leaves no receipt")
             }
+            (Outcome::Sent, Payload::Resume, None) => controlled(
+                &format!("typed {}", target.facts.abilities.new_session_command),
+                "; the new session is told of the handoff as soon as it is ready",
+            ),
             (Outcome::Sent, Payload::Say { .. } | Payload::Verbatim(_) | Payload::Resume, _) => {
                 (None, None)
             }
@@ -318,17 +326,14 @@ impl Engine {
         }
         match (requester, answer) {
             (Some(requester), Some(answer)) => self.replies.push((requester.responder, answer)),
-            (Some(Requester { responder, .. }), None) => {
-                let id = recorded.unwrap_or_default();
-                self.deliveries.unconfirmed.push((
-                    session_id.clone(),
-                    id,
-                    Instant::now(),
-                    responder,
-                ));
-            }
+            (Some(requester), None) => self.await_receipt(session_id, recorded, requester),
             (None, _) => {}
         }
+    }
+
+    fn await_receipt(&mut self, session_id: &SessionId, id: Option<MessageId>, by: Requester) {
+        let awaited = (session_id.clone(), id.unwrap_or_default(), Instant::now(), by.responder);
+        self.deliveries.unconfirmed.push(awaited);
     }
 
     /// Answers each request whose message has arrived, or is no longer worth waiting for.

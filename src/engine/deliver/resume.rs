@@ -1,4 +1,4 @@
-//! Automatic resume. The agent begins a new session in the same process, so its sandbox, flags and
+//! A resume in place, which is automatic or `resume --here`. The agent begins a new session in the same process, so its sandbox, flags and
 //! account cannot change. The new session is then told to read the handoff.
 
 use std::path::{Path, PathBuf};
@@ -12,7 +12,12 @@ use crate::model::observed::{Observed, Opening};
 use crate::model::time::Timestamp;
 
 /// Saves, before anything is typed, that the next session of this process is the successor.
-pub fn record(old: &Observed, state_file: &Path, now: Timestamp) -> Result<(), String> {
+pub fn record(
+    old: &Observed,
+    is_automatic: bool,
+    state_file: &Path,
+    now: Timestamp,
+) -> Result<(), String> {
     let Observed { session, facts } = old;
     let unsaved = |error| format!("the resume could not be recorded: {error}");
     let _lock = launches::try_lock(state_file).map_err(unsaved)?;
@@ -29,7 +34,7 @@ pub fn record(old: &Observed, state_file: &Path, now: Timestamp) -> Result<(), S
         by_agent: false,
         dialog: None,
         became: None,
-        chain: Chain::after(old, true),
+        chain: Chain::after(old, is_automatic),
         opening: Some(Opening { prompt, tools: facts.tools.clone() }.into()),
     };
     launch.save(state_file).map_err(unsaved)

@@ -137,6 +137,9 @@ impl RemoteSnapshot {
         let sessions = self.sessions.values().map(|(session, _)| session);
         status.sessions.extend(sessions.filter(is_watched).cloned());
         status.sort_sessions();
+        status
+            .quota
+            .add_host(name, self.sessions.values().map(|(session, _)| &**session).collect());
         status.pending.extend(self.pending.iter().cloned());
         status.executions.extend(self.executions.iter().cloned());
         let spent =

@@ -14,7 +14,7 @@ use crate::model::chain::Chain;
 use crate::model::event::EventKind;
 use crate::model::new_pane::NewPane;
 use crate::model::observed::Observed;
-use crate::model::session::Session;
+use crate::model::session::{Provider, Session};
 use crate::model::text;
 use crate::rules::Effect;
 use crate::system::host::LocalHost;
@@ -114,6 +114,44 @@ impl Successor {
         Ok(Self { old, agent, cwd, prompt, flags, root, variables, lost, is_narrowed })
     }
 
+    /// Plans a successor in another agent, with that agent's own defaults. A session at its usage
+    /// limit cannot write a handoff, so its transcript and `last_prompt` can stand in for one.
+    pub fn in_other_agent(
+        old: Observed,
+        provider: Provider,
+        last_prompt: Option<String>,
+        host: &LocalHost,
+    ) -> Result<Self> {
+        let Observed { session, facts } = &old;
+        let agent = agents::of(provider).context("a shell cannot read a handoff")?;
+        let program = agent.program();
+        host.find_program(program)
+            .with_context(|| format!("{program} is not on PATH; install it"))?;
+        let cwd = session.cwd.clone().filter(|cwd| Path::new(cwd).is_dir());
+        let cwd = cwd.with_context(|| format!("the folder of {} is gone", session.label()))?;
+        let mut prompt =
+            Vec::from_iter(check_handoff(session).ok().and_then(|()| opening_prompt(session)));
+        if prompt.is_empty() || session.worked_since_handoff() {
+            let transcript =
+                facts.transcript.as_ref().context("it has no handoff and no transcript")?;
+            prompt.push(text::clean(&format!(
+                "An earlier {} session was stopped in the middle of its work. Its transcript is {}. Read the end of \
+                 that, check what is already done, and continue the work.",
+                session.provider,
+                transcript.display()
+            )));
+            let quoted = last_prompt.map(|words| text::excerpt(&words, 2_000));
+            prompt.extend(quoted.map(|words| format!("Its last prompt was: {words}")));
+        }
+        let live = facts.process.and_then(|process| process::alive(process.id));
+        let mut lost =
+            vec![format!("its model, flags and permissions; {program}'s own defaults apply")];
+        lost.extend(live.and_then(process::confinement).map(str::to_owned));
+        let (prompt, variables) = (prompt.join(" "), host.variables());
+        let flags = Vec::new();
+        Ok(Self { old, agent, cwd, prompt, flags, root: None, variables, lost, is_narrowed: false })
+    }
+
     /// Returns the command as a person would type it.
     pub fn shown(&self) -> NewPane {
         let setting = |root: &PathBuf| {
@@ -128,6 +166,10 @@ impl Successor {
     pub fn notes(&self) -> Vec<String> {
         let note = |lost| text::clean(&format!("not carried over: {lost}"));
         let mut notes: Vec<String> = self.lost.iter().map(note).collect();
+        if self.old.session.waits_for_reset() {
+            let note = "the old session will continue by itself too; press Escape in its pane to stop that";
+            notes.push(note.into());
+        }
         if self.is_narrowed {
             notes.push("it therefore starts with fewer permissions; `resume --keep-permissions` keeps them".into());
         }
@@ -172,12 +214,20 @@ impl SessionStarter<'_> {
         let near = near.context(
             "neither cmux nor tmux is running; `resume --print` gives the command to run yourself",
         )?;
-        let (id, folder) = (uuid()?, old.facts.root.clone().unwrap_or_default());
+        let is_same_agent = agent.provider() == old.session.provider;
+        let folder = if is_same_agent {
+            old.facts.root.clone()
+        } else {
+            observer.roots.of(*agent, self.host, self.settings).into_iter().next()
+        };
+        let (id, folder) = (uuid()?, folder.unwrap_or_default());
         let added = self.own_arguments(*agent, &id, None, &folder)?;
         let argv = successor.command(Flag::words).chain(added).collect();
         let mut variables = successor.variables.clone();
         // A new pane may inherit variables from the terminal that the old session did not have.
-        let unset = if variables.is_empty() {
+        let unset = if !is_same_agent {
+            Vec::new()
+        } else if variables.is_empty() {
             vec![agent.root_variable().0.to_owned()]
         } else {
             ACCOUNT_VARIABLES.map(str::to_owned).into()
@@ -200,7 +250,8 @@ impl SessionStarter<'_> {
         let began = launch.at;
         let new = self.identify(launch, observer)?;
         executions::pass_on(self.state_file, old, &new.session_id)?;
-        let what = format!("resumed from its handoff as {}, in {terminal}", new.label());
+        let source = if old.session.handoff.is_some() { "handoff" } else { "transcript" };
+        let what = format!("resumed from its {source} as {}, in {terminal}", new.label());
         Ok(Effect::record(old, EventKind::Resume, &what, began))
     }
 }

@@ -1,5 +1,6 @@
 //! Where decisions go: the log, notifications, hooks, pushes, pills, the status file and the trace.
 
+pub mod awake;
 mod calm;
 pub mod journal;
 pub mod listeners;
@@ -15,6 +16,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use self::awake::Awake;
 use self::journal::Journal;
 use self::listeners::Listeners;
 use self::notifier::Notifier;
@@ -42,6 +44,7 @@ pub struct Outputs {
     pub(super) listeners: Listeners,
     pub(super) pills: Pills,
     pub(super) journal: Journal,
+    pub(super) awake: Awake,
     notifier: Notifier,
     status_file: Option<StatusFile>,
     recorder: Recorder,
@@ -67,6 +70,7 @@ impl Outputs {
             listeners: Listeners::new(host, waker),
             pills: Pills::new(state.pills.clone()),
             journal: Journal::new(&settings.current.state_file),
+            awake: Awake::new(host),
             notifier: Notifier::new(host),
             status_file: options.write_status.then(StatusFile::default),
             recorder: Recorder::new(StateDir::of(&settings.current.state_file).traces()),

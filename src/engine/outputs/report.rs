@@ -120,6 +120,9 @@ fn figures_of(session: Session) -> Session {
         workspace_id: session.workspace_id,
         usage: session.usage.map(|usage| Usage { unpriced_models: Vec::new(), ..usage }),
         over_limit: session.over_limit,
+        limited_until: session.limited_until,
+        continues_itself: session.continues_itself,
+        retry_at: session.retry_at,
         rate_limits: session.rate_limits,
         history: session.history,
         ..Session::default()

@@ -52,10 +52,15 @@ pub fn build(
         let Some(owner) = payers.get(session) else { return };
         let at = Timestamp::from_millis(spell.start * 60_000);
         if !day.0.contains(&at) {
-            day = (at.day(), at.local("%F"));
+            let name = match by {
+                Grouping::Week => at.monday(),
+                Grouping::Month => at.local("%Y-%m"),
+                _ => at.local("%F"),
+            };
+            day = (at.day(), name);
         }
         let key = match by {
-            Grouping::Day => day.1.clone(),
+            Grouping::Day | Grouping::Week | Grouping::Month => day.1.clone(),
             Grouping::Project => {
                 owner.repo.as_deref().or(owner.cwd.as_deref()).unwrap_or("unknown").to_owned()
             }
@@ -85,7 +90,7 @@ pub fn build(
     let mut rows: Vec<SpendRow> =
         sums.into_iter().map(|(key, rates)| priced(key, &rates, settings)).collect();
     rows.sort_by(|a, b| a.key.cmp(&b.key));
-    if by != Grouping::Day {
+    if !by.is_by_time() {
         rows.sort_by(|a, b| b.usage.priced_cost_usd.total_cmp(&a.usage.priced_cost_usd));
     }
     label(&mut rows, by, &payers);

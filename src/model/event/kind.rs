@@ -46,6 +46,8 @@ named_enums! {
         NoRecovery,
         BlockedJoin,
         Incomplete,
+        Quota,
+        QuotaReset,
         #[serde(other)]
         #[schemars(skip)]
         Unknown,
@@ -102,10 +104,10 @@ impl EventKind {
             Self::Finished => quoting(info(None)),
             Self::Stall => quoting(alert(Some("it makes no progress"))),
             Self::Loop => quoting(alert(Some("it repeats one call, with the same result"))),
-            Self::Cost => urgent(alert(None)),
+            Self::Cost | Self::Quota => urgent(alert(None)),
             Self::Handoff => info(Some("its handoff is written")),
             Self::MessageHeld => urgent(warning(None)),
-            Self::MessageSent | Self::Test => info(None),
+            Self::MessageSent | Self::Test | Self::QuotaReset => info(None),
             Self::MessageSkipped => warning(Some("a message has not gone")),
             Self::MessageUnconfirmed => urgent(warning(Some("a message may not have arrived"))),
             Self::Control => info(Some("it was interrupted, answered or given a command")),

@@ -170,7 +170,7 @@ impl Provider {
     pub const KNOWN: &[&str] = Self::VARIANTS.split_at(Self::Unknown as usize).0;
 
     /// Deserializes a provider. A name that only a later release knows becomes `Unknown`.
-    pub(super) fn known_or_unknown<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+    pub fn known_or_unknown<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         Ok(Self::deserialize(serde_json::Value::deserialize(from)?).unwrap_or(Self::Unknown))
     }
 

@@ -13,8 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use super::ids::{SessionId, SubagentId};
 use super::now::Now;
+pub use super::quota::RateLimit;
 use super::text;
-use super::time::{Timestamp, brief};
+use super::time::{Timestamp, clock};
 pub use super::usage::Usage;
 pub use kinds::{
     HandoffLocation, Level, Lifecycle, Provider, Source, SubagentKind, SubagentState, TerminalKind,
@@ -97,6 +98,15 @@ pub struct Session {
     pub lifecycle_since: Option<Timestamp>,
     pub last_activity_at: Option<Timestamp>,
     pub warnings: Vec<Warning>,
+    /// When the usage limit that has stopped the session resets.
+    #[schemars(extend("x-since" = "0.3.0"))]
+    pub limited_until: Option<Timestamp>,
+    /// The agent goes on by itself: it is retrying a failed request, or waits for its limit to reset.
+    #[schemars(extend("x-since" = "0.3.0"))]
+    pub continues_itself: bool,
+    /// When an engine will try the failed turn again, by a retry or a policy's nudge.
+    #[schemars(extend("x-since" = "0.3.0"))]
+    pub retry_at: Option<Timestamp>,
 
     pub cache_ttl_ms: Option<u64>,
     pub cache_expires_at: Option<Timestamp>,
@@ -111,7 +121,7 @@ pub struct Session {
     pub handoff: Option<Handoff>,
     /// Tokens and cost, subagents included. `status` fills it only with `--cost`.
     pub usage: Option<Usage>,
-    /// The cost limit that the session has reached, as an engine last saw it.
+    /// The limit in the settings that the session has reached, as an engine last saw it.
     #[schemars(extend("x-since" = "0.3.0"))]
     pub over_limit: Option<OverLimit>,
     pub subagents: Arc<[Subagent]>,
@@ -207,14 +217,6 @@ pub struct Availability {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct RateLimit {
-    pub window_minutes: Option<u64>,
-    pub used_pct: f64,
-    pub resets_at: Option<Timestamp>,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ContextPoint {
     pub at: Timestamp,
@@ -268,6 +270,21 @@ impl Session {
             Some(stage) => Some(format!("[{stage}] {}", news.unwrap_or_default())),
             None => news,
         }
+    }
+
+    /// Describes a failed turn, and says how the session will go on, if it will.
+    pub fn failure(&self, now: Timestamp) -> String {
+        let detail = self.lifecycle_detail.as_deref().unwrap_or("its turn failed");
+        match self.retry_at {
+            _ if self.continues_itself => format!("{detail}; continues by itself"),
+            Some(at) => format!("{detail}; next try at {}", clock(at, now)),
+            None => detail.to_owned(),
+        }
+    }
+
+    /// Whether the agent waits at its usage limit, and will continue by itself.
+    pub fn waits_for_reset(&self) -> bool {
+        self.continues_itself && self.lifecycle == Lifecycle::Error
     }
 
     /// Removes the conversation's text from the session and its subagents.
@@ -361,22 +378,6 @@ impl Subagent {
     pub fn called(&self) -> &str {
         let task = if self.kind == SubagentKind::Native { self.task.as_deref() } else { None };
         task.or(self.name.as_deref()).unwrap_or(&self.id)
-    }
-}
-
-impl RateLimit {
-    /// Returns a phrase such as `5h limit 42%, resets in 2h`.
-    pub fn describe(&self, now: Timestamp) -> String {
-        let window = self
-            .window_minutes
-            .map(|minutes| brief(Duration::from_secs(minutes.saturating_mul(60))) + " ")
-            .unwrap_or_default();
-        let used = text::percent(self.used_pct);
-        match self.resets_at {
-            Some(at) if at <= now => format!("{window}limit has reset"),
-            Some(at) => format!("{window}limit {used}, resets in {}", brief(at.since(now))),
-            None => format!("{window}limit {used}"),
-        }
     }
 }
 

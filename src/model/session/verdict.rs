@@ -18,6 +18,10 @@ pub enum DisplayState {
     Stalled,
     /// The session is running, and repeats one tool call with the same result.
     Looping,
+    /// A request has failed, and the agent or an engine is trying again.
+    Retrying,
+    /// The session is at a usage limit, and will go on when that resets.
+    Limited,
     Idle,
     /// The session is idle, and another session has taken over its work.
     Resumed,
@@ -37,7 +41,7 @@ pub enum DisplayState {
 pub enum Attention {
     /// The session waits for an answer.
     Answer,
-    /// The session's turn failed.
+    /// The session's turn failed, and nothing will try it again.
     Error,
     /// A message to the session waits for your confirmation.
     Confirm,
@@ -61,6 +65,8 @@ impl DisplayState {
             Self::Running => "running",
             Self::Stalled => "stalled",
             Self::Looping => "looping",
+            Self::Retrying => "retrying",
+            Self::Limited => "at limit",
             Self::Idle => "idle",
             Self::Resumed => "resumed",
             Self::Ended => "ended",
@@ -88,7 +94,13 @@ impl Session {
         self.display_state = match self.lifecycle {
             _ if self.stale => DisplayState::Stale,
             Lifecycle::NeedsInput => DisplayState::NeedsInput,
-            Lifecycle::Error => DisplayState::Error,
+            Lifecycle::Error if self.continues_itself => DisplayState::Limited,
+            Lifecycle::Error => match (self.retry_at, self.limited_until) {
+                (Some(_), Some(_)) => DisplayState::Limited,
+                (Some(_), None) => DisplayState::Retrying,
+                (None, _) => DisplayState::Error,
+            },
+            Lifecycle::Running if self.continues_itself => DisplayState::Retrying,
             Lifecycle::Running if has_warning(WarningKind::Stall) => DisplayState::Stalled,
             Lifecycle::Running if has_warning(WarningKind::Loop) => DisplayState::Looping,
             Lifecycle::Running => DisplayState::Running,
@@ -104,7 +116,7 @@ impl Session {
         let is_current = self.successor_id.is_none();
         for (reason, holds) in [
             (Attention::Answer, self.lifecycle == Lifecycle::NeedsInput),
-            (Attention::Error, self.lifecycle == Lifecycle::Error),
+            (Attention::Error, self.display_state == DisplayState::Error),
             (Attention::Confirm, awaits_confirmation),
             (Attention::Context, is_current && self.level == Level::Critical),
             (Attention::Cache, is_cache_at_risk),

@@ -10,10 +10,11 @@ macro_rules! choices {
 }
 
 choices! {
-    NotifyOn { Blocked, Error, Stall, Loop, Cost, Finished }
+    NotifyOn { Blocked, Error, Stall, Loop, Cost, Quota, Finished }
     CriticalAction { Notify, Stop, Handoff, Resume }
     CacheAction { Notify, Handoff }
     Confirm { WhenAttached, Always, Never }
     Delivery { Auto, Terminal, Channel }
     LimitAction { Notify, Stop, Interrupt }
+    ErrorAction { Notify, Retry }
 }

@@ -17,11 +17,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::automation::{Artifacts, Hook, HookTrigger, NudgeLevel, Policy, Trigger, Workstream};
-pub use self::choices::{CacheAction, Confirm, CriticalAction, Delivery, LimitAction, NotifyOn};
+pub use self::choices::{
+    CacheAction, Confirm, CriticalAction, Delivery, ErrorAction, LimitAction, NotifyOn,
+};
 pub use self::dashboard_url::DashboardUrl;
 pub use self::push::{Push, PushFormat};
 pub use self::remote_host::RemoteHost;
-pub use self::template::{AT_LIMIT, MAX_MESSAGE, Placeholder, REMINDER, Template};
+pub use self::template::{AT_LIMIT, MAX_MESSAGE, Placeholder, REMINDER, RETRY, Template};
 pub use self::values::{Count, Dollars, ModelPrice, ModelWindow, Percent, Span};
 use super::event::EventKind;
 use super::session::{Provider, Session};
@@ -168,8 +170,12 @@ settings! {
         "cost-limit" cost_limit: Option<Dollars> = None, Number("USD");
         /// The most that all sessions together may cost in one day.
         "daily-cost-limit" daily_cost_limit: Option<Dollars> = None, Number("USD");
+        /// Warn when an account has used this much of one of its plan's usage windows.
+        "warn-quota" warn_quota: Percent = Percent(80.0), Number("PCT");
+        /// Treat an account's sessions as at a cost limit from when a usage window is this full until it resets.
+        "quota-limit" quota_limit: Option<Percent> = None, Number("PCT");
         /// Which alerts to raise besides those for context and cache.
-        "notify-on" notify_on: Vec<NotifyOn> = vec![NotifyOn::Blocked, NotifyOn::Error, NotifyOn::Stall, NotifyOn::Loop, NotifyOn::Cost], AnyOf(NotifyOn::VARIANTS);
+        "notify-on" notify_on: Vec<NotifyOn> = vec![NotifyOn::Blocked, NotifyOn::Error, NotifyOn::Stall, NotifyOn::Loop, NotifyOn::Cost, NotifyOn::Quota], AnyOf(NotifyOn::VARIANTS);
     }
     Messaging {
         /// The master switch. While it is off, nothing is sent to any agent.
@@ -179,8 +185,13 @@ settings! {
         "on-critical" on_critical: Vec<CriticalAction> = vec![CriticalAction::Notify], AnyOf(CriticalAction::VARIANTS);
         /// How many times in a row a session may be resumed by itself.
         "max-resumes" max_resumes: Count<0> = Count(3), Number("COUNT");
-        /// What to do at a cost limit. Whatever it says, policies stop nudging and nothing is resumed.
+        /// What to do at a cost limit or at `quota-limit`. Whatever it says, policies stop nudging and nothing is resumed.
         "on-limit" on_limit: Vec<LimitAction> = vec![LimitAction::Notify], AnyOf(LimitAction::VARIANTS);
+        /// What to do when a turn has failed. `retry` tries it again when a usage limit resets, or after
+        /// a growing pause in an outage.
+        "on-error" on_error: Vec<ErrorAction> = vec![ErrorAction::Notify], AnyOf(ErrorAction::VARIANTS);
+        /// How many times in a row a failed turn may be tried again.
+        "max-retries" max_retries: Count<0> = Count(5), Number("COUNT");
         /// What to do when a cache is about to expire.
         "on-cache-expiry" on_cache_expiry: Vec<CacheAction> = vec![CacheAction::Notify], AnyOf(CacheAction::VARIANTS);
         /// When an automatic message waits for your yes. `when-attached` means while a TUI is open.
@@ -306,7 +317,10 @@ impl Settings {
             EventKind::Critical => self.on_critical.contains(&CriticalAction::Notify),
             EventKind::CacheExpiry => self.on_cache_expiry.contains(&CacheAction::Notify),
             EventKind::Blocked => chosen(NotifyOn::Blocked),
-            EventKind::Error => chosen(NotifyOn::Error),
+            EventKind::Error => {
+                chosen(NotifyOn::Error) && self.on_error.contains(&ErrorAction::Notify)
+            }
+            EventKind::Quota | EventKind::QuotaReset => chosen(NotifyOn::Quota),
             EventKind::Finished => chosen(NotifyOn::Finished),
             EventKind::Stall => chosen(NotifyOn::Stall),
             EventKind::Loop => chosen(NotifyOn::Loop),

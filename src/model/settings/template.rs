@@ -29,6 +29,9 @@ pub const STOP: &str = "[agent-watchdog] This context is {pct}% full. Begin noth
 
 pub const AT_LIMIT: &str = "[agent-watchdog] This work has reached its budget. Begin nothing new: bring the present step to a safe end, stop any subagents, say where the work stands, and stop.";
 
+pub const RETRY: &str =
+    "[agent-watchdog] Your last turn did not get to its end. Try it again, from where it stopped.";
+
 pub const HANDOFF: &str = concat!(
     "[agent-watchdog] This context is {pct}% full. Save a handoff as {handoffFile} in the repo root (or in your ",
     "scratchpad, if the repo has to stay clean), then stop until the user speaks. ",

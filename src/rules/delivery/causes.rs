@@ -7,10 +7,10 @@ use crate::model::ids::SubagentId;
 use crate::model::node::Node;
 use crate::model::observed::Observed;
 use crate::model::session::{Level, Lifecycle};
-use crate::model::settings::{CacheAction, CriticalAction, LimitAction, Settings};
+use crate::model::settings::{CacheAction, CriticalAction, ErrorAction, LimitAction, Settings};
 use crate::model::state::{Blocker, Cause, Outbox, Receipt, Sent};
 use crate::model::status::MessageKind;
-use crate::rules::{RuleContext, budget, overrun};
+use crate::rules::{RuleContext, budget, overrun, recovery};
 
 /// A file's modification time can lag behind the clock by this much.
 const FILE_TIME_SLACK: Duration = Duration::from_secs(2);
@@ -21,7 +21,14 @@ pub fn to_review(observed: &Observed, outbox: &Outbox) -> Vec<Cause> {
         interruptible(Node::of(&observed.session)).into_iter().collect();
     subagents.extend(outbox.queued.iter().filter_map(|queued| queued.cause.subagent()));
     let subagents = subagents.into_iter().cloned().map(Cause::SubagentLimit);
-    let rest = [Cause::Opening, Cause::Critical, Cause::Cache, Cause::Reminder, Cause::Resume];
+    let rest = [
+        Cause::Opening,
+        Cause::Critical,
+        Cause::Cache,
+        Cause::Reminder,
+        Cause::Resume,
+        Cause::Retry,
+    ];
     [Cause::Limit, Cause::LimitFallback].into_iter().chain(subagents).chain(rest).collect()
 }
 
@@ -54,6 +61,12 @@ pub fn wanted(
     holds(cause, observed, outbox, context).map(|()| kind)
 }
 
+/// Whether a retry is queued for the session's failed turn, or is about to be.
+pub fn is_retry_owed(observed: &Observed, outbox: &Outbox, context: RuleContext<'_>) -> bool {
+    !outbox.handled.contains(&Cause::Retry)
+        && wanted(&Cause::Retry, observed, outbox, context).is_ok()
+}
+
 fn configured_kind(cause: &Cause, observed: &Observed, settings: &Settings) -> Option<MessageKind> {
     let on_critical = |action| settings.on_critical.contains(&action);
     let on_limit = |action| settings.on_limit.contains(&action);
@@ -68,6 +81,7 @@ fn configured_kind(cause: &Cause, observed: &Observed, settings: &Settings) -> O
         Cause::Critical if on_critical(CriticalAction::Stop) => MessageKind::Stop,
         Cause::Resume if on_critical(CriticalAction::Resume) => MessageKind::Resume,
         Cause::Opening => MessageKind::Message,
+        Cause::Retry if settings.on_error.contains(&ErrorAction::Retry) => MessageKind::Retry,
         Cause::Cache if settings.on_cache_expiry.contains(&CacheAction::Handoff) => {
             MessageKind::CacheHandoff
         }
@@ -115,6 +129,10 @@ pub fn holds(
         Cause::Opening => {
             reject_if(facts.opening.is_none(), "no automatic resume has started it")?;
             reject_if(has_had_instructions(observed, outbox), "it has had a prompt since")
+        }
+        Cause::Retry => {
+            recovery::needs_retry(observed, outbox, context)?;
+            reject_if(is_guarded(observed, outbox, cause), "it was asked to stop")
         }
         Cause::Person | Cause::Policy(_) => Ok(()),
     }
@@ -272,10 +290,13 @@ pub fn is_guarded(observed: &Observed, outbox: &Outbox, cause: &Cause) -> bool {
         .sends()
         .rfind(arms)
         .filter(|sent| !turns.has_person_spoken_since(sent.human_at) || turns.marked_last);
-    // Stops at a limit are skipped, because they no longer apply once the limit is raised.
+    // Stops at a limit are skipped, because they no longer apply once the limit is raised. So are
+    // retries, which only repeat the instruction before them.
     let last_instruction = unanswered.and_then(|last| {
         let since_persons_turn = |sent: &&Sent| arms(sent) && sent.human_at == last.human_at;
-        let counts = |sent: &&Sent| !sent.cause.is_limit() && !sent.is_agents_own();
+        let counts = |sent: &&Sent| {
+            !sent.cause.is_limit() && !sent.is_agents_own() && sent.cause != Cause::Retry
+        };
         outbox.sends().filter(since_persons_turn).rfind(counts)
     });
     let was_stopped_by_hand = last_instruction
@@ -290,14 +311,17 @@ pub fn is_guarded(observed: &Observed, outbox: &Outbox, cause: &Cause) -> bool {
         | Cause::Opening => false,
         // A policy has its own rate limit, but must not wake an agent that was told to wait.
         Cause::Policy(_) => last_instruction.is_some_and(|sent| sent.kind.asks_to_wait()),
+        // A refused request for a handoff is worth repeating, but a refused stop has done its job.
+        Cause::Retry => last_instruction.is_some_and(|sent| sent.kind == MessageKind::Stop),
         // The handoff would lead to a resume, which sets the work going again.
         Cause::Critical if was_stopped_by_hand => true,
-        // A handoff request may follow a nudge, a stop at a limit or an agent's message. Otherwise
+        // A handoff request may follow a nudge, a retry, a stop at a limit or an agent's message. Otherwise
         // a run that a policy keeps going would never get its handoff. This cannot loop: the
         // request is sent once each time the context turns critical, and the policy then waits.
         Cause::Critical
             if unanswered.is_some_and(|sent| {
-                sent.kind == MessageKind::Policy || sent.cause.is_limit() || sent.is_agents_own()
+                let kept_it_going = matches!(sent.kind, MessageKind::Policy | MessageKind::Retry);
+                kept_it_going || sent.cause.is_limit() || sent.is_agents_own()
             }) =>
         {
             false

@@ -59,7 +59,7 @@ pub fn check(
         // During a turn, Claude Code would queue the new-session command and run it afterwards,
         // although someone has prompted the session meanwhile.
         if !target.session.is_between_turns() {
-            return GateResult { checks: Vec::new(), route: Err("it is no longer at rest".into()) };
+            return GateResult { checks: Vec::new(), route: Err("it is not at rest".into()) };
         }
         return check(target, &new_session_command(target), delivery, inspection);
     }
@@ -222,6 +222,11 @@ fn check_no_dialog(session: &Session, inspection: Option<&Inspection>, checks: &
             session.lifecycle_detail.as_deref().unwrap_or("a dialog")
         )),
         Lifecycle::Unknown => Some("its state is unknown".into()),
+        // Escape would cancel the wait, and a message would be refused and stay in the conversation.
+        _ if session.waits_for_reset() => Some(format!(
+            "it is {} and continues by itself; a message can wait for that with --after-turn",
+            session.lifecycle_detail.as_deref().unwrap_or("at its usage limit")
+        )),
         _ if inspection.is_some_and(|seen| seen.input == Ok(InputBox::Dialog)) => {
             Some("a dialog is open; close it first".into())
         }

@@ -15,7 +15,7 @@ use crate::model::settings::{self, Confirm, Settings, Template};
 use crate::model::state::{Blocker, Cause, Consent, Outbox, Queued, Receipt};
 use crate::model::status::{MessageKind, Pending};
 use crate::model::time::Timestamp;
-use crate::rules::{Effect, RuleContext, budget};
+use crate::rules::{Effect, RuleContext, budget, recovery};
 
 /// How long a sent message may take to appear in the transcript. Later messages wait for it no
 /// longer than this.
@@ -28,7 +28,8 @@ const TURN_START: Duration = Duration::from_secs(3);
 
 /// Updates the outbox and returns the messages that are due. Several can be due, so that a message
 /// that the terminal blocks does not delay the rest. But a person's messages keep their order, and
-/// a nudge waits for a message about a critical context, which the nudge would fill further.
+/// a nudge waits for a message about a critical context, which the nudge would fill further. A
+/// retry gives way to any other message, since that begins a turn too.
 pub fn review(
     observed: &Observed,
     outbox: &mut Outbox,
@@ -71,11 +72,15 @@ pub fn review(
             ready => due.extend(ready),
         }
     }
-    if due.iter().any(|outgoing| outgoing.cause == Cause::Critical) {
-        for nudge in due.extract_if(.., |outgoing| outgoing.kind == MessageKind::Policy) {
-            for queued in outbox.queued.iter_mut().filter(|queued| queued.cause == nudge.cause) {
-                queued.waiting_for = Blocker::EarlierMessage;
-            }
+    let causes: Vec<Cause> = due.iter().map(|outgoing| outgoing.cause.clone()).collect();
+    let gives_way = |outgoing: &mut Outgoing| match outgoing.kind {
+        MessageKind::Policy => causes.contains(&Cause::Critical),
+        MessageKind::Retry => causes.len() > 1,
+        _ => false,
+    };
+    for later in due.extract_if(.., gives_way) {
+        for queued in outbox.queued.iter_mut().filter(|queued| queued.cause == later.cause) {
+            queued.waiting_for = Blocker::EarlierMessage;
         }
     }
     due
@@ -178,9 +183,14 @@ pub fn advance(
         outbox.queued[at].waiting_for = Blocker::TurnEnd;
         return None;
     }
+    // The session's row says what it waits for, so this needs no event.
+    if let Some(why) = recovery::blocker(observed, outbox, cause, now) {
+        outbox.queued[at].waiting_for = why;
+        return None;
+    }
     let blocker = match cause {
         Cause::Resume => causes::resume_blocker(observed, context),
-        Cause::Opening => {
+        Cause::Opening | Cause::Retry => {
             budget::blocker(observed, context).or_else(|| causes::blocker(observed, outbox, cause))
         }
         _ => causes::blocker(observed, outbox, cause),
@@ -350,6 +360,7 @@ pub fn standard_text(
         MessageKind::Handoff => &settings.handoff_message,
         MessageKind::CacheHandoff => &settings.cache_handoff_message,
         MessageKind::Reminder => &Template(settings::REMINDER.into()),
+        MessageKind::Retry => &Template(settings::RETRY.into()),
         _ => &Template(String::new()),
     };
     template::filled(template, &observed.session, now)

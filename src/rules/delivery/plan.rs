@@ -10,11 +10,11 @@ use crate::model::observed::Observed;
 use crate::model::payload::{Payload, WorkerMessage};
 use crate::model::request::MESSAGING_OFF;
 use crate::model::session::SubagentState;
+use crate::model::settings::RETRY;
 use crate::model::state::{Cause, Outbox};
 use crate::model::status::MessageKind;
 use crate::rules::RuleContext;
 
-const RETRY: &str = "Your last turn did not get to its end. Try it again, from where it stopped.";
 const REDO: &str =
     "Take the last request again. Check what is already done before you repeat any step.";
 
@@ -40,7 +40,10 @@ pub fn plan(
 
     let standard = |kind| (kind, outbox::standard_text(kind, observed, settings, now));
     let (mut model, mut effort) = (None, None);
-    let mut waits = request.after_turn && !observed.is_at_rest();
+    let mut waits = request.after_turn
+        && (!observed.is_at_rest()
+            || observed.session.waits_for_reset()
+            || observed.session.limited_until.is_some());
     let mut verbatim = request.control == Control::Verbatim;
     let delivery = request.delivery.unwrap_or(settings.delivery);
     let outgoing = |kind, payload| Outgoing {
@@ -86,6 +89,7 @@ pub fn plan(
             let finished = turns.finished_at >= turns.prompted_at();
             (MessageKind::Message, message::sendable(if finished { REDO } else { RETRY }))
         }
+        Control::Resume => return Ok(Plan::Now(outgoing(MessageKind::Resume, Payload::Resume))),
         Control::Interrupt => {
             let payload = Payload::Interrupt { subagent: request.target.subagent.clone() };
             return Ok(Plan::Now(outgoing(MessageKind::Interrupt, payload)));

@@ -124,7 +124,7 @@ pub fn commit(outbox: &mut Outbox) {
             request.last_at = sent.at;
         }
         // A pending handoff request is kept, so that a resume can follow once the limit is raised.
-        (cause, _) if cause.is_limit() || *cause == Cause::Opening => {
+        (cause, _) if cause.is_limit() || matches!(cause, Cause::Opening | Cause::Retry) => {
             outbox.handle(cause, sent.kind);
         }
         _ if sent.is_agents_own() => {}

@@ -2,12 +2,14 @@
 
 use super::PolicyInputs;
 use crate::model::observed::Observed;
-use crate::model::session::{Lifecycle, WarningKind};
+use crate::model::session::{Lifecycle, Warning, WarningKind};
+use crate::model::setback::Recovery;
 use crate::model::settings::{NudgeLevel, Policy, Trigger};
 use crate::model::state::{Baseline, PolicyMemory};
 use crate::model::status::{Nudge, PolicyState};
 use crate::model::text;
-use crate::model::time::{Timestamp, brief};
+use crate::model::time::{Timestamp, brief, clock};
+use crate::rules::recovery;
 
 const NAMED: usize = 3;
 
@@ -20,15 +22,20 @@ pub struct Case<'a> {
     pub baseline: &'a Baseline,
     /// Our last message asked the owner to stop until the user speaks.
     pub told_to_wait: bool,
+    /// The usage limit or outage that the owner rests on.
+    pub setback: Option<&'a Recovery>,
+    /// A retry is queued for the owner's failed turn.
+    pub awaits_retry: bool,
     pub now: Timestamp,
 }
 
 pub fn classify(case: &Case<'_>) -> (Nudge, String) {
     let Case { policy, owner, inputs, memory, baseline, now, .. } = *case;
-    let looping = owner.session.warnings.iter().find(|warning| warning.kind == WarningKind::Loop);
-    let rested =
-        now.since(owner.session.lifecycle_since.max(owner.session.last_activity_at).unwrap_or(now));
-    if let Some(why) = reason_to_leave_alone(case, looping.is_some(), rested >= policy.idle_for.0) {
+    let looping = looping(owner);
+    let rested = now.since(rests_since(case));
+    if let Some(why) =
+        reason_to_leave_alone(case).map(str::to_owned).or_else(|| reason_to_wait(case))
+    {
         return (Nudge::NoOp, why);
     }
     let (level, cause) = match looping {
@@ -57,9 +64,29 @@ pub fn classify(case: &Case<'_>) -> (Nudge, String) {
     (level, evidence.join("; "))
 }
 
-fn reason_to_leave_alone(case: &Case<'_>, looping: bool, rested_enough: bool) -> Option<String> {
-    let Case { policy, owner, inputs, memory, now, .. } = *case;
-    let why = match (memory.state, owner.session.lifecycle) {
+/// When the next nudge is due, if only time stands in its way.
+pub fn next_nudge(case: &Case<'_>) -> Option<Timestamp> {
+    if reason_to_leave_alone(case).is_some() {
+        return None;
+    }
+    let Case { policy, memory, setback, .. } = *case;
+    let after_last = memory.nudged_at.map(|at| at + policy.wake_every.0);
+    let after_rest = Some(rests_since(case) + policy.idle_for.0);
+    after_rest.max(after_last).max(setback.map(|setback| setback.not_before))
+}
+
+fn looping(owner: &Observed) -> Option<&Warning> {
+    owner.session.warnings.iter().find(|warning| warning.kind == WarningKind::Loop)
+}
+
+fn rests_since(Case { owner, now, .. }: &Case<'_>) -> Timestamp {
+    owner.session.lifecycle_since.max(owner.session.last_activity_at).unwrap_or(*now)
+}
+
+/// Returns a reason for no nudge that time alone will not remove.
+fn reason_to_leave_alone(case: &Case<'_>) -> Option<&'static str> {
+    let Case { policy, owner, inputs, memory, .. } = *case;
+    Some(match (memory.state, owner.session.lifecycle) {
         (PolicyState::Paused, _) => "it is paused",
         (PolicyState::Parked, _) => {
             "the agent has parked it, until you speak to it or there is new work"
@@ -80,17 +107,32 @@ fn reason_to_leave_alone(case: &Case<'_>, looping: bool, rested_enough: bool) ->
             "its owner is suspended"
         }
         (_, Lifecycle::Unknown | Lifecycle::Ended) => "its owner's state is unknown",
-        (_, Lifecycle::Running) if !looping => "its owner is working",
+        (_, Lifecycle::Running) if looping(owner).is_none() => "its owner is working",
         _ if case.told_to_wait => "its owner was asked to stop until you speak",
-        (_, Lifecycle::Idle | Lifecycle::Error) if !rested_enough => {
-            return Some(format!("its owner has been idle for less than {}", policy.idle_for));
+        _ if owner.session.waits_for_reset() => {
+            "its owner continues by itself after its usage limit"
         }
-        _ if memory.nudged_at.is_some_and(|at| now.since(at) < policy.wake_every.0) => {
-            return Some(format!("the last nudge was less than {} ago", policy.wake_every));
+        _ if recovery::is_called_off(owner) => {
+            "you have cancelled its owner's wait for its usage limit"
         }
+        _ if case.awaits_retry => "its owner's failed turn will be tried again",
         _ => return None,
-    };
-    Some(why.to_owned())
+    })
+}
+
+fn reason_to_wait(case: &Case<'_>) -> Option<String> {
+    let Case { policy, owner, memory, setback, now, .. } = *case;
+    if let Some(setback) = setback.filter(|setback| now < setback.not_before) {
+        let what =
+            if owner.session.limited_until.is_some() { "its usage limit" } else { "an outage" };
+        Some(format!("its owner waits out {what} until {}", clock(setback.not_before, now)))
+    } else if owner.session.is_between_turns() && now.since(rests_since(case)) < policy.idle_for.0 {
+        Some(format!("its owner has been idle for less than {}", policy.idle_for))
+    } else if memory.nudged_at.is_some_and(|at| now.since(at) < policy.wake_every.0) {
+        Some(format!("the last nudge was less than {} ago", policy.wake_every))
+    } else {
+        None
+    }
 }
 
 fn waiting_work(policy: &Policy, inputs: &PolicyInputs) -> Option<String> {

@@ -5,13 +5,14 @@ mod nudge;
 
 use std::collections::HashMap;
 
-use self::classify::{Case, classify};
+use self::classify::{Case, classify, next_nudge};
 use super::delivery::{causes, outbox};
-use super::{Effect, RuleContext, budget};
+use super::{Effect, RuleContext, budget, recovery};
 use crate::model::event::{Event, EventKind};
 use crate::model::observed::Observed;
+use crate::model::session::Lifecycle;
 use crate::model::settings::Policy;
-use crate::model::state::{Baseline, Cause, Consent, PolicyMemory, SavedState};
+use crate::model::state::{Baseline, Blocker, Cause, Consent, PolicyMemory, SavedState};
 use crate::model::status::{MessageKind, Nudge, PolicyState, PolicyStatus};
 use crate::model::text::counted;
 use crate::model::time::Timestamp;
@@ -38,14 +39,20 @@ pub enum Freshness {
     Unread,
 }
 
+pub struct Review {
+    pub statuses: Vec<PolicyStatus>,
+    /// A policy's owner is working, or will be nudged soon.
+    pub has_work: bool,
+}
+
 pub fn review(
     sessions: &[Observed],
     policy_inputs: &HashMap<String, PolicyInputs>,
     state: &mut SavedState,
     context: RuleContext<'_>,
     effects: &mut Vec<Effect>,
-) -> Vec<PolicyStatus> {
-    let mut statuses = Vec::new();
+) -> Review {
+    let (mut statuses, mut has_work) = (Vec::new(), false);
     let (mut wanted, none) = (Vec::new(), PolicyInputs::default());
     for policy in &context.settings.policies {
         let inputs = policy_inputs.get(&policy.name).unwrap_or(&none);
@@ -62,8 +69,13 @@ pub fn review(
                     state,
                     context,
                     effects,
+                    next_nudge: None,
                 };
                 let (decision, reason) = scan.decide();
+                let is_due_soon = |at| super::is_worth_staying_awake(at, context.now);
+                has_work |= scan.next_nudge.is_some_and(is_due_soon)
+                    || (memory.state == PolicyState::Active
+                        && owner.session.lifecycle == Lifecycle::Running);
                 if decision != Nudge::NoOp || inputs.freshness == Freshness::Unread {
                     wanted.push((&owner.session.session_id, Cause::Policy(policy.name.clone())));
                 }
@@ -108,7 +120,7 @@ pub fn review(
     state.policies.retain(|name, memory| {
         recent(memory) || context.settings.policies.iter().any(|policy| policy.name == *name)
     });
-    statuses
+    Review { statuses, has_work }
 }
 
 /// Whether the policy's folders must be read again now. A queued nudge must not rest on old
@@ -192,6 +204,8 @@ struct PolicyScan<'a> {
     state: &'a mut SavedState,
     context: RuleContext<'a>,
     effects: &'a mut Vec<Effect>,
+    /// When a nudge will be sent, if only time stands in its way. `decide` sets it.
+    next_nudge: Option<Timestamp>,
 }
 
 impl PolicyScan<'_> {
@@ -210,19 +224,34 @@ impl PolicyScan<'_> {
         }
         let (now, cause) = (self.context.now, Cause::Policy(self.policy.name.clone()));
         self.note_delivery(&cause);
+        self.refund_refused_nudge();
         let baseline = self.note_changes();
-        let outbox = &self.state.memory(&self.owner.session.session_id, now).outbox;
-        let told_to_wait = causes::is_guarded(self.owner, outbox, &cause);
+        let outbox = &mut self.state.memory(&self.owner.session.session_id, now).outbox;
         let case = Case {
             policy: self.policy,
             owner: self.owner,
             inputs: self.inputs,
             memory: self.memory,
             baseline: &baseline,
-            told_to_wait,
+            told_to_wait: causes::is_guarded(self.owner, outbox, &cause),
+            setback: recovery::present(self.owner, outbox),
+            awaits_retry: causes::is_retry_owed(self.owner, outbox, self.context),
             now,
         };
         let (decision, reason) = classify(&case);
+        // A window that is at `quota-limit` resets, while the other limits stay reached.
+        let may_nudge = self.context.settings.message_agents
+            && self.memory.nudges < self.policy.max_nudges.0
+            && matches!(
+                budget::blocker(self.owner, self.context),
+                None | Some(Blocker::QuotaLimit)
+            );
+        self.next_nudge = next_nudge(&case).filter(|_| may_nudge);
+        if case.setback.is_some()
+            && let Some(recovery) = &mut outbox.recovery
+        {
+            recovery.next_try = recovery.next_try.or(self.next_nudge);
+        }
         if decision == Nudge::NoOp {
             return (decision, reason);
         }
@@ -286,6 +315,17 @@ impl PolicyScan<'_> {
         effect.event.message_id.clone_from(&self.memory.counted);
         self.effects.push(effect);
         self.count_nudge(sent.at);
+    }
+
+    /// Takes the last nudge off the count if a usage limit or an outage kept it from the model.
+    fn refund_refused_nudge(&mut self) {
+        let memory = &mut *self.memory;
+        let was_refused = recovery::failed_at(self.owner) >= memory.nudged_at
+            && self.owner.facts.turns.answered_at < memory.nudged_at;
+        if was_refused && memory.refunded != memory.counted {
+            memory.refunded.clone_from(&memory.counted);
+            memory.nudges = memory.nudges.saturating_sub(1);
+        }
     }
 
     fn count_nudge(&mut self, at: Timestamp) {

@@ -73,6 +73,7 @@ pub fn status() -> Status {
         "schemaVersion": 1, "at": minutes(0), "intervalMs": 30_000, "spentTodayUsd": 12.3, "daemonPid": 1,
         "config": {"settings": {"message-agents": true, "warn-context": 35, "verbose": true}},
         "configSources": {"message-agents": "file", "verbose": "cli"}, "configFile": {"path": "/config.json", "changedSinceLoad": false},
+        "quota": {"accounts": [{"provider": "claude", "account": "/home/.claude", "asOf": minutes(0), "rateLimits": shop["rateLimits"]}]},
         "sessions": [shop, docs, billing, session("dddd4444", "api", "Rate limiter", "ended", 50_000, -200)],
         "policies": [{"name": "reviews", "when": "pool-ready", "state": "active", "sessionId": "bbbb2222", "decision": "no-op", "reason": "no work is waiting", "nudges": 1, "nextWakeAt": minutes(4)}],
         "events": [

@@ -182,7 +182,12 @@ impl Update<'_> {
             }
             KeyAction::Resume => {
                 let keeping = ResumeFlags::WhatIsSafe;
-                self.run(Task::Offer(Action::Resume { session: id, keeping, by_agent: false }));
+                self.run(Task::Offer(Action::Resume {
+                    session: id,
+                    keeping,
+                    agent: None,
+                    by_agent: false,
+                }));
             }
             _ => {}
         }

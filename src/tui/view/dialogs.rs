@@ -126,9 +126,10 @@ fn confirm(app: &App, dialog: &Confirm, area: Rect, buffer: &mut Buffer) {
         Control::Message | Control::Verbatim => "Send this message?",
         Control::Confirm { id } => match pending_kind(id) {
             Some(MessageKind::Resume) => "Resume it?",
-            Some(MessageKind::Interrupt) => "Interrupt it at its cost limit?",
+            Some(MessageKind::Interrupt) => "Interrupt it at its limit?",
             _ => "Send this pending message?",
         },
+        Control::Resume => "Resume it in place?",
         Control::Interrupt => "Interrupt?",
         Control::Retry { .. } => "Retry?",
     };

@@ -1,6 +1,6 @@
 //! What surrounds every pane: the header, the banners and the footer.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -36,17 +36,22 @@ pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
             .filter(|(count, _)| *count > 0);
     let mut extras: Vec<Span<'_>> =
         calls.map(|(count, what)| span(format!("{count} {what}"), NEEDS_YOU)).collect();
+    let room_after = |left: &Line<'_>, extras: &[Span<'_>]| {
+        let used = left.width() + extras.iter().map(|extra| extra.width() + 3).sum::<usize>();
+        usize::from(area.width).saturating_sub(used + 3)
+    };
+    let upper_quota = quota(app, room_after(&left, &extras));
+    let is_quota_shown = upper_quota.is_some();
+    extras.extend(upper_quota);
     let summary = span(app.settings().summary(), DIM);
-    let summary_fits = left.width()
-        + extras.iter().chain([&summary]).map(|extra| extra.width() + 3).sum::<usize>()
-        <= usize::from(area.width);
-    extras.extend(summary_fits.then(|| summary.clone()));
+    let summary_fits = summary.width() <= room_after(&left, &extras);
+    extras.extend(summary_fits.then_some(summary));
     beside(left, extras, top, buffer);
 
     let mut tabs = Line::from(" ");
     for tab in Tab::ALL {
         let number = tab as usize + 1;
-        let is_named = area.width >= 60 || tab == app.tab;
+        let is_named = area.width >= 76 || tab == app.tab;
         let label = if is_named { format!(" {number} {tab:?} ") } else { format!(" {number} ") };
         let label = span(label, if tab == app.tab { SELECTED } else { PLAIN });
         let place =
@@ -67,7 +72,8 @@ pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
     let brief_summary = (!summary_fits).then(|| {
         span(format!("messaging {}", if app.settings().message_agents { "on" } else { "off" }), DIM)
     });
-    let extras = spent.into_iter().chain(brief_summary).chain(rate_limits(app)).collect();
+    let lower_quota = if is_quota_shown { None } else { quota(app, room_after(&tabs, &[])) };
+    let extras = lower_quota.into_iter().chain(spent).chain(brief_summary).collect();
     beside(tabs, extras, second, buffer);
 }
 
@@ -122,23 +128,13 @@ fn mode_and_state(app: &App, narrow: bool) -> (Span<'static>, Span<'static>) {
     (span("attached", ACCENT), span(state, style))
 }
 
-/// Returns each agent's most used rate limit. Limits apply to the whole account, so they are taken
-/// from the agent's most recently active session that reports any.
-fn rate_limits(app: &App) -> Vec<Span<'static>> {
-    let mut reporting: Vec<_> =
-        app.status.sessions.iter().filter(|session| !session.rate_limits.is_empty()).collect();
-    reporting.sort_by_key(|session| session.last_activity_at);
-    let latest: BTreeMap<_, _> =
-        reporting.into_iter().map(|session| (session.provider, &session.rate_limits)).collect();
-    let fullest = latest.into_iter().filter_map(|(provider, limits)| {
-        let limit = limits
-            .iter()
-            .filter(|limit| limit.resets_at.is_none_or(|at| at > app.now))
-            .max_by(|a, b| a.used_pct.total_cmp(&b.used_pct))?;
-        let style = if limit.used_pct >= 80.0 { WARN } else { DIM };
-        Some(span(format!("{provider} {}", limit.describe(app.now)), style))
-    });
-    fullest.collect()
+/// Names the fullest usage window, as fully as `room` allows.
+fn quota(app: &App, room: usize) -> Option<Span<'static>> {
+    let (account, window) = app.status.quota.fullest(app.now)?;
+    let named = |words| format!("{} {words}", account.provider);
+    let forms = [named(window.describe(app.now)), named(window.brief()), window.brief()];
+    let words = forms.into_iter().find(|words| words.len() <= room)?;
+    Some(span(words, if window.used_pct >= app.settings().warn_quota.0 { WARN } else { DIM }))
 }
 
 /// Returns a notice for everything that is wrong or unusual, the most urgent first.

@@ -40,6 +40,8 @@ pub fn state(state: DisplayState) -> (String, Style) {
         DisplayState::Error => ('✗', NEEDS_YOU),
         DisplayState::Running => ('●', GOOD),
         DisplayState::Stalled | DisplayState::Looping => ('▲', WARN),
+        DisplayState::Retrying => ('↻', WARN),
+        DisplayState::Limited => ('◷', WARN),
         DisplayState::Idle => ('○', PLAIN),
         DisplayState::Resumed => ('→', DIM),
         DisplayState::Ended => ('×', DIM),

@@ -7,7 +7,7 @@ import { now, status } from "../live";
 import type { Grouping, SpendReport } from "../types";
 
 const PERIODS = [1, 7, 30, 90];
-const GROUPINGS: Grouping[] = ["project", "model", "agent", "session", "day"];
+const GROUPINGS: Grouping[] = ["project", "model", "agent", "session", "day", "week", "month"];
 const RENEW_MILLIS = 30_000;
 
 /** The last `count` dates, oldest first, as the report names them. */

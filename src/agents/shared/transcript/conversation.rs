@@ -146,6 +146,12 @@ impl Conversation {
 
     fn note_turn(&mut self, at: Option<Timestamp>, activity: &Activity<'_>) {
         match activity {
+            // Pi writes a failed request as a reply with no content.
+            Activity::Reply { text, .. } if text.raw() == "[]" => {}
+            Activity::Reply { .. } | Activity::ToolStart { .. } => self.turns.answered_at = at,
+            _ => {}
+        }
+        match activity {
             Activity::Prompt { .. } => self.begin_turn(at),
             // A background task, a hook or a goal can set an agent going with no prompt.
             Activity::Notice(Notice::Task, _) | Activity::ToolStart { .. } if self.resting => {

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use super::findings::Section;
-use crate::api::Daemon;
+use crate::api::{CAFFEINATE, Daemon};
 use crate::cli::setup::job;
+use crate::model::settings::ErrorAction;
 use crate::model::status::{Health, Status};
 use crate::model::time::{self, Timestamp};
 use crate::settings::Origin;
@@ -61,6 +62,22 @@ pub fn check(live: &LiveSettings, section: &mut Section) -> Option<Status> {
         );
     }
     Some(status)
+}
+
+/// Says whether the machine is kept awake, if the settings ask for unattended work.
+pub fn check_sleep(live: &LiveSettings, section: &mut Section) {
+    let settings = &live.current.settings;
+    if settings.policies.is_empty() && !settings.on_error.contains(&ErrorAction::Retry) {
+        return;
+    }
+    if live.origin.host.find_program(CAFFEINATE).is_some() {
+        section.ok("idle sleep is held off while a policy has work or a retry waits, but a closed lid still sleeps");
+    } else {
+        section.note(
+            "nothing holds off sleep while a policy has work or a retry waits",
+            "turn off automatic suspend for a night's run",
+        );
+    }
 }
 
 fn check_its_settings(status: &Status, live: &LiveSettings, section: &mut Section) {

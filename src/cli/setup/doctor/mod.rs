@@ -39,6 +39,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     sessions::check_agents(&diagnosis.agents, settings, findings.section(Area::Agents));
     sessions::check_sessions(&diagnosis, settings, findings.section(Area::Sessions));
     let published = daemon::check(&live, findings.section(Area::Daemon));
+    daemon::check_sleep(&live, findings.section(Area::Daemon));
     hosts::check(&client, published.as_ref(), findings.section(Area::Hosts));
     reach::check_problems(&diagnosis.problems, published.as_ref(), &mut findings);
     reach::check_terminals(&diagnosis, published.as_ref(), findings.section(Area::Terminals));

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::findings::Section;
 use crate::api::setup::{AgentFolders, DeadPath, Diagnosis, Part, Reachability, prices_as_of};
+use crate::model::session::Provider;
 use crate::model::session::Session;
 use crate::model::settings::Settings;
 use crate::model::text;
@@ -21,9 +22,21 @@ pub fn check_agents(agents: &[AgentFolders], settings: &Settings, section: &mut 
         let provider = agent.provider;
         if settings.watches_provider(provider) {
             check_roots(agent, section);
+            check_quota(agent, settings, section);
         } else {
             section.ok(format!("{provider} is left out by the provider setting"));
         }
+    }
+}
+
+/// Claude Code tells only its status line how much quota is left, so `quota-limit` needs the tap.
+fn check_quota(agent: &AgentFolders, settings: &Settings, section: &mut Section) {
+    let lacks_tap = agent.roots.iter().any(|(root, integrated)| root.is_dir() && !integrated);
+    if agent.provider == Provider::Claude && settings.quota_limit.is_some() && lacks_tap {
+        section.fault(
+            "quota-limit cannot be kept for claude, which reports its quota only to the tap",
+            "agent-watchdog integrate claude",
+        );
     }
 }
 
