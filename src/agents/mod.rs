@@ -23,7 +23,9 @@ pub use self::shared::pricing::price::Prices;
 #[cfg(any(test, fuzzing))]
 pub use self::shared::scratch;
 use self::shared::transcript::activity::Decoded;
-pub use self::shared::transcript::timeline;
+pub use self::shared::transcript::edits::EditLog;
+use self::shared::transcript::edits::EditRecords;
+pub use self::shared::transcript::{search, timeline};
 use self::shared::window::Window;
 use crate::model::now::{Answer, OpenRequest};
 use crate::model::observed::{Channel, HookRecord, Observed, Process};
@@ -45,7 +47,7 @@ const MCP_SERVER: &str = "agent-watchdog";
 const TOOL_BENEFIT: &str = "lets it report executions";
 const OPEN_TWICE: &str = "more than one process has this session open";
 
-pub trait Agent: Transcripts + Sync {
+pub trait Agent: Transcripts + EditRecords + Sync {
     fn provider(&self) -> Provider;
 
     /// The agent's folders that the user has named in our settings.
@@ -101,6 +103,15 @@ pub trait Agent: Transcripts + Sync {
 
     /// The arguments that start a new session. Fields that the agent has no flag for are ignored.
     fn start_arguments(&self, start: &Start<'_>) -> std::io::Result<Vec<String>>;
+
+    /// The first arguments of the command that opens `old`'s conversation again. Flags that the
+    /// agent restores by itself may be taken out of `flags`.
+    fn reopen_arguments(&self, old: &Observed, flags: &mut Vec<Flag>) -> Vec<String>;
+
+    /// The command to type that ends the agent. `None` if SIGTERM ends it as cleanly.
+    fn quit_command(&self) -> Option<&'static str> {
+        None
+    }
 
     /// The flags for a new session that takes over from `old` and should run the same way. `launch`
     /// is empty if `old`'s process has ended.
@@ -165,7 +176,8 @@ pub trait Transcripts {
 
 /// The options for starting a new session.
 pub struct Start<'a> {
-    pub id: &'a str,
+    /// `None` for a conversation that exists, and so has its id.
+    pub id: Option<&'a str>,
     pub name: Option<&'a str>,
     pub root: &'a Path,
     /// A folder of ours in which to put files for the agent to load.
@@ -176,7 +188,8 @@ impl Start<'_> {
     /// The flags for the session's id and name, which Claude Code and Pi spell alike.
     fn id_and_name(&self) -> Vec<String> {
         let name = self.name.into_iter().flat_map(|name| ["--name", name]);
-        ["--session-id", self.id].into_iter().chain(name).map(str::to_owned).collect()
+        let id = self.id.into_iter().flat_map(|id| ["--session-id", id]);
+        id.chain(name).map(str::to_owned).collect()
     }
 }
 

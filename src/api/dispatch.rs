@@ -23,6 +23,10 @@ pub(super) enum Planned {
         successor: Box<Successor>,
         by_agent: bool,
     },
+    Reopen {
+        successor: Box<Successor>,
+        focus: bool,
+    },
     Execution(Plan),
     /// Another host prepared the action and issued this ticket for it.
     Remote(Arc<Link>, Ticket),
@@ -96,6 +100,8 @@ impl Client {
                 self.wait_briefly(target, until, millis).into()
             }
             Query::Report { period, by } => self.report(period, by, &mut |_| ())?.into(),
+            Query::Search(search) => self.search(&search)?.into(),
+            Query::Changeset { session, with_diff } => self.changeset(&session, with_diff)?.into(),
             Query::Executions { session } => {
                 self.executions(Author::Person, session.as_deref())?.list()?.into()
             }
@@ -114,6 +120,12 @@ impl Client {
             Action::Resume { session, keeping, agent, by_agent } => {
                 return self.prepare_resume(session, *keeping, *agent, *by_agent);
             }
+            Action::Reopen { session, keeping, focus } => {
+                return self.prepare_reopen(session, *keeping, *focus);
+            }
+            Action::Close { session, remove_worktree } => {
+                return self.prepare_close(session, *remove_worktree);
+            }
             Action::StopExecution { execution, node, reason } => {
                 let executions = self.executions(Author::Person, execution.session.as_deref())?;
                 return executions.prepare_stop(&execution.id, node.as_deref(), reason.as_deref());
@@ -131,7 +143,10 @@ impl Client {
                 let session = self.confirmation(id)?.target.session_id;
                 Preview::plain(self.label_of(&session), "drop the message that waits", None)
             }
-            Action::Pause { .. } | Action::Refresh | Action::TestAlerts => Preview::default(),
+            Action::Pause { .. }
+            | Action::Dismiss { .. }
+            | Action::Refresh
+            | Action::TestAlerts => Preview::default(),
         };
         Ok(Prepared::new(preview, Some(self.issue(Planned::Action(action))?)))
     }
@@ -149,6 +164,7 @@ impl Client {
             Planned::Resume { successor, by_agent } => {
                 self.resume(&successor, by_agent).map(Reply::done)
             }
+            Planned::Reopen { successor, focus } => self.reopen(&successor, focus).map(Reply::from),
             Planned::Execution(plan) => self.control_execution(plan).map(Reply::done),
             Planned::Remote(link, ticket) => {
                 if !self.settings().hosts.contains(&link.host) {
@@ -169,10 +185,18 @@ impl Client {
             }
             Action::Start(new) => Ok(ActionOutcome::started(self.start(new)?).into()),
             Action::Focus(id) => self.focus(&id).map(Reply::done),
-            Action::Reject(_) | Action::Pause { .. } => self.change_state(&action),
+            Action::Close { session, remove_worktree } => {
+                self.close(&session, remove_worktree).map(Reply::done)
+            }
+            Action::Reject(_) | Action::Pause { .. } | Action::Dismiss { .. } => {
+                self.change_state(&action)
+            }
             Action::Refresh => self.ask_engine(Request::Perform(action))?.ok_or_else(no_engine),
             Action::TestAlerts => self.test_alerts_anywhere(),
-            Action::Resume { .. } | Action::StopExecution { .. } | Action::RetryNode { .. } => {
+            Action::Resume { .. }
+            | Action::Reopen { .. }
+            | Action::StopExecution { .. }
+            | Action::RetryNode { .. } => {
                 Err(ApiError::refused("this is done only by the plan that was shown"))
             }
         }

@@ -63,8 +63,16 @@ impl Client {
     /// asking each host.
     pub fn look_everywhere(&self, with_cost: bool) -> Status {
         if !with_cost && let Some(fresh) = self.fresh_engine_status() {
-            let Status { sessions, executions, hosts, quota, .. } = Arc::unwrap_or_clone(fresh);
-            return Status { quota, hosts, sessions, executions, ..self.blank_status() };
+            let Status { sessions, executions, hosts, quota, restorable, .. } =
+                Arc::unwrap_or_clone(fresh);
+            return Status {
+                quota,
+                restorable,
+                hosts,
+                sessions,
+                executions,
+                ..self.blank_status()
+            };
         }
         let (mut status, settings) = (self.look(with_cost), self.settings());
         if !settings.hosts.is_empty()

@@ -10,11 +10,13 @@ use anyhow::{Context, Result};
 use super::Client;
 use super::client::Transport;
 use crate::agents::{self, timeline};
+use crate::engine::changes;
 use crate::engine::executions::Executions;
 use crate::engine::observe::{Depth, Observer, looks};
 use crate::engine::outputs::status_file;
 use crate::engine::spend::DailySpend;
 use crate::engine::state_file;
+use crate::model::changeset::ChangeTotals;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::ids::{SessionId, Target};
 use crate::model::observed::{Observed, Place};
@@ -74,6 +76,9 @@ impl Client {
         let named = self.glance().into_iter().find(|other| other.session.session_id == *id);
         let session = Session {
             name: named.map_or_else(|| observed.session.name.clone(), |named| named.session.name),
+            changes: changes::of(&observed, false, None)
+                .ok()
+                .map(|all| ChangeTotals::of(&all.files)),
             transitions: memory.map(|memory| memory.transitions).unwrap_or_default(),
             ..observed.session.clone()
         };
@@ -240,7 +245,10 @@ impl Client {
             }
             Some(observed)
         };
-        let old = || self.observer().scan(&only(self.long_memory()), depth).into_iter().find(is_it);
+        let old = || {
+            let settings = only(self.settings().clone());
+            self.scan_with(self.transcripts_of(&[id]), &settings, depth).into_iter().find(is_it)
+        };
         let found = seen.or_else(published).or_else(old);
         let observed = found.ok_or_else(|| ErrorKind::NotFound.because("that session is gone"))?;
         Ok((observed, observer))

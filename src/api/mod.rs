@@ -1,8 +1,10 @@
 //! The API for front ends, and their only way to the engine, agents, terminals and rules.
 
 mod answer;
+mod archive;
 mod attendance;
 mod client;
+mod close;
 mod daemon;
 mod demo;
 mod dispatch;
@@ -15,6 +17,7 @@ mod local;
 mod messages;
 mod pane;
 mod quota;
+mod reopen;
 mod resolve;
 pub mod settings;
 pub mod setup;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Client;
+use crate::engine::observe::Depth;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::ids::{SessionId, Target};
 use crate::model::node::Node;
@@ -16,11 +17,7 @@ const SURE_PREFIX: usize = 4;
 
 impl Client {
     pub fn resolve(&self, name: &str) -> ApiResult<SessionId> {
-        if self.is_remote(name) {
-            return Ok(self.resolve_target(name, None)?.session_id);
-        }
-        let found = resolve(&self.glance(), name).map(|found| found.session.session_id.clone());
-        found.map_err(|error| self.with_host_hint(error, name))
+        Ok(self.resolve_target(name, None)?.session_id)
     }
 
     /// Resolves a session and optionally one of its subagents. `name` may also be a subagent's id.
@@ -31,10 +28,29 @@ impl Client {
     pub(super) fn resolve_here(&self, name: &str, subagent: Option<&str>) -> ApiResult<Target> {
         let sessions = self.glance();
         let found = resolve_target(&sessions, name, subagent);
-        if resolve(&sessions, name).is_ok() {
+        if found.is_ok() || resolve(&sessions, name).is_ok() {
             return found;
         }
-        found.map_err(|error| self.with_host_hint(error, name))
+        found.or_else(|error| match self.old_sessions(name, &error) {
+            old if old.is_empty() => Err(self.with_host_hint(error, name)),
+            old => resolve_target(&old, name, subagent),
+        })
+    }
+
+    /// After `error`, finds the sessions of any age whose id `name` may be.
+    fn old_sessions(&self, name: &str, error: &ApiError) -> Vec<Observed> {
+        if error.kind != ErrorKind::NotFound || name.len() < SURE_PREFIX {
+            return Vec::new();
+        }
+        let mut transcripts = self.transcripts_of(&[name]);
+        // A file's name also has a date, which a few digits can match by chance.
+        transcripts.retain(|(agent, path)| {
+            agent.owner(path).is_some_and(|owner| owner.session().answers_to(name))
+        });
+        if transcripts.is_empty() {
+            return Vec::new();
+        }
+        self.scan_with(transcripts, self.settings(), Depth::GLANCE)
     }
 
     /// Adds to a `NotFound` error how to name a remote session, which a bare name never matches.
@@ -62,7 +78,7 @@ impl Client {
         };
         id(&sessions).or_else(|error| {
             sessions.retain(|observed| observed.session.handoff.is_some());
-            id(&sessions).map_err(|_| error)
+            id(&sessions).or_else(|_| id(&self.old_sessions(name, &error))).map_err(|_| error)
         })
     }
 }

@@ -4,18 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Client;
-use crate::agents::Roots;
+use crate::engine::changes;
+use crate::engine::observe::Depth;
 use crate::engine::observe::launches;
-use crate::engine::spend::collect::{Progress, Sources};
+use crate::engine::spend::collect::Progress;
 use crate::engine::spend::report;
 use crate::history::{self, History};
+use crate::model::changeset::ChangeTotals;
 use crate::model::error::{ApiError, ApiResult};
 use crate::model::ids::SessionId;
 use crate::model::observed::Observed;
 use crate::model::spend::{Digest, Grouping, Period, SpendReport};
 use crate::model::time::Timestamp;
 use crate::rules::digest::{self, DigestInputs};
-use crate::system::process::ProcessList;
 
 impl Client {
     /// Adds the transcripts' new lines to the history, and then sums the spend for `period`.
@@ -26,9 +27,7 @@ impl Client {
         progress: &mut dyn FnMut(Progress),
     ) -> ApiResult<SpendReport> {
         let (settings, state_file) = (self.settings(), self.state_file());
-        let mut roots = Roots::default();
-        roots.refresh(Some(&ProcessList::default()), self.host(), None);
-        let sources = Sources::new(&roots, self.host(), settings);
+        let sources = self.sources();
         let mut report = self.with_history(|history| {
             // All transcripts are read, since agents may delete old ones before the next report.
             let mut warnings = sources.collect(history, Timestamp::default(), progress)?;
@@ -38,9 +37,13 @@ impl Client {
         report.warnings.extend(history::damage(state_file).map(|problem| problem.to_string()));
         if by == Grouping::Session {
             // The history holds no names, so only sessions that are still on disk get a label.
-            for Observed { session, .. } in self.glance_with_old() {
-                let rows = report.rows.iter_mut().filter(|row| row.key == *session.session_id);
-                rows.for_each(|row| row.label = session.label());
+            let ids: Vec<&str> = report.rows.iter().map(|row| &*row.key).collect();
+            for Observed { session, .. } in self.glance_with(&ids, Depth::GLANCE) {
+                if let Some(row) = report.rows.iter_mut().find(|row| row.key == *session.session_id)
+                {
+                    row.label = session.label();
+                    row.title = session.title;
+                }
             }
         }
         self.add_hosts_spend(&mut report);
@@ -53,7 +56,13 @@ impl Client {
         progress: &mut dyn FnMut(Progress),
     ) -> ApiResult<Digest> {
         let spend = self.report(Period::since(since), Grouping::Session, progress)?;
-        let seen = self.glance_with_old();
+        let mut seen = self.glance_with_old();
+        for observed in &mut seen {
+            if spend.rows.iter().any(|row| row.key == *observed.session.session_id) {
+                let changeset = changes::of(observed, false, None);
+                observed.session.changes = changeset.ok().map(|all| ChangeTotals::of(&all.files));
+            }
+        }
         let mut sessions: Vec<_> = seen.into_iter().map(|observed| observed.session).collect();
         if !self.settings().hosts.is_empty() {
             let all = self.look_everywhere(false).sessions.into_iter();

@@ -58,6 +58,19 @@ impl Client {
             None => Successor::of(old, keeping, self.host(), &observer.terminals),
         };
         let successor = successor.map_err(ApiError::refused)?;
+        self.prepare_successor(label, successor, |successor| Planned::Resume {
+            successor,
+            by_agent,
+        })
+    }
+
+    /// Shows a successor's command and what it will lack. `plan` makes the work behind its ticket.
+    pub(super) fn prepare_successor(
+        &self,
+        label: String,
+        successor: Successor,
+        plan: impl FnOnce(Box<Successor>) -> Planned,
+    ) -> ApiResult<Prepared> {
         let command = successor.shown();
         let cautions =
             successor.notes().into_iter().map(|finding| Check { passed: false, finding });
@@ -65,7 +78,7 @@ impl Client {
             checks: cautions.collect(),
             ..Preview::plain(label, "in a new pane", Some(command.shell_line()))
         };
-        let ticket = self.issue(Planned::Resume { successor: successor.into(), by_agent })?;
+        let ticket = self.issue(plan(successor.into()))?;
         Ok(Prepared { command: Some(command), ..Prepared::new(preview, Some(ticket)) })
     }
 

@@ -80,6 +80,7 @@ fn describe(run: &Run) -> Vec<String> {
         (run.session_ids.len() > 1).then(|| counted(run.session_ids.len(), "session")),
         Some(counted(run.turns as usize, "turn")),
         Some(run.usage.cost()),
+        run.changes.map(|totals| totals.to_string()),
         (run.handoffs > 0).then(|| counted(run.handoffs, "handoff")),
         (run.waited_ms > 0)
             .then(|| format!("waited {} for you", brief(Duration::from_millis(run.waited_ms)))),

@@ -14,11 +14,23 @@ const SETTINGS_POINTER: &str = "Every setting is also a flag here, such as --cwd
 
 const GROUPS: [(&str, &[&str]); 6] = [
     ("Look", &["tui", "dashboard", "status", "tree", "inspect", "last", "log", "focus"]),
-    ("Look back", &["digest", "report", "quota", "events", "replay"]),
+    ("Look back", &["search", "changes", "digest", "report", "quota", "events", "replay"]),
     ("Watch", &["watch", "policies", "service", "doctor"]),
     (
         "Act on an agent",
-        &["new", "send", "answer", "wait", "pending", "interrupt", "retry", "resume"],
+        &[
+            "new",
+            "send",
+            "answer",
+            "wait",
+            "pending",
+            "interrupt",
+            "retry",
+            "resume",
+            "reopen",
+            "restore",
+            "close",
+        ],
     ),
     ("Stages of work", &["execution", "loop", "mcp"]),
     ("Set up", &["config", "install", "uninstall", "link", "integrate", "completions", "man"]),

@@ -16,6 +16,7 @@ macro_rules! remark {
 }
 
 mod answer;
+mod changes;
 mod config;
 mod dashboard;
 mod digest;
@@ -31,9 +32,11 @@ mod new;
 mod pending;
 mod policies;
 mod quota;
+mod reopen;
 mod replay;
 mod report;
 mod resume;
+mod search;
 mod send;
 mod setup;
 mod status;
@@ -101,6 +104,10 @@ enum Command {
     Watch(watch::Args),
     /// Show one session with its subagents, cost and latest activity
     Inspect(inspect::Args),
+    /// Find sessions of any age by what was said in them
+    Search(search::Args),
+    /// List the files, commits and pull requests that a session has made
+    Changes(changes::Args),
     /// Print the history of events
     Events(events::Args),
     /// Sum up tokens and cost by day, week, month, project, model, agent or session
@@ -142,6 +149,12 @@ enum Command {
     Retry(send::RetryArgs),
     /// Start a fresh session from a session's handoff
     Resume(resume::Args),
+    /// Open an ended session's conversation again, in a new pane
+    Reopen(reopen::ReopenArgs),
+    /// Reopen the sessions that a reboot or a dead terminal has ended
+    Restore(reopen::RestoreArgs),
+    /// End an idle agent gracefully
+    Close(reopen::CloseArgs),
     /// Show each policy's last decision, or pause one
     Policies(policies::Args),
     /// Declare a graph of stages, report on it, draw it or stop it
@@ -292,6 +305,11 @@ fn dispatch() -> Result<ExitCode> {
         Command::Interrupt(args) => send::interrupt(&args, context)?,
         Command::Retry(args) => send::retry(&args, context)?,
         Command::Resume(args) => resume::run(&args, context)?,
+        Command::Reopen(args) => reopen::reopen(&args, context)?,
+        Command::Restore(args) => reopen::restore(&args, context)?,
+        Command::Close(args) => reopen::close(&args, context)?,
+        Command::Search(args) => search::run(&args, context)?,
+        Command::Changes(args) => changes::run(&args, context)?,
         Command::Integrate(args) => integrate::run(&args, context)?,
         Command::AnswerHook(args) => integrate::answer_hook(&args),
         Command::Tap(args) => integrate::tap(&args),

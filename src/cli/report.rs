@@ -105,7 +105,8 @@ fn table(report: &SpendReport, output: Output) -> String {
         Column::new("").dropped(7),
     ];
     let rows = report.rows.iter().map(|row| {
-        let mut cells = vec![Cell::from(&row.label)];
+        let title = row.title.as_ref().map(|title| format!("  {}", text::fit(title, 40)));
+        let mut cells = vec![Cell::from(format!("{}{}", row.label, title.unwrap_or_default()))];
         cells.extend(counts(row).map(short_count).map(Cell::from));
         cells.extend([dollars(Some(row.cold_cache_cost_usd)), row.usage.cost()].map(Cell::from));
         cells.push(Cell::colored(report.bar(row, BAR_WIDTH), Some(Color::DarkCyan)));

@@ -4,6 +4,7 @@ use anyhow::{Context as _, Result};
 
 use super::send::{self, Consent};
 use super::{Context, SessionArg, found};
+use crate::api::Client;
 use crate::model::action::{Action, Control, ControlRequest, ResumeFlags};
 use crate::model::reply::Prepared;
 use crate::model::session::Provider;
@@ -43,22 +44,35 @@ pub fn run(args: &Args, context: &Context) -> Result<()> {
         None => found(&client, client.resolve_with_handoff(&args.target.session))?,
     };
     let keeping = ResumeFlags::of_flags(args.plain, args.keep_permissions);
-    let Prepared { preview, ticket, command, .. } = client.prepare(Action::Resume {
+    let prepared = client.prepare(Action::Resume {
         session: id,
         keeping,
         agent: args.agent,
         by_agent: false,
     })?;
-    let (ticket, launch) = ticket.zip(command).context("it cannot be resumed")?;
+    let heading = format!("In a new pane, leaving {} as it is", prepared.preview.target);
+    start(prepared, &heading, args.print, args.consent, &client, context)
+}
+
+/// Shows a prepared command with its notes, and then prints it, or asks and runs it.
+pub fn start(
+    Prepared { preview, ticket, command, .. }: Prepared,
+    heading: &str,
+    only_prints: bool,
+    consent: Consent,
+    client: &Client,
+    context: &Context,
+) -> Result<()> {
+    let (ticket, launch) = ticket.zip(command).context("it cannot be started")?;
     for check in preview.checks {
         remark!("note: {}", text::clean(&check.finding));
     }
     let line = launch.shell_line();
-    if args.print || client.settings().dry_run {
+    if only_prints || client.settings().dry_run {
         let document = serde_json::json!({"cwd": launch.cwd, "argv": launch.argv, "command": line});
         return context.print_line(&document, &line);
     }
-    remark!("In a new pane, leaving {} as it is:\n  {}", preview.target, text::clean(&line));
-    args.consent.obtain("Start it?")?;
+    remark!("{heading}:\n  {}", text::clean(&line));
+    consent.obtain("Start it?")?;
     context.done(&client.commit(ticket)?.message)
 }

@@ -65,6 +65,12 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     } else {
         let shown = if args.all { all().collect() } else { active.clone() };
         say!("{}", table(&shown, args.cost, status.at, Output::detect(context.host())));
+        if status.restorable > 0 {
+            say!(
+                "{} ended with a terminal or the machine; see `agent-watchdog restore`.",
+                text::counted(status.restorable, "session")
+            );
+        }
         if let Some((account, window)) = status.quota.fullest(status.at) {
             say!("Quota: {} {}", account.provider, window.describe(status.at));
         }

@@ -47,7 +47,10 @@ pub async fn revoke(Writer(visitor): Writer, PathParam(name): PathParam) -> Json
 
 fn offer(visitor: &Visitor, body: ActionBody) -> Result<Offer, Failure> {
     let client = visitor.acting_client()?;
-    let opens_pane = matches!(body.kind, ActionKind::New | ActionKind::Resume | ActionKind::Focus);
+    let opens_pane = matches!(
+        body.kind,
+        ActionKind::New | ActionKind::Resume | ActionKind::Reopen | ActionKind::Focus
+    );
     if opens_pane && visitor.app.feed.latest().engine() == Engine::Demo {
         return Err(ApiError::refused("this is a demo, which touches nothing real").into());
     }
@@ -112,6 +115,9 @@ fn action_of(body: ActionBody, visitor: &Visitor, client: &Client) -> Result<Act
             keeping: ResumeFlags::of_flags(body.plain, false),
             by_agent: false,
         },
+        ActionKind::Reopen => {
+            Action::Reopen { session: session()?, keeping: ResumeFlags::WhatIsSafe, focus: false }
+        }
         ActionKind::StopExecution => {
             Action::StopExecution { execution: execution()?, node: body.node, reason: body.text }
         }

@@ -37,8 +37,9 @@ static OTHERS: &[File] = &[
 ];
 
 /// The first segment of each path that the web app routes itself, starting from `index.html`.
-const PAGES: [&str; 9] =
-    ["", "sessions", "yard", "operator", "new", "events", "spend", "devices", "settings"];
+const PAGES: [&str; 10] = [
+    "", "sessions", "yard", "operator", "new", "events", "history", "spend", "devices", "settings",
+];
 
 fn files() -> impl Iterator<Item = &'static File> {
     SCRIPTS.iter().chain(OTHERS)

@@ -8,17 +8,21 @@ use super::devices::Device;
 use super::guard::Visitor;
 use super::http::{Failure, JsonResult, PathParam, QueryParams};
 use super::wire::{
-    ActivityQuery, Engine, EventsQuery, ExecutionQuery, HandoffText, OpenRequest, ReportQuery,
+    ActivityQuery, ChangesQuery, Engine, EventsQuery, ExecutionQuery, HandoffText, OpenRequest,
+    ReportQuery, SearchQuery,
 };
 use super::{blocking, feed};
 use crate::api::Client;
 use crate::api::execution::Author;
+use crate::model::changeset::Changeset;
 use crate::model::error::ApiResult;
 use crate::model::event::{self, Event};
 use crate::model::execution::Execution;
 use crate::model::ids::{SessionId, Target};
 use crate::model::pane::Frame;
 use crate::model::request::Query;
+use crate::model::search::{Hits, Search, SearchScope};
+use crate::model::session::Session;
 use crate::model::spend::{Period, SpendReport, parse_time};
 use crate::model::status::Status;
 use crate::model::time::Timestamp;
@@ -64,6 +68,33 @@ pub async fn report(
     let client = visitor.live_client()?;
     let by = query.by.unwrap_or_default();
     Ok(Json(blocking(move || client.report(period, by, &mut |_| ())).await?))
+}
+
+pub async fn search(
+    visitor: Visitor,
+    QueryParams(query): QueryParams<SearchQuery>,
+) -> JsonResult<Hits> {
+    let mut search = Search::of(&query.q.unwrap_or_default(), query.limit.unwrap_or(30).into());
+    search.since = time_parameter("since", query.since.as_deref())?;
+    search.scopes.extend((query.tools == Some(true)).then_some(SearchScope::Tools));
+    let client = visitor.live_client()?;
+    Ok(Json(blocking(move || client.query(Query::Search(search))).await?))
+}
+
+pub async fn session(visitor: Visitor, PathParam(name): PathParam) -> JsonResult<Session> {
+    query_session(visitor, name, |client, id| client.query(Query::Inspect(id))).await
+}
+
+pub async fn changes(
+    visitor: Visitor,
+    PathParam(name): PathParam,
+    QueryParams(query): QueryParams<ChangesQuery>,
+) -> JsonResult<Changeset> {
+    let with_diff = query.diff == Some(true);
+    query_session(visitor, name, move |client, session| {
+        client.query(Query::Changeset { session, with_diff })
+    })
+    .await
 }
 
 pub async fn activity(

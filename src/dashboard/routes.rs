@@ -11,13 +11,16 @@ use super::guard::{self, Visitor};
 use super::http::Failure;
 use super::openapi::{self, METRICS, Route, get, route};
 use super::wire::{
-    ActionBody, ActivityQuery, Done, EventsQuery, ExecutionQuery, HandoffText, Health, Offer,
-    OpenRequest, Pairing, ReportQuery, Token,
+    ActionBody, ActivityQuery, ChangesQuery, Done, EventsQuery, ExecutionQuery, HandoffText,
+    Health, Offer, OpenRequest, Pairing, ReportQuery, SearchQuery, Token,
 };
 use super::{App, actions, assets, metrics, queries, socket};
+use crate::model::changeset::Changeset;
 use crate::model::event::Event;
 use crate::model::execution::Execution;
 use crate::model::pane::Frame;
+use crate::model::search::Hits;
+use crate::model::session::Session;
 use crate::model::spend::SpendReport;
 use crate::model::status::Status;
 use crate::model::timeline::Timeline;
@@ -40,6 +43,19 @@ pub fn table() -> Vec<Route> {
             .query::<EventsQuery>(),
         get::<SpendReport, _>("/api/v1/report", "Spend in a period", queries::report)
             .query::<ReportQuery>(),
+        get::<Hits, _>(
+            "/api/v1/search",
+            "Sessions of any age, by what was said in them",
+            queries::search,
+        )
+        .query::<SearchQuery>(),
+        get::<Session, _>("/api/v1/sessions/{id}", "One session, of any age", queries::session),
+        get::<Changeset, _>(
+            "/api/v1/sessions/{id}/changes",
+            "What it has changed",
+            queries::changes,
+        )
+        .query::<ChangesQuery>(),
         get::<Timeline, _>(
             "/api/v1/sessions/{id}/activity",
             "A page of the conversation",

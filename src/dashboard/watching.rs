@@ -193,8 +193,13 @@ impl PageView {
     fn changed_session(&self) -> Option<Arc<Session>> {
         let (followed, status) = (self.timeline.as_ref()?, self.visitor.app.feed.latest().status);
         let id = &followed.target.session_id;
-        let session = status.sessions.iter().find(|session| session.session_id == *id)?;
-        (followed.last_session.as_ref() != Some(session)).then(|| session.clone())
+        match status.sessions.iter().find(|session| session.session_id == *id) {
+            Some(session) => {
+                (followed.last_session.as_ref() != Some(session)).then(|| session.clone())
+            }
+            // A session that is too old to be listed is read once.
+            None => followed.last_session.is_none().then(Arc::default),
+        }
     }
 
     fn next_entries(&mut self) -> ApiResult<Option<ServerMessage>> {

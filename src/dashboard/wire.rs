@@ -68,6 +68,24 @@ pub struct ActivityQuery {
     pub subagent: Option<SubagentId>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub struct SearchQuery {
+    /// Words that a session must all have, separated by spaces. With none, the latest sessions.
+    pub q: Option<String>,
+    /// The earliest time to look at, such as `7d` or `2026-12-24`.
+    pub since: Option<String>,
+    /// Whether to look in tool calls and their output too.
+    pub tools: Option<bool>,
+    /// The most sessions to return, up to 255. The default is 30.
+    pub limit: Option<u8>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ChangesQuery {
+    /// Whether to add each file's `diff`.
+    pub diff: Option<bool>,
+}
+
 #[derive(Serialize, JsonSchema)]
 pub struct HandoffText {
     pub text: String,
@@ -106,6 +124,7 @@ pub enum ActionKind {
     Reject,
     New,
     Resume,
+    Reopen,
     Focus,
     StopExecution,
     RetryNode,
@@ -184,7 +203,7 @@ pub struct Offer {
 pub struct Done {
     pub ok: bool,
     pub message: String,
-    /// The session that `new` has started.
+    /// The session that `new` has started, or `reopen` has opened.
     pub session_id: Option<SessionId>,
 }
 

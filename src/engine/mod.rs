@@ -2,6 +2,7 @@
 //!
 //! The step runs on one thread. Jobs do whatever waits on a child, a pipe or a user's folder.
 
+pub mod changes;
 mod deliver;
 pub mod executions;
 mod handle;
@@ -13,6 +14,7 @@ pub mod presence;
 mod publish;
 mod requests;
 mod run;
+pub mod search;
 pub mod socket;
 pub mod spend;
 pub mod standalone;
@@ -24,9 +26,11 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use self::changes::EditTracker;
 use self::deliver::Deliveries;
 pub use self::handle::{EngineHandle, Inbox, Input, Snapshot};
 use self::handle::{News, Responder};
+use self::observe::open_sessions::OpenSessions;
 use self::observe::policy_inputs::PolicyReader;
 use self::observe::{Depth, Observer};
 use self::outputs::Outputs;
@@ -108,6 +112,8 @@ pub struct Engine {
     last_full_scan: Option<Instant>,
     seen: Seen,
     executions: executions::Executions,
+    edits: EditTracker,
+    open_sessions: OpenSessions,
     today: DailySpend,
     backfill: Backfill,
     hosts: hosts::Hosts,
@@ -152,6 +158,8 @@ impl Engine {
             deliveries: Deliveries::new(),
             seen: Seen::default(),
             executions: executions::Executions::default(),
+            edits: EditTracker::default(),
+            open_sessions: OpenSessions::default(),
             today: DailySpend::default(),
             backfill: Backfill::default(),
             hosts: hosts::Hosts::default(),
@@ -270,18 +278,20 @@ impl Engine {
         self.watch_folders(thorough);
     }
 
-    /// Updates what spans sessions: launches, policy inputs, executions and today's spend.
+    /// Updates what spans sessions: launches, edits, policy inputs, executions and today's spend.
     fn follow_work(&mut self, thorough: bool) {
         let (settings, state_file) =
             (&self.settings.current.settings, &self.settings.current.state_file);
         self.observer.launches.save(state_file);
         self.policy_reader.collect(&settings.policies);
+        let waker = (!self.mode.is_brief()).then(|| self.inbox.handle.waker());
+        self.edits.follow(&mut self.seen.sessions, &self.settings.origin.host, waker.as_ref());
+        self.open_sessions.follow(&mut self.state_file.state.open, &self.seen.sessions);
         self.seen.executions =
             self.executions.follow(state_file, &mut self.seen.sessions, settings);
         if thorough {
             let sources =
                 || Sources::new(&self.observer.roots, &self.settings.origin.host, settings);
-            let waker = (!self.mode.is_brief()).then(|| self.inbox.handle.waker());
             self.today.collect(&self.seen.sessions, sources, settings, state_file, waker.as_ref());
             if let Some(waker) = &waker {
                 self.backfill.run_if_due(sources, settings, state_file, waker);
@@ -324,6 +334,12 @@ impl Engine {
         let state = &mut self.state_file.state;
         let mut effects =
             rules::execution::review::alerts(&seen.executions, &seen.sessions, state, context);
+        effects.extend(rules::conflicts::alerts(
+            self.edits.conflicts(),
+            &seen.sessions,
+            state,
+            context,
+        ));
         let decision = match &self.mode {
             Mode::Standalone { message, .. } => {
                 rules::decide_one(message.as_ref(), &mut seen.sessions, state, context)

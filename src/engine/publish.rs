@@ -36,6 +36,13 @@ impl Engine {
             policies: self.seen.policies.clone(),
             spent_today_usd: self.seen.spent_today.map(|spend| spend.priced_usd),
             quota: rules::quota::published(&self.state_file.state.accounts),
+            restorable: self
+                .state_file
+                .state
+                .open
+                .values()
+                .filter(|session| session.is_lost)
+                .count(),
             executions: self.seen.executions.clone(),
             ..document(&self.settings, problems)
         };

@@ -7,7 +7,7 @@ use super::{Engine, Mode};
 use crate::model::action::{Action, Control, ControlRequest};
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::event::EventKind;
-use crate::model::ids::MessageId;
+use crate::model::ids::{MessageId, SessionId};
 use crate::model::node::Node;
 use crate::model::observed::Observed;
 use crate::model::payload::Payload;
@@ -15,6 +15,7 @@ use crate::model::reply::{ActionOutcome, AlertTestReport, Check, Prepared, Previ
 use crate::model::request::{DRY_RUN, Request};
 use crate::model::state::{Cause, Consent, Outbox};
 use crate::model::status::PolicyState;
+use crate::model::text::counted;
 use crate::model::time::Timestamp;
 use crate::rules::Effect;
 use crate::rules::delivery::plan::{self, Plan};
@@ -67,6 +68,9 @@ impl Engine {
             },
             Request::Perform(Action::Pause { policy, paused }) => self.pause(&policy, paused),
             Request::Perform(Action::Reject(id)) => self.reject(&id),
+            Request::Perform(Action::Dismiss { sessions, forget }) => {
+                self.dismiss(&sessions, forget)
+            }
             _ => Err(not_for_an_engine()),
         };
         self.replies.push((responder, reply));
@@ -205,6 +209,19 @@ impl Engine {
             memory.state = if paused { PolicyState::Paused } else { PolicyState::Active };
             memory.nudges = 0;
             Ok(Reply::done(format!("policy {name} is {}", memory.state)))
+        })
+    }
+
+    fn dismiss(&mut self, sessions: &[SessionId], forget: bool) -> ApiResult<Reply> {
+        self.state_file.update(|state| {
+            for id in sessions {
+                if forget {
+                    state.open.remove(id);
+                } else if let Some(session) = state.open.get_mut(id) {
+                    session.was_offered = true;
+                }
+            }
+            Ok(Reply::done(format!("forgot {}", counted(sessions.len(), "session"))))
         })
     }
 

@@ -25,6 +25,22 @@ pub enum Action {
         agent: Option<Provider>,
         by_agent: bool,
     },
+    /// Opens the same conversation again in a new pane, or focuses it if it is open.
+    Reopen {
+        session: SessionId,
+        keeping: ResumeFlags,
+        focus: bool,
+    },
+    /// Ends an idle agent gracefully.
+    Close {
+        session: SessionId,
+        remove_worktree: bool,
+    },
+    /// Records that these sessions have been offered for restoring or, with `forget`, drops them.
+    Dismiss {
+        sessions: Vec<SessionId>,
+        forget: bool,
+    },
     Start(NewSession),
     Focus(SessionId),
     /// Drops a pending message.
@@ -81,7 +97,8 @@ impl Action {
             Self::StopExecution { .. } | Self::RetryNode { .. } => {
                 ActionSpec { persons_only: Some("stop or retry agents"), ..message }
             }
-            Self::Resume { keeping: ResumeFlags::Permissions, .. } => ActionSpec {
+            Self::Resume { keeping: ResumeFlags::Permissions, .. }
+            | Self::Reopen { keeping: ResumeFlags::Permissions, .. } => ActionSpec {
                 persons_only: Some("keep permissions whose restrictions may be lost"),
                 needs_preview: true,
                 ..direct
@@ -92,7 +109,11 @@ impl Action {
                 needs_preview: true,
                 ..direct
             },
-            Self::Resume { .. } => ActionSpec { needs_preview: true, ..direct },
+            Self::Resume { .. } | Self::Reopen { .. } => {
+                ActionSpec { needs_preview: true, ..direct }
+            }
+            Self::Close { .. } => ActionSpec { persons_only: Some("close a session"), ..message },
+            Self::Dismiss { .. } => ActionSpec { persons_only: Some("forget a session"), ..direct },
             Self::Start(_) | Self::TestAlerts => direct,
             Self::Reject(_) => ActionSpec { persons_only: Some("reject a message"), ..harmless },
             Self::Pause { paused: false, .. } => {
@@ -110,14 +131,21 @@ impl Action {
                 vec![target.session_id.text_mut(), id.text_mut()]
             }
             Self::Control(request) => vec![request.target.session_id.text_mut()],
-            Self::Answer { session, .. } | Self::Resume { session, .. } => vec![session.text_mut()],
+            Self::Answer { session, .. }
+            | Self::Resume { session, .. }
+            | Self::Reopen { session, .. }
+            | Self::Close { session, .. } => vec![session.text_mut()],
             Self::Start(new) => vec![&mut new.folder],
             Self::Reject(id) => vec![id.text_mut()],
             Self::StopExecution { execution, .. } | Self::RetryNode { execution, .. } => {
                 execution.addresses()
             }
             // Another machine's pane is focused by opening ssh in a pane here.
-            Self::Focus(_) | Self::Pause { .. } | Self::Refresh | Self::TestAlerts => Vec::new(),
+            Self::Focus(_)
+            | Self::Pause { .. }
+            | Self::Dismiss { .. }
+            | Self::Refresh
+            | Self::TestAlerts => Vec::new(),
         }
     }
 
@@ -127,6 +155,7 @@ impl Action {
             Self::Control(request) => request.by_agent = true,
             Self::Start(new) => new.by_agent = true,
             Self::Resume { by_agent, .. } => *by_agent = true,
+            Self::Reopen { focus, .. } => *focus = false,
             _ => {}
         }
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::action::ControlRequest;
 use super::change::Change;
+use super::changeset::Changeset;
 use super::error::{ApiError, ErrorKind};
 use super::execution::Execution;
 use super::ids::{MessageId, Target, Ticket};
@@ -14,6 +15,7 @@ use super::link::HostChanges;
 use super::new_pane::NewPane;
 use super::now::OpenRequest;
 use super::pane::Frame;
+use super::search::Hits;
 use super::session::Session;
 use super::spend::SpendReport;
 use super::status::{Pending, Status};
@@ -68,6 +70,8 @@ replies! {
     OpenRequest(Arc<OpenRequest>),
     Waited(WaitOutcome),
     Report(SpendReport),
+    Hits(Hits),
+    Changeset(Changeset),
     Executions(Vec<Execution>),
     Execution(Execution),
 }
@@ -81,7 +85,7 @@ pub struct Prepared {
     pub ticket: Option<Ticket>,
     /// The id of the permission prompt or question that the prepared answer is for.
     pub request_id: Option<String>,
-    /// The command that a resume would run.
+    /// The command that a resume or a reopening would run.
     pub command: Option<NewPane>,
 }
 

@@ -29,6 +29,10 @@ pub fn session(session: &Session, now: Timestamp) -> Details {
         ("mode", session.permission_mode.clone()),
         ("cache", if session.is_ended() { None } else { cache(session, now) }),
         ("cost", session.usage.as_ref().map(cost)),
+        (
+            "changed",
+            session.changes.filter(|totals| totals.files > 0).map(|totals| totals.to_string()),
+        ),
         ("from", session.predecessor_id.as_ref().map(|id| format!("the handoff of {id}"))),
         ("resumed", session.successor_id.as_ref().map(|id| format!("as {id}"))),
         ("limits", listed(session.rate_limits.iter().map(|limit| Some(limit.describe(now))))),

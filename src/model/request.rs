@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::action::{Action, ExecutionName};
 use super::ids::{SessionId, Target, Ticket};
+use super::search::Search;
 use super::session::Lifecycle;
 use super::settings::{RemoteHost, Settings};
 use super::spend::{Grouping, Period};
@@ -80,6 +81,11 @@ pub enum Query {
         period: Period,
         by: Grouping,
     },
+    Search(Search),
+    Changeset {
+        session: SessionId,
+        with_diff: bool,
+    },
     Executions {
         session: Option<String>,
     },
@@ -124,6 +130,7 @@ impl Request {
                 Query::Changes { .. }
                 | Query::Look { .. }
                 | Query::Report { .. }
+                | Query::Search(_)
                 | Query::Executions { .. },
             ) => true,
             _ => !self.addresses().is_empty(),
@@ -150,6 +157,7 @@ impl Query {
             | Self::Capture(id)
             | Self::Handoff(id)
             | Self::LookedAt(id)
+            | Self::Changeset { session: id, .. }
             | Self::OpenRequest(id) => vec![id.text_mut()],
             Self::Timeline { target, .. } | Self::LastReply(target) | Self::Wait { target, .. } => {
                 vec![target.session_id.text_mut()]
@@ -161,6 +169,7 @@ impl Query {
             | Self::Changes { .. }
             | Self::Look { .. }
             | Self::Report { .. }
+            | Self::Search(_)
             | Self::Executions { .. } => Vec::new(),
         }
     }

@@ -64,6 +64,9 @@ pub struct SpendRow {
     pub key: String,
     /// The key as people read it.
     pub label: String,
+    /// The session's title, if the row is a session whose transcript is still there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     pub usage: Usage,
     /// The number of prompts that got a reply.
     pub turns: u64,
@@ -94,6 +97,8 @@ pub struct Run {
     pub turns: u64,
     pub usage: Usage,
     pub handoffs: usize,
+    /// What its sessions' edit tools have changed in their whole lives, if anything.
+    pub changes: Option<super::changeset::ChangeTotals>,
     /// How long the run waited for a person's answer, as far as an engine saw.
     pub waited_ms: u64,
     pub alerts: BTreeMap<EventKind, usize>,

@@ -9,6 +9,7 @@ use super::chain::Chain;
 use super::event::EventKind;
 use super::ids::{MessageId, SessionId, SubagentId};
 use super::observed::{Place, ProcessId};
+use super::open_session::OpenSession;
 use super::quota::AccountQuota;
 use super::session::{Lifecycle, OverLimit, Transition};
 use super::setback::Recovery;
@@ -44,6 +45,8 @@ pub struct SavedState {
     pub heard: BTreeMap<String, Timestamp>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub accounts: Vec<AccountMemory>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub open: BTreeMap<SessionId, OpenSession>,
 }
 
 impl SavedState {
@@ -123,6 +126,7 @@ impl Default for SavedState {
             warned: BTreeMap::new(),
             heard: BTreeMap::new(),
             accounts: Vec::new(),
+            open: BTreeMap::new(),
         }
     }
 }
@@ -156,6 +160,9 @@ pub struct Memory {
     pub cleared: Option<Cleared>,
     /// The session that the process switched to from this one, as after `/clear`.
     pub continued_as: Option<SessionId>,
+    /// A hash of each other session and file for which a conflict has been reported.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub conflicts: BTreeSet<u64>,
     pub handoff_path: Option<String>,
     pub lifecycle: Option<(Lifecycle, Timestamp)>,
     pub transitions: Vec<Transition>,

@@ -46,6 +46,10 @@ pub struct Status {
     #[serde(default)]
     #[schemars(extend("x-since" = "0.3.0"))]
     pub quota: Quota,
+    /// How many sessions `restore` would offer. Only an engine fills it.
+    #[serde(default)]
+    #[schemars(extend("x-since" = "0.3.0"))]
+    pub restorable: usize,
     /// The other machines that the `hosts` setting names. This machine is not listed.
     #[serde(default)]
     #[schemars(extend("x-since" = "0.2.0"))]

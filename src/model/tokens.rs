@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::ids::SessionId;
-use super::session::Provider;
+use super::session::{Provider, Session};
 use super::time::Timestamp;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -139,6 +139,19 @@ pub struct Owner {
     pub origin: Option<u64>,
     /// The session that the transcript says it was forked from.
     pub forked_from: Option<SessionId>,
+}
+
+impl Owner {
+    /// Returns a row with only what the transcript's first lines say.
+    pub fn session(&self) -> Session {
+        Session {
+            provider: self.provider,
+            session_id: self.session_id.clone(),
+            short_id: self.provider.short_id(&self.session_id),
+            cwd: self.cwd.clone(),
+            ..Session::default()
+        }
+    }
 }
 
 /// A transcript on disk.

@@ -68,6 +68,12 @@ pub fn tell(
                 run.display_state = session.display_state;
                 run.doing = session.doing();
                 run.over_limit = session.over_limit;
+                if let Some(own) = session.changes.filter(|totals| totals.files > 0) {
+                    let sum = run.changes.get_or_insert_default();
+                    sum.files += own.files;
+                    sum.added += own.added;
+                    sum.removed += own.removed;
+                }
                 if session.lifecycle == Lifecycle::NeedsInput
                     && let Some(began) = session.lifecycle_since
                 {

@@ -114,7 +114,7 @@ pub fn run(path: &Path) -> io::Result<()> {
     socket::send(&stream, &error.to_string()).and(Err(error))
 }
 
-fn is_passed_on(name: &OsStr) -> bool {
+pub fn is_passed_on(name: &OsStr) -> bool {
     !NOT_PASSED_ON.iter().any(|exact| name == *exact)
         && !begins_with_any(name, &PREFIXES_NOT_PASSED_ON)
 }

@@ -8,6 +8,7 @@ pub mod desktop;
 pub mod edits;
 pub mod files;
 pub mod follow;
+pub mod git;
 pub mod host;
 pub mod jobs;
 pub mod json;

@@ -39,6 +39,16 @@ pub fn read_lines(file: &File, mut visit: impl FnMut(&[u8]) -> ControlFlow<()>) 
     }
 }
 
+/// As [`read_lines`], with the offset that each line had before the file was compressed.
+pub fn read_lines_at(file: &File, mut visit: impl FnMut(&[u8], u64)) -> io::Result<()> {
+    let mut offset = 0;
+    read_lines(file, |line| {
+        visit(line.trim_ascii_end(), offset);
+        offset += line.len() as u64;
+        ControlFlow::Continue(())
+    })
+}
+
 /// A reader over all of a file's frames, since the decoder alone stops after the first.
 struct Frames<'a> {
     source: BufReader<&'a File>,

@@ -17,6 +17,7 @@ use crate::api::Daemon;
 use crate::api::history::Player;
 use crate::model::event::{Event, EventLevel};
 use crate::model::ids::{MessageId, SessionId, Target};
+use crate::model::search::{Hit, Hits, Search, SearchScope};
 use crate::model::session::Session;
 use crate::model::settings::Settings;
 use crate::model::spend::{Grouping, Period, SpendReport, SpendRow};
@@ -118,9 +119,13 @@ pub struct App {
     pub with_handoffs: Vec<Session>,
     pub setting_filter: String,
     pub spend: Spend,
+    pub history: History,
+    /// The sessions to restore have been asked for, since the status first counted some.
+    pub has_checked_restorable: bool,
     /// The real time of the last key press. `untouched` says whether `away-after` has passed since.
     pub touched_at: Option<Timestamp>,
     pub untouched: bool,
+    pub has_had_key: bool,
     /// The settings file as it was last read.
     pub settings_file: Option<Result<Layer, String>>,
 }
@@ -156,6 +161,29 @@ impl Spend {
             rows.reverse();
         }
         rows
+    }
+}
+
+/// The History pane's search.
+#[derive(Default)]
+pub struct History {
+    pub words: String,
+    pub searches_tools: bool,
+    /// The search that was last started, and whether it is still running.
+    pub asked: Option<Search>,
+    pub is_searching: bool,
+    pub found: Option<Result<Hits, String>>,
+}
+
+impl History {
+    pub fn wanted(&self) -> Search {
+        let mut search = Search::of(&self.words, 50);
+        search.scopes.extend(self.searches_tools.then_some(SearchScope::Tools));
+        search
+    }
+
+    pub fn hits(&self) -> &[Hit] {
+        self.found.iter().flatten().next().map_or(&[], |found| &found.hits)
     }
 }
 
@@ -214,8 +242,14 @@ impl App {
         if self.reader.is_some() {
             return vec![Scope::Reader, Scope::Moving];
         }
-        let tab = [Scope::Sessions, Scope::Events, Scope::Handoffs, Scope::Config, Scope::Spend]
-            [self.tab as usize];
+        let tab = [
+            Scope::Sessions,
+            Scope::Events,
+            Scope::Handoffs,
+            Scope::Config,
+            Scope::Spend,
+            Scope::History,
+        ][self.tab as usize];
         let replay = self.replay.iter().map(|_| Scope::Replay);
         replay.chain([tab, Scope::Global, Scope::Moving]).collect()
     }

@@ -12,9 +12,10 @@ use ratatui::text::Text;
 use super::message::{Content, Message, Outcome, Page, Task};
 use super::reader::Stretch;
 use crate::api::Client;
-use crate::model::action::{Action, ControlRequest};
+use crate::model::action::{Action, ControlRequest, ResumeFlags};
 use crate::model::error::ApiResult;
 use crate::model::ids::{Target, Ticket};
+use crate::model::open_session::Restorable;
 use crate::model::reply::{ActionOutcome, Prepared};
 use crate::model::request::Query;
 use crate::model::session::Session;
@@ -64,6 +65,13 @@ impl Job {
                     }
                 })))
             }
+            Task::Search(search) => Message::Hits(readable(client.query(Query::Search(search)))),
+            Task::ListRestorable(is_asked) => Message::Restorable(self.list_restorable(), is_asked),
+            Task::Restore(ids) => {
+                let restore =
+                    |id| (Target::from(&id), readable(client.restore(id, ResumeFlags::WhatIsSafe)));
+                Message::Restored(ids.into_iter().map(restore).collect())
+            }
             Task::ReadRequest(id) => {
                 Message::Request(id.clone(), readable(client.query(Query::OpenRequest(id))))
             }
@@ -106,6 +114,14 @@ impl Job {
                 unreachable!("`Effects` does these itself")
             }
         }
+    }
+
+    fn list_restorable(&self) -> Vec<Restorable> {
+        let lost = self.client.restorable(ResumeFlags::WhatIsSafe);
+        let sessions = lost.iter().map(|session| session.session_id.clone()).collect();
+        // If this fails, the list is only offered once more at the next start.
+        let _ = self.client.perform(Action::Dismiss { sessions, forget: false });
+        lost
     }
 
     /// Commits an action that runs in this process. The engine's status will not list its event, so
@@ -185,6 +201,9 @@ impl Job {
             Page::Pane(id) => Content::Text(
                 self.client.query::<String>(Query::Capture(id))?.trim_end().into_text()?,
             ),
+            Page::Changes(session) => {
+                Content::Changes(self.client.query(Query::Changeset { session, with_diff: true })?)
+            }
             Page::Log => Content::Text(Text::raw(end_of_log(&self.client.log_folder())?)),
             Page::StatusFile => {
                 Content::Text(Text::raw(serde_json::to_string_pretty(&self.status)?))

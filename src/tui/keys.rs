@@ -12,6 +12,8 @@ pub enum Scope {
     Handoffs,
     Config,
     Spend,
+    History,
+    Restore,
     Replay,
     Global,
     Moving,
@@ -80,6 +82,11 @@ pub enum KeyAction {
     NewLine,
     GiveReason,
     Resume,
+    Reopen,
+    Restore,
+    CloseSession,
+    Changes,
+    SearchTools,
     EditSetting,
     ResetSetting,
     GroupBy,
@@ -118,7 +125,7 @@ macro_rules! bindings {
 
 bindings! {
     Sessions {
-        "Enter" Focus, "focus", "Go to the session's terminal";
+        "Enter" Focus, "focus", "Go to the session's terminal, or reopen it if it has ended";
         "A" Answer, "answer", "Answer its permission prompt, question or plan";
         "r" Retry, "retry", "Have it try again, if you like with another model or effort";
         "i" Inspect, "read", "Read its conversation, which marks it as read";
@@ -133,6 +140,8 @@ bindings! {
         "f" FollowUp, "", "Write it a prompt for when the running turn ends";
         "Esc" ClearFilter, "", "Clear the filter and the marks";
         "v" ViewPane, "view", "Watch its pane, read-only";
+        "d" Changes, "", "Show the files that it has changed, with their diffs";
+        "K" CloseSession, "", "Close it, if it is idle";
         "E" Executions, "", "Draw the executions, its own first, to stop one or retry a node";
         "Space" Fold(None), "subagents", "Show or hide its subagents";
         "Right" Fold(Some(true)), "", "Show its subagents";
@@ -164,8 +173,16 @@ bindings! {
         "Esc" ClearFilter, "", "Clear the filter";
     }
     Spend {
-        "b" GroupBy, "group", "Group by day, project, model, agent or session";
+        "b" GroupBy, "group", "Group by day, project, model, agent, session, host, week or month";
         "p" NextPeriod, "period", "Show 7 days, 30 days, all of the history or today";
+    }
+    History {
+        "/" Filter, "search", "Search every session, of any age, as you type";
+        "Enter i" Inspect, "read", "Read the conversation from that place";
+        "r" Reopen, "reopen", "Open the conversation again in a new pane, or go to it if it is open";
+        "d" Changes, "changes", "Show the files that it has changed, with their diffs";
+        "t" SearchTools, "tools", "Search tool calls and their output too, or stop doing so";
+        "Esc" ClearFilter, "", "Clear the search";
     }
     Replay {
         "Space" Play, "play/pause", "Play or pause";
@@ -180,10 +197,12 @@ bindings! {
         "3" Show(Tab::Handoffs), "", "Handoffs";
         "4" Show(Tab::Config), "", "Config";
         "5" Show(Tab::Spend), "", "Spend";
+        "6" Show(Tab::History), "", "History";
         "Tab" CycleTab(1), "", "The next pane";
         "Shift-Tab" CycleTab(Tab::ALL.len() - 1), "", "The pane before";
         "c" OpenPending, "", "Open a pending message, to confirm or reject it";
         "a" Away, "away", "Say yes in advance to every automatic message, until the next key";
+        "U" Restore, "", "Restore the sessions that a reboot or a dead terminal has ended";
         "P" Policies, "", "Show the policies and their last decisions";
         "!" Problems, "", "Show every problem with its fix";
         "R" Refresh, "", "Scan everything now";
@@ -216,6 +235,7 @@ bindings! {
         "y" Copy, "copy", "Copy the prompt, reply or call under the cursor";
         "n" Match(-1), "", "Go to an earlier match";
         "N" Match(1), "", "Go to a later match";
+        "d" Changes, "", "Show the files that it has changed, with their diffs";
         "o" ToggleAll, "", "Open or close every tool call";
         "PgDn Space" Page(1), "", "A page down";
         "PgUp b" Page(-1), "", "A page up";
@@ -265,6 +285,12 @@ bindings! {
         "x" Stop, "stop", "Stop an execution, and interrupt its agents";
         "r" Retry, "retry", "Retry a node that failed or was stopped";
     }
+    Restore {
+        "y" Yes, "restore", "Reopen the sessions that are ticked";
+        "Space" Toggle, "tick", "Tick or untick";
+        "f" Deny, "forget", "Take the sessions that are ticked off the list";
+        "Esc n q Ctrl-C" Close, "later", "Close. U opens the list again";
+    }
     Pick {
         "Enter" Submit, "pick", "Pick it";
         "Esc q Ctrl-C" Close, "cancel", "Cancel";
@@ -305,6 +331,8 @@ impl Scope {
             Self::Handoffs => "Handoffs",
             Self::Config => "Config",
             Self::Spend => "Spend",
+            Self::History => "History",
+            Self::Restore => "Restoring sessions",
             Self::Replay => "Replay",
             Self::Global => "Everywhere",
             Self::Moving => "Moving",

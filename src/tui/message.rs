@@ -10,10 +10,13 @@ use super::reader::Stretch;
 use crate::api::Daemon;
 use crate::api::history::Player;
 use crate::model::action::{Action, ControlRequest};
+use crate::model::changeset::Changeset;
 use crate::model::event::Event;
 use crate::model::ids::{SessionId, Target, Ticket};
 use crate::model::now::{Answer, OpenRequest};
+use crate::model::open_session::Restorable;
 use crate::model::reply::Prepared;
+use crate::model::search::{Hits, Search};
 use crate::model::session::Session;
 use crate::model::spend::{Grouping, Period, SpendReport};
 use crate::model::status::Status;
@@ -54,6 +57,10 @@ pub enum Message {
     /// The progress of reading the transcripts for a spend report.
     SpendProgress(String),
     Spend(Result<SpendReport, String>),
+    Hits(Result<Hits, String>),
+    /// The sessions to restore, and whether the user asked for the list.
+    Restorable(Vec<Restorable>, bool),
+    Restored(Vec<(Target, Outcome)>),
     /// The question to ask before an action, and the ticket that carries it out.
     Offer(Action, Result<(String, Ticket), String>),
     Handoff(String, Result<String, String>),
@@ -92,6 +99,10 @@ pub enum Task {
     Commit(Ticket),
     ReadConversation(Target, Stretch),
     ReadSpend(Period, Grouping),
+    Search(Search),
+    /// Lists the sessions to restore. The flag says whether the user asked for that.
+    ListRestorable(bool),
+    Restore(Vec<SessionId>),
     ReadRequest(SessionId),
     /// Answers the session's prompt or question, but only if it still has this request id.
     Answer(SessionId, String, Answer),
@@ -116,10 +127,11 @@ pub enum Task {
     Upkeep,
 }
 
-/// A source for the pager, which is fetched again while the pager is open.
+/// A source for the pager. All but `Changes` are fetched again while the pager is open.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Page {
     Pane(SessionId),
+    Changes(SessionId),
     Log,
     StatusFile,
 }
@@ -132,6 +144,7 @@ pub enum Content {
     Executions(Option<SessionId>),
     Event(Event),
     Results(Vec<(Target, Outcome)>),
+    Changes(Changeset),
     Text(Text<'static>),
 }
 

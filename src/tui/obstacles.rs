@@ -1,6 +1,6 @@
 //! Why an action cannot work now. The footer dims such an action, and its key shows the reason.
 
-use crate::model::session::{Availability, Controls, Lifecycle, Provider};
+use crate::model::session::{Availability, Controls, Lifecycle, Provider, Session};
 use crate::model::status::SettingSource;
 use crate::tui::app::App;
 use crate::tui::keys::KeyAction;
@@ -43,6 +43,15 @@ fn check(app: &App, action: KeyAction) -> Result<(), String> {
         KeyAction::Focus if app.tab == Tab::Events => {
             session().map(drop).map_err(|_| "this event's session is no longer listed".into())
         }
+        KeyAction::Focus if session().is_ok_and(Session::is_ended) => real(),
+        KeyAction::Changes if app.reader.is_some() => live(),
+        KeyAction::Inspect | KeyAction::Changes | KeyAction::Reopen if app.tab == Tab::History => {
+            let allowed = if action == KeyAction::Reopen { real() } else { live() };
+            allowed.and(unless(app.selected_hit().is_none(), "no session is selected"))
+        }
+        KeyAction::CloseSession => real()
+            .and(unless(!app.settings().message_agents, MESSAGING_OFF))
+            .and(unless(!session()?.is_between_turns(), "it is not idle")),
         KeyAction::Focus | KeyAction::ViewPane => real().and(unless(
             session()?.terminal.is_none(),
             "this session is in no cmux surface or tmux pane",
@@ -79,7 +88,9 @@ fn check(app: &App, action: KeyAction) -> Result<(), String> {
             .and(unless(session()?.lifecycle != Lifecycle::NeedsInput, "it waits for no answer")),
         KeyAction::Away => messaging(),
         KeyAction::Refresh => Ok(engine()?),
-        KeyAction::Inspect => live().and(session().map(drop).map_err(Into::into)),
+        KeyAction::Inspect | KeyAction::Changes => {
+            live().and(session().map(drop).map_err(Into::into))
+        }
         KeyAction::Fold(_) => unless(
             app.selected_row().is_none_or(|row| row.node.is_leaf() && row.node.subagent.is_none()),
             "it has no subagents",
@@ -108,7 +119,7 @@ fn check(app: &App, action: KeyAction) -> Result<(), String> {
             unless(app.connection == Connection::Embedded, "the engine runs here already")
                 .and(unless(!app.is_stale(), "the daemon is running"))
         }
-        KeyAction::Service(_) | KeyAction::New => real(),
+        KeyAction::Service(_) | KeyAction::New | KeyAction::Restore => real(),
         KeyAction::Log | KeyAction::GroupBy | KeyAction::NextPeriod => live(),
         _ => Ok(()),
     }

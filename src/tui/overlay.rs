@@ -14,6 +14,7 @@ use super::message::{Content, Effect, Page, Task};
 use crate::model::action::{Control, ControlRequest};
 use crate::model::ids::{SessionId, Target};
 use crate::model::now::{Choice, OpenRequest};
+use crate::model::open_session::Restorable;
 use crate::model::reply::Prepared;
 use crate::model::settings::{Spec, ValueKind};
 use crate::model::text;
@@ -35,6 +36,7 @@ pub enum Overlay {
         options: Vec<(String, Task)>,
         index: usize,
     },
+    Restore(RestoreDialog),
     /// Asks what to search the reader's conversation for.
     Search(Box<TextArea<'static>>),
     Pager(Pager),
@@ -48,6 +50,12 @@ pub enum Overlay {
     Policies {
         index: usize,
     },
+}
+
+pub struct RestoreDialog {
+    /// Each session, and whether it is ticked.
+    pub sessions: Vec<(Restorable, bool)>,
+    pub index: usize,
 }
 
 pub struct Compose {
@@ -159,6 +167,7 @@ impl Overlay {
             Self::Compose(_) => Scope::Writing,
             Self::New(_) => Scope::Form,
             Self::Pick { .. } => Scope::Pick,
+            Self::Restore(_) => Scope::Restore,
             Self::Pager(Pager { content: Content::Executions(_), .. }) => Scope::Executions,
             Self::Question { .. } => Scope::Question,
             Self::Pager(_) => Scope::Pager,
@@ -207,7 +216,7 @@ impl Overlay {
     }
 
     pub fn pager(title: impl Into<String>, content: Content, page: Option<Page>) -> Self {
-        let follows = page.as_ref().is_some_and(|page| *page != Page::StatusFile);
+        let follows = page.as_ref().is_some_and(|page| matches!(page, Page::Pane(_) | Page::Log));
         let scroll = Cell::new(if follows { usize::MAX } else { 0 });
         let (title, loading) = (title.into(), page.is_some());
         Self::Pager(Pager { title, content, scroll, end: Cell::new(0), page, loading })

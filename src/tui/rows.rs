@@ -8,6 +8,7 @@ use super::tab::Tab;
 use crate::model::event::Event;
 use crate::model::ids::{SessionId, Target};
 use crate::model::node::Node;
+use crate::model::search::Hit;
 use crate::model::session::{Attention, Session};
 use crate::model::settings::{SPECS, Spec};
 use crate::model::status::Pending;
@@ -124,6 +125,9 @@ impl App {
                 self.handoff_rows().iter().map(|session| session.session_id.to_string()).collect()
             }
             Tab::Spend => self.spend.rows().iter().map(|row| row.key.clone()).collect(),
+            Tab::History => {
+                self.history.hits().iter().map(|hit| hit.session_id.to_string()).collect()
+            }
             Tab::Config => self.setting_rows().iter().map(|spec| spec.key.to_owned()).collect(),
         }
     }
@@ -147,6 +151,10 @@ impl App {
         self.session_rows().into_iter().nth(self.selections[Tab::Sessions as usize].index)
     }
 
+    pub fn selected_hit(&self) -> Option<&Hit> {
+        self.history.hits().get(self.selection().index).filter(|_| self.tab == Tab::History)
+    }
+
     pub fn selected_event(&self) -> Option<&Event> {
         self.event_rows().get(self.selections[Tab::Events as usize].index).copied()
     }
@@ -168,6 +176,11 @@ impl App {
             Tab::Sessions => self.selected_row().map(|row| row.node.session),
             Tab::Events => self.session(self.selected_event()?.session_id.as_ref()?),
             Tab::Handoffs => self.handoff_rows().get(self.selection().index).copied(),
+            Tab::History => self.session(
+                self.reader
+                    .as_ref()
+                    .map_or(&self.selected_hit()?.session_id, |open| &open.target.session_id),
+            ),
             Tab::Config | Tab::Spend => None,
         }
     }

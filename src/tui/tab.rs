@@ -8,9 +8,10 @@ pub enum Tab {
     Handoffs,
     Config,
     Spend,
+    History,
 }
 
 impl Tab {
-    pub const ALL: [Self; 5] =
-        [Self::Sessions, Self::Events, Self::Handoffs, Self::Config, Self::Spend];
+    pub const ALL: [Self; 6] =
+        [Self::Sessions, Self::Events, Self::Handoffs, Self::Config, Self::Spend, Self::History];
 }

@@ -114,7 +114,7 @@ fn an_agent_that_repeats_its_request_is_retrying_and_not_stalled() {
 fn doctor_says_that_quota_limit_needs_the_tap() {
     let home = Home::new();
     Transcript::at(&home, 20_000);
-    assert_has(home.run(&["doctor", "--quota-limit", "70"]).stdout, "quota-limit cannot be kept");
+    assert_has(home.run(&["doctor", "--quota-limit", "70"]).out, "quota-limit cannot be kept");
 }
 
 #[test]

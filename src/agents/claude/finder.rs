@@ -283,7 +283,9 @@ impl TrackedSession {
             && let path = tap::reading_path(root, &session.session_id)
             && let Some(reading) = self.tap.refresh(&path, |path| files::read_json(path, MIB))
         {
-            reading.correct(session, compaction, follower.summary().conversation.last_activity);
+            let has_replied =
+                facts.turns.answered_at > facts.process.map(|process| process.started_at);
+            reading.correct(session, compaction, session.last_activity_at, has_replied);
             facts.account.read_at = reading.limits_at();
             scan.watch_folder_of(&path);
             facts.side_file = Some(path);

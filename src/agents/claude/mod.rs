@@ -6,6 +6,7 @@ mod cmux_flags;
 mod decisions;
 mod decode;
 pub mod demo;
+mod edits;
 mod figures;
 mod finder;
 mod flat_children;
@@ -105,6 +106,10 @@ impl Agent for Claude {
 
     fn start_arguments(&self, start: &Start<'_>) -> std::io::Result<Vec<String>> {
         Ok(start.id_and_name())
+    }
+
+    fn reopen_arguments(&self, old: &Observed, _: &mut Vec<Flag>) -> Vec<String> {
+        vec!["--resume".into(), old.session.session_id.to_string()]
     }
 
     fn carry_over(

@@ -117,11 +117,13 @@ impl StatusLine {
     }
 
     /// Replaces our estimates with Claude Code's figures, if those describe the latest reply.
+    /// `has_replied` says whether the session's present process has had a reply.
     pub fn correct(
         &self,
         session: &mut Session,
         compaction: Option<Compaction>,
         last_activity: Option<Timestamp>,
+        has_replied: bool,
     ) {
         let limit = |minutes: u64, limit: &Option<Limit>| {
             let limit = limit.as_ref()?;
@@ -150,6 +152,11 @@ impl StatusLine {
         if session.context_estimated
             || (session.context_tokens != Some(tokens) && Some(self.at) <= last_activity)
         {
+            return;
+        }
+        // Until a reopened session's first reply, the percentage is of the model's whole window, which
+        // is not the one that Claude Code measures against. It then reports no cache either.
+        if !has_replied && self.prompt_cache.is_none() && session.context_tokens == Some(tokens) {
             return;
         }
         session.context_tokens = Some(tokens);

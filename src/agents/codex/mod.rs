@@ -4,6 +4,7 @@ mod channel;
 mod children;
 mod clients;
 mod decode;
+mod edits;
 mod finder;
 mod identity;
 mod lifecycle;
@@ -39,7 +40,7 @@ use crate::model::now::{Answer, OpenRequest};
 use crate::model::observed::Observed;
 use crate::model::payload::Payload;
 use crate::model::screen::{InputBox, Screen};
-use crate::model::session::Provider;
+use crate::model::session::{Provider, Session};
 use crate::model::settings::Settings;
 use crate::model::timeline::Entry;
 use crate::system::command::Failure;
@@ -98,6 +99,23 @@ impl Agent for Codex {
 
     fn start_arguments(&self, _: &Start<'_>) -> std::io::Result<Vec<String>> {
         Ok(Vec::new())
+    }
+
+    /// Without `--cd`, a menu may ask which folder to use.
+    fn reopen_arguments(&self, old: &Observed, flags: &mut Vec<Flag>) -> Vec<String> {
+        successor::drop_effort(flags);
+        let Session { session_id, cwd, .. } = &old.session;
+        vec![
+            "resume".into(),
+            session_id.to_string(),
+            "--cd".into(),
+            cwd.clone().unwrap_or_default(),
+        ]
+    }
+
+    /// SIGTERM would leave the thread's lock behind.
+    fn quit_command(&self) -> Option<&'static str> {
+        Some("/quit")
     }
 
     fn carry_over(&self, old: &Observed, launch: &Launch, _: Option<&Screen>) -> InheritedFlags {

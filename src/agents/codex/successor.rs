@@ -88,7 +88,7 @@ pub fn carry_over(Observed { session, facts }: &Observed, launch: &Launch) -> In
     if let Some(effort) = &session.effort
         && (overridden || saved != session.effort)
     {
-        flags.retain(|flag| flag.values.iter().all(|value| !value.starts_with(EFFORT)));
+        drop_effort(&mut flags);
         flags.push(Flag::new("--config", format!("{EFFORT}{effort}")));
     }
     // Hide the settings that could hold a secret. Tokens and headers are set in tables.
@@ -103,6 +103,10 @@ pub fn carry_over(Observed { session, facts }: &Observed, launch: &Launch) -> In
             flag.values.iter().any(|setting| setting.split_once('=').is_none_or(in_table));
     }
     InheritedFlags { flags, lost }
+}
+
+pub fn drop_effort(flags: &mut Vec<Flag>) {
+    flags.retain(|flag| flag.values.iter().all(|value| !value.starts_with(EFFORT)));
 }
 
 pub fn narrow(flags: &mut Vec<Flag>) -> bool {

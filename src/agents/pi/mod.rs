@@ -4,6 +4,7 @@ mod branch;
 mod channel;
 mod children;
 mod decode;
+mod edits;
 mod extension_state;
 mod figures;
 mod finder;
@@ -85,17 +86,23 @@ impl Agent for Pi {
         decode::line(line)
     }
 
-    /// If our extension is not installed, the new Pi loads a copy of it.
     fn make_readable(&self, entry: &mut Entry) {
         readable::tidy(entry);
     }
 
+    /// If our extension is not installed, the new Pi loads a copy of it.
     fn start_arguments(&self, start: &Start<'_>) -> std::io::Result<Vec<String>> {
         let mut arguments = start.id_and_name();
         if let Some(copy) = install::copy_unless_installed(start.root, start.own_folder)? {
             arguments.extend(["--extension".into(), copy.to_string_lossy().into_owned()]);
         }
         Ok(arguments)
+    }
+
+    /// By its path, a session opens in its own folder. By its id, Pi may offer only a fork.
+    fn reopen_arguments(&self, old: &Observed, _: &mut Vec<Flag>) -> Vec<String> {
+        let path = old.facts.transcript.iter().map(|path| path.to_string_lossy().into_owned());
+        ["--session".into()].into_iter().chain(path).collect()
     }
 
     /// The flags for a successor. Pi overwrites its command line, so only the model, the thinking

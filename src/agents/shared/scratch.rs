@@ -48,6 +48,7 @@ impl Reader {
             budget,
             waker: None,
             panes: &[],
+            old_files: &[],
             report: ScanReport::default(),
         };
         let found = self.finder.find(&[self.root.path().to_owned()], &[], &mut scan);

@@ -160,7 +160,7 @@ impl LinkServer {
                 let capture: String = self.client.query(query)?;
                 Ok(capture.lines().map(text::clean).collect::<Vec<_>>().join("\n").into())
             }
-            Request::Prepare(Action::Control(_) | Action::Answer { .. })
+            Request::Prepare(Action::Control(_) | Action::Answer { .. } | Action::Close { .. })
                 if self.client.may_message().is_err() =>
             {
                 Err(ApiError::refused(

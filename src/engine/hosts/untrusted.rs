@@ -42,6 +42,7 @@ pub fn read(answer: &Value, host: &RemoteHost, skew: i64) -> Result<Reply, &'sta
         reply,
         Reply::Timeline(_)
             | Reply::Last(_)
+            | Reply::Changeset(_)
             | Reply::Text(_)
             | Reply::OpenRequest(_)
             | Reply::Prepared(_)

@@ -1,7 +1,8 @@
 //! Starting an agent or a shell in a new pane.
 
+pub mod inheritance;
 pub mod successor;
-mod worktree;
+pub mod worktree;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -13,6 +14,7 @@ use crate::engine::observe::launches::Launch;
 use crate::engine::observe::{Depth, Observer};
 use crate::model::action::NewSession;
 use crate::model::chain::Chain;
+use crate::model::ids::SessionId;
 use crate::model::new_pane::NewPane;
 use crate::model::observed::{Observed, Place};
 use crate::model::screen::{InputBox, Screen};
@@ -49,6 +51,8 @@ struct Plan {
     order: LaunchRequest,
     focus: bool,
     chain: Chain,
+    /// The session whose conversation is opened again.
+    reopens: Option<SessionId>,
 }
 
 impl SessionStarter<'_> {
@@ -84,15 +88,7 @@ impl SessionStarter<'_> {
         let folder = self.check(new, observer)?;
         let id = uuid()?;
         let argv = self.command_line(new, &id, observer)?;
-        let near = self.nearest_place(observer);
-        let kind = near.map_or(TerminalKind::Tmux, |near| near.terminal);
-        let terminal = observer
-            .terminals
-            .iter()
-            .find(|terminal| terminal.kind() == kind && terminal.program().is_some());
-        let terminal = terminal.context(
-            "cmux is not running and tmux is not installed; a new session needs one of them",
-        )?;
+        let (terminal, near) = self.any_terminal(observer)?;
         let cwd = match &new.worktree {
             Some(branch) => worktree::make(self.host, &folder, branch)?,
             None => folder,
@@ -107,8 +103,9 @@ impl SessionStarter<'_> {
             order: LaunchRequest { argv, cwd, variables: self.host.variables(), unset: Vec::new() },
             focus: false,
             chain: Chain::default(),
+            reopens: None,
         };
-        let launch = self.open(plan, terminal.as_ref(), near)?;
+        let launch = self.open(plan, terminal, near)?;
         self.identify(launch, observer)
     }
 
@@ -134,7 +131,7 @@ impl SessionStarter<'_> {
     }
 
     fn open(&self, plan: Plan, terminal: &dyn Terminal, near: Option<&Place>) -> Result<Launch> {
-        let Plan { id, provider, name, prompted, by_agent, order, focus, chain } = plan;
+        let Plan { id, provider, name, prompted, by_agent, order, focus, chain, reopens } = plan;
         let title = name.clone().unwrap_or_else(|| files::name_of(&order.cwd).to_owned());
         let open = |socket: &Path| {
             Ok(terminal.open(near, &self.launcher_pane(&title, &order.cwd, focus, socket)?)?)
@@ -152,7 +149,7 @@ impl SessionStarter<'_> {
                 prompted,
                 by_agent,
                 dialog: None,
-                became: None,
+                became: reopens,
                 chain,
                 opening: None,
             };
@@ -167,7 +164,7 @@ impl SessionStarter<'_> {
     fn own_arguments(
         &self,
         agent: &dyn Agent,
-        id: &str,
+        id: Option<&str>,
         name: Option<&str>,
         root: &Path,
     ) -> Result<Vec<String>> {
@@ -191,21 +188,73 @@ impl SessionStarter<'_> {
         })?;
         let root =
             observer.roots.of(agent, host, self.settings).into_iter().next().unwrap_or_default();
-        let mut added = self.own_arguments(agent, id, new.name.as_deref(), &root)?;
         // A session that is resumed has its id already.
         let resumes = ["--resume", "-r", "--continue", "-c", "--session", "--session-id"];
         let is_resume =
             |flag: &String| resumes.contains(&flag.split('=').next().unwrap_or_default());
-        if added.first().is_some_and(|first| first == "--session-id")
-            && new.flags.iter().any(is_resume)
-        {
-            added.drain(..2);
-        }
+        let id = (!new.flags.iter().any(is_resume)).then_some(id);
+        let added = self.own_arguments(agent, id, new.name.as_deref(), &root)?;
         let mut argv = [vec![program.to_owned()], added, new.flags.clone()].concat();
         if let Some(prompt) = &new.prompt {
             argv.extend(["--".to_owned(), escape_prompt(prompt, new.provider)]);
         }
         Ok(argv)
+    }
+
+    /// Returns the terminal to open a pane in, and a pane of its. tmux needs none, and starts a server.
+    fn any_terminal<'o>(
+        &self,
+        observer: &'o Observer,
+    ) -> Result<(&'o dyn Terminal, Option<&'o Place>)> {
+        let near = self.nearest_place(observer);
+        let kind = near.map_or(TerminalKind::Tmux, |near| near.terminal);
+        let mut installed =
+            observer.terminals.iter().filter(|terminal| terminal.program().is_some());
+        let terminal = installed.find(|terminal| terminal.kind() == kind).context(
+            "cmux is not running and tmux is not installed; a new pane needs one of them",
+        )?;
+        Ok((terminal.as_ref(), near))
+    }
+
+    fn await_reopened(
+        &self,
+        launch: &Launch,
+        id: &SessionId,
+        observer: &mut Observer,
+    ) -> Result<Session> {
+        let began = Instant::now();
+        let only = Settings {
+            session: vec![id.to_string()],
+            cwd: Vec::new(),
+            provider: vec![launch.provider],
+            ..self.settings.clone()
+        };
+        loop {
+            let process =
+                process::alive(launch.process).with_context(|| ended_at_once(launch.provider))?;
+            let is_it = |observed: &Observed| {
+                observed.session.session_id == *id && observed.facts.process.is_some()
+            };
+            if let Some(observed) = observer.scan(&only, Depth::GLANCE).into_iter().find(is_it) {
+                return Ok(observed.session);
+            }
+            let pane =
+                observer.panes.iter().find(|pane| pane.tty.is_some() && pane.tty == process.tty);
+            let screen = pane
+                .and_then(|pane| observer.terminals.of(&pane.place).read_screen(&pane.place).ok());
+            if let Some(question) =
+                screen.and_then(|screen| dialog_question(launch.provider, &screen))
+            {
+                bail!(
+                    "its pane is open, and waits at a dialog that you must answer there. {question}"
+                );
+            }
+            ensure!(
+                began.elapsed() < PATIENCE,
+                "its pane is open, but the session has not shown up; look there"
+            );
+            std::thread::sleep(PACE);
+        }
     }
 
     /// Returns the pane that this command runs in, or else any pane, preferring tmux's inside tmux.

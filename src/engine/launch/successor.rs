@@ -1,10 +1,12 @@
-//! A successor is a new session that continues from a handoff. This starts one in a new pane.
+//! A successor is a new process that goes on with a session's work, in a new pane. It begins a new
+//! session from a handoff, or opens the same conversation again.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::inheritance::{self, ACCOUNT_VARIABLES};
 use super::{Plan, SessionStarter, uuid};
 use crate::agents::{self, Agent, Flag, InheritedFlags};
 use crate::engine::executions;
@@ -14,6 +16,8 @@ use crate::model::chain::Chain;
 use crate::model::event::EventKind;
 use crate::model::new_pane::NewPane;
 use crate::model::observed::Observed;
+use crate::model::open_session::OpenSession;
+use crate::model::session::Lifecycle;
 use crate::model::session::{Provider, Session};
 use crate::model::text;
 use crate::rules::Effect;
@@ -22,14 +26,12 @@ use crate::system::launcher::LaunchRequest;
 use crate::system::process;
 use crate::terminals::Terminals;
 
-/// Prefixes of the environment variables that choose an agent's folder, account and server.
-const ACCOUNT_VARIABLES: [&str; 5] = ["ANTHROPIC_", "CLAUDE_", "CODEX_", "OPENAI_", "PI_"];
-
 pub struct Successor {
     pub old: Observed,
     agent: &'static dyn Agent,
     cwd: String,
-    prompt: String,
+    /// The arguments before the flags: a first prompt, or those that name the conversation to open.
+    first_arguments: Vec<String>,
     flags: Vec<Flag>,
     /// The agent's configuration folder, if it is not the default.
     root: Option<PathBuf>,
@@ -51,6 +53,19 @@ pub fn opening_prompt(session: &Session) -> Option<String> {
     Some(text::clean(&format!(
         "An earlier session left a handoff in {file} for you. Read it, then continue with its next steps."
     )))
+}
+
+fn folder_of(session: &Session) -> Result<String> {
+    let cwd = session
+        .cwd
+        .clone()
+        .with_context(|| format!("the folder of {} is not known", session.label()))?;
+    ensure!(
+        Path::new(&cwd).is_dir(),
+        "the folder of {} is gone; make or restore {cwd}, and try again",
+        session.label()
+    );
+    Ok(cwd)
 }
 
 fn check_handoff(session: &Session) -> Result<()> {
@@ -82,36 +97,67 @@ impl Successor {
         host: &LocalHost,
         terminals: &Terminals,
     ) -> Result<Self> {
-        let Observed { session, facts } = &old;
-        check_handoff(session)?;
-        let cwd = session.cwd.clone().filter(|cwd| Path::new(cwd).is_dir());
-        let (cwd, prompt) = cwd
-            .zip(opening_prompt(session))
-            .with_context(|| format!("the folder of {} is gone", session.label()))?;
-        let agent = agents::of(session.provider).context("a shell has no handoff")?;
-        let live = facts.process.and_then(|process| process::alive(process.id));
-        let (mut carried, mut variables) = (InheritedFlags::default(), Vec::new());
-        if keeping != ResumeFlags::Nothing {
-            let pid = live.map(|process| process.id.pid);
-            let launch = pid.and_then(|pid| process::Launch::of(pid, &["CMUX_CODEX_PID"]));
-            let place = facts.inner_place.as_ref().or(facts.place.as_ref());
-            let screen = place.and_then(|place| terminals.of(place).read_screen(place).ok());
-            carried = agent.carry_over(&old, &launch.unwrap_or_default(), screen.as_ref());
-            variables = pid.map(process::environment).unwrap_or_default();
-        }
-        carried.lost.extend(match live {
-            Some(process) => process::confinement(process).map(str::to_owned),
-            None => Some("its flags, variables and sandbox, which went with its process".into()),
-        });
-        let InheritedFlags { mut flags, lost } = carried;
+        check_handoff(&old.session)?;
+        let prompt = opening_prompt(&old.session).context("its folder is not known")?;
+        let agent = agents::of(old.session.provider).context("a shell has no handoff")?;
+        let (carried, variables) = match keeping {
+            ResumeFlags::Nothing => {
+                let lost = inheritance::confinement(&old).into_iter().collect();
+                (InheritedFlags { flags: Vec::new(), lost }, Vec::new())
+            }
+            _ => inheritance::of_process(agent, &old, Some(terminals)),
+        };
+        Ok(Self {
+            first_arguments: vec![prompt],
+            variables,
+            ..Self::inheriting(old, agent, carried, keeping, host)?
+        })
+    }
+
+    /// Plans to open an ended session's conversation again. `record` is the engine's, if it has one.
+    pub fn reopening(
+        mut old: Observed,
+        record: Option<&OpenSession>,
+        keeping: ResumeFlags,
+        host: &LocalHost,
+    ) -> Result<Self> {
+        let label = old.session.label();
+        let agent = agents::of(old.session.provider).context("a shell has no conversation")?;
+        ensure!(old.facts.transcript.is_some(), "{label} has no transcript to open");
+        ensure!(
+            !matches!(old.session.lifecycle, Lifecycle::Running | Lifecycle::NeedsInput)
+                || record.is_some_and(|record| record.is_lost),
+            "{label} seems to be at work in a process that cannot be seen from here"
+        );
+        let program = agent.program();
+        host.find_program(program)
+            .with_context(|| format!("{program} is not on PATH; install it"))?;
+        let carried =
+            inheritance::of_record(agent, &old, record.map(|record| &record.started_with), host);
+        old.facts.given_name = old.facts.given_name.or_else(|| record?.name.clone());
+        let mut successor = Self::inheriting(old, agent, carried, keeping, host)?;
+        successor.first_arguments = agent.reopen_arguments(&successor.old, &mut successor.flags);
+        Ok(Self { variables: host.variables(), ..successor })
+    }
+
+    /// Takes over the session's folder and flags. The permissive ones go if a restriction may be lost.
+    fn inheriting(
+        old: Observed,
+        agent: &'static dyn Agent,
+        InheritedFlags { mut flags, lost }: InheritedFlags,
+        keeping: ResumeFlags,
+        host: &LocalHost,
+    ) -> Result<Self> {
+        let cwd = folder_of(&old.session)?;
         let is_narrowed =
             keeping == ResumeFlags::WhatIsSafe && !lost.is_empty() && agent.narrow(&mut flags);
-        for flag in &mut flags {
-            flag.hidden |= flag.values.iter().any(|value| holds_secret(value, &variables));
-        }
-        let root =
-            facts.root.clone().filter(|root| *root != host.home.join(agent.root_variable().1[0]));
-        Ok(Self { old, agent, cwd, prompt, flags, root, variables, lost, is_narrowed })
+        let root = old
+            .facts
+            .root
+            .clone()
+            .filter(|root| *root != host.home.join(agent.root_variable().1[0]));
+        let (first_arguments, variables) = (Vec::new(), Vec::new());
+        Ok(Self { old, agent, cwd, first_arguments, flags, root, variables, lost, is_narrowed })
     }
 
     /// Plans a successor in another agent, with that agent's own defaults. A session at its usage
@@ -127,8 +173,7 @@ impl Successor {
         let program = agent.program();
         host.find_program(program)
             .with_context(|| format!("{program} is not on PATH; install it"))?;
-        let cwd = session.cwd.clone().filter(|cwd| Path::new(cwd).is_dir());
-        let cwd = cwd.with_context(|| format!("the folder of {} is gone", session.label()))?;
+        let cwd = folder_of(session)?;
         let mut prompt =
             Vec::from_iter(check_handoff(session).ok().and_then(|()| opening_prompt(session)));
         if prompt.is_empty() || session.worked_since_handoff() {
@@ -147,9 +192,19 @@ impl Successor {
         let mut lost =
             vec![format!("its model, flags and permissions; {program}'s own defaults apply")];
         lost.extend(live.and_then(process::confinement).map(str::to_owned));
-        let (prompt, variables) = (prompt.join(" "), host.variables());
+        let (first_arguments, variables) = (vec![prompt.join(" ")], host.variables());
         let flags = Vec::new();
-        Ok(Self { old, agent, cwd, prompt, flags, root: None, variables, lost, is_narrowed: false })
+        Ok(Self {
+            old,
+            agent,
+            cwd,
+            first_arguments,
+            flags,
+            root: None,
+            variables,
+            lost,
+            is_narrowed: false,
+        })
     }
 
     /// Returns the command as a person would type it.
@@ -171,7 +226,9 @@ impl Successor {
             notes.push(note.into());
         }
         if self.is_narrowed {
-            notes.push("it therefore starts with fewer permissions; `resume --keep-permissions` keeps them".into());
+            notes.push(
+                "it therefore starts with fewer permissions; --keep-permissions keeps them".into(),
+            );
         }
         if self.flags.iter().any(|flag| flag.hidden) {
             let note =
@@ -183,12 +240,60 @@ impl Successor {
 
     /// Returns the command line. The prompt comes first, or a multi-value flag would take it.
     fn command(&self, words: fn(&Flag) -> Vec<String>) -> impl Iterator<Item = String> {
-        let start = [self.agent.program().to_owned(), self.prompt.clone()];
-        start.into_iter().chain(self.flags.iter().flat_map(words))
+        let start = [self.agent.program().to_owned()].into_iter();
+        start.chain(self.first_arguments.clone()).chain(self.flags.iter().flat_map(words))
     }
 }
 
 impl SessionStarter<'_> {
+    /// Opens the conversation in a new pane, and returns once its agent has it open.
+    pub fn reopen(
+        &self,
+        successor: &Successor,
+        focus: bool,
+        observer: &mut Observer,
+    ) -> Result<Session> {
+        let Successor { old, agent, cwd, root, .. } = successor;
+        let id = &old.session.session_id;
+        let lock = launches::lock(self.state_file)
+            .context("nothing was started, since that could not be recorded")?;
+        let is_open = |now: &Observed| now.session.session_id == *id && now.facts.process.is_some();
+        ensure!(
+            !observer.scan(self.settings, Depth::GLANCE).iter().any(is_open)
+                && !launches::is_being_reopened(self.state_file, id),
+            "it has been opened in the meantime, so nothing was started"
+        );
+        let folder = old.facts.root.clone().unwrap_or_default();
+        let argv =
+            successor.command(Flag::words).chain(self.own_arguments(*agent, None, None, &folder)?);
+        // The conversation is in the old session's own folder, whichever one this shell would choose.
+        let root_variable = agent.root_variable().0;
+        let mut variables = successor.variables.clone();
+        variables.retain(|(name, _)| name != root_variable);
+        variables.extend(root.iter().map(|root| (root_variable.into(), root.into())));
+        let plan = Plan {
+            id: uuid()?,
+            provider: agent.provider(),
+            name: old.facts.given_name.clone(),
+            prompted: false,
+            by_agent: false,
+            order: LaunchRequest {
+                argv: argv.collect(),
+                cwd: cwd.into(),
+                variables,
+                unset: vec![root_variable.into()],
+            },
+            focus,
+            chain: Chain::default(),
+            reopens: Some(id.clone()),
+        };
+        let (terminal, near) = self.any_terminal(observer)?;
+        let launch = self.open(plan, terminal, near)?;
+        drop(lock);
+        observer.roots.add(agent.provider(), folder);
+        self.await_reopened(&launch, id, observer)
+    }
+
     /// Starts the successor beside the old pane or, if that is gone, in any running terminal.
     pub fn resume(
         &self,
@@ -221,7 +326,7 @@ impl SessionStarter<'_> {
             observer.roots.of(*agent, self.host, self.settings).into_iter().next()
         };
         let (id, folder) = (uuid()?, folder.unwrap_or_default());
-        let added = self.own_arguments(*agent, &id, None, &folder)?;
+        let added = self.own_arguments(*agent, Some(&id), None, &folder)?;
         let argv = successor.command(Flag::words).chain(added).collect();
         let mut variables = successor.variables.clone();
         // A new pane may inherit variables from the terminal that the old session did not have.
@@ -242,6 +347,7 @@ impl SessionStarter<'_> {
             order: LaunchRequest { argv, cwd: cwd.into(), variables, unset },
             focus: !by_agent,
             chain: Chain::after(old, by_agent),
+            reopens: None,
         };
         let terminal = near.terminal;
         let launch = self.open(plan, observer.terminals.of(near), Some(near))?;
@@ -254,12 +360,4 @@ impl SessionStarter<'_> {
         let what = format!("resumed from its {source} as {}, in {terminal}", new.label());
         Ok(Effect::record(old, EventKind::Resume, &what, began))
     }
-}
-
-fn holds_secret(value: &str, variables: &[(OsString, OsString)]) -> bool {
-    let words = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL"];
-    let is_secret = |name: &str| words.iter().any(|word| name.contains(word));
-    let mut secrets =
-        variables.iter().filter(|(name, _)| is_secret(&name.to_string_lossy().to_uppercase()));
-    secrets.any(|(_, secret)| secret.len() >= 8 && value.contains(&*secret.to_string_lossy()))
 }

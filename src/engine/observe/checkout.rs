@@ -10,6 +10,8 @@ const LONGEST_FILE: u64 = 8 * 1024;
 #[derive(Clone, PartialEq)]
 pub struct Checkout {
     pub top: PathBuf,
+    /// Where git keeps this checkout's own files.
+    pub git_dir: PathBuf,
     /// The main checkout, or a bare repository's folder.
     pub repo: PathBuf,
     /// `None` for a detached head.
@@ -29,7 +31,7 @@ impl Checkout {
             None => top,
         };
         let branch = branch.map(|name| text::excerpt(name, 200));
-        Some(Self { top: top.to_owned(), repo: repo.to_owned(), branch })
+        Some(Self { top: top.to_owned(), repo: repo.to_owned(), git_dir, branch })
     }
 }
 

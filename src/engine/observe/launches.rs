@@ -252,6 +252,22 @@ pub fn is_being_resumed(state_file: &Path, old: &SessionId) -> bool {
         .is_ok_and(|launch: Launch| launch.is_resuming(now) && now.since(launch.at) < STARTING)
 }
 
+/// Whether a process was just started to open this session, and may not have done so yet.
+pub fn is_being_reopened(state_file: &Path, id: &SessionId) -> bool {
+    read_all(&StateDir::of(state_file).launches()).iter().any(|launch| {
+        launch.became.as_ref() == Some(id)
+            && launch.opening.is_none()
+            && Timestamp::now().since(launch.at) < STARTING
+            && process::alive(launch.process).is_some()
+    })
+}
+
+/// Whether we opened the pane of the process with this lineage, which begins with the process itself.
+pub fn has_started(state_file: &Path, lineage: &[ProcessId]) -> bool {
+    let launches = read_all(&StateDir::of(state_file).launches());
+    launches.iter().any(|launch| launch.opening.is_none() && lineage.contains(&launch.process))
+}
+
 /// Removes the record of an automatic resume for which nothing was typed.
 pub fn forget_resume(state_file: &Path, old: &SessionId) {
     // A record that cannot be removed expires by itself.

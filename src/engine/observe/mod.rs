@@ -6,6 +6,7 @@ mod dialogs;
 mod front_matter;
 pub mod launches;
 pub mod looks;
+pub mod open_sessions;
 mod panes;
 pub mod policy_inputs;
 mod projects;
@@ -85,6 +86,8 @@ pub struct Observer {
     pub launches: Launches,
     /// The state that an engine last saved, for a command that only reads.
     pub recalled: Arc<SavedState>,
+    /// Transcripts to list although they are older than `stale-after`.
+    pub old_files: Vec<PathBuf>,
     projects: Projects,
     scanned_at: Option<Timestamp>,
     awake_since: Timestamp,
@@ -113,6 +116,7 @@ impl Observer {
             looks: Looks::default(),
             launches: Launches::default(),
             recalled: Arc::default(),
+            old_files: Vec::new(),
             projects: Projects::new(),
             scanned_at: None,
             awake_since: Timestamp::default(),
@@ -260,6 +264,7 @@ impl Observer {
             budget,
             waker,
             panes,
+            old_files: &self.old_files,
             processes: ProcessList::default(),
             report: ScanReport::default(),
         };

@@ -123,6 +123,7 @@ fn figures_of(session: Session) -> Session {
         limited_until: session.limited_until,
         continues_itself: session.continues_itself,
         retry_at: session.retry_at,
+        changes: session.changes,
         rate_limits: session.rate_limits,
         history: session.history,
         ..Session::default()

@@ -99,6 +99,20 @@ impl Sources {
         self
     }
 
+    /// Lists every transcript, of any age and with its agent. Folders that cannot be read go to `faults`.
+    pub fn transcripts(
+        &self,
+        faults: &mut Vec<String>,
+    ) -> Vec<(&'static dyn Agent, TranscriptFile)> {
+        let mut found = Vec::new();
+        for (agent, folders) in &self.folders {
+            for folder in folders {
+                walk(*agent, folder, DEPTH, &mut |file| found.push((*agent, file)), faults);
+            }
+        }
+        found
+    }
+
     /// Reads the new part of each transcript modified since `since`. Returns the read errors.
     pub fn collect(
         &self,

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::agents::{Prices, is_workers_file};
 use crate::history::{History, QUARTER, StoredTranscript};
-use crate::model::session::{Session, Usage};
+use crate::model::session::Usage;
 use crate::model::settings::Settings;
 use crate::model::spend::{Grouping, Period, SpendReport, SpendRow};
 use crate::model::time::Timestamp;
@@ -155,25 +155,15 @@ fn payers<'k>(known: &'k [StoredTranscript], settings: &Settings) -> HashMap<&'k
     }
     if settings.filter_note().is_some() {
         payers.retain(|_, owner| {
-            settings.watches_provider(owner.provider) && settings.watches(&as_session(owner))
+            settings.watches_provider(owner.provider) && settings.watches(&owner.session())
         });
     }
     payers
 }
 
-fn as_session(Owner { provider, session_id, cwd, .. }: &Owner) -> Session {
-    Session {
-        provider: *provider,
-        session_id: session_id.clone(),
-        short_id: provider.short_id(session_id),
-        cwd: cwd.clone(),
-        ..Session::default()
-    }
-}
-
 fn priced(key: String, rates: &HashMap<Pricing, Spending>, settings: &Settings) -> SpendRow {
     let (label, usage) = (key.clone(), Usage::nothing());
-    let mut row = SpendRow { key, label, usage, turns: 0, cold_cache_cost_usd: 0.0 };
+    let mut row = SpendRow { key, label, title: None, usage, turns: 0, cold_cache_cost_usd: 0.0 };
     // A fixed order makes the floating-point sums the same to the last digit.
     let mut rates = Vec::from_iter(rates);
     rates.sort_by_key(|(Pricing { rate, has_own_cost }, _)| {
@@ -196,7 +186,7 @@ fn label(rows: &mut [SpendRow], by: Grouping, payers: &HashMap<&str, &Owner>) {
     }
     for SpendRow { key, label, .. } in rows {
         match by {
-            Grouping::Session => *label = as_session(payers[key.as_str()]).label(),
+            Grouping::Session => *label = payers[key.as_str()].session().label(),
             Grouping::Project if alike[&last_part(key)] == 1 && key != "/" => {
                 *label = last_part(key);
             }

@@ -48,6 +48,7 @@ named_enums! {
         Incomplete,
         Quota,
         QuotaReset,
+        Conflict,
         #[serde(other)]
         #[schemars(skip)]
         Unknown,
@@ -95,7 +96,7 @@ impl EventKind {
             ..info(Some(outline))
         };
         match self {
-            Self::Warn | Self::CacheExpiry => alert(None),
+            Self::Warn | Self::CacheExpiry | Self::Conflict => alert(None),
             Self::Critical => EventSpec { level: EventLevel::Critical, priority: 5, ..alert(None) },
             Self::Blocked => quoting(urgent(alert(Some("it waits for your answer")))),
             Self::Error => {
@@ -110,7 +111,7 @@ impl EventKind {
             Self::MessageSent | Self::Test | Self::QuotaReset => info(None),
             Self::MessageSkipped => warning(Some("a message has not gone")),
             Self::MessageUnconfirmed => urgent(warning(Some("a message may not have arrived"))),
-            Self::Control => info(Some("it was interrupted, answered or given a command")),
+            Self::Control => info(Some("it was interrupted, answered, closed or given a command")),
             Self::Policy => info(Some("there is news of its policy")),
             Self::Transition => quoting(info(Some("its state has changed"))),
             Self::HookFailed => failure("a hook failed", LISTENER_FAILED),

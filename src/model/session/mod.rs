@@ -11,6 +11,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::changeset::ChangeTotals;
 use super::ids::{SessionId, SubagentId};
 use super::now::Now;
 pub use super::quota::RateLimit;
@@ -119,6 +120,9 @@ pub struct Session {
     pub workspace_id: Option<String>,
 
     pub handoff: Option<Handoff>,
+    /// What its edit tools and its subagents' have changed. Only an engine and `inspect` fill it.
+    #[schemars(extend("x-since" = "0.3.0"))]
+    pub changes: Option<ChangeTotals>,
     /// Tokens and cost, subagents included. `status` fills it only with `--cost`.
     pub usage: Option<Usage>,
     /// The limit in the settings that the session has reached, as an engine last saw it.

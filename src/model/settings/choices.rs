@@ -10,7 +10,7 @@ macro_rules! choices {
 }
 
 choices! {
-    NotifyOn { Blocked, Error, Stall, Loop, Cost, Quota, Finished }
+    NotifyOn { Blocked, Error, Stall, Loop, Cost, Quota, Conflict, Finished }
     CriticalAction { Notify, Stop, Handoff, Resume }
     CacheAction { Notify, Handoff }
     Confirm { WhenAttached, Always, Never }

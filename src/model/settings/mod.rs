@@ -175,7 +175,7 @@ settings! {
         /// Treat an account's sessions as at a cost limit from when a usage window is this full until it resets.
         "quota-limit" quota_limit: Option<Percent> = None, Number("PCT");
         /// Which alerts to raise besides those for context and cache.
-        "notify-on" notify_on: Vec<NotifyOn> = vec![NotifyOn::Blocked, NotifyOn::Error, NotifyOn::Stall, NotifyOn::Loop, NotifyOn::Cost, NotifyOn::Quota], AnyOf(NotifyOn::VARIANTS);
+        "notify-on" notify_on: Vec<NotifyOn> = vec![NotifyOn::Blocked, NotifyOn::Error, NotifyOn::Stall, NotifyOn::Loop, NotifyOn::Cost, NotifyOn::Quota, NotifyOn::Conflict], AnyOf(NotifyOn::VARIANTS);
     }
     Messaging {
         /// The master switch. While it is off, nothing is sent to any agent.
@@ -322,6 +322,7 @@ impl Settings {
             }
             EventKind::Quota | EventKind::QuotaReset => chosen(NotifyOn::Quota),
             EventKind::Finished => chosen(NotifyOn::Finished),
+            EventKind::Conflict => chosen(NotifyOn::Conflict),
             EventKind::Stall => chosen(NotifyOn::Stall),
             EventKind::Loop => chosen(NotifyOn::Loop),
             EventKind::Cost => {

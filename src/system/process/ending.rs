@@ -1,4 +1,4 @@
-//! Killing our child processes and their descendants.
+//! Ending processes: our children, their descendants, and an agent that a person closes.
 
 use std::time::Duration;
 
@@ -13,8 +13,13 @@ use crate::model::time::Timestamp;
 const SLACK: Duration = Duration::from_secs(2);
 
 pub fn kill(id: ProcessId) {
+    signal(id, Signal::KILL);
+}
+
+/// Signals the process, unless it has ended or its pid has been reused.
+pub fn signal(id: ProcessId, signal: Signal) {
     if let Some(pid) = alive(id).and_then(|_| rustix::process::Pid::from_raw(id.pid as i32)) {
-        let _ = kill_process(pid, Signal::KILL);
+        let _ = kill_process(pid, signal);
     }
 }
 

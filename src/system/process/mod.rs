@@ -19,7 +19,7 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 pub use self::confinement::confinement;
 pub use self::descendants::Descendants;
-pub use self::ending::{end_strays, kill};
+pub use self::ending::{end_strays, kill, signal};
 pub use self::kernel::probe;
 use super::files;
 use super::jobs::locked;
@@ -96,13 +96,34 @@ fn read_launches(pids: &[u32], with_variables: bool) -> Option<System> {
 
 /// The pids of this process's ancestors, nearest first.
 pub fn ancestors() -> Vec<u32> {
+    ancestors_of(std::process::id())
+}
+
+/// Returns a process's ancestors on its own tty, nearest first, and then the program that made that
+/// tty, such as a tmux server.
+pub fn pane_lineage(process: Process) -> (Vec<ProcessId>, Option<ProcessId>) {
+    let mut inside = Vec::new();
+    for ancestor in ancestors_of(process.id.pid).into_iter().filter_map(probe) {
+        if ancestor.tty != process.tty {
+            return (inside, Some(ancestor.id));
+        }
+        inside.push(ancestor.id);
+    }
+    (inside, None)
+}
+
+pub fn booted_at() -> Timestamp {
+    System::boot_time().map(|seconds| Timestamp::from_seconds(seconds as f64)).unwrap_or_default()
+}
+
+fn ancestors_of(pid: u32) -> Vec<u32> {
     let Ok(mut system) = System::new() else { return Vec::new() };
     let parent = |pid: &Pid| {
-        let wanted = ProcessRefreshKind::nothing();
+        let wanted = ProcessRefreshKind::nothing().without_tasks();
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[*pid]), false, wanted);
         system.process(*pid)?.parent()
     };
-    let lineage = std::iter::successors(Some(Pid::from_u32(std::process::id())), parent);
+    let lineage = std::iter::successors(Some(Pid::from_u32(pid)), parent);
     lineage.skip(1).take(256).map(Pid::as_u32).collect()
 }
 

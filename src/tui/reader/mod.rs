@@ -36,6 +36,8 @@ pub enum Stretch {
 pub enum Goal {
     /// The first reply since the latest prompt.
     Unread,
+    /// The entry at this offset, which a search has found.
+    At(u64),
     Start,
     EarlierPrompt,
     EarlierMatch,
@@ -48,6 +50,8 @@ pub struct Reader {
     /// Where the next older page ends, or `None` at the transcript's start.
     pub before: Option<u64>,
     newest: Option<u64>,
+    /// The stretch to read when the reader opens.
+    first: Stretch,
     pub is_loaded: bool,
     pub is_loading: bool,
     pub error: Option<String>,
@@ -69,6 +73,11 @@ impl Reader {
             blocks: Vec::new(),
             before: None,
             newest: None,
+            first: if let Some(Goal::At(offset)) = goal {
+                Stretch::From(offset)
+            } else {
+                Stretch::Before(None)
+            },
             is_loaded: false,
             is_loading: false,
             error: None,
@@ -82,7 +91,7 @@ impl Reader {
 
     /// The stretch that holds whatever is new.
     pub fn newer(&self) -> Stretch {
-        self.newest.map_or(Stretch::Before(None), Stretch::From)
+        self.newest.map_or(self.first, Stretch::From)
     }
 
     /// The older page to load, if the cursor is near the top of what is loaded or has a goal.
@@ -97,7 +106,7 @@ impl Reader {
         self.is_loaded = true;
         let known = self.newest;
         self.newest = known.max(page.entries.last().map(|entry| entry.offset));
-        if let Stretch::From(_) = stretch {
+        if let (Stretch::From(_), Some(_)) = (stretch, known) {
             let new = page.entries.into_iter().filter(|entry| Some(entry.offset) > known);
             return new.for_each(|entry| self.push(Block::new(entry)));
         }
@@ -246,6 +255,11 @@ impl Reader {
         let mut up_to_cursor = (0..self.blocks.len().min(cursor.block + 1)).rev();
         let found = match goal {
             Goal::Start => is_whole.then(Position::default),
+            Goal::At(offset) => {
+                let block = self.blocks.iter().rposition(|block| block.entry.offset <= offset);
+                let place = |block| self.matches(block).first().copied().unwrap_or(start_of(block));
+                block.or(is_whole.then_some(0)).filter(|_| !self.blocks.is_empty()).map(place)
+            }
             Goal::Unread => {
                 let prompt = (0..self.blocks.len()).rfind(|at| is(EntryKind::Prompt, at));
                 prompt.or(is_whole.then_some(0)).map(|prompt| {

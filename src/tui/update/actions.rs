@@ -30,7 +30,7 @@ impl Update<'_> {
         if let Some(why) = obstacles::obstacle(self.app, action) {
             return self.toast(Err(why));
         }
-        if self.act_in_reader(action) {
+        if self.act_in_reader(action) || self.act_on_any_session(action) {
             return;
         }
         match action {
@@ -70,6 +70,8 @@ impl Update<'_> {
             }
             KeyAction::OpenPending => self.answer_pending(),
             KeyAction::New => self.open_form(),
+            KeyAction::Restore => self.run(Task::ListRestorable(true)),
+            KeyAction::SearchTools => self.app.history.searches_tools ^= true,
             KeyAction::Filter => {
                 self.app.overlay = Some(Overlay::Filter(text_field(self.filter()).into()));
             }
@@ -129,7 +131,11 @@ impl Update<'_> {
         let (id, label) = (session.session_id.clone(), session.label());
         let handoff =
             session.handoff.as_ref().map(|handoff| handoff.path.clone()).unwrap_or_default();
-        let row = if self.app.tab == Tab::Sessions { self.app.selected_row() } else { None };
+        let row = if self.app.tab == Tab::Sessions || self.app.reader.is_some() {
+            self.app.selected_row()
+        } else {
+            None
+        };
         let target = row.as_ref().map_or_else(|| Target::from(&id), |row| row.node.target());
         let mut rows = self.app.marked_rows();
         if rows.is_empty() {
@@ -137,19 +143,21 @@ impl Update<'_> {
         }
         let switches_model = rows.iter().all(|row| row.node.controls().retry_with_model.available);
         let targets: Vec<Target> = rows.iter().map(|row| row.node.target()).collect();
+        let is_ended = session.is_ended();
         let is_unread = session.unread && target.subagent.is_none();
         if matches!(action, KeyAction::Inspect | KeyAction::ViewPane) && session.unread {
             self.effects.push(Task::LookedAt(id.clone()).into());
         }
         match action {
             KeyAction::Focus if self.app.tab == Tab::Events => {
-                self.app.show_ended |= session.is_ended();
+                self.app.show_ended |= is_ended;
                 self.app.tab = Tab::Sessions;
                 self.app.session_filter.clear();
                 let keys = self.app.row_keys(Tab::Sessions);
                 self.select(keys.iter().position(|key| **key == *id).unwrap_or_default());
                 self.act(KeyAction::Focus);
             }
+            KeyAction::Focus if is_ended => self.offer_reopen(id),
             KeyAction::Focus => self.run(Task::Perform(Action::Focus(id))),
             KeyAction::Answer => self.open_answer(id),
             KeyAction::Mark => {
@@ -244,6 +252,7 @@ impl Update<'_> {
             (Some(Overlay::Confirm(_)), _) => self.act_in_confirm(action),
             (Some(Overlay::Answer(_)), _) => self.act_in_answer(action),
             (Some(Overlay::New(_)), _) => self.act_in_form(action),
+            (Some(Overlay::Restore(_)), _) => self.act_in_restore(action),
             (Some(Overlay::Compose(_)), KeyAction::Submit) => self.review_message(),
             (Some(Overlay::Search(input)), KeyAction::Submit) => {
                 let words = input.lines().concat();
@@ -323,6 +332,7 @@ impl Update<'_> {
             Tab::Config => self.run(Task::ReadSettings),
             Tab::Handoffs => self.run(Task::FindHandoffs),
             Tab::Spend => self.app.spend.asked = None,
+            Tab::History => self.app.history.asked = None,
             Tab::Sessions | Tab::Events => {}
         }
     }
@@ -335,7 +345,7 @@ impl Update<'_> {
         self.app.overlay = Some(Overlay::pager(title, content, None));
     }
 
-    fn open_page(&mut self, title: String, page: Page) {
+    pub(super) fn open_page(&mut self, title: String, page: Page) {
         self.app.overlay =
             Some(Overlay::pager(title, Content::Text(Text::raw("Loading…")), Some(page.clone())));
         self.run(Task::Load(page));

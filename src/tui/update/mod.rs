@@ -4,6 +4,7 @@ mod actions;
 mod answer;
 mod compose;
 mod confirm;
+mod history;
 mod reader;
 mod settings;
 mod spend;
@@ -21,7 +22,7 @@ use ratatui::text::Text;
 use super::app::{App, Replay};
 use super::form::FormField;
 use super::keys::{self, KeyAction};
-use super::message::{Connection, Content, Effect, Message, Outcome, Task};
+use super::message::{Connection, Content, Effect, Message, Outcome, Page, Task};
 use super::overlay::{Overlay, field_lines, text_field};
 use super::tab::Tab;
 use crate::model::status::Status;
@@ -103,6 +104,9 @@ impl Update<'_> {
             }
             Message::SpendProgress(progress) => self.app.spend.reading = Some(progress),
             Message::Spend(report) => self.take_spend(report),
+            Message::Hits(found) => self.take_hits(found),
+            Message::Restorable(lost, is_asked) => self.offer_restore(lost, is_asked),
+            Message::Restored(results) => self.restored(results),
             Message::Offer(action, offer) => self.offered(&action, offer),
             Message::Sent(results) => self.sent(results),
             Message::Answered(id, outcome) => self.answered(&id, outcome),
@@ -156,6 +160,7 @@ impl Update<'_> {
             return;
         }
         self.app.toast = None;
+        self.app.has_had_key = true;
         if let Some(action) = keys::lookup(&self.app.scopes(), key) {
             self.act(action);
         } else if let Some(Overlay::New(form)) = &mut self.app.overlay
@@ -210,6 +215,7 @@ impl Update<'_> {
         match self.app.tab {
             Tab::Events => &mut self.app.event_filter,
             Tab::Config => &mut self.app.setting_filter,
+            Tab::History => &mut self.app.history.words,
             Tab::Sessions | Tab::Handoffs | Tab::Spend => &mut self.app.session_filter,
         }
     }
@@ -281,6 +287,7 @@ impl Update<'_> {
         if let Some(Overlay::Pager(pager)) = &mut self.app.overlay
             && !pager.loading
             && let Some(page) = pager.page.clone()
+            && !matches!(page, Page::Changes(_))
         {
             pager.loading = true;
             self.run(Task::Load(page));
@@ -320,6 +327,8 @@ impl Update<'_> {
     /// Updates the selection and whatever else is derived from the state.
     fn settle(&mut self) {
         self.follow_spend();
+        self.follow_history();
+        self.follow_restorable();
         let tab = self.app.tab;
         let keys = self.app.row_keys(tab);
         let selection = &mut self.app.selections[tab as usize];

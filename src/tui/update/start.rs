@@ -56,6 +56,8 @@ impl Update<'_> {
             (Action::Start(_), overlay) => ("Start it?", matches!(overlay, Some(Overlay::New(_)))),
             (Action::StopExecution { .. }, overlay) => ("Stop it?", overlay.is_none()),
             (Action::RetryNode { .. }, overlay) => ("Retry it?", overlay.is_none()),
+            (Action::Reopen { .. }, overlay) => ("Reopen it?", overlay.is_none()),
+            (Action::Close { .. }, overlay) => ("Close it?", overlay.is_none()),
             (_, overlay) => ("Resume", overlay.is_none()),
         };
         match offer {

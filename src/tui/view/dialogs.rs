@@ -7,7 +7,7 @@ use ratatui::widgets::{Clear, Paragraph, Widget};
 use ratatui_textarea::TextArea;
 
 use super::kit::{self, BOLD, DIM, GOOD, PLAIN, SELECTED, WARN, span};
-use super::{answer, form, pages};
+use super::{answer, form, history, pages};
 use crate::model::action::{Control, ControlRequest};
 use crate::model::ids::{MessageId, SessionId, Target};
 use crate::model::reply::{Prepared, Preview};
@@ -64,6 +64,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
             let above = (index + 1).saturating_sub(inner.height.into());
             kit::lines(options.iter().enumerate().skip(above).map(line), inner, buffer);
         }
+        Some(Overlay::Restore(dialog)) => history::draw_restore(app, dialog, area, buffer),
         Some(Overlay::Policies { index }) => policies(app, *index, area, buffer),
     }
 }

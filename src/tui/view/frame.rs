@@ -150,6 +150,13 @@ pub fn notices(app: &App) -> Vec<(String, Style)> {
             "Away: no key for away-after, so this TUI counts as closed until you press one.",
         );
     }
+    if app.status.restorable > 0 && app.replay.is_none() {
+        let count = text::counted(app.status.restorable, "session");
+        add(
+            ACCENT,
+            &format!("{count} ended with a terminal or the machine. U restores or forgets them."),
+        );
+    }
     if app.connection == Connection::Attached && app.loaded {
         if let StatusFile::Unreadable(error) = &app.daemon.file {
             add(WARN, &format!("The status file is unreadable: {error}"));

@@ -9,6 +9,7 @@ mod events;
 mod form;
 mod frame;
 mod handoffs;
+mod history;
 pub mod kit;
 pub mod markdown;
 mod pages;
@@ -44,6 +45,7 @@ pub fn render(app: &App, area: Rect) -> Buffer {
         Tab::Events => events::draw(app, body, &mut buffer),
         Tab::Handoffs => handoffs::draw(app, body, &mut buffer),
         Tab::Spend => spend::draw(app, body, &mut buffer),
+        Tab::History => history::draw(app, body, &mut buffer),
         Tab::Config => config::draw(app, body, &mut buffer),
     }
     dialogs::draw(app, body, &mut buffer);

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use ratatui::text::{Line, Text};
 
-use super::kit::{ACCENT, BOLD, DIM, GOOD, PLAIN, WARN, cell, span};
+use super::kit::{ACCENT, BOLD, DIM, GOOD, NEEDS_YOU, PLAIN, WARN, cell, span};
 use super::{dialogs, events, frame};
+use crate::model::changeset::Changeset;
 use crate::model::event::Event;
 use crate::model::execution::drawing::{self, Tone};
 use crate::model::ids::{SessionId, Target};
@@ -21,6 +22,7 @@ pub fn text(app: &App, content: &Content) -> Text<'static> {
         Content::Executions(first) => executions(app, first.as_ref()),
         Content::Event(shown) => event(shown),
         Content::Results(outcomes) => results(app, outcomes),
+        Content::Changes(changeset) => changes(changeset),
         Content::Text(text) => text.clone(),
     }
 }
@@ -80,6 +82,20 @@ fn executions(app: &App, first: Option<&SessionId>) -> Text<'static> {
         text.push_line("");
     }
     text
+}
+
+fn changes(changeset: &Changeset) -> Text<'static> {
+    let styled = |line: String| {
+        let style = match line.chars().next() {
+            Some('+') => GOOD,
+            Some('-') => NEEDS_YOU.not_bold(),
+            Some('@') => ACCENT,
+            Some(' ') | None => PLAIN,
+            Some(_) => BOLD,
+        };
+        span(line.replace('\t', "    "), style)
+    };
+    changeset.lines().into_iter().map(styled).collect()
 }
 
 fn problems(app: &App) -> Text<'static> {

@@ -13,14 +13,17 @@ use crate::tui::reader::{Position, Reader};
 const WIDEST: u16 = 120;
 
 pub fn draw(app: &App, reader: &Reader, area: Rect, buffer: &mut Buffer) {
-    let state = app.session(&reader.target.session_id).map(|session| session.display_state.word());
+    let session = app.session(&reader.target.session_id);
+    let state = session.map(|session| session.display_state.word());
+    let changes = session.and_then(|session| session.changes).filter(|totals| totals.files > 0);
+    let changes = changes.map(|totals| format!("{totals} (d)"));
     let place = match &reader.error {
         Some(why) => why,
         None if reader.goal.is_some() => "reading further back…",
         None if reader.is_following() => "following",
         None => "G follows the end",
     };
-    let note: Vec<&str> = state.into_iter().chain([place]).collect();
+    let note: Vec<&str> = changes.as_deref().into_iter().chain(state).chain([place]).collect();
     let inner = kit::panel(&reader.title, &note.join(" · "), area, buffer);
     let width = inner.width.saturating_sub(2).clamp(1, WIDEST);
     reader.size.set(Size::new(width, inner.height));

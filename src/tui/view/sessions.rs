@@ -82,7 +82,7 @@ fn why_empty(app: &App) -> &'static str {
             "No sessions. Start Claude Code, Codex or Pi in any terminal, or press N, and it shows up here. For a tour, run `agent-watchdog tui --demo`."
         }
         _ if app.session_filter.is_empty() => {
-            "Every session has ended. Press e to see them, or start an agent in any terminal."
+            "Every session has ended. Press e to see them and Enter to reopen one, or 6 for older ones."
         }
         _ => "No session matches the filter. Esc clears it.",
     }

@@ -32,6 +32,8 @@ pub struct ScanContext<'a> {
     /// If set, slow lookups run in the background, and wake the engine when they finish.
     pub waker: Option<&'a Waker>,
     pub panes: &'a [Pane],
+    /// Transcripts to list although they are older than `stale-after`.
+    pub old_files: &'a [PathBuf],
     pub processes: ProcessList,
     pub report: ScanReport,
 }

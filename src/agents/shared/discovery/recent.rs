@@ -31,7 +31,15 @@ impl RecentFiles {
     ) -> Vec<PathBuf> {
         let mut last = std::mem::take(&mut self.folders);
         let mut queue: Vec<(PathBuf, usize)> = tops.map(|top| (top, depth)).collect();
-        let mut found = Vec::new();
+        // Codex archives a rollout into a folder beside its usual one.
+        let is_own = |file: &&PathBuf| {
+            let is_beside = |(top, _): &(PathBuf, usize)| {
+                file.starts_with(top)
+                    || (self.by_date && top.parent().is_some_and(|root| file.starts_with(root)))
+            };
+            queue.iter().any(is_beside)
+        };
+        let mut found: Vec<PathBuf> = scan.old_files.iter().filter(is_own).cloned().collect();
         while let Some((path, depth)) = queue.pop() {
             let is_past = |folder: &&Folder| {
                 self.by_date && depth == 0 && !scan.thorough && scan.is_stale(folder.stamp.modified)
@@ -45,6 +53,7 @@ impl RecentFiles {
             self.folders.insert(path, folder);
         }
         found.sort();
+        found.dedup();
         found
     }
 

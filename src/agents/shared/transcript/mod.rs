@@ -3,5 +3,8 @@
 pub mod activity;
 pub mod calls;
 pub mod conversation;
+pub mod edits;
 pub mod markup;
+pub mod patched;
+pub mod search;
 pub mod timeline;

@@ -1,5 +1,6 @@
 //! Paging back through a transcript of any size, reading no more than the page needs.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 use std::path::Path;
@@ -15,6 +16,7 @@ use crate::model::time::Timestamp;
 use crate::model::timeline::{DENIED, Entry, EntryKind, LastReply, Paging, Timeline};
 use crate::system::files::{self, MIB};
 use crate::system::lines::{Cursor, Line};
+use crate::system::zstd;
 
 const WINDOW: u64 = 128 * 1024;
 const MAX_ENTRIES: usize = 500;
@@ -84,8 +86,11 @@ pub fn last_reply(
 
 fn page(agent: &dyn Agent, transcript: &Path, paging: Paging) -> io::Result<Timeline> {
     let file = files::open_regular(transcript)?;
-    let end = file.metadata()?.len().min(paging.before.unwrap_or(u64::MAX));
     let limit = paging.limit.clamp(1, MAX_ENTRIES);
+    if zstd::is_compressed(transcript) {
+        return compressed_page(agent, &file, paging.before.unwrap_or(u64::MAX), limit);
+    }
+    let end = file.metadata()?.len().min(paging.before.unwrap_or(u64::MAX));
     let (mut newest_first, mut start) = (Vec::new(), end);
     while start > 0 && newest_first.len() < limit && end - start < MAX_READ {
         let lines = lines_before(agent, &file, start)?;
@@ -100,6 +105,23 @@ fn page(agent: &dyn Agent, transcript: &Path, paging: Paging) -> io::Result<Time
     }
     newest_first.reverse();
     Ok(Timeline { entries: newest_first, before: (start > 0).then_some(start) })
+}
+
+/// A compressed file can only be read from its start, so the latest lines before `end` are kept.
+fn compressed_page(agent: &dyn Agent, file: &File, end: u64, limit: usize) -> io::Result<Timeline> {
+    let (mut lines, mut is_cut) = (VecDeque::new(), false);
+    zstd::read_lines_at(file, |line, offset| {
+        let found = if offset < end { entries(agent, line, offset) } else { Vec::new() };
+        if !found.is_empty() {
+            lines.push_back(found);
+        }
+        if lines.len() > limit {
+            is_cut = lines.pop_front().is_some();
+        }
+    })?;
+    let entries: Vec<Entry> = lines.into_iter().flatten().collect();
+    let before = entries.first().filter(|_| is_cut).map(|first| first.offset);
+    Ok(Timeline { entries, before })
 }
 
 /// The offsets and entries of the last few lines before byte `end`. Empty only at the file's start.
