@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures agent-watchdog beside abtop and ccusage on a synthetic home, and prints a Markdown table.
 
-Needs Linux, root, tmux, Chromium, cargo and npm. It builds the release binary, installs the peers into $BENCH_CACHE,
+Needs Linux, root, tmux, ripgrep, Chromium, cargo and npm. It builds the release binary, installs the peers into $BENCH_CACHE,
 and measures in pid and network namespaces of its own, with a scratch HOME. It exits 1 on a missed target.
 """
 
@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 import executions
 import hosts
 import reader
+import search
 from measuring import (
     BINARY,
     CACHE,
@@ -246,6 +247,7 @@ def main() -> None:
     if "commands" in args.only:
         with scratch_home() as home:
             one_shots(home)
+            search.measure(home)
             history(home)
         agents()
     if "daemon" in args.only:

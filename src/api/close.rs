@@ -7,7 +7,7 @@ use rustix::process::Signal;
 
 use super::Client;
 use super::dispatch::Planned;
-use crate::agents;
+use crate::agents::{self, Agent};
 use crate::engine::launch::worktree::Removable;
 use crate::engine::observe::{Depth, launches};
 use crate::model::action::{Action, Control, ControlRequest};
@@ -147,7 +147,7 @@ impl Client {
         let (shells, _) = process::pane_lineage(process);
         let is_our_pane =
             launches::has_started(self.state_file(), &[&[process.id], &shells[..]].concat());
-        if let Some(command) = agents::of(session.provider).and_then(|agent| agent.quit_command()) {
+        if let Some(command) = agents::of(session.provider).and_then(Agent::quit_command) {
             let request = ControlRequest {
                 text: Some(command.into()),
                 message_agents: self.messaging_flag(),
@@ -170,7 +170,9 @@ impl Client {
         }
         // In cmux our command runs in a shell, and the pane closes when that shell ends.
         if is_our_pane {
-            shells.into_iter().for_each(|shell| process::signal(shell, Signal::HUP));
+            for shell in shells {
+                process::signal(shell, Signal::HUP);
+            }
         }
         Ok(())
     }

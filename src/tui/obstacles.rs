@@ -16,15 +16,7 @@ pub fn obstacle(app: &App, action: KeyAction) -> Option<String> {
 
 fn check(app: &App, action: KeyAction) -> Result<(), String> {
     let session = || app.selected_session().ok_or("no session is selected");
-    let live = || {
-        unless(app.connection == Connection::Replay, "this is a replay, so every control is off")
-    };
-    let real = || {
-        live().and(unless(
-            app.connection == Connection::Demo,
-            "this is a demo, which touches nothing real",
-        ))
-    };
+    let (live, real) = (|| check_live(app), || check_real(app));
     let engine = || app.engine_obstacle().map_or(Ok(()), Err);
     let messaging = || {
         engine().map_err(str::to_owned).and(unless(!app.settings().message_agents, MESSAGING_OFF))
@@ -123,6 +115,15 @@ fn check(app: &App, action: KeyAction) -> Result<(), String> {
         KeyAction::Log | KeyAction::GroupBy | KeyAction::NextPeriod => live(),
         _ => Ok(()),
     }
+}
+
+fn check_live(app: &App) -> Result<(), String> {
+    unless(app.connection == Connection::Replay, "this is a replay, so every control is off")
+}
+
+fn check_real(app: &App) -> Result<(), String> {
+    check_live(app)?;
+    unless(app.connection == Connection::Demo, "this is a demo, which touches nothing real")
 }
 
 fn check_setting(app: &App, action: KeyAction) -> Result<(), String> {

@@ -1,6 +1,7 @@
 //! Whole screens, driven by keys, at a fixed time.
 
 mod driver;
+mod history;
 mod reading;
 mod writing;
 
@@ -113,6 +114,8 @@ fn scenes() -> Vec<(&'static str, Driver)> {
         ("reader", reading::opened("jji")),
         ("reader_open_calls", then(reading::opened("i"), &|driver| driver.press("o/tax\n"))),
         ("plan", writing::plan()),
+        ("history", history::searched()),
+        ("restore", history::after_reboot(false)),
         ("marked", then(Driver::after("jttmRebase on main\n"), &|driver| driver.previewed(None))),
     ]
 }

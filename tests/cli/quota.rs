@@ -24,7 +24,7 @@ fn quota_shows_each_window_its_spenders_and_the_weeks_pace_and_outlives_the_tran
     let limits = json!({"limit_id": "codex",
         "primary": {"used_percent": 85.0, "window_minutes": 300, "resets_at": hours(2)},
         "secondary": {"used_percent": 60.0, "window_minutes": 10_080, "resets_at": hours(120)}});
-    let mut rollout = Rollout::new(&home, FIRST);
+    let rollout = Rollout::new(&home, FIRST);
     rollout.event("token_count", json!({"rate_limits": limits})).turn(20_000);
     let text = home.ok(&["quota"]);
     for part in ["5-hour limit: 85% used", "weekly limit: 60% used", "it runs out first", "(codex "]

@@ -7,6 +7,7 @@ import { brief, clock, day, dollars, needsPerson } from "./format";
 import { device, engine, isOutdated, link, status } from "./live";
 import { Devices } from "./pages/Devices";
 import { Events } from "./pages/Events";
+import { History } from "./pages/History";
 import { NewSession } from "./pages/NewSession";
 import { Pair } from "./pages/Pair";
 import { Sessions } from "./pages/Sessions";
@@ -23,6 +24,7 @@ const PAGES = [
   ["", "Sessions", "list", Sessions],
   ["yard", "Yard", "train", lazy(() => import("./views/yard/Yard"))],
   ["operator", "Operator", "graph", lazy(() => import("./views/operator/Operator"))],
+  ["history", "History", "search", History],
   ["events", "Events", "bell", Events],
   ["spend", "Spend", "bars", Spend],
   ["devices", "Devices", "phone", Devices],

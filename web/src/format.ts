@@ -35,6 +35,7 @@ export const clock = (time: string): string =>
 export const day = (time: string): string =>
   new Date(time).toLocaleDateString([], { weekday: "short", day: "numeric", month: "short" });
 export const dollars = (cost: number): string => `$${cost.toFixed(2)}`;
+export const date = (time: string): string => new Date(time).toLocaleDateString([], { dateStyle: "medium" });
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 export const sentence = (words: string): string => words.charAt(0).toUpperCase() + words.slice(1);
 
@@ -77,3 +78,9 @@ export function lead(now: Now): string {
 
 /** Its title, unless that is its name too. */
 export const subtitle = (session: Session): string | null => (session.title === session.name ? null : session.title);
+
+/** Splits text at the typed words, in any letter case. The parts at odd indexes are the matches. */
+export function marked(text: string, typed: string): string[] {
+  const words = typed.match(/\S+/g)?.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  return words ? text.split(new RegExp(`(${words.join("|")})`, "iu")) : [text];
+}

@@ -55,14 +55,14 @@ impl Update<'_> {
                 }
             }
             (KeyAction::Reopen, Some(hit)) if hit.is_open => {
-                self.run(Task::Perform(Action::Focus(id)))
+                self.run(Task::Perform(Action::Focus(id)));
             }
             (KeyAction::Reopen, _) => self.offer_reopen(id),
             (KeyAction::Changes, _) => {
-                self.open_page(format!("{label} · changes"), Page::Changes(id))
+                self.open_page(format!("{label} · changes"), Page::Changes(id));
             }
             (KeyAction::CloseSession, _) => {
-                self.run(Task::Offer(Action::Close { session: id, remove_worktree: false }))
+                self.run(Task::Offer(Action::Close { session: id, remove_worktree: false }));
             }
             _ => return false,
         }
@@ -124,14 +124,14 @@ impl Update<'_> {
             KeyAction::Move(by) => *index = index.saturating_add_signed(by).min(sessions.len() - 1),
             KeyAction::Toggle => sessions[*index].1 ^= true,
             KeyAction::Yes | KeyAction::Deny if ticked.is_empty() => {
-                self.toast(Err("no session is ticked".into()))
+                self.toast(Err("no session is ticked".into()));
             }
             KeyAction::Yes => {
                 self.toast(Ok(format!("Reopening {}…", counted(ticked.len(), "session"))));
                 self.close_with(Task::Restore(ticked));
             }
             KeyAction::Deny => {
-                self.close_with(Task::Perform(Action::Dismiss { sessions: ticked, forget: true }))
+                self.close_with(Task::Perform(Action::Dismiss { sessions: ticked, forget: true }));
             }
             KeyAction::Close => self.app.overlay = None,
             _ => {}

@@ -8,6 +8,7 @@ const PATHS = {
   bars: "M6 20v-7M12 20V5M18 20V10",
   phone: "M8 3h8a1 1 0 0 1 1 1v16a1 1 0 0 1-1 1H8a1 1 0 0 1-1-1V4a1 1 0 0 1 1-1zM11 18h2",
   sliders: "M4 8h16M4 16h16M9 5v6M15 13v6",
+  search: "M4 10a6 6 0 1 0 12 0a6 6 0 1 0-12 0M15 15l5 5",
   back: "M15 5l-7 7 7 7",
   plus: "M12 5v14M5 12h14",
 };

@@ -80,7 +80,7 @@ function one(token: MarkedToken): ComponentChildren {
   }
 }
 
-function link(href: string, words: ComponentChildren): ComponentChildren {
+export function link(href: string, words: ComponentChildren): ComponentChildren {
   return /^https?:\/\//i.test(href) ? (
     <a href={href} title={href} target="_blank" rel="noopener noreferrer">
       {words}

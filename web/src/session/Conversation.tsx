@@ -13,11 +13,18 @@ const AHEAD = 1200;
 /** While the end is followed, older entries than this many are let go. */
 const KEPT = 600;
 
-export function Conversation({ target }: { target: Target }): JSX.Element {
+/** With `hit`, the conversation opens at the entry that has this offset. */
+export function Conversation({ target, hit }: { target: Target; hit?: number }): JSX.Element {
   const [timeline, setTimeline] = useState<Timeline>();
   const [error, setError] = useState("");
   const scroller = useRef<HTMLDivElement>(null);
-  const place = useRef({ atEnd: true, fromEnd: 0, before: null as number | null, isFetching: false }).current;
+  const place = useRef({
+    atEnd: hit === undefined,
+    goal: hit,
+    fromEnd: 0,
+    before: null as number | null,
+    isFetching: false,
+  }).current;
 
   useSubscription({ type: "timeline", target }, { type: "timeline", target: null }, (message) => {
     if (message.type === "refused" && message.about === "timeline") setError(message.error.reason);
@@ -33,7 +40,8 @@ export function Conversation({ target }: { target: Target }): JSX.Element {
 
   const fetchEarlier = () => {
     const before = timeline?.before;
-    if (!before || place.isFetching || (scroller.current?.scrollTop ?? 0) > AHEAD) return;
+    const isWanted = place.goal !== undefined || (scroller.current?.scrollTop ?? 0) <= AHEAD;
+    if (!before || place.isFetching || !isWanted) return;
     place.isFetching = true;
     const query = new URLSearchParams({ before: `${before}`, ...(target.subagent && { subagent: target.subagent }) });
     call<Timeline>("GET", `${sessionPath(target.sessionId)}/activity?${query}`)
@@ -55,6 +63,10 @@ export function Conversation({ target }: { target: Target }): JSX.Element {
     if (place.atEnd) box.scrollTop = box.scrollHeight;
     else if (timeline.before !== place.before) box.scrollTop = box.scrollHeight - place.fromEnd;
     place.before = timeline.before;
+    if (place.goal !== undefined && (timeline.before ?? 0) <= place.goal) {
+      box.querySelector(".found")?.scrollIntoView({ block: "start" });
+      place.goal = undefined;
+    }
     fetchEarlier();
   }, [timeline]);
   useLayoutEffect(() => {
@@ -64,7 +76,7 @@ export function Conversation({ target }: { target: Target }): JSX.Element {
   }, []);
 
   const scrolled = ({ currentTarget: box }: { currentTarget: HTMLElement }) => {
-    place.atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 40;
+    place.atEnd = place.goal === undefined && box.scrollHeight - box.scrollTop - box.clientHeight < 40;
     fetchEarlier();
   };
   return (
@@ -86,7 +98,7 @@ export function Conversation({ target }: { target: Target }): JSX.Element {
                 ? "The start of the conversation"
                 : "Nothing has been said yet."}
         </p>
-        {timeline && items(timeline.entries)}
+        {timeline && items(timeline.entries, hit)}
         {error && <p class="error">{sentence(error)}</p>}
       </div>
     </div>
@@ -104,7 +116,7 @@ function joined(shown: Timeline | undefined, page: Timeline, fresh: boolean, atE
 }
 
 /** Each call takes in its result: by its id or, where the agent gives none, the one that comes next. */
-function items(entries: Entry[]): JSX.Element[] {
+function items(entries: Entry[], hit?: number): JSX.Element[] {
   const byCall = new Map(entries.filter((entry) => entry.kind !== "call").map((entry) => [entry.call, entry]));
   const taken = new Set<Entry | undefined>();
   let nth = 0;
@@ -116,7 +128,15 @@ function items(entries: Entry[]): JSX.Element[] {
     const result =
       entry.kind === "call" && entry.call ? (byCall.get(entry.call) ?? (isRun ? next : undefined)) : undefined;
     taken.add(result);
-    return <Item key={`${entry.offset}.${nth}`} entry={entry} result={result} />;
+    const item = <Item key={`${entry.offset}.${nth}`} entry={entry} result={result} />;
+    const isFound = hit !== undefined && [entry.offset, result?.offset].includes(hit);
+    return isFound ? (
+      <div key={item.key as string} class="found">
+        {item}
+      </div>
+    ) : (
+      item
+    );
   });
 }
 

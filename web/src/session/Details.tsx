@@ -1,6 +1,6 @@
 // A session's controls, context over time, figures and subagents.
 import type { JSX } from "preact";
-import { brief, clock, cost, dollars, modelName, sentence, shortCount } from "../format";
+import { brief, clock, cost, counted, dollars, modelName, sentence, shortCount } from "../format";
 import { canAct, canMessage, engine } from "../live";
 import { ask } from "../parts/Confirm";
 import { Facts } from "../parts/Facts";
@@ -13,11 +13,16 @@ export const descendants = (subagents: Subagent[]): Subagent[] =>
   subagents.flatMap((own) => [own, ...descendants(own.subagents)]);
 
 export function Details({ session }: { session: Session }): JSX.Element {
-  const { usage, predecessorId, successorId } = session;
+  const { usage, changes, predecessorId, successorId } = session;
   const facts = {
     Agent: [session.provider, modelName(session.model), session.effort].filter(Boolean).join(" · "),
     Folder: session.cwd,
     Branch: session.branch,
+    Changed: changes && changes.files > 0 && (
+      <a href={sessionPage(session.sessionId, "changes")}>
+        {counted(changes.files, "file")} +{changes.added} -{changes.removed}
+      </a>
+    ),
     Cost: usage && cost(usage) + (usage.costPerHourUsd ? `, ${dollars(usage.costPerHourUsd)} in the last hour` : ""),
     "Cold cache": session.coldCacheCostUsd && `would cost ${dollars(session.coldCacheCostUsd)}`,
     Limits: session.rateLimits
@@ -61,6 +66,7 @@ export function Controls({ session }: { session: Session }): JSX.Element | null 
     ["interrupt", "Interrupt", message && controls.interrupt.available],
     ["retry", "Retry the last turn", message && controls.retry.available],
     ["resume", "Resume from its handoff", real && session.handoff !== null],
+    ["reopen", "Reopen", real && session.lifecycle === "ended" && session.provider !== "shell"],
     ["focus", "Focus its pane", real && session.terminal !== null],
   ];
   const offered = all.filter(([, , canWork]) => canWork);

@@ -10,6 +10,7 @@ import { SessionList } from "../parts/SessionList";
 import { Cache, Context, State } from "../parts/figures";
 import { sessionPage } from "../router";
 import type { HandoffText, Session } from "../types";
+import { Changes } from "./Changes";
 import { Compose } from "./Compose";
 import { Conversation } from "./Conversation";
 import { Details, descendants } from "./Details";
@@ -24,16 +25,22 @@ export function SessionPage({ id, rest }: { id: string; rest: string[] }): JSX.E
       <nav class="beside" aria-label="Sessions">
         <SessionList sessions={sessions} current={id} />
       </nav>
-      {session ? (
-        <Shown key={id} session={session} rest={rest} />
-      ) : (
-        <div class="empty">
-          <h1>This session is not listed</h1>
-          <p>
-            It may be just starting, or have ended a while ago. <a href="/">See all sessions</a>
-          </p>
-        </div>
-      )}
+      {session ? <Shown key={id} session={session} rest={rest} /> : <Unlisted key={id} id={id} rest={rest} />}
+    </div>
+  );
+}
+
+/** A session that ended long ago is not in the status, so it is fetched. */
+function Unlisted({ id, rest }: { id: string; rest: string[] }): JSX.Element {
+  const { value, error } = useGet<Session>(sessionPath(id));
+  if (value) return <Shown session={value} rest={rest} />;
+  if (!error) return <h1 class="empty">Reading…</h1>;
+  return (
+    <div class="empty">
+      <h1>This session cannot be shown</h1>
+      <p>
+        {sentence(error)}. <a href="/">See all sessions</a>
+      </p>
     </div>
   );
 }
@@ -41,10 +48,12 @@ export function SessionPage({ id, rest }: { id: string; rest: string[] }): JSX.E
 function Shown({ session, rest }: { session: Session; rest: string[] }): JSX.Element {
   const { sessionId } = session;
   const isReplay = engine.value === "replay";
-  const [tab = "", subagentId] = isReplay ? ["details"] : rest;
+  const [part = "", detail] = isReplay ? ["details"] : rest;
+  const tab = part === "at" ? "" : part;
+  const subagentId = part === "subagents" ? detail : undefined;
   const tabs = isReplay
     ? []
-    : ["", ...(session.terminal ? ["terminal"] : []), "details", ...(session.handoff ? ["handoff"] : [])];
+    : ["", ...(session.terminal ? ["terminal"] : []), "changes", "details", ...(session.handoff ? ["handoff"] : [])];
   const subagent = descendants(session.subagents).find((own) => own.id === subagentId);
   const target = { sessionId, subagent: subagentId ?? null };
   return (
@@ -82,6 +91,8 @@ function Shown({ session, rest }: { session: Session; rest: string[] }): JSX.Ele
           <div class="scroll" tabIndex={0}>
             <Details session={session} />
           </div>
+        ) : tab === "changes" ? (
+          <Changes session={session} />
         ) : tab === "handoff" ? (
           <Handoff session={session} />
         ) : (
@@ -91,7 +102,7 @@ function Shown({ session, rest }: { session: Session; rest: string[] }): JSX.Ele
                 Subagent <b>{subagent?.name ?? subagentId}</b> {subagent?.task}
               </p>
             )}
-            <Conversation key={subagentId} target={target} />
+            <Conversation key={detail} target={target} hit={part === "at" ? Number(detail) : undefined} />
             <div class="dock">
               <Pending sessionId={sessionId} />
               {session.lifecycle === "needsInput" ? (

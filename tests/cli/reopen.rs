@@ -1,0 +1,50 @@
+//! What `reopen`, `restore` and `close` refuse. The live suite has them succeed.
+
+use crate::edits::with_checkout;
+use crate::search::old;
+use crate::support::*;
+
+#[test]
+fn reopen_keeps_the_model_drops_bypass_and_gives_no_prompt() {
+    let home = Home::new();
+    home.stand_in("claude", "");
+    let mut shop = Transcript::new(&home, "aaaa", "shop");
+    let over = json!({"origin": {"kind": "human"}, "permissionMode": "bypassPermissions"});
+    shop.user("go", over).reply(20_000, json!({})).close();
+    let command = home.ok(&["reopen", "aaaa0000", "--print"]);
+    assert_has(&command, &format!("--resume {}", shop.id));
+    assert_has(&command, claude::MODEL);
+    assert!(!command.contains("bypass") && !command.contains("handoff"), "{command}");
+    assert_has(home.ok(&["reopen", "aaaa0000", "--print", "--keep-permissions"]), "bypass");
+}
+
+#[test]
+fn a_missing_folder_is_refused_with_the_fix() {
+    let home = Home::new();
+    home.stand_in("claude", "");
+    let folder = old(&home, "aaaa", 40, "go", "Done.").cwd;
+    std::fs::remove_dir(&folder).unwrap();
+    let refusal = home.fails(1, &["reopen", "aaaa0000", "--yes"]);
+    assert_has(&refusal, folder.to_str().unwrap());
+    assert_has(&refusal, "make or restore");
+}
+
+#[test]
+fn with_nothing_lost_restore_does_nothing() {
+    let home = Home::new();
+    old(&home, "aaaa", 1, "go", "Done.");
+    assert_eq!(home.json(&["restore", "--yes"]), json!({"sessions": []}));
+    assert_has(home.fails(1, &["restore", "aaaa"]), "is not among");
+}
+
+#[test]
+fn close_leaves_a_working_agent_and_a_checkout_that_is_not_ours() {
+    let home = with_checkout();
+    home.configure(&json!({"message-agents": true}));
+    let mut shop = Transcript::at(&home, 20_000);
+    let mut agent = shop.prompt("more").live("busy");
+    assert_has(home.fails(1, &["close", "shop", "--yes"]), "it is not idle");
+    shop.turn(21_000).register(&agent, json!({}));
+    assert_has(home.fails(1, &["close", "shop", "--yes", "--remove-worktree"]), "worktree");
+    assert!(agent.0.try_wait().unwrap().is_none() && home.path("shop/cart.py").exists());
+}
