@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Client;
+use crate::agents;
+use crate::agents::search::first_prompt;
 use crate::engine::changes;
 use crate::engine::observe::Depth;
 use crate::engine::observe::launches;
@@ -38,11 +40,13 @@ impl Client {
         if by == Grouping::Session {
             // The history holds no names, so only sessions that are still on disk get a label.
             let ids: Vec<&str> = report.rows.iter().map(|row| &*row.key).collect();
-            for Observed { session, .. } in self.glance_with(&ids, Depth::GLANCE) {
+            for Observed { session, facts } in self.glance_with(&ids, Depth::GLANCE) {
                 if let Some(row) = report.rows.iter_mut().find(|row| row.key == *session.session_id)
                 {
                     row.label = session.label();
-                    row.title = session.title;
+                    let opening =
+                        || first_prompt(agents::of(session.provider)?, &facts.transcript?);
+                    row.title = session.title.or_else(opening);
                 }
             }
         }

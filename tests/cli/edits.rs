@@ -54,7 +54,8 @@ fn it_gives_the_net_effect_of_a_session_and_its_subagents_beside_what_git_finds(
         json!({"type": "create", "filePath": path, "content": "1\n2\n", "structuredPatch": []});
     record(shop.subagent("one", &json!({})).prompt("write it"), &created);
     home.write("shop/by-shell.txt", "");
-    shop.call("git commit -m Tidy").result("[main 1a2b3c4] Tidy\n 1 file changed", false);
+    shop.call("git commit -m Tidy")
+        .result("[main 1a2b3c4] Tidy\n 1 file changed, 1 insertion(+)", false);
     shop.call("gh pr create").result("https://github.com/example/shop/pull/7", false).turn(21_000);
 
     assert_eq!(git(&home, &shop.cwd, "diff --numstat"), "1\t1\tcart.py\n");
@@ -108,7 +109,7 @@ fn two_live_sessions_with_uncommitted_edits_in_one_file_are_warned_of_once() {
     assert!(!kinds(&has_added("aaaa", 1)).contains(&"conflict".into()));
     edit(second.ago(6), &[" a", " x", " b", " c", "+y"]);
     second.turn(21_000);
-    home.published("the alert", |status| kinds(status).contains(&"conflict".into()));
+    wait_until("the alert", || home.notified().iter().any(|title| title.contains("conflict")));
     drop(daemon);
     daemon = home.daemon(&["--interval", "1s"]);
     edit(first.ago(3), &[" a", " x", "+z", " b", " c", " y"]);

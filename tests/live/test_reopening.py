@@ -47,12 +47,14 @@ class Reopening(BrowserTest):
     def test_one_key_restores_what_ended_with_the_terminal(self):
         self.start("quit")
         self.start("shop", "--model", "sonnet")
-        self.start("cx", agent="codex")
+        self.start("first", agent="codex", prompts=())
+        self.tmux("kill-window", "-t", "lab:first")
         self.start("py", "--tools", "read,bash", agent="pi")
         self.share_environment("shop")
         daemon = self.daemon("--message-agents")
-        self.watchdog("name", "shop", "cart")
-        before = {name: self.session(name) for name in ["shop", "cx", "py"]}
+        self.watchdog("new", "hello", "--agent", "codex", "--dir", self.home / "code/first", "--name", "cart")
+        self.watchdog("wait", "cart")
+        before = {name: self.session(name) for name in ["shop", "cart", "py"]}
         quit_id = self.session("quit")["sessionId"]
         self.say("quit", "/exit")
         state = self.status_path.with_name("state.json")
@@ -86,8 +88,8 @@ class Reopening(BrowserTest):
             self.assertEqual([again[field] for field in fields], [row[field] for field in fields])
         self.until("an empty list", lambda: json.loads(self.watchdog("restore", "--print", "--json"))["sessions"] == [])
         self.assertEqual(self.prompts(), [])
-        self.watchdog("send", "cart", "--verbatim", "again", "--yes", "--message-agents")
-        self.logs("cart", "done-2")
+        self.watchdog("send", "shop", "--verbatim", "again", "--yes", "--message-agents")
+        self.logs("shop", "done-2")
 
     def test_a_word_from_a_month_old_prompt_finds_its_session_and_reopens_it(self):
         self.start("shop", prompts=["Fix the Zürich invoice", "more"])
@@ -180,3 +182,16 @@ class Reopening(BrowserTest):
             self.assertFalse(folder.exists())
             self.until("its pane to close", lambda name=agent: name not in self.tmux("list-windows", "-F", "#W").split())
         self.assertEqual(self.git(repo, "branch --format=%(refname:short)").split(), ["claude", "codex", "main"])
+
+    def test_a_session_whose_sandbox_is_not_known_reopens_in_a_mode_that_asks(self):
+        self.start("cx", "-s", "danger-full-access", "-a", "never", agent="codex")
+        self.start("shop", "--permission-mode", "acceptEdits")
+        self.share_environment("shop")
+        for name, mode in ("cx", "workspace-write"), ("shop", "default"):
+            session_id = self.session(name)["sessionId"]
+            self.watchdog("close", name, "--yes", "--message-agents")
+            self.watchdog("reopen", session_id, "--yes")
+            self.shows(self.open_rows()[session_id], "done-1")
+            self.watchdog("send", session_id, "--verbatim", "again", "--yes", "--message-agents")
+            self.logs(session_id, "done-2")
+            self.assertEqual(self.open_rows()[session_id]["permissionMode"], mode)

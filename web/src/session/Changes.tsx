@@ -28,7 +28,7 @@ function Listed({ changeset: { files, commits, pullRequests, uncommitted } }: { 
             <summary class="plain">
               {path} · {kind} +{added} -{removed ?? "?"}
             </summary>
-            <Code text={diff ?? ""} isDiff />
+            <Code text={diff?.trimEnd() ?? ""} isDiff />
           </details>
         ))}
         <p class="dim">{files.length === 0 && "No file. "}Edits that shell commands made are not seen.</p>
