@@ -48,9 +48,8 @@ impl Client {
                 checkout.top.display()
             ));
             if !ignored.is_empty() {
-                let names: Vec<&str> = ignored.iter().take(10).map(String::as_str).collect();
                 cautions
-                    .push(format!("what git ignores there is deleted too: {}", names.join(", ")));
+                    .push(format!("what git ignores there is deleted too: {}", ignored.join(", ")));
             }
         }
         let preview = Preview {
@@ -75,7 +74,7 @@ impl Client {
         let agent = agents::of(session.provider)
             .ok_or_else(|| refuse("it is a plain shell; type exit there"))?;
         let state = self.saved_state();
-        let input = facts.place.as_ref().map(|place| {
+        let input = facts.inner_place.as_ref().or(facts.place.as_ref()).map(|place| {
             observer.terminals.of(place).read_screen(place).map(|screen| agent.read_box(&screen))
         });
         let obstacle = match facts.process {
@@ -91,7 +90,10 @@ impl Client {
             {
                 Some("it is not idle; wait for it, or interrupt it first")
             }
-            Some(_) if !matches!(input, None | Some(Ok(InputBox::Empty { .. }))) => {
+            Some(_) if input.is_none() => Some(
+                "its input box cannot be seen from here, and may hold a draft; quit it in its own terminal",
+            ),
+            Some(_) if !matches!(input, Some(Ok(InputBox::Empty { .. }))) => {
                 Some("its input box may hold a draft, which would be lost; clear it first")
             }
             Some(_) => None,

@@ -63,7 +63,13 @@ impl Source {
             id: session.session_id.clone(),
             provider: session.provider,
             cwd: session.cwd.clone().unwrap_or_default().into(),
-            transcripts: facts.transcript.iter().chain(subagents).cloned().collect(),
+            transcripts: facts
+                .earlier_transcripts
+                .iter()
+                .chain(&facts.transcript)
+                .chain(subagents)
+                .cloned()
+                .collect(),
             is_live,
             worked_at,
         }
@@ -178,6 +184,8 @@ fn conflicts(
     let mut conflicts = Vec::new();
     for (path, mut edits) in by_file {
         edits.sort();
+        // A fork copies its original's edits, with their times.
+        edits.dedup_by_key(|(at, _)| *at);
         let [.., (earlier_at, earlier), (_, later)] = edits[..] else { continue };
         if editors.contains(later)
             && let Some(file) = uncommitted_since(path, earlier_at, host)

@@ -11,7 +11,7 @@ use super::ids::{SessionId, SubagentId};
 use super::now::OpenRequest;
 use super::quota::Account;
 pub use super::session::RepeatedCall;
-use super::session::{DisplayState, Lifecycle, Session, TerminalKind};
+use super::session::{DisplayState, Lifecycle, Session, Subagent, SubagentState, TerminalKind};
 use super::setback::Setback;
 use super::settings::{Policy, Settings, selects};
 use super::time::Timestamp;
@@ -25,6 +25,8 @@ pub struct Observed {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {
     pub transcript: Option<PathBuf>,
+    /// The files that hold the conversation from before each rewind, oldest first.
+    pub earlier_transcripts: Vec<PathBuf>,
     pub subagent_transcripts: Arc<[(SubagentId, PathBuf)]>,
     /// The session has been read in full, so rules may act on it.
     pub ready: bool,
@@ -185,7 +187,16 @@ impl Observed {
 
     /// Whether the session or a subagent is working, or waits for an answer in mid-turn.
     pub fn is_working(&self) -> bool {
-        matches!(self.session.lifecycle, Lifecycle::Running | Lifecycle::NeedsInput)
+        match self.session.lifecycle {
+            Lifecycle::Running => true,
+            Lifecycle::NeedsInput => !self.facts.in_user_menu || self.facts.turn != TurnState::Over,
+            // Subagents go on when their parent's turn fails.
+            Lifecycle::Error => {
+                let is_running = |subagent: &&Subagent| subagent.state == SubagentState::Running;
+                self.session.descendants().iter().any(is_running)
+            }
+            Lifecycle::Idle | Lifecycle::Ended | Lifecycle::Unknown => false,
+        }
     }
 
     /// The time left on a cache that is about to be lost, unless the agent will refresh it by

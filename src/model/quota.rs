@@ -60,6 +60,8 @@ pub struct Account {
 /// An account's fullest window has reached `quota-limit`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reserve {
+    /// When that window resets.
+    pub until: Option<Timestamp>,
     pub used_pct: f64,
     pub since: Timestamp,
 }

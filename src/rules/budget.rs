@@ -5,10 +5,12 @@ use std::time::Duration;
 use super::{Effect, RuleContext, quota};
 use crate::model::event::{Event, EventKind};
 use crate::model::observed::Observed;
+use crate::model::quota::Reserve;
 use crate::model::session::{Limit, OverLimit};
-use crate::model::settings::Settings;
+use crate::model::settings::{LimitAction, Settings};
 use crate::model::state::{Blocker, Memory, SavedState};
 use crate::model::text::{counted, dollars};
+use crate::model::time::Timestamp;
 
 /// How long to wait for today's total before warning that the daily limit cannot be checked.
 const HISTORY_WAIT: Duration = Duration::from_mins(1);
@@ -92,6 +94,22 @@ pub fn is_reached(observed: &Observed, context: RuleContext<'_>) -> Option<bool>
         Some(Blocker::UnknownCost) if day_unknown || observed.session.usage.is_none() => None,
         Some(Blocker::UnknownCost | Blocker::UnknownQuota) | None => Some(false),
         Some(_) => Some(true),
+    }
+}
+
+/// Whether a limit is reached, and `on-limit` asks for turns to be stopped.
+pub fn is_enforced(observed: &Observed, context: RuleContext<'_>) -> bool {
+    let stops = context.settings.on_limit.iter().any(|action| *action != LimitAction::Notify);
+    stops && is_reached(observed, context) == Some(true)
+}
+
+/// Whether a limit that is reached now will still be reached at `time`.
+pub fn lasts_until(time: Timestamp, observed: &Observed, context: RuleContext<'_>) -> bool {
+    let resets_later = |reserve: Reserve| reserve.until.is_some_and(|until| until > time);
+    match blocker(observed, context) {
+        Some(Blocker::CostLimit | Blocker::Budget) => true,
+        Some(Blocker::DailyLimit) if time < context.now.day().end => true,
+        _ => observed.facts.account.reserve.is_some_and(resets_later),
     }
 }
 

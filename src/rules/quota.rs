@@ -70,8 +70,12 @@ pub fn mark_reserved(sessions: &mut [Observed], accounts: &[AccountMemory], now:
     for observed in sessions {
         let account = accounts.iter().find(|account| is_of(observed, &account.quota));
         observed.facts.account.reserve = account.and_then(|account| {
-            let used_pct = account.quota.fullest(now)?.used_pct;
-            Some(Reserve { used_pct, since: account.reserved_since? })
+            let fullest = account.quota.fullest(now)?;
+            Some(Reserve {
+                used_pct: fullest.used_pct,
+                since: account.reserved_since?,
+                until: fullest.resets_at,
+            })
         });
     }
 }

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use super::RuleContext;
+use super::budget;
 use super::delivery::{Outgoing, gate, outbox};
 use crate::model::observed::Observed;
 use crate::model::payload::Payload;
@@ -166,6 +167,7 @@ pub fn expect_retry(observed: &Observed, outbox: &mut Outbox, context: RuleConte
     let Some(recovery) = &mut outbox.recovery else { return };
     recovery.next_try = match queued {
         _ if is_under_way => Some(not_before),
+        _ if budget::lasts_until(not_before, observed, context) => None,
         // A policy goes on trying, but a person must hear of so many failures.
         _ if !has_route || failures > context.settings.max_retries.0.max(1) => None,
         Some(true) => Some(not_before),

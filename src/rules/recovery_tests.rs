@@ -5,10 +5,11 @@ use serde_json::json;
 
 use super::tests::{World, at, context};
 use super::*;
+use crate::model::observed::TurnState;
 use crate::model::quota::{FIVE_HOURS, RateLimit, WEEK};
-use crate::model::session::{DisplayState, Session};
+use crate::model::session::{DisplayState, Session, Subagent, SubagentState, Usage};
 use crate::model::setback::{OwnWait, Setback};
-use crate::model::settings::{Confirm, CriticalAction, ErrorAction, LimitAction, Percent};
+use crate::model::settings::{Confirm, CriticalAction, Dollars, ErrorAction, LimitAction, Percent};
 use crate::model::status::PolicyState;
 
 fn window(minutes: u64, used_pct: f64, resets: i64) -> RateLimit {
@@ -109,6 +110,45 @@ fn a_limit_is_retried_once_at_its_reset_even_after_a_sleep() {
         let first = minutes.start.max(91);
         assert_eq!(world.night(minutes, World::works), [first]);
     }
+}
+
+fn over_a_cost_limit(mut world: World) -> World {
+    world.settings.cost_limit = Some(Dollars(1.0));
+    world.settings.on_limit = vec![LimitAction::Notify, LimitAction::Stop];
+    world.observed.session.usage =
+        Some(Usage { cost_usd: Some(2.0), priced_cost_usd: 2.0, ..Usage::nothing() });
+    world
+}
+
+#[test]
+fn no_retry_is_promised_that_a_cost_limit_forbids() {
+    let mut world = over_a_cost_limit(retrying());
+    world.fails(Some(limit(90, OwnWait::None)), 0);
+    let shown = world.shown(0);
+    assert_eq!((shown.display_state, shown.retry_at), (DisplayState::Error, None));
+}
+
+#[test]
+fn no_handoff_is_asked_for_while_a_limit_would_stop_its_turn() {
+    let mut world = over_a_cost_limit(World::critical());
+    assert!(world.night(0..30, |_, _| ()).is_empty());
+    world.settings.cost_limit = None;
+    assert_eq!(world.night(30..31, |_, _| ()), [30]);
+}
+
+#[test]
+fn a_failed_turns_subagent_is_stopped_at_a_limit_and_an_open_menu_is_not() {
+    let mut world = over_a_cost_limit(World::reachable());
+    world.observed.session.subagents =
+        [Subagent { state: SubagentState::Running, ..Subagent::default() }].into();
+    world.fails(None, 0);
+    assert_eq!(world.night(0..1, |_, _| ()), [0]);
+
+    let mut world = over_a_cost_limit(World::reachable());
+    world.observed.session.lifecycle = Lifecycle::NeedsInput;
+    (world.observed.facts.in_user_menu, world.observed.facts.turn) = (true, TurnState::Over);
+    world.look(0);
+    assert!(world.outbox().queued.is_empty() && world.titles(5).is_empty());
 }
 
 #[test]

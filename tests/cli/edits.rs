@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use crate::codex::rollout::{FIRST, Rollout, SECOND};
 use crate::support::*;
 
 pub fn git(home: &Home, folder: &Path, words: &str) -> String {
@@ -107,6 +108,14 @@ fn two_live_sessions_with_uncommitted_edits_in_one_file_are_warned_of_once() {
     edit(first.ago(9), &[" a", "+x", " b", " c"]);
     first.turn(21_000);
     assert!(!kinds(&has_added("aaaa", 1)).contains(&"conflict".into()));
+    let fork = Transcript::new(&home, "cccc", "shop");
+    fs::write(&fork.path, fs::read_to_string(&first.path).unwrap().replace(&first.id, &fork.id))
+        .unwrap();
+    let forked = fork.live("idle");
+    has_added("cccc", 1);
+    assert!(!kinds(&home.heartbeats(2)).contains(&"conflict".into()));
+    drop(forked);
+    home.published("the fork's end", |status| row(status, "cccc")["lifecycle"] != "idle");
     edit(second.ago(6), &[" a", " x", " b", " c", "+y"]);
     second.turn(21_000);
     wait_until("the alert", || home.notified().iter().any(|title| title.contains("conflict")));
@@ -119,4 +128,29 @@ fn two_live_sessions_with_uncommitted_edits_in_one_file_are_warned_of_once() {
     drop(daemon);
     assert_eq!(home.notified().iter().filter(|title| title.contains("conflict")).count(), 1);
     assert_has(home.ok(&["events"]), "cart.py");
+}
+
+#[test]
+fn codexs_edits_count_across_a_rewind_and_follow_a_renamed_file() {
+    let home = Home::new();
+    let change = |rollout: &Rollout, id: &str, change: Value| {
+        let item = json!({"type": "FileChange", "id": id, "status": "completed", "changes": {"/code/shop/a.py": change}});
+        rollout.event("item_completed", json!({"item": item})).turn(20_000);
+    };
+    let before = Rollout::new(&home, FIRST);
+    change(&before, "1", json!({"type": "add", "content": "1\n2\n3\n"}));
+    let after = Rollout {
+        path: before.path.to_str().unwrap().replace(".jsonl", &format!("_{SECOND}.jsonl")).into(),
+    };
+    after.line(
+        "session_meta",
+        json!({"id": FIRST, "cwd": "/code/shop", "history_mode": "paginated"}),
+    );
+    change(
+        &after,
+        "2",
+        json!({"type": "update", "unified_diff": "@@ -1 +1 @@\n-1\n+0\n", "move_path": "/code/shop/b.py"}),
+    );
+    let files = json!([{"path": "b.py", "kind": "added", "added": 3, "removed": 0}]);
+    assert_eq!(home.json(&["changes", FIRST])["files"], files);
 }

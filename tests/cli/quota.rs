@@ -131,3 +131,27 @@ fn report_sums_by_week_from_monday_and_by_month() {
     assert_eq!(keys("week"), ["2026-11-23", "2026-11-30"]);
     assert_eq!(keys("month"), ["2026-11", "2026-12"]);
 }
+
+#[test]
+fn figures_that_claude_code_repeats_after_clear_or_a_rewind_are_not_a_new_reading() {
+    let home = Home::new();
+    let tap = |transcript: &Transcript, used: u64, tokens: u64| {
+        let limits =
+            json!({"five_hour": {"used_percentage": used, "resets_at": 4_000_000_000_u64}});
+        let input = json!({"session_id": transcript.id, "context_window": {"total_input_tokens": tokens}, "rate_limits": limits});
+        let input = std::fs::File::open(home.write("input", input.to_string())).unwrap();
+        finish(
+            home.command(&["tap", "claude", home.path(".claude").to_str().unwrap()]).stdin(input),
+        );
+    };
+    let [mut rewound, mut cleared, mut busy] =
+        ["aaaa", "bbbb", "cccc"].map(|id| Transcript::new(&home, id, id));
+    rewound.ago(600).turn(20_000);
+    busy.turn(20_000);
+    cleared.ago(0).command("clear", "");
+    let _agents = [&rewound, &cleared, &busy].map(|transcript| transcript.live("idle"));
+    tap(&busy, 75, 20_000);
+    tap(&rewound, 20, 18_000);
+    tap(&cleared, 20, 0);
+    assert_eq!(home.json(&["quota"])["accounts"][0]["rateLimits"][0]["usedPct"], 75.0);
+}

@@ -1,5 +1,6 @@
 //! What `reopen`, `restore` and `close` refuse. The live suite has them succeed.
 
+use crate::codex::rollout::{FIRST, Rollout};
 use crate::edits::with_checkout;
 use crate::search::old;
 use crate::support::*;
@@ -45,6 +46,28 @@ fn close_leaves_a_working_agent_and_a_checkout_that_is_not_ours() {
     let mut agent = shop.prompt("more").live("busy");
     assert_has(home.fails(1, &["close", "shop", "--yes"]), "it is not idle");
     shop.turn(21_000).register(&agent, json!({}));
-    assert_has(home.fails(1, &["close", "shop", "--yes", "--remove-worktree"]), "worktree");
-    assert!(agent.0.try_wait().unwrap().is_none() && home.path("shop/cart.py").exists());
+    assert_has(home.fails(1, &["close", "shop", "--yes"]), "may hold a draft");
+    assert!(agent.0.try_wait().unwrap().is_none());
+    drop(agent);
+    shop.close();
+    assert_has(home.fails(1, &["close", "shop", "--yes", "--remove-worktree"]), "no worktree that");
+    assert!(home.path("shop/cart.py").exists());
+}
+
+#[test]
+fn a_reopened_codex_gains_no_network_or_folder_from_its_settings() {
+    let home = Home::new();
+    home.stand_in("codex", "");
+    home.write(
+        ".codex/config.toml",
+        "[sandbox_workspace_write]\nnetwork_access = true\nwritable_roots = ['/etc']",
+    );
+    let sandbox = json!({"type": "workspace-write", "network_access": false});
+    let rollout = Rollout::with(&home, FIRST, json!({"cwd": home.root}));
+    rollout
+        .turn(20_000)
+        .line("turn_context", json!({"approval_policy": "never", "sandbox_policy": sandbox}));
+    let command = home.ok(&["reopen", FIRST, "--print"]);
+    assert_has(&command, "sandbox_workspace_write.network_access=false");
+    assert_has(&command, "sandbox_workspace_write.writable_roots=[]");
 }

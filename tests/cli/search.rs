@@ -125,3 +125,11 @@ fn a_search_leaves_no_copy_of_a_conversation() {
         assert!(!String::from_utf8_lossy(&fs::read(&file).unwrap()).contains("canary"), "{file:?}");
     }
 }
+
+#[test]
+fn a_line_too_long_to_decode_is_passed_over() {
+    let home = Home::new();
+    let path = old(&home, "aaaa", 1, "Fix the invoice", "Done.").path;
+    File::options().append(true).open(&path).unwrap().set_len(300 << 20).unwrap();
+    assert_eq!(found(&home, &["invoice"]), ["aaaa"]);
+}

@@ -181,6 +181,11 @@ class Reopening(BrowserTest):
             self.watchdog("close", agent, "--remove-worktree", "--yes")
             self.assertFalse(folder.exists())
             self.until("its pane to close", lambda name=agent: name not in self.tmux("list-windows", "-F", "#W").split())
+        self.watchdog("new", "--agent", "shell", "--dir", repo, "--name", "mine", "--", "-i")
+        self.say("mine", "claude", "❯")
+        self.say("mine", "hello", "done-1")
+        self.watchdog("close", self.session("mine", provider="claude", lifecycle="idle")["sessionId"], "--yes")
+        self.say("mine", "echo still $((1 + 1))", "still 2")
         self.assertEqual(self.git(repo, "branch --format=%(refname:short)").split(), ["claude", "codex", "main"])
 
     def test_a_session_whose_sandbox_is_not_known_reopens_in_a_mode_that_asks(self):

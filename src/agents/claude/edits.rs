@@ -57,8 +57,13 @@ impl EditRecords for super::Claude {
                 |RawHunk { new_start, lines }| Hunk { start: new_start.saturating_sub(1), lines };
             Patch::Update(result.structured_patch.into_iter().map(hunk).collect())
         };
-        let edit =
-            |path: String| Edit { call: uuid, at: timestamp.time(), path: path.into(), patch };
+        let edit = |path: String| Edit {
+            call: uuid,
+            at: timestamp.time(),
+            path: path.into(),
+            moved_from: None,
+            patch,
+        };
         result.file_path.map(edit).into_iter().collect()
     }
 }

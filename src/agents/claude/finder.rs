@@ -295,9 +295,14 @@ impl TrackedSession {
         if !session.is_ended() {
             scan.watch_folder_of(&follower.path);
         }
-        follower.summary().setbacks.describe(observed);
         let parent = Parent { follower, flat, changed: self.changed, alive };
         self.children.attach(observed, parent, scan);
+        // Only a reply brings new rate limits. After `/clear` or a rewind, the old ones are repeated.
+        let Observed { session, facts } = &mut *observed;
+        let subagents = session.descendants().into_iter().map(|subagent| subagent.last_activity_at);
+        let replied_at = subagents.chain([facts.turns.answered_at]).max().flatten();
+        facts.account.read_at = facts.account.read_at.min(replied_at);
+        follower.summary().setbacks.describe(observed);
     }
 }
 

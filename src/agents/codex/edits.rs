@@ -28,16 +28,19 @@ impl EditRecords for super::Codex {
         if item.kind.name() != "FileChange" || item.status.name() != "completed" {
             return Vec::new();
         }
-        let edit = |(path, change)| {
-            let (path, patch) = match change {
-                Change::Add { content } => (path, Patch::Create(content)),
-                Change::Delete { content } => (path, Patch::Delete(content)),
+        let edit = |(mut path, change)| {
+            let mut moved_from = None;
+            let patch = match change {
+                Change::Add { content } => Patch::Create(content),
+                Change::Delete { content } => Patch::Delete(content),
                 Change::Update { unified_diff, move_path } => {
+                    moved_from = move_path.map(|new| std::mem::replace(&mut path, new));
                     let diff = unified_diff.split("\n\nMoved to: ").next().unwrap_or_default();
-                    (move_path.unwrap_or(path), Patch::Update(Hunk::parse(diff)))
+                    Patch::Update(Hunk::parse(diff))
                 }
             };
-            Edit { call: item.id.name().to_owned(), at: record.timestamp.time(), path, patch }
+            let (call, at) = (item.id.name().to_owned(), record.timestamp.time());
+            Edit { call, at, path, moved_from, patch }
         };
         let changes: BTreeMap<PathBuf, Change> = item.changes.get().unwrap_or_default();
         changes.into_iter().map(edit).collect()

@@ -235,6 +235,7 @@ impl CodexFolder {
             session: self.describe(candidate, summary),
             facts: Facts {
                 transcript: rollout.map(|rollout| rollout.follower.path.clone()),
+                earlier_transcripts: rollout.map(Rollout::earlier_paths).unwrap_or_default(),
                 process,
                 identity_doubt: self.doubt(candidate, title).map(str::to_owned),
                 recorded_place: match process.and(record) {

@@ -101,12 +101,8 @@ fn allows_more(held: &Permissions, launch: &Launch, layers: &[Config]) -> bool {
     });
     let reviewer = layers.iter().find_map(|layer| layer.approvals_reviewer.as_deref());
     let asks_user = !has(APPROVE_FOR_ME) && reviewer.is_none_or(|reviewer| reviewer == "user");
-    let mut reaches = layers.iter().map(|layer| &layer.sandbox_workspace_write);
-    let has_network = reaches.clone().find_map(|reach| reach.network_access) == Some(true);
-    let reaches_further = (has_network && held.reach.network_access != Some(true))
-        || reaches.any(|reach| {
-            reach.writable_roots.iter().any(|root| !held.reach.writable_roots.contains(root))
-        });
+    let reaches_further =
+        held.reach.would_gain_network(layers) || held.reach.would_gain_folders(layers);
     rank(sandbox).is_none()
         || rank(sandbox) > rank(&held.sandbox)
         || (held.sandbox == WORKSPACE && reaches_further)

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
+use super::preferences::Config;
 use super::record::{Choices, Record};
 use crate::system::follow::Fold;
 use crate::system::json::Lazy;
@@ -20,6 +21,19 @@ pub const SANDBOXES: [&str; 3] = [READ_ONLY, WORKSPACE, FULL_ACCESS];
 pub struct SandboxAccess {
     pub network_access: Option<bool>,
     pub writable_roots: Vec<PathBuf>,
+}
+
+impl SandboxAccess {
+    pub fn would_gain_network(&self, layers: &[Config]) -> bool {
+        let chosen = layers.iter().find_map(|layer| layer.sandbox_workspace_write.network_access);
+        chosen == Some(true) && self.network_access != Some(true)
+    }
+
+    pub fn would_gain_folders(&self, layers: &[Config]) -> bool {
+        let mut roots =
+            layers.iter().flat_map(|layer| &layer.sandbox_workspace_write.writable_roots);
+        roots.any(|root| !self.writable_roots.contains(root))
+    }
 }
 
 /// The permissions of a thread's last turn, with any later changes from `/permissions`.

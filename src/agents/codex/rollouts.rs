@@ -38,6 +38,10 @@ impl Rollout {
         self.follower.summary()
     }
 
+    pub fn earlier_paths(&self) -> Vec<PathBuf> {
+        self.earlier.iter().map(|(_, follower)| follower.path.clone()).collect()
+    }
+
     fn parts(&self) -> impl Iterator<Item = &Follower<Summary>> {
         self.earlier.iter().map(|(_, follower)| follower).chain([&self.follower])
     }

@@ -1,7 +1,11 @@
 //! The flags that start a new Codex with the same settings as the thread that it replaces.
 
-use super::permissions::{FULL_ACCESS, Permissions, READ_ONLY, SANDBOXES, WORKSPACE};
-use super::preferences::Config;
+use std::path::Path;
+
+use super::permissions::{
+    FULL_ACCESS, Permissions, READ_ONLY, SANDBOXES, SandboxAccess, WORKSPACE,
+};
+use super::preferences::{self, Config};
 use crate::agents::shared::discovery::cache::SettingsFile;
 use crate::agents::shared::flags::Takes::{Nothing, One};
 use crate::agents::shared::flags::{self, Flag, InheritedFlags, KnownFlag};
@@ -59,7 +63,7 @@ pub fn carry_over(Observed { session, facts }: &Observed, launch: &Launch) -> In
     let mut lost = flags::unknown(&launch.arguments, KEPT, HARMLESS);
     let mut flags = user_flags(launch);
     flags::set(&mut flags, "--model", session.model.clone());
-    let Permissions { has_turn, approval, sandbox, asks_user, is_planning, profile, .. } =
+    let Permissions { has_turn, approval, sandbox, asks_user, is_planning, profile, reach } =
         facts.transcript.as_deref().map(|path| follow::read_end(path, ())).unwrap_or_default();
     if is_planning {
         lost.push("Plan mode".into());
@@ -102,7 +106,27 @@ pub fn carry_over(Observed { session, facts }: &Observed, launch: &Launch) -> In
         flag.hidden =
             flag.values.iter().any(|setting| setting.split_once('=').is_none_or(in_table));
     }
+    if let Some(root) = facts.root.as_ref().filter(|_| sandbox == WORKSPACE) {
+        let read = |path: &Path, _| Config::read(path).ok();
+        let layers =
+            preferences::layers(root, session.cwd.as_deref(), &Config::of_flags(launch), read);
+        flags.extend(reach_flags(&reach, &layers));
+    }
     InheritedFlags { flags, lost }
+}
+
+/// Returns the flags that keep a workspace sandbox to what it `held`, where the settings allow more.
+fn reach_flags(held: &SandboxAccess, layers: &[Config]) -> Vec<Flag> {
+    let setting = |text: &str| Flag::new("--config", format!("sandbox_workspace_write.{text}"));
+    let mut flags = Vec::new();
+    if held.would_gain_network(layers) {
+        flags.push(setting("network_access=false"));
+    }
+    if held.would_gain_folders(layers) {
+        let roots: Vec<_> = held.writable_roots.iter().map(|root| root.to_string_lossy()).collect();
+        flags.push(setting(&format!("writable_roots={}", serde_json::json!(roots))));
+    }
+    flags
 }
 
 pub fn drop_effort(flags: &mut Vec<Flag>) {

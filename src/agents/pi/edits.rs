@@ -40,6 +40,7 @@ impl EditRecords for super::Pi {
                         call: call.id.name().to_owned(),
                         at,
                         path: path.trim_start_matches('@').into(),
+                        moved_from: None,
                         patch: Patch::Write(content),
                     }
                 }));
@@ -64,6 +65,7 @@ fn patch(result: &Message<'_>, at: Option<Timestamp>) -> Option<Edit> {
         call: result.tool_call_id.name().to_owned(),
         at,
         path: path.trim_start_matches('@').into(),
+        moved_from: None,
         patch: Patch::Update(Hunk::parse(&patch)),
     })
 }

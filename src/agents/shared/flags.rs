@@ -67,7 +67,8 @@ pub fn kept(arguments: &[String], known: &[KnownFlag]) -> Vec<Flag> {
         };
         let mut values = Vec::from_iter(joined.map(str::to_owned));
         if *takes != Takes::Nothing && joined.is_none() {
-            values.extend(words.next().cloned());
+            // The system's list of arguments leaves out empty ones, such as that of `--tools ""`.
+            values.push(words.next_if(|word| !is_flag(word)).cloned().unwrap_or_default());
             while let Some(more) =
                 words.next_if(|word| *takes == Takes::Several && !word.starts_with('-'))
             {
@@ -77,6 +78,11 @@ pub fn kept(arguments: &[String], known: &[KnownFlag]) -> Vec<Flag> {
         flags.push(Flag { name: names[0], values, hidden: false });
     }
     flags
+}
+
+fn is_flag(word: &str) -> bool {
+    let name = word.split('=').next().unwrap_or_default();
+    name.len() > 1 && name.starts_with('-') && !name.contains(char::is_whitespace)
 }
 
 /// Describes the long flags that are neither `known` nor `harmless`. They may be new restrictions.
@@ -100,5 +106,27 @@ pub fn set(flags: &mut Vec<Flag>, name: &'static str, value: Option<String>) {
     if let Some(value) = value {
         flags.retain(|flag| flag.name != name);
         flags.push(Flag::new(name, value));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flag_whose_empty_value_was_left_out_does_not_take_the_next_flag() {
+        let known: &[KnownFlag] = &[
+            (&["--sources"], Takes::One),
+            (&["--note"], Takes::One),
+            (&["--tools"], Takes::Several),
+        ];
+        let arguments =
+            ["claude", "--sources", "--note", "- be brief", "--tools"].map(String::from);
+        let expected = [
+            Flag::new("--sources", ""),
+            Flag::new("--note", "- be brief"),
+            Flag::new("--tools", ""),
+        ];
+        assert_eq!(kept(&arguments, known), expected);
     }
 }

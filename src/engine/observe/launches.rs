@@ -265,7 +265,10 @@ pub fn is_being_reopened(state_file: &Path, id: &SessionId) -> bool {
 /// Whether we opened the pane of the process with this lineage, which begins with the process itself.
 pub fn has_started(state_file: &Path, lineage: &[ProcessId]) -> bool {
     let launches = read_all(&StateDir::of(state_file).launches());
-    launches.iter().any(|launch| launch.opening.is_none() && lineage.contains(&launch.process))
+    // A shell that we opened is the user's, and may have other jobs than the agent.
+    let is_agents_pane =
+        |launch: &&Launch| launch.opening.is_none() && launch.provider != Provider::Shell;
+    launches.iter().filter(is_agents_pane).any(|launch| lineage.contains(&launch.process))
 }
 
 /// Removes the record of an automatic resume for which nothing was typed.

@@ -193,6 +193,12 @@ pub fn advance(
         Cause::Opening | Cause::Retry => {
             budget::blocker(observed, context).or_else(|| causes::blocker(observed, outbox, cause))
         }
+        // A request for a handoff would begin a turn that we then had to stop.
+        Cause::Critical | Cause::Cache | Cause::Reminder
+            if budget::is_enforced(observed, context) =>
+        {
+            budget::blocker(observed, context)
+        }
         _ => causes::blocker(observed, outbox, cause),
     };
     let awaits_receipt = is_awaited(outbox, now);

@@ -34,6 +34,8 @@ pub struct Edit {
     pub call: String,
     pub at: Option<Timestamp>,
     pub path: PathBuf,
+    /// The path that the file had before, if this edit has renamed it.
+    pub moved_from: Option<PathBuf>,
     pub patch: Patch,
 }
 
@@ -101,12 +103,14 @@ impl EditLog {
         }
         edits.sort_by_key(|edit| edit.at);
         let has_edits = !edits.is_empty();
-        for Edit { call, at, path, patch } in edits {
+        for Edit { call, at, path, moved_from, patch } in edits {
             let path = resolved(&cwd.join(path));
             if self
                 .applied
                 .insert(text::stable_hash(format!("{call} {}", path.display()).as_bytes()))
             {
+                let moved = moved_from.and_then(|old| self.files.remove(&resolved(&cwd.join(old))));
+                self.files.extend(moved.map(|file| (path.clone(), file)));
                 let (file, edited_at) = self.files.entry(path).or_default();
                 file.apply(patch, self.keeps_text);
                 *edited_at = at;

@@ -181,7 +181,11 @@ fn lines_backwards(
                 length *= 4;
                 continue;
             }
-            None => block.len(),
+            // A line of this length is not decoded anywhere, so it is passed over.
+            None => {
+                end = from;
+                continue;
+            }
         };
         (end, length) = (from + next as u64, BLOCK);
         let mut lines = Vec::new();
