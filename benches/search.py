@@ -19,7 +19,7 @@ def measure(home: Home) -> None:
     times = []
     for _ in range(7):
         start = time.monotonic()
-        home.run(BINARY, "search", "cache", "window")
+        home.run(BINARY, "search", "retry", "logic")
         times.append((time.monotonic() - start) * 1e3)
     first = statistics.median(times)
     report("`search`, until its first 20 hits", f"{first:.0f} ms", "100 ms", first <= 100)
@@ -29,6 +29,13 @@ def measure(home: Home) -> None:
     ours = home.cpu(BINARY, "search", ABSENT, runs=5)
     result = f"{ours:.0f} ms, ×{ours / theirs:.2f} of `rg -i -F`"
     report("`search` through everything, CPU", result, "×1.5", ours <= theirs * 1.5)
+    common = home.cpu(BINARY, "search", "cache", runs=3)
+    report("The same for a word that is in most tool output and in no prompt", f"{common:.0f} ms")
     with scratch_home("--active-mb", "2", "--old-mb", "100") as tenth:
         small, large = peak_mib(tenth), peak_mib(home)
-    report("Its peak memory at a tenth of the size, and in full", f"{small:.0f}, {large:.0f} MiB", "flat", large <= small * 1.25)
+    report(
+        "Its peak memory at a tenth of the size, and in full",
+        f"{small:.0f}, {large:.0f} MiB",
+        "flat",
+        large <= small * 1.25,
+    )

@@ -97,6 +97,10 @@ pub trait Agent: Transcripts + EditRecords + Sync {
     /// charges in the result: they may depend on earlier lines, which only the summary has seen.
     fn decode<'a>(&self, line: &'a [u8]) -> Option<Decoded<'a>>;
 
+    /// Whether a line plainly holds tool output and nothing else that was said. This is judged from
+    /// its first bytes, so that a search need not decode it.
+    fn is_tool_output(&self, line: &[u8]) -> bool;
+
     /// Takes out of an entry what the agent added for its model, and marks a failure that only the
     /// text shows.
     fn make_readable(&self, entry: &mut Entry);

@@ -8,6 +8,7 @@ use super::dispatch::Planned;
 use crate::agents;
 use crate::engine::observe::Depth;
 use crate::model::action::Action;
+use crate::model::caller::Caller;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::event::{EventKind, Excerpt};
 use crate::model::ids::SessionId;
@@ -28,7 +29,7 @@ impl Client {
     /// Returns the permission prompt or question that the session waits on. The error says why
     /// there is none that can be answered from here.
     pub(super) fn open_request(&self, id: &SessionId) -> ApiResult<Arc<OpenRequest>> {
-        request_of(&self.glance_at(id)?)
+        request_of(&self.glance_at(id)?, self.caller())
     }
 
     /// Previews an answer. If `wanted` is given, the session's open request must have that id.
@@ -40,7 +41,7 @@ impl Client {
     ) -> ApiResult<Prepared> {
         self.may_message()?;
         let observed = self.glance_at(id)?;
-        let request = request_of(&observed)?;
+        let request = request_of(&observed, self.caller())?;
         if wanted.is_some_and(|wanted| wanted != request.id) {
             return Err(ApiError::refused(format!("{CHANGED}; it now {}", request.now.words())));
         }
@@ -66,7 +67,7 @@ impl Client {
     ) -> ApiResult<String> {
         self.may_message()?;
         let observed = self.glance_at(id)?;
-        let request = request_of(&observed)?;
+        let request = request_of(&observed, self.caller())?;
         let agent = match agents::of(observed.session.provider) {
             Some(agent) if request.id == request_id => agent,
             _ => return Err(ApiError::refused(CHANGED)),
@@ -133,7 +134,10 @@ fn in_words(request: &OpenRequest, answer: &Answer) -> (String, Option<String>) 
     }
 }
 
-fn request_of(Observed { session, facts }: &Observed) -> ApiResult<Arc<OpenRequest>> {
+fn request_of(
+    Observed { session, facts }: &Observed,
+    caller: &Caller,
+) -> ApiResult<Arc<OpenRequest>> {
     let why = match (&facts.request, agents::of(session.provider)) {
         _ if session.lifecycle != Lifecycle::NeedsInput => {
             let state = session.lifecycle.word();
@@ -151,6 +155,7 @@ fn request_of(Observed { session, facts }: &Observed) -> ApiResult<Arc<OpenReque
         ),
     };
     let next = match facts.place {
+        Some(_) if caller.is_remote() => "Answer it in its terminal".into(),
         Some(_) => format!("`agent-watchdog focus {}` goes there", session.short_id),
         None => "Answer it in the terminal where you started it".into(),
     };

@@ -56,6 +56,7 @@ impl Attendance {
     pub fn set_away(&mut self, away: bool, client: &Client) -> ApiResult<()> {
         self.away = None;
         if away {
+            client.caller().must_be_person("confirm messages in advance")?;
             client.refuse_in_dry_run()?;
             let shown = PresenceMarker::Away.show(&self.state_file);
             self.away = Some(shown.map_err(|error| {

@@ -9,7 +9,7 @@ use super::socket::Connection;
 use crate::engine::outputs::status_file;
 use crate::model::caller::Caller;
 use crate::model::request::{Query, Request};
-use crate::model::status::{Health, Status};
+use crate::model::status::{Health, ProblemKind, Status};
 use crate::model::time::Timestamp;
 use crate::system::lock::Lock;
 use crate::system::state_dir::StateDir;
@@ -111,7 +111,9 @@ impl Client {
         let status: Arc<Status> =
             connection.call(&request, GLANCE_PATIENCE).ok()?.try_into().ok()?;
         // A problem may be the engine's alone, as when cmux refuses a daemon.
-        (status.problems.is_empty() && status.config.settings == self.settings().without_secrets())
+        let hides_rows =
+            status.problems.iter().any(|problem| problem.kind != ProblemKind::Notifications);
+        (!hides_rows && status.config.settings == self.settings().without_secrets())
             .then_some(status)
     }
 

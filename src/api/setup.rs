@@ -19,10 +19,11 @@ use crate::model::payload::{Payload, Route};
 use crate::model::reply::{AlertTestReport, Reply};
 use crate::model::request::Request;
 use crate::model::session::{Provider, Session, TerminalKind};
-use crate::model::settings::Settings;
+use crate::model::settings::{DashboardUrl, Push, Settings};
 use crate::model::status::Problem;
 use crate::rules::delivery::gate;
 use crate::system::command::{Command, Failure};
+use crate::system::curl::Curl;
 use crate::system::edits::Edits;
 use crate::system::host::LocalHost;
 use crate::system::lock::Lock;
@@ -47,12 +48,16 @@ pub struct Diagnosis {
 
 pub struct AgentFolders {
     pub provider: Provider,
+    /// The agent is on `PATH`, or has a folder.
+    pub is_present: bool,
     /// Whether the folders come from the settings.
     pub chosen: bool,
     /// The agent's folders, each with whether its `Part::Figures` integration is installed there.
     pub roots: Vec<(PathBuf, bool)>,
     /// Folders that a running agent uses but the settings leave out.
     pub unwatched: Vec<PathBuf>,
+    /// The parts that the agent can have, and that one of its folders lacks.
+    pub missing: Vec<Part>,
     /// Installed parts that differ from this release's, each with its folder.
     pub outdated: Vec<(Part, PathBuf)>,
     /// Installed parts that call this program by a path that no longer exists.
@@ -85,9 +90,17 @@ impl Client {
             let figures = agent.integration(Part::Figures);
             let installed = |root: &Path| figures.is_some_and(|it| it.is_installed(root, host));
             let roots = observer.roots.of(*agent, host, settings);
-            let (mut outdated, mut dead_paths) = (Vec::new(), Vec::new());
+            let (mut missing, mut outdated, mut dead_paths) = (Vec::new(), Vec::new(), Vec::new());
+            let has_folder = roots.iter().any(|root| root.is_dir());
             for &part in Part::VARIANTS {
                 let Some(integration) = agent.integration(part) else { continue };
+                if !has_folder
+                    || roots
+                        .iter()
+                        .any(|root| root.is_dir() && !integration.is_installed(root, host))
+                {
+                    missing.push(part);
+                }
                 for root in &roots {
                     if integration.is_outdated(root, host) {
                         outdated.push((part, root.clone()));
@@ -101,6 +114,8 @@ impl Client {
             }
             AgentFolders {
                 provider: agent.provider(),
+                is_present: has_folder || host.find_program(agent.program()).is_some(),
+                missing,
                 outdated,
                 dead_paths,
                 chosen: !agent.chosen_roots(settings).is_empty(),
@@ -234,4 +249,14 @@ pub fn root_variables() -> impl Iterator<Item = &'static str> {
 pub fn terminal_programs(host: &LocalHost, settings: &Settings) -> Vec<(TerminalKind, PathBuf)> {
     let terminals = Terminals::new(host, settings);
     terminals.iter().filter_map(|it| Some((it.kind(), it.program()?.clone()))).collect()
+}
+
+/// Whether an ntfy server answers at the host that this push goes to.
+pub fn is_ntfy_server(host: &LocalHost, push: &Push) -> bool {
+    Curl::find(host)
+        .is_some_and(|curl| curl.affirms(&format!("{}/v1/health", push.origin()), "healthy"))
+}
+
+pub fn is_dashboard_at(host: &LocalHost, url: &DashboardUrl) -> bool {
+    Curl::find(host).is_some_and(|curl| curl.affirms(&format!("{}/health", url.origin()), "ok"))
 }

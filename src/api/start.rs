@@ -14,6 +14,7 @@ use crate::model::ids::SessionId;
 use crate::model::reply::{Check, Prepared, Preview};
 use crate::model::session::{Provider, Session};
 use crate::model::timeline::{Entry, EntryKind};
+use crate::rules::chains;
 
 impl Client {
     /// Turns a folder path that a person typed into an absolute one. A remote path stays as it is.
@@ -50,7 +51,8 @@ impl Client {
         agent: Option<Provider>,
         by_agent: bool,
     ) -> ApiResult<Prepared> {
-        let (old, observer) = self.locate(id, Depth::COSTED)?;
+        let (mut old, observer) = self.locate(id, Depth::COSTED)?;
+        chains::recall(&mut old, &mut self.saved_state());
         let again = if old.session.successor_id.is_some() { ", resumed once already," } else { "" };
         let label = old.session.label() + again;
         let successor = match agent.filter(|agent| *agent != old.session.provider) {

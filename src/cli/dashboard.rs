@@ -18,7 +18,7 @@ use crate::settings::reload::LiveSettings;
 use crate::system::browser;
 use crate::system::logging::{self, Console};
 
-const PORT: u16 = 4242;
+pub const PORT: u16 = 4242;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -77,7 +77,7 @@ pub fn run(args: &Args, context: &Context) -> Result<()> {
     let devices = Devices::beside(client.state_file());
     match command {
         DeviceCommand::Pair(grant) => {
-            pair(&devices.issue_code(access(grant.read_only, &client)?)?, &client, context)?;
+            pair(&devices, access(grant.read_only, &client)?, &client, context)?;
         }
         DeviceCommand::Token { name, grant } => {
             let token = devices.issue_token(name, access(grant.read_only, &client)?)?;
@@ -111,7 +111,8 @@ fn access(read_only: bool, client: &Client) -> Result<Access> {
     Ok(Access::Write)
 }
 
-fn pair(code: &str, client: &Client, context: &Context) -> Result<()> {
+pub fn pair(devices: &Devices, access: Access, client: &Client, context: &Context) -> Result<()> {
+    let code = &devices.issue_code(access)?;
     let running = instances::running(client.state_file()).pop();
     if running.is_none() {
         remark!("note: no dashboard is running; start one with `agent-watchdog dashboard`");
@@ -121,23 +122,32 @@ fn pair(code: &str, client: &Client, context: &Context) -> Result<()> {
     let public = client.settings().dashboard_url.clone().or(engine_url);
     let local =
         running.map_or_else(|| format!("http://127.0.0.1:{PORT}"), |instance| instance.origin());
-    let url = link(public.as_ref().map_or(&local, |url| url.origin()), code);
+    let mut url = link(public.as_ref().map_or(&local, |url| url.origin()), code);
+    // A browser that can act ignores an ordinary link, so it must be told that this one differs.
+    if access == Access::Read {
+        url.push_str("&read-only");
+    }
     if context.json || !std::io::stdout().is_terminal() {
         say!("{}", json!({"url": url, "code": code}));
         return Ok(());
     }
-    // The QR code is drawn black on white, whatever the terminal's colours are.
-    let qr_code = qrcode::QrCode::new(&url).map_err(anyhow::Error::msg)?;
-    for row in qr_code.render::<Dense1x2>().build().lines() {
-        say!("\x1b[30;107m{row}\x1b[0m");
-    }
+    print_qr_code(&url)?;
     say!(
         "Scan this or open {url}\nor type the code {code} on the dashboard. It works once, for five minutes."
     );
     if public.is_none() {
         remark!(
-            "note: for a phone to reach it, see dashboard-url and `tailscale serve` in the manual"
+            "note: a phone cannot reach that address; `agent-watchdog setup` gives it one that it can"
         );
+    }
+    Ok(())
+}
+
+/// Draws a QR code in black on white, whatever the terminal's colours are.
+pub fn print_qr_code(url: &str) -> Result<()> {
+    let qr_code = qrcode::QrCode::new(url).map_err(anyhow::Error::msg)?;
+    for row in qr_code.render::<Dense1x2>().build().lines() {
+        say!("\x1b[30;107m{row}\x1b[0m");
     }
     Ok(())
 }

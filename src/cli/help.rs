@@ -33,14 +33,17 @@ const GROUPS: [(&str, &[&str]); 6] = [
         ],
     ),
     ("Stages of work", &["execution", "loop", "mcp"]),
-    ("Set up", &["config", "install", "uninstall", "link", "integrate", "completions", "man"]),
+    (
+        "Set up",
+        &["setup", "config", "install", "uninstall", "link", "integrate", "completions", "man"],
+    ),
 ];
 
 const EXAMPLES: &str = "\
 Examples:
   agent-watchdog tui --demo                            See it all on made-up sessions
   agent-watchdog status --cost                         One look, with each session's cost
-  agent-watchdog install                               Watch now and at every login
+  agent-watchdog setup                                 Watch at every login, and answer from a phone
   agent-watchdog config set warn-context 50            Save a setting
   agent-watchdog send shop --handoff --message-agents  Ask the session in `shop` for a handoff
   agent-watchdog new --name fix 'Fix the tests'        Start an agent; then `wait fix` and `last fix`

@@ -257,15 +257,24 @@ impl Consent {
                 "there is no terminal to ask on, so nothing was done; pass --yes",
             ));
         }
-        // Discard earlier input, so that a `y` typed before the question cannot answer it.
-        let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
-        write!(std::io::stderr(), "{question} [y/N] ")?;
-        let mut answer = String::new();
-        std::io::stdin().lock().read_line(&mut answer)?;
-        let is_yes = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+        let answer = ask(&format!("{question} [y/N]"))?;
+        let is_yes = matches!(answer.to_lowercase().as_str(), "y" | "yes");
         ensure!(is_yes, "not confirmed, so nothing was done");
         Ok(())
     }
+}
+
+/// Asks on the terminal, and returns the line that is typed.
+pub fn ask(question: &str) -> Result<String> {
+    // Discard earlier input, so that a `y` typed before the question cannot answer it.
+    let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+    write!(std::io::stderr(), "{question} ")?;
+    let mut answer = String::new();
+    ensure!(
+        std::io::stdin().lock().read_line(&mut answer)? > 0,
+        "no answer came, so that was not done"
+    );
+    Ok(answer.trim().to_owned())
 }
 
 pub fn describe(preview: &Preview, particulars: Option<String>, output: Output) -> String {

@@ -5,15 +5,16 @@ use axum::Json;
 use super::blocking;
 use super::guard::{Visitor, Writer};
 use super::http::{Failure, JsonBody, JsonResult, PathParam};
+use super::outcomes::Use;
 use super::queries::session_id;
-use super::wire::{ActionBody, ActionKind, Done, Engine, Offer, Verdict};
+use super::wire::{ActionBody, ActionKind, Done, Engine, Offer, TicketOutcome, Verdict};
 use crate::api::Client;
 use crate::model::action::{
     Action, Control, ControlRequest, ExecutionName, NewSession, ResumeFlags, Retry,
 };
 use crate::model::error::ApiError;
-use crate::model::ids::Target;
-use crate::model::reply::Prepared;
+use crate::model::ids::{Target, Ticket};
+use crate::model::reply::{ActionOutcome, Prepared};
 use crate::model::session::Provider;
 use crate::model::{message, now, text};
 
@@ -23,20 +24,34 @@ pub async fn prepare(
 ) -> JsonResult<Offer> {
     let (asker, kind) = (visitor.clone(), body.kind);
     let offer = blocking(move || Ok(offer(&asker, body))).await??;
+    visitor.app.outcomes.offer(&offer.ticket, &visitor.device.name);
     visitor.log(format_args!("asked for {kind}: {}", offer.preview.target));
     Ok(Json(offer))
 }
 
 pub async fn commit(Writer(visitor): Writer, PathParam(ticket): PathParam) -> JsonResult<Done> {
-    // The blocking task logs the result, because the HTTP request may be dropped while it runs.
-    let done = blocking(move || {
-        let done = visitor.acting_client()?.commit(ticket.into());
-        visitor.log(done.as_ref().map_or_else(|error| &error.reason, |done| &done.message));
-        done
-    })
-    .await?;
-    let session_id = done.session.map(|session| session.session_id);
-    Ok(Json(Done { ok: true, message: done.message, session_id }))
+    // The blocking task records the result, because the HTTP request may be dropped while it runs.
+    let used = blocking(move || {
+        let ticket = Ticket::from(ticket);
+        Ok(visitor.app.outcomes.redeem(&ticket, &visitor.device.name, || {
+            let done = visitor.acting_client()?.commit(ticket.clone());
+            visitor.log(done.as_ref().map_or_else(|error| &error.reason, |done| &done.message));
+            let ActionOutcome { message, session, .. } = done?;
+            Ok(Done { ok: true, message, session_id: session.map(|session| session.session_id) })
+        }))
+    });
+    let spent = |what: &str| {
+        ApiError::refused(format!("that ticket is spent, so nothing more was done; {what}"))
+    };
+    let (error, outcome) = match used.await? {
+        Use::First(Ok(done)) => return Ok(Json(done)),
+        Use::First(Err(error)) => (error.clone(), TicketOutcome::Error(error)),
+        Use::Again(Ok(done)) => {
+            (spent(&format!("it has done this: {}", done.message)), TicketOutcome::Done(done))
+        }
+        Use::Again(Err(error)) => (spent(&error.reason), TicketOutcome::Error(error)),
+    };
+    Err(Failure::from(error).with_outcome(outcome))
 }
 
 pub async fn revoke(Writer(visitor): Writer, PathParam(name): PathParam) -> JsonResult<Done> {

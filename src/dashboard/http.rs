@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use serde::de::DeserializeOwned;
 
 use super::IO_TIMEOUT;
-use super::wire::Refusal;
+use super::wire::{Refusal, TicketOutcome};
 use crate::model::error::{ApiError, ErrorKind};
 use crate::model::reply::Preview;
 
@@ -25,16 +25,22 @@ impl Failure {
             StatusCode::NOT_FOUND => ErrorKind::NotFound,
             _ => ErrorKind::Refused,
         };
-        Self(status, Refusal { error: kind.because(reason), preview: None })
+        Self(status, Refusal { error: kind.because(reason), preview: None, outcome: None })
     }
 
     pub fn bad(reason: impl std::fmt::Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, reason)
     }
 
+    #[must_use]
+    pub fn with_outcome(mut self, outcome: TicketOutcome) -> Self {
+        self.1.outcome = Some(outcome.into());
+        self
+    }
+
     pub fn by_gate(preview: Preview) -> Self {
         let error = ApiError::refused(preview.refusal.as_deref().unwrap_or_default());
-        Self(StatusCode::CONFLICT, Refusal { error, preview: Some(preview.into()) })
+        Self(StatusCode::CONFLICT, Refusal { error, preview: Some(preview.into()), outcome: None })
     }
 }
 
@@ -48,7 +54,7 @@ impl From<ApiError> for Failure {
             ErrorKind::Unavailable | ErrorKind::OtherRelease => StatusCode::SERVICE_UNAVAILABLE,
             ErrorKind::OutcomeUnknown => StatusCode::GATEWAY_TIMEOUT,
         };
-        Self(status, Refusal { error, preview: None })
+        Self(status, Refusal { error, preview: None, outcome: None })
     }
 }
 

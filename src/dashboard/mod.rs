@@ -9,6 +9,7 @@ mod http;
 pub mod instances;
 mod metrics;
 mod openapi;
+mod outcomes;
 mod queries;
 mod replay;
 mod routes;
@@ -29,6 +30,7 @@ use tokio_io_timeout::TimeoutWriter;
 use self::devices::Devices;
 pub use self::feed::Source;
 use self::feed::{Feed, Feeder};
+use self::outcomes::Outcomes;
 use crate::model::error::{ApiResult, ErrorKind};
 use crate::model::time::Timestamp;
 use crate::settings::reload::LiveSettings;
@@ -48,6 +50,7 @@ struct App {
     read_only: bool,
     sockets: Arc<Semaphore>,
     wrong_codes: Mutex<Vec<Timestamp>>,
+    outcomes: Outcomes,
 }
 
 pub struct Server {
@@ -75,7 +78,14 @@ impl Server {
             move || watched.available_permits() < MAX_SOCKETS,
             move || _ = stop.send(()),
         )?;
-        let app = Arc::new(App { feed, stores, read_only, sockets, wrong_codes: Mutex::default() });
+        let app = Arc::new(App {
+            feed,
+            stores,
+            read_only,
+            sockets,
+            wrong_codes: Mutex::default(),
+            outcomes: Outcomes::default(),
+        });
         let _inside = runtime::handle().enter();
         listener.set_nonblocking(true)?;
         let accepting =

@@ -8,22 +8,22 @@ use super::devices::Device;
 use super::guard::Visitor;
 use super::http::{Failure, JsonResult, PathParam, QueryParams};
 use super::wire::{
-    ActivityQuery, ChangesQuery, Engine, EventsQuery, ExecutionQuery, HandoffText, OpenRequest,
-    ReportQuery, SearchQuery,
+    ActivityQuery, ChangesQuery, DatedReport, Engine, EventsQuery, ExecutionQuery, HandoffText,
+    OpenRequest, ReportQuery, SearchQuery,
 };
 use super::{blocking, feed};
 use crate::api::Client;
 use crate::api::execution::Author;
 use crate::model::changeset::Changeset;
 use crate::model::error::ApiResult;
-use crate::model::event::{self, Event};
+use crate::model::event::{self, Event, EventLevel};
 use crate::model::execution::Execution;
 use crate::model::ids::{SessionId, Target};
 use crate::model::pane::Frame;
 use crate::model::request::Query;
 use crate::model::search::{Hits, Search, SearchScope};
 use crate::model::session::Session;
-use crate::model::spend::{Period, SpendReport, parse_time};
+use crate::model::spend::{Period, parse_time};
 use crate::model::status::Status;
 use crate::model::time::Timestamp;
 use crate::model::timeline::{Paging, Timeline};
@@ -45,13 +45,18 @@ pub async fn events(
 ) -> JsonResult<Vec<Event>> {
     let since = time_parameter("since", query.since.as_deref())?;
     let limit = query.limit.unwrap_or(1000);
-    let mut events = match (visitor.live_client(), since) {
+    let only_warnings = query.warnings == Some(true);
+    // The latest warnings may lie behind any number of other events.
+    let from = since.or(only_warnings.then(Timestamp::default));
+    let mut events = match (visitor.live_client(), from) {
         (Ok(client), Some(since)) => blocking(move || Ok(client.events(since).take())).await?,
         (Ok(client), None) => blocking(move || Ok(client.latest_events(limit.into()))).await?,
         (Err(_), _) => visitor.app.feed.latest().status.events.clone(),
     };
     event::merge(&mut events);
-    events.retain(|event| Some(event.at) >= since);
+    events.retain(|event| {
+        Some(event.at) >= since && !(only_warnings && event.level == EventLevel::Info)
+    });
     events.drain(..events.len().saturating_sub(limit.into()));
     events.iter_mut().for_each(feed::redact);
     Ok(Json(events))
@@ -60,14 +65,16 @@ pub async fn events(
 pub async fn report(
     visitor: Visitor,
     QueryParams(query): QueryParams<ReportQuery>,
-) -> JsonResult<SpendReport> {
+) -> JsonResult<DatedReport> {
     let period = Period {
         since: time_parameter("since", query.since.as_deref())?,
         until: time_parameter("until", query.until.as_deref())?,
     };
     let client = visitor.live_client()?;
     let by = query.by.unwrap_or_default();
-    Ok(Json(blocking(move || client.report(period, by, &mut |_| ())).await?))
+    let report = blocking(move || client.report(period, by, &mut |_| ())).await?;
+    let dates = period.dates(Timestamp::now());
+    Ok(Json(DatedReport { report, period_text: period.words(), dates }))
 }
 
 pub async fn search(

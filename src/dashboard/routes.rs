@@ -11,8 +11,8 @@ use super::guard::{self, Visitor};
 use super::http::Failure;
 use super::openapi::{self, METRICS, Route, get, route};
 use super::wire::{
-    ActionBody, ActivityQuery, ChangesQuery, Done, EventsQuery, ExecutionQuery, HandoffText,
-    Health, Offer, OpenRequest, Pairing, ReportQuery, SearchQuery, Token,
+    ActionBody, ActivityQuery, ChangesQuery, DatedReport, Done, EventsQuery, ExecutionQuery,
+    HandoffText, Health, Offer, OpenRequest, Pairing, ReportQuery, SearchQuery, Token,
 };
 use super::{App, actions, assets, metrics, queries, socket};
 use crate::model::changeset::Changeset;
@@ -21,7 +21,6 @@ use crate::model::execution::Execution;
 use crate::model::pane::Frame;
 use crate::model::search::Hits;
 use crate::model::session::Session;
-use crate::model::spend::SpendReport;
 use crate::model::status::Status;
 use crate::model::timeline::Timeline;
 
@@ -41,7 +40,7 @@ pub fn table() -> Vec<Route> {
         get::<Status, _>("/api/v1/status", "The status document", queries::status),
         get::<Vec<Event>, _>("/api/v1/events", "Events, oldest first", queries::events)
             .query::<EventsQuery>(),
-        get::<SpendReport, _>("/api/v1/report", "Spend in a period", queries::report)
+        get::<DatedReport, _>("/api/v1/report", "Spend in a period", queries::report)
             .query::<ReportQuery>(),
         get::<Hits, _>(
             "/api/v1/search",

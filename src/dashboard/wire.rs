@@ -11,7 +11,7 @@ use crate::model::now::{Now, Question};
 use crate::model::pane::{Cursor, Keys, Run};
 use crate::model::reply::Preview;
 use crate::model::session::Provider;
-use crate::model::spend::Grouping;
+use crate::model::spend::{Grouping, SpendReport};
 use crate::model::status::Status;
 use crate::model::time::Timestamp;
 use crate::model::timeline::Timeline;
@@ -41,6 +41,16 @@ pub struct Refusal {
     /// The preview with each check's result, if the checks that precede the action refused it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preview: Option<Box<Preview>>,
+    /// What came of the first use of the ticket that was posted, which may be this request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Box<TicketOutcome>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum TicketOutcome {
+    Done(Done),
+    Error(ApiError),
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -49,6 +59,8 @@ pub struct EventsQuery {
     pub since: Option<String>,
     /// The most events to return, keeping the newest. The default is 1000.
     pub limit: Option<u16>,
+    /// Whether to leave out the events whose level is `info`, before `limit` is applied.
+    pub warnings: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -57,6 +69,18 @@ pub struct ReportQuery {
     pub since: Option<String>,
     pub until: Option<String>,
     pub by: Option<Grouping>,
+}
+
+/// What `report --json` prints, with the period as the dashboard's machine reckons it.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DatedReport {
+    #[serde(flatten)]
+    pub report: SpendReport,
+    /// The period in words, such as `since 2026-12-19 21:30`.
+    pub period_text: String,
+    /// Each date of the period, oldest first, up to the latest 366. It is empty without `since`.
+    pub dates: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -198,7 +222,7 @@ pub struct Offer {
     pub preview: Preview,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Done {
     pub ok: bool,

@@ -161,6 +161,18 @@ impl Period {
         Self { since: Some(time), until: None }
     }
 
+    /// Lists the local dates that the period touches, oldest first, up to the latest 366.
+    pub fn dates(self, now: Timestamp) -> Vec<String> {
+        let Some(since) = self.since else { return Vec::new() };
+        let before = |time: Timestamp| time - std::time::Duration::from_millis(1);
+        let last = self.until.map_or(now, before);
+        let days = std::iter::successors(Some(last), |time| Some(before(time.day().start)));
+        let mut dates: Vec<String> =
+            days.take_while(|time| *time >= since).take(366).map(|time| time.local("%F")).collect();
+        dates.reverse();
+        dates
+    }
+
     /// Returns a phrase such as `since 2026-12-19 21:30`.
     pub fn words(self) -> String {
         let bound = |word: &str, time: Option<Timestamp>| {
@@ -174,7 +186,11 @@ impl Period {
 
 /// Parses a time as a person types it. A date means the start of that day.
 pub fn parse_time(typed: &str) -> Result<Timestamp, String> {
-    let (typed, now) = (typed.trim(), Timestamp::now());
+    parse_time_at(typed, Timestamp::now())
+}
+
+pub fn parse_time_at(typed: &str, now: Timestamp) -> Result<Timestamp, String> {
+    let typed = typed.trim();
     let on_the_clock = || {
         let time = ["%F %R", "%F %T"]
             .iter()

@@ -53,6 +53,14 @@ pub fn count_unseen(sessions: &mut [Observed], state: &mut SavedState, now: Time
     }
 }
 
+/// Adds to a command's own scan of a session what an engine has counted towards its limit.
+pub fn recall(observed: &mut Observed, state: &mut SavedState) {
+    inherit(std::slice::from_mut(observed), 0, state);
+    if let Some(memory) = state.sessions.get_mut(&observed.session.session_id) {
+        keep_vanished(observed, memory);
+    }
+}
+
 /// Keeps spend counted after the file that showed it is deleted or cut short.
 fn keep_vanished(Observed { session, facts }: &mut Observed, memory: &mut Memory) {
     if facts.ready

@@ -3,7 +3,7 @@
 mod alerts;
 pub mod assess;
 mod budget;
-mod chains;
+pub mod chains;
 pub mod conflicts;
 pub mod delivery;
 pub mod digest;

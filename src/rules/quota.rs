@@ -15,7 +15,7 @@ use crate::model::time::{Timestamp, clock};
 
 /// How long a window that has no reset time and no length is believed.
 const UNDATED: Duration = Duration::from_hours(5);
-/// Two refusals name the same reset if their times are this close.
+/// Two readings name the same reset if their times are this close.
 const SAME_RESET: Duration = Duration::from_mins(2);
 /// How long after a reply its figures may still be on their way.
 const READING_LAG: Duration = Duration::from_mins(1);
@@ -139,14 +139,26 @@ fn take_readings(accounts: &mut Vec<AccountMemory>, sessions: &[Observed], now: 
         };
         *as_of = read_at;
         // A refusal names only its own window, so the others are kept.
-        let is_replaced = |old: &RateLimit| {
-            session.rate_limits.iter().any(|new| new.window_minutes == old.window_minutes)
-        };
-        rate_limits.retain(|old| !is_replaced(old));
-        rate_limits.extend(session.rate_limits.iter().cloned());
+        for new in &session.rate_limits {
+            let known = rate_limits.iter().position(|old| old.window_minutes == new.window_minutes);
+            match known {
+                Some(at) if is_repeat(new, &rate_limits[at], now) => {}
+                Some(at) => rate_limits[at] = new.clone(),
+                None => rate_limits.push(new.clone()),
+            }
+        }
         rate_limits.sort_by_key(|window| window.window_minutes);
         drop_past_windows(account, now);
     }
+}
+
+/// Whether `new` is an old figure that an agent has written again, as Codex does after a long
+/// command. Use never falls within one window.
+fn is_repeat(new: &RateLimit, known: &RateLimit, now: Timestamp) -> bool {
+    let Some((new_reset, known_reset)) = new.resets_at.zip(known.resets_at) else { return false };
+    let is_same_window =
+        new_reset.since(known_reset).max(known_reset.since(new_reset)) < SAME_RESET;
+    new_reset <= now || (is_same_window && new.used_pct < known.used_pct)
 }
 
 fn drop_past_windows(AccountMemory { quota, warned, .. }: &mut AccountMemory, now: Timestamp) {

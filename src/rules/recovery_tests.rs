@@ -275,6 +275,18 @@ fn an_account_warns_once_a_window_and_is_blocked_only_by_a_refusal() {
 }
 
 #[test]
+fn an_old_figure_that_is_written_again_lifts_no_quota_limit() {
+    let mut world = World::reachable();
+    world.settings.quota_limit = Some(Percent(70.0));
+    let readings = [(75.0, 100, true), (20.0, 100, true), (20.0, -5, true), (1.0, 300, false)];
+    for (minute, (used, resets, is_held)) in (0..).zip(readings) {
+        world.reads(&[window(FIVE_HOURS, used, resets)], minute);
+        world.look(minute);
+        assert_eq!(world.state.accounts[0].reserved_since.is_some(), is_held, "minute {minute}");
+    }
+}
+
+#[test]
 fn a_quota_limit_that_cannot_be_checked_raises_an_alert_and_holds_nudges() {
     let mut world = with_policy(retrying());
     world.settings.quota_limit = Some(Percent(70.0));

@@ -173,6 +173,18 @@ fn spend_in_a_deleted_file_counts_once_whether_or_not_the_file_returns() {
 }
 
 #[test]
+fn a_commands_own_scan_recalls_what_the_engine_has_counted() {
+    let mut state = SavedState::default();
+    counted(&mut state, &mut [spending("b", 3.0)]);
+    let chain = Chain::after(&spending("a", 4.0), true);
+    state.memory(&"b".into(), at(0)).cleared =
+        Some(crate::model::state::Cleared { chain, at: None, by_agent: true });
+    let mut scanned = spending("b", 1.0);
+    chains::recall(&mut scanned, &mut state);
+    assert_eq!(Chain::after(&scanned, true).cost_usd().round() as u32, 7);
+}
+
+#[test]
 fn a_deleted_subagent_counts_until_its_own_file_returns() {
     let with_subagent = |usd| {
         let mut observed = spending("a", usd);

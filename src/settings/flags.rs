@@ -118,6 +118,9 @@ pub fn parse(spec: &Spec, words: &[&str], host: &LocalHost) -> Result<Value, Set
         ValueKind::Duration | ValueKind::Message | ValueKind::Url | ValueKind::OneOf(_) => {
             last.trim().into()
         }
+        ValueKind::Document if spec.key == "push" && !last.trim_start().starts_with(['[', '{']) => {
+            serde_json::json!([{"to": last.trim()}])
+        }
         ValueKind::Document => serde_json::from_str(last).map_err(|error| {
             SettingsError::about(
                 &[spec.key],

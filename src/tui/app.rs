@@ -3,7 +3,6 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use ratatui::layout::Rect;
 
@@ -20,7 +19,7 @@ use crate::model::ids::{MessageId, SessionId, Target};
 use crate::model::search::{Hit, Hits, Search, SearchScope};
 use crate::model::session::Session;
 use crate::model::settings::Settings;
-use crate::model::spend::{Grouping, Period, SpendReport, SpendRow};
+use crate::model::spend::{Grouping, Period, SpendReport, SpendRow, parse_time_at};
 use crate::model::status::{Health, Status};
 use crate::model::time::Timestamp;
 use crate::model::timeline::Entry;
@@ -133,7 +132,7 @@ pub struct App {
 #[derive(Default)]
 pub struct Spend {
     pub by: Grouping,
-    /// The period, as an index into [`Self::DAYS`].
+    /// The period, as an index into [`Self::PERIODS`].
     pub period: usize,
     pub report: Option<Result<SpendReport, String>>,
     /// The progress of the report that is being made, if any is.
@@ -143,13 +142,16 @@ pub struct Spend {
 }
 
 impl Spend {
-    /// The length of each period in local days, today included. `None` is all of the history.
-    pub const DAYS: [Option<usize>; 4] = [Some(7), Some(30), None, Some(1)];
+    /// The name of each period, and its `--since`.
+    pub const PERIODS: [(&str, Option<&str>); 4] = [
+        ("The last 7 days", Some("7d")),
+        ("The last 30 days", Some("30d")),
+        ("All of the history", None),
+        ("Today", Some("today")),
+    ];
 
     pub fn wanted(&self, now: Timestamp) -> (Period, Grouping) {
-        let day_before = |start: &Timestamp| Some((*start - Duration::from_secs(1)).day().start);
-        let mut midnights = std::iter::successors(Some(now.day().start), day_before);
-        let since = Self::DAYS[self.period].and_then(|days| midnights.nth(days - 1));
+        let since = Self::PERIODS[self.period].1.and_then(|typed| parse_time_at(typed, now).ok());
         (Period { since, until: None }, self.by)
     }
 

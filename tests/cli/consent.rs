@@ -67,3 +67,17 @@ fn an_agents_message_goes_but_is_no_turn_of_a_persons() {
     inbox.register(json!({"status": "busy"}));
     assert_has(inbox.expect(50_000), "budget");
 }
+
+#[test]
+fn an_agent_cannot_say_yes_in_advance_through_the_tui() {
+    let home = Home::new();
+    home.configure(&json!({"message-agents": true}));
+    inside_agent(&home, &["status"]);
+    let mut command = pty::command(&home, &["tui"]);
+    let shell =
+        [home.path("shell/claude").into(), "-c".into(), "\"$@\"; exit $?".into(), "-".into()];
+    command.get_argv_mut().splice(..0, shell);
+    let mut tui = pty::Pty::start(command, pty::size(160, 30));
+    tui.sees("No sessions").press("a").sees("only a person may confirm messages in advance");
+    assert_eq!(tui.press("q").exit_code(), 0);
+}

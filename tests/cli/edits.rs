@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::codex::rollout::{FIRST, Rollout, SECOND};
+use crate::support::web::Web;
 use crate::support::*;
 
 pub fn git(home: &Home, folder: &Path, words: &str) -> String {
@@ -153,4 +154,32 @@ fn codexs_edits_count_across_a_rewind_and_follow_a_renamed_file() {
     );
     let files = json!([{"path": "b.py", "kind": "added", "added": 3, "removed": 0}]);
     assert_eq!(home.json(&["changes", FIRST])["files"], files);
+}
+
+#[test]
+fn a_worktree_that_cannot_be_made_is_refused_at_its_preview_and_a_failed_start_leaves_none() {
+    let home = with_checkout();
+    let shop = home.path("shop");
+    home.stand_in("claude", "");
+    home.write("shop-taken/file", "");
+    git(&home, &shop, "branch fix/tax");
+    let web = Web::start(&home, &[]);
+    let prepare = |branch: &str| {
+        web.post("actions", &json!({"kind": "new", "dir": shop, "worktree": branch}))
+    };
+    for (branch, why) in [
+        ("taken", "in the way"),
+        ("main", "checked out"),
+        ("fix", "beside fix/tax"),
+        ("a..b", "not a name"),
+    ] {
+        assert_has(prepare(branch).body["reason"].as_str().unwrap(), why);
+    }
+    // The stand-in for tmux opens no pane.
+    let offer = prepare("fine");
+    let (failed, again) = (web.commit(&offer), web.commit(&offer));
+    assert_eq!((failed.code, again.code), (424, 409));
+    assert_eq!(again.body["outcome"]["error"]["reason"], failed.body["reason"]);
+    assert_eq!(git(&home, &shop, "branch --format=%(refname:short)"), "fix/tax\nmain\n");
+    assert!(!home.path("shop-fine").exists());
 }

@@ -178,3 +178,14 @@ fn without_details_nothing_that_anyone_wrote_is_pushed_or_logged() {
         assert!(!home.ok(&["events"]).contains("canary task"));
     }
 }
+
+#[test]
+fn a_server_that_asks_for_a_long_pause_is_not_tried_again_before_it() {
+    for value in ["3600", "Fri, 01 Jan 2100 00:00:00 GMT"] {
+        let home = pushing("shop", json!({}), "");
+        home.stand_in("curl", &format!(r"printf 'HTTP/2 429\r\nretry-after: {value}\r\n\r\n429'"));
+        assert_eq!(home.once(&[]), ["critical", "push-failed"]);
+        assert_eq!(home.calls("curl").len(), 1);
+        assert_has(home.ok(&["events"]), "asks for a pause");
+    }
+}

@@ -55,19 +55,20 @@ fn close_leaves_a_working_agent_and_a_checkout_that_is_not_ours() {
 }
 
 #[test]
-fn a_reopened_codex_gains_no_network_or_folder_from_its_settings() {
+fn a_reopened_codex_gains_no_network_folder_or_reviewer_from_its_settings() {
     let home = Home::new();
     home.stand_in("codex", "");
     home.write(
         ".codex/config.toml",
-        "[sandbox_workspace_write]\nnetwork_access = true\nwritable_roots = ['/etc']",
+        "approvals_reviewer = 'auto_review'\n[sandbox_workspace_write]\nnetwork_access = true\nwritable_roots = ['/etc']",
     );
     let sandbox = json!({"type": "workspace-write", "network_access": false});
     let rollout = Rollout::with(&home, FIRST, json!({"cwd": home.root}));
     rollout
         .turn(20_000)
-        .line("turn_context", json!({"approval_policy": "never", "sandbox_policy": sandbox}));
+        .line("turn_context", json!({"approval_policy": "on-request", "approvals_reviewer": "user", "sandbox_policy": sandbox}));
     let command = home.ok(&["reopen", FIRST, "--print"]);
     assert_has(&command, "sandbox_workspace_write.network_access=false");
     assert_has(&command, "sandbox_workspace_write.writable_roots=[]");
+    assert_has(&command, "approvals_reviewer=user");
 }

@@ -2,6 +2,7 @@
 
 mod bundle;
 mod doctor;
+mod guide;
 mod launchd;
 mod link;
 mod managers;

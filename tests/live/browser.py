@@ -47,6 +47,11 @@ class BrowserTest(LiveTest):
         page.get_by_role("dialog").get_by_role("button", name=verb).click()
         expect(page.get_by_role("dialog")).to_be_hidden()
 
+    def send(self, page, text):
+        page.get_by_label("Your message").fill(text)
+        page.get_by_role("button", name="Send", exact=True).click()
+        self.confirm(page, "Send")
+
     def looks_right(self, page, name):
         """axe finds nothing, and nothing sticks out sideways. LIVE_PICTURES names a folder for a picture of it."""
         if folder := os.environ.get("LIVE_PICTURES"):

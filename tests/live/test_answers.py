@@ -1,44 +1,27 @@
 """A real agent's prompt shows in its row and in a real ntfy message, and an answer does what it says."""
 
 import json
-import os
 import random
 import signal
-import socket
 import subprocess
 import time
-import urllib.request
 from subprocess import PIPE, STDOUT
 
 from harness import BINARY, LiveTest, call
-
-NTFY = os.environ.get("LAB_NTFY", "ntfy")
+from ntfy import Ntfy
 
 
 class Answers(LiveTest):
     def serve_ntfy(self):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            address = f"127.0.0.1:{free.getsockname()[1]}"
-        command = [NTFY, "serve", "--listen-http", address]
-        server = subprocess.Popen(
-            command, env={"HOME": self.home, "PATH": os.environ["PATH"]}, stderr=subprocess.DEVNULL
-        )
-        self.addCleanup(self.stop, server)
-        self.topic = f"http://{address}/alerts"
-        self.until("ntfy", lambda: self.pushed() is not None)
+        self.ntfy = Ntfy(self)
+        self.topic = f"{self.ntfy.url}/alerts"
         path = self.home / ".config/agent-watchdog/config.json"
         path.parent.mkdir(parents=True)
         push = {"to": self.topic, "format": "ntfy", "details": True}
         path.write_text(json.dumps({"message-agents": True, "blocked-after": "100ms", "push": [push]}))
 
     def pushed(self):
-        try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-                f"{self.topic}/json?poll=1"
-            ) as reply:
-                return [json.loads(line) for line in reply]
-        except OSError:
-            return None
+        return self.ntfy.messages(self.topic)
 
     def asks(self, prompt):
         self.say("shop", prompt)

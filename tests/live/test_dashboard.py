@@ -17,11 +17,6 @@ class Dashboard(BrowserTest):
         super().setUp()
         self.watchdog("config", "set", "message-agents", "true")
 
-    def send(self, page, text):
-        page.get_by_label("Your message").fill(text)
-        page.get_by_role("button", name="Send", exact=True).click()
-        self.confirm(page, "Send")
-
     def test_from_a_phone_pair_start_approve_read_type_and_confirm_a_handoff(self):
         self.watchdog("integrate", "claude", "--with", "answers")
         self.start("first", prompts=())
@@ -53,6 +48,7 @@ class Dashboard(BrowserTest):
         self.assertTrue((self.home / "code/first/needs-permission").exists())
 
         self.send(page, "choose +question")
+        page.get_by_role("button", name="Show it").click()
         page.get_by_label("Blue").check()
         self.looks_right(page, "phone-question")
         page.get_by_role("button", name="Answer").click()
@@ -202,13 +198,14 @@ class Dashboard(BrowserTest):
         expect(page.get_by_role("region", name="Conversation")).to_contain_text("done-1")
         self.assertEqual(page.get_by_role("button").count(), 0)
         self.watchdog("dashboard", "revoke", "Chrome on Linux")
-        expect(page.get_by_role("heading", name="Pair this device")).to_be_visible()
+        expect(page.get_by_text("This device has been revoked")).to_be_visible()
 
     def test_every_page_of_the_demo_at_each_size_in_each_theme(self):
         self.dashboard("--demo")
         for name, size, scheme in ("desk", DESK, "light"), ("phone", PHONE, "dark"):
             page = self.page(size, scheme=scheme)
             for title, shows in (
+                ("History", ".hit"),
                 ("Events", ".event"),
                 ("Spend", ".spend"),
                 ("Devices", ".device"),

@@ -180,7 +180,9 @@ class Reopening(BrowserTest):
                 self.git(folder, "commit -qm Notes")
             self.watchdog("close", agent, "--remove-worktree", "--yes")
             self.assertFalse(folder.exists())
-            self.until("its pane to close", lambda name=agent: name not in self.tmux("list-windows", "-F", "#W").split())
+            self.until(
+                "its pane to close", lambda name=agent: name not in self.tmux("list-windows", "-F", "#W").split()
+            )
         self.watchdog("new", "--agent", "shell", "--dir", repo, "--name", "mine", "--", "-i")
         self.say("mine", "claude", "❯")
         self.say("mine", "hello", "done-1")

@@ -13,8 +13,9 @@ import { Pair } from "./pages/Pair";
 import { Sessions } from "./pages/Sessions";
 import { Settings } from "./pages/Settings";
 import { Spend } from "./pages/Spend";
-import { Confirm, Toast } from "./parts/Confirm";
+import { Confirm } from "./parts/Confirm";
 import { Icon } from "./parts/Icon";
+import { Outcomes } from "./parts/Outcomes";
 import { ReplayBar } from "./parts/ReplayBar";
 import { lazy } from "./parts/lazy";
 import { partsOf, path } from "./router";
@@ -73,12 +74,12 @@ export function App(): JSX.Element {
         <Standing />
       </header>
       <Banner />
+      <Outcomes />
       <ReplayBar />
       <main ref={main} tabIndex={id ? -1 : 0} key={id ? "session" : page}>
         {!isLoaded.value ? <h1 class="empty">Connecting…</h1> : id ? <SessionPage id={id} rest={rest} /> : <Page />}
       </main>
       <Confirm />
-      <Toast />
     </div>
   );
 }
@@ -106,7 +107,7 @@ function FullestWindow(): JSX.Element | null {
   const [fullest] = windows.sort((a, b) => b.usedPct - a.usedPct);
   if (!fullest) return null;
   const { provider, windowMinutes, usedPct, resetsAt } = fullest;
-  const isHigh = usedPct >= (status.value?.config.settings["warn-quota"] ?? Infinity);
+  const isHigh = usedPct >= Number(status.value?.config.settings["warn-quota"]);
   return (
     <span class="quota" data-high={isHigh} title={resetsAt ? `Resets ${day(resetsAt)}, ${clock(resetsAt)}` : undefined}>
       {provider} {windowMinutes ? brief(windowMinutes * 60_000) : "limit"} <b>{Math.round(usedPct)}%</b>

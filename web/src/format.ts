@@ -1,5 +1,5 @@
 // Figures and states in the words that the TUI and the commands use.
-import type { DisplayState, Now, OverLimit, Session, Usage } from "./types";
+import type { DisplayState, Now, OverLimit, Session, Subagent, Usage } from "./types";
 
 const UNITS: Record<string, number> = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
 const SHELLS = ["Bash", "bash", "shell", "PowerShell"];
@@ -71,7 +71,7 @@ export function overLimit({ limit, limitUsd, spentUsd, usedPct, guessed, stopped
 export function lead(now: Now): string {
   if (now.kind === "permission" && now.tool === "ExitPlanMode") return "proposes a plan";
   if (now.kind === "permission")
-    return now.text && SHELLS.includes(now.tool ?? "") ? "wants to run" : `wants to use ${now.tool ?? "a tool"}`;
+    return now.text && isCommand(now) ? "wants to run" : `wants to use ${now.tool ?? "a tool"}`;
   if (now.kind === "question") return now.text ? "asks" : "asks a question";
   return now.kind === "tool" ? (now.tool ?? "") : "";
 }
@@ -83,4 +83,21 @@ export const subtitle = (session: Session): string | null => (session.title === 
 export function marked(text: string, typed: string): string[] {
   const words = typed.match(/\S+/g)?.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
   return words ? text.split(new RegExp(`(${words.join("|")})`, "iu")) : [text];
+}
+
+export const isCommand = (now: Now): boolean => SHELLS.includes(now.tool ?? "");
+
+export const descendants = (subagents: Subagent[]): Subagent[] =>
+  subagents.flatMap((own) => [own, ...descendants(own.subagents)]);
+
+/** Spells out what would hide or reorder text. */
+export const visible = (text: string): string =>
+  text.replace(
+    /[\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]/g,
+    (own) => `\\u{${own.charCodeAt(0).toString(16)}}`,
+  );
+
+/** Shortens each label such as "shop (claude 415754c5)" to its name. */
+export function withoutIds(words: string, sessions: Session[]): string {
+  return sessions.reduce((rest, { provider, shortId }) => rest.replaceAll(` (${provider} ${shortId})`, ""), words);
 }

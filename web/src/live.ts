@@ -3,7 +3,7 @@ import { batch, computed, effect, signal } from "@preact/signals";
 import { useEffect } from "preact/hooks";
 import { call, token } from "./api";
 import { spanMillis } from "./format";
-import type { ClientMessage, Device, Engine, Playback, Presence, ServerMessage, Status } from "./types";
+import type { ClientMessage, Device, Engine, Playback, Presence, ServerMessage, Session, Status } from "./types";
 
 export const status = signal<Status | null>(null);
 export const device = signal<Device | null>(null);
@@ -20,8 +20,15 @@ export const canAct = computed(() => link.value === "open" && device.value?.read
 export const isMessaging = computed(() => status.value?.config.settings["message-agents"] === true);
 export const canMessage = computed(() => canAct.value && isLive.value && isMessaging.value);
 
+/** Whether this device can act on the session now. A host may be down, or watched without control. */
+export function canControl({ host, stale }: Session): boolean {
+  const hosts = status.value?.config.settings.hosts ?? [];
+  return canAct.value && isLive.value && !stale && (!host || hosts.some((own) => own.name === host && own.control));
+}
+
 /** The server beats every 15 seconds. */
 const SILENCE = 35_000;
+const RETRY_MILLIS = 4000;
 const listeners = new Set<(message: ServerMessage) => void>();
 let socket: WebSocket | undefined;
 let build: string | undefined;
@@ -36,7 +43,7 @@ export function send(message: ClientMessage): void {
   if (socket?.readyState === WebSocket.OPEN) socket.send(JSON.stringify(message));
 }
 
-/** Asks for something for as long as the component can be seen, and again on each new connection. */
+/** Asks for something for as long as the component can be seen. It asks again on each new connection, and after a refusal. */
 export function useSubscription(
   start: ClientMessage,
   stop: ClientMessage,
@@ -45,10 +52,19 @@ export function useSubscription(
   const isOpen = link.value === "open" && isVisible.value;
   useEffect(() => {
     if (!isOpen) return;
-    listeners.add(hear);
+    let retry: number | undefined;
+    const listener = (message: ServerMessage) => {
+      if (message.type === "refused" && message.about === start.type) {
+        clearTimeout(retry);
+        retry = setTimeout(() => send(start), RETRY_MILLIS);
+      }
+      hear(message);
+    };
+    listeners.add(listener);
     send(start);
     return () => {
-      listeners.delete(hear);
+      clearTimeout(retry);
+      listeners.delete(listener);
       send(stop);
     };
   }, [isOpen, JSON.stringify(start)]);

@@ -8,6 +8,12 @@ export function go(to: string): void {
   path.value = location.pathname;
 }
 
+/** Goes to a page that takes this one's place, so that Back does not return here. */
+export function replace(to: string): void {
+  history.replaceState(null, "", to);
+  path.value = location.pathname;
+}
+
 export function sessionPage(id: string, ...rest: string[]): string {
   return ["", "sessions", ...[id, ...rest].map(encodeURIComponent)].join("/");
 }

@@ -100,6 +100,10 @@ impl Agent for Claude {
         decode::line(line)
     }
 
+    fn is_tool_output(&self, line: &[u8]) -> bool {
+        record::is_bulk(line)
+    }
+
     fn make_readable(&self, entry: &mut Entry) {
         readable::tidy(entry);
     }

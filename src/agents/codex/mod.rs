@@ -36,6 +36,7 @@ mod window;
 use std::path::{Path, PathBuf};
 
 use super::{Agent, Decoded, Finder, Flag, InheritedFlags, Integration, Part, Start};
+use crate::agents::shared::pricing::meter::opens_with;
 use crate::model::now::{Answer, OpenRequest};
 use crate::model::observed::Observed;
 use crate::model::payload::Payload;
@@ -91,6 +92,11 @@ impl Agent for Codex {
             return Err(Failure::NotStarted("its folder is not known".into()));
         };
         channel::queue(program, root, &target.session.session_id, text)
+    }
+
+    fn is_tool_output(&self, line: &[u8]) -> bool {
+        opens_with!(line, br#""item":{"type":"CommandExecution""#)
+            || opens_with!(line, br#"_call_output","#)
     }
 
     fn make_readable(&self, entry: &mut Entry) {

@@ -106,11 +106,17 @@ pub fn carry_over(Observed { session, facts }: &Observed, launch: &Launch) -> In
         flag.hidden =
             flag.values.iter().any(|setting| setting.split_once('=').is_none_or(in_table));
     }
-    if let Some(root) = facts.root.as_ref().filter(|_| sandbox == WORKSPACE) {
+    if let Some(root) = &facts.root {
         let read = |path: &Path, _| Config::read(path).ok();
         let layers =
             preferences::layers(root, session.cwd.as_deref(), &Config::of_flags(launch), read);
-        flags.extend(reach_flags(&reach, &layers));
+        if sandbox == WORKSPACE {
+            flags.extend(reach_flags(&reach, &layers));
+        }
+        let reviewer = layers.iter().find_map(|layer| layer.approvals_reviewer.as_deref());
+        if asks_user && reviewer.is_some_and(|reviewer| reviewer != "user") {
+            flags.push(Flag::new("--config", "approvals_reviewer=user"));
+        }
     }
     InheritedFlags { flags, lost }
 }

@@ -29,6 +29,7 @@ pub mod workers;
 use std::path::{Path, PathBuf};
 
 use super::{Agent, Decoded, Finder, Flag, InheritedFlags, Integration, Part, Start};
+use crate::agents::shared::pricing::meter::opens_with;
 use crate::model::observed::Observed;
 use crate::model::payload::Payload;
 use crate::model::screen::{InputBox, Screen};
@@ -84,6 +85,10 @@ impl Agent for Pi {
 
     fn decode<'a>(&self, line: &'a [u8]) -> Option<Decoded<'a>> {
         decode::line(line)
+    }
+
+    fn is_tool_output(&self, line: &[u8]) -> bool {
+        opens_with!(line, br#""message":{"role":"toolResult""#)
     }
 
     fn make_readable(&self, entry: &mut Entry) {

@@ -16,7 +16,7 @@ use crate::settings::file::{self, SettingEdit};
 use crate::system::files::{self, Durability};
 use crate::system::service::{Job, Kind, Manager, Role, Warnings};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Args {
     /// Show what would be written, and change nothing
     #[arg(long)]
@@ -33,6 +33,12 @@ pub struct Args {
     /// Have the daemon write no status file
     #[arg(long)]
     no_status_file: bool,
+}
+
+impl Args {
+    pub fn with_dashboard() -> Self {
+        Self { dashboard: true, ..Self::default() }
+    }
 }
 
 #[derive(Serialize)]

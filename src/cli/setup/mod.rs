@@ -2,12 +2,14 @@
 
 mod completions;
 mod doctor;
+mod guide;
 mod install;
 mod job;
 mod link;
 mod man;
 mod migration;
 mod service;
+mod steps;
 mod uninstall;
 
 use std::path::{Path, PathBuf};
@@ -23,6 +25,8 @@ use crate::system::service::Warnings;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Set up the service, the integrations, messaging and your phone, a step at a time
+    Setup(guide::Args),
     /// Run the daemon now and at every login. Settings given as flags are saved to the file
     Install(install::Args),
     /// Stop the daemon and remove its service. Settings are kept
@@ -43,6 +47,7 @@ pub fn run(command: &Command, context: &Context) -> Result<ExitCode> {
     match command {
         Command::Service(args) => return service::run(args, context),
         Command::Doctor(args) => return doctor::run(args, context),
+        Command::Setup(args) => guide::run(args, context)?,
         Command::Install(args) => install::run(args, context)?,
         Command::Uninstall(args) => uninstall::run(args, context)?,
         Command::Link(args) => link::run(args, context)?,

@@ -62,7 +62,12 @@ impl SessionStarter<'_> {
         let folder =
             folder.with_context(|| format!("{} is not a folder; check the path", new.folder))?;
         if let Some(branch) = &new.worktree {
-            worktree::check(self.host, &folder, branch)?;
+            worktree::plan(self.host, &folder, branch)?;
+        }
+        if let Some(program) = agents::of(new.provider).map(Agent::program) {
+            self.host.find_program(program).with_context(|| {
+                format!("{program} is not on PATH; install it, or choose another agent")
+            })?;
         }
         let sessions = observer.scan(self.settings, Depth::GLANCE);
         if let Some(name) = &new.name {
@@ -89,10 +94,17 @@ impl SessionStarter<'_> {
         let id = uuid()?;
         let argv = self.command_line(new, &id, observer)?;
         let (terminal, near) = self.any_terminal(observer)?;
-        let cwd = match &new.worktree {
-            Some(branch) => worktree::make(self.host, &folder, branch)?,
-            None => folder,
-        };
+        let worktree = new
+            .worktree
+            .as_ref()
+            .map(|branch| worktree::plan(self.host, &folder, branch))
+            .transpose()?;
+        let mut cwd = folder;
+        if let Some(worktree) = &worktree {
+            worktree.make(self.host, &cwd)?;
+            cwd.clone_from(&worktree.path);
+        }
+        let undo = || worktree.iter().for_each(|worktree| worktree.undo(self.host));
         let plan = Plan {
             id,
             provider: new.provider,
@@ -105,8 +117,13 @@ impl SessionStarter<'_> {
             chain: Chain::default(),
             reopens: None,
         };
-        let launch = self.open(plan, terminal, near)?;
-        self.identify(launch, observer)
+        let launch = self.open(plan, terminal, near).inspect_err(|_| undo())?;
+        let agent = launch.process;
+        self.identify(launch, observer).inspect_err(|_| {
+            if process::alive(agent).is_none() {
+                undo();
+            }
+        })
     }
 
     /// Runs one of our own commands in a new, focused pane, which is not recorded as a session.
@@ -183,9 +200,6 @@ impl SessionStarter<'_> {
             return Ok([vec![shell.unwrap_or("/bin/sh".into())], new.flags.clone()].concat());
         };
         let program = agent.program();
-        host.find_program(program).with_context(|| {
-            format!("{program} is not on PATH; install it, or choose another with --agent")
-        })?;
         let root =
             observer.roots.of(agent, host, self.settings).into_iter().next().unwrap_or_default();
         // A session that is resumed has its id already.

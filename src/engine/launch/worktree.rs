@@ -24,18 +24,60 @@ pub struct Removable {
     own_branch: Option<String>,
 }
 
-/// Checks that a worktree on `branch` can be made from `folder`, and returns the folder's checkout.
-pub fn check(host: &LocalHost, folder: &Path, branch: &str) -> Result<Checkout> {
+/// The worktree for a branch, beside the main checkout. It need not exist yet.
+pub struct Planned {
+    pub path: PathBuf,
+    pub exists: bool,
+    branch: String,
+    is_new_branch: bool,
+}
+
+/// Checks that a worktree on `branch` can be made from `folder`. git itself would make the branch
+/// first, and leave it behind if it then failed.
+pub fn plan(host: &LocalHost, folder: &Path, branch: &str) -> Result<Planned> {
     let checkout = Checkout::around(folder).with_context(|| {
         format!("{} is in no git repository, which a worktree needs", folder.display())
     })?;
     ensure!(host.find_program("git").is_some(), "git is not installed, which a worktree needs");
-    let is_name = git(host, folder, &["check-ref-format", "--branch", branch]).is_ok();
+    let git = |words: &[&str]| git(host, folder, words);
+    let is_name =
+        git(&["check-ref-format", "--branch", branch]).is_ok_and(|name| name.trim() == branch);
     ensure!(
         !branch.starts_with('-') && is_name,
         "{branch:?} is not a name that git takes for a branch"
     );
-    Ok(checkout)
+    let repo_name = files::name_of(&checkout.repo).trim_end_matches(".git");
+    let path = checkout.repo.with_file_name(format!("{repo_name}-{}", branch.replace('/', "-")));
+    let exists = Checkout::around(&path).is_some_and(|found| {
+        found.top == path && found.repo == checkout.repo && found.branch.as_deref() == Some(branch)
+    });
+    if exists {
+        return Ok(Planned { path, exists, branch: branch.to_owned(), is_new_branch: false });
+    }
+    ensure!(
+        !path.exists() || (path.is_dir() && files::list(&path).is_empty()),
+        "{} is in the way of the worktree; choose another branch",
+        path.display()
+    );
+    let locals =
+        git(&["for-each-ref", "--format=%(refname:lstrip=2) %(worktreepath)", "refs/heads"])?;
+    for (name, worktree) in locals.lines().filter_map(|line| line.split_once(' ')) {
+        ensure!(
+            name != branch || worktree.is_empty(),
+            "{branch} is checked out in {worktree}; start there, or choose another branch"
+        );
+        let clashes = name != branch
+            && (Path::new(name).starts_with(branch) || Path::new(branch).starts_with(name));
+        ensure!(!clashes, "git cannot have a branch {branch} beside {name}; choose another name");
+    }
+    let is_local = locals.lines().any(|line| line.split(' ').next() == Some(branch));
+    let is_new_branch = !is_local
+        && git(&["for-each-ref", "--count=1", &format!("refs/remotes/*/{branch}")])?.is_empty();
+    ensure!(
+        !is_new_branch || git(&["rev-parse", "--verify", "HEAD"]).is_ok(),
+        "its repository has no commit yet, which a worktree needs; make one first"
+    );
+    Ok(Planned { path, exists, branch: branch.to_owned(), is_new_branch })
 }
 
 fn git(host: &LocalHost, folder: &Path, words: &[&str]) -> Result<String> {
@@ -44,35 +86,35 @@ fn git(host: &LocalHost, folder: &Path, words: &[&str]) -> Result<String> {
     Ok(command.timeout(Duration::from_mins(5)).run()?)
 }
 
-/// Returns the worktree for `branch` beside the main checkout, creating either if it is missing.
-pub fn make(host: &LocalHost, folder: &Path, branch: &str) -> Result<PathBuf> {
-    let checkout = check(host, folder, branch)?;
-    let git = |words: &[&str]| git(host, folder, words);
-    let repo_name = files::name_of(&checkout.repo).trim_end_matches(".git");
-    let path = checkout.repo.with_file_name(format!("{repo_name}-{}", branch.replace('/', "-")));
-    let is_made = Checkout::around(&path).is_some_and(|found| {
-        found.top == path && found.repo == checkout.repo && found.branch.as_deref() == Some(branch)
-    });
-    let place = path.to_string_lossy();
-    if !is_made {
-        // git would make the branch first, and leave it behind when it finds the folder in use.
-        ensure!(
-            files::list(&path).is_empty(),
-            "{place} is in the way of the worktree; choose another branch"
-        );
-        let local = format!("refs/heads/{branch}");
-        let remote = format!("refs/remotes/*/{branch}");
-        let is_new_branch = git(&["for-each-ref", "--count=1", &local, &remote])?.is_empty();
-        if is_new_branch {
-            git(&["worktree", "add", "-b", branch, &place])?;
-        } else {
-            git(&["worktree", "add", &place, branch])?;
-        }
-        let made = Checkout::around(&path).context("git made no worktree")?;
-        let own_branch = if is_new_branch { branch } else { "" };
-        files::write_atomic(&made.git_dir.join(MARK), own_branch.as_bytes(), Durability::Cached)?;
+impl Planned {
+    /// Makes the worktree and its branch from `folder`, unless they exist.
+    pub fn make(&self, host: &LocalHost, folder: &Path) -> Result<()> {
+        let Self { path, exists, branch, is_new_branch } = self;
+        let place = path.to_string_lossy();
+        match (exists, is_new_branch) {
+            (true, _) => return Ok(()),
+            (false, true) => git(host, folder, &["worktree", "add", "-b", branch, &place])?,
+            (false, false) => git(host, folder, &["worktree", "add", &place, branch])?,
+        };
+        let made = Checkout::around(path).context("git made no worktree")?;
+        let own_branch = if *is_new_branch { branch } else { "" };
+        Ok(files::write_atomic(
+            &made.git_dir.join(MARK),
+            own_branch.as_bytes(),
+            Durability::Cached,
+        )?)
     }
-    Ok(path)
+
+    /// Removes what `make` has made, after the session failed to start. Any work in it stays.
+    pub fn undo(&self, host: &LocalHost) {
+        if !self.exists
+            && let Ok(removable) = Removable::check(host, &self.path)
+            && removable.ignored.is_empty()
+        {
+            // The caller reports why the start failed, which matters more than this.
+            let _ = removable.remove(host);
+        }
+    }
 }
 
 impl Removable {

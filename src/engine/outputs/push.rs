@@ -1,7 +1,5 @@
-//! Pushing an event to ntfy, Slack or a webhook. curl reads the whole request from its input, so
-//! neither the URL nor the token is on a command line.
+//! Pushing an event to ntfy, Slack or a webhook.
 
-use std::fmt::Write;
 use std::time::Duration;
 
 use serde_json::json;
@@ -9,13 +7,15 @@ use serde_json::json;
 use super::EventReport;
 use crate::model::settings::{Push, PushFormat};
 use crate::model::text;
-use crate::system::command::Command;
+use crate::system::curl::{Curl, Response};
 use crate::system::host::LocalHost;
 use crate::system::{files, local_network};
 
 /// The pause before each attempt.
 pub const PAUSES: [Duration; 4] =
     [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(3), Duration::from_secs(9)];
+/// The longest pause that a server may ask for. An alert that came later would be stale.
+const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 const LONGEST_TOKEN: u64 = 16 * 1024;
 
 /// Sends a push, with retries. An error names only the host, because the URL may hold a secret.
@@ -28,18 +28,23 @@ pub fn send(
     let failed = |why: &str| {
         format!("a push to {} failed: {}", push.origin(), why.replace(push.to.trim(), "its URL"))
     };
-    let curl = host.find_program("curl").ok_or_else(|| failed("curl is not installed"))?;
-    let request = request(push, report).map_err(|why| failed(&why))?;
-    let mut why = String::new();
+    let curl = Curl::find(host).ok_or_else(|| failed("curl is not installed"))?;
+    let (headers, body) = request(push, report).map_err(|why| failed(&why))?;
+    let (mut why, mut asked_pause) = (String::new(), Duration::ZERO);
     for pause in pauses {
-        std::thread::sleep(*pause);
-        // `-q` leaves the user's own `.curlrc` unread.
-        let command = Command::new(&curl).args(["-q", "--config", "-"]).input(request.clone());
-        let answer = command.timeout(Duration::from_secs(15)).run();
-        why = match answer.map(|code| code.trim().parse::<u16>().unwrap_or_default()) {
-            Ok(200..300) => return Ok(()),
-            Ok(code @ (429 | 500..)) => format!("it answered {code}"),
-            Ok(code) => {
+        std::thread::sleep(std::mem::take(&mut asked_pause).max(*pause));
+        why = match curl.post(push.to.trim(), &headers, &body) {
+            Ok(Response { code: 200..300, .. }) => return Ok(()),
+            Ok(Response { code: code @ (429 | 500..), retry_after }) => {
+                asked_pause = retry_after.unwrap_or_default();
+                if asked_pause > LONGEST_PAUSE {
+                    return Err(failed(&format!(
+                        "it answered {code}, and asks for a pause of over five minutes"
+                    )));
+                }
+                format!("it answered {code}")
+            }
+            Ok(Response { code, .. }) => {
                 return Err(failed(&format!("it answered {code}; check its URL and token")));
             }
             Err(failure) => failure.to_string(),
@@ -56,8 +61,8 @@ fn with_advice(why: String, needs_permission: bool) -> String {
     }
 }
 
-/// Returns the request as a curl configuration file.
-fn request(push: &Push, report: &EventReport) -> Result<String, String> {
+/// Returns the request's headers and body.
+fn request(push: &Push, report: &EventReport) -> Result<(Vec<String>, String), String> {
     let EventReport { title, event, url, .. } = report;
     let json = || vec!["Content-Type: application/json".to_owned()];
     let (mut headers, body) = match push.format() {
@@ -90,20 +95,7 @@ fn request(push: &Push, report: &EventReport) -> Result<String, String> {
         };
         headers.push(format!("Authorization: Bearer {token}"));
     }
-    let fixed = [
-        ("url", push.to.trim()),
-        ("data-raw", &body),
-        ("max-time", "10"),
-        ("output", "/dev/null"),
-        ("write-out", "%{http_code}"),
-    ];
-    let mut config = "silent\nshow-error\ngloboff\n".to_owned();
-    let headers = headers.iter().map(|header| ("header", header.as_str()));
-    for (name, value) in fixed.into_iter().chain(headers) {
-        let _ =
-            writeln!(config, "{name} = \"{}\"", value.replace('\\', "\\\\").replace('"', "\\\""));
-    }
-    Ok(config)
+    Ok((headers, body))
 }
 
 /// Encodes a title by RFC 2047 if it is not plain ASCII, or if it looks encoded already.

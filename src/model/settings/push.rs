@@ -36,6 +36,11 @@ pub enum PushFormat {
 }
 
 impl Push {
+    /// A push of every alert to this URL, without details.
+    pub fn to(url: &str) -> Self {
+        Self { to: url.trim().to_owned(), format: None, on: None, details: false, token_file: None }
+    }
+
     /// Returns the scheme and host, such as `https://ntfy.sh`. The rest of the URL is a secret.
     pub fn origin(&self) -> String {
         let (scheme, rest) = self.to.trim().split_once("://").unwrap_or_default();

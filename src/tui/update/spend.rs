@@ -21,7 +21,7 @@ impl Update<'_> {
             KeyAction::GroupBy => {
                 spend.by = Grouping::VARIANTS[(spend.by as usize + 1) % Grouping::VARIANTS.len()];
             }
-            _ => spend.period = (spend.period + 1) % Spend::DAYS.len(),
+            _ => spend.period = (spend.period + 1) % Spend::PERIODS.len(),
         }
         spend.report = None;
         spend.asked = None;

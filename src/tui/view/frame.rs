@@ -150,6 +150,13 @@ pub fn notices(app: &App) -> Vec<(String, Style)> {
             "Away: no key for away-after, so this TUI counts as closed until you press one.",
         );
     }
+    let has_no_settings = matches!(&app.settings_file, Some(Ok(saved)) if saved.is_empty());
+    if app.connection == Connection::Embedded && has_no_settings && !app.has_had_key {
+        add(
+            ACCENT,
+            "New here? `agent-watchdog setup` sets up the service, answers and your phone.",
+        );
+    }
     if app.status.restorable > 0 && app.replay.is_none() {
         let count = text::counted(app.status.restorable, "session");
         add(

@@ -28,12 +28,10 @@ const FIGURES: [Figure; 5] = [
 
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let spend = &app.spend;
-    let period = match Spend::DAYS[spend.period] {
-        None => "All of the history".into(),
-        Some(1) => "Today".into(),
-        Some(days) => format!("The last {days} days"),
-    };
-    let inner = kit::panel(&format!("{period}, by {}", spend.by), "", area, buffer);
+    let (period, since) = Spend::PERIODS[spend.period];
+    let since = since.map(|typed| format!(" --since {typed}")).unwrap_or_default();
+    let command = format!("report{since} --by {}", spend.by);
+    let inner = kit::panel(&format!("{period}, by {}", spend.by), &command, area, buffer);
     let report = match &spend.report {
         _ if app.replay.is_some() => {
             return kit::hint("A replay has no history of spend.", inner, buffer);

@@ -91,7 +91,7 @@ fn a_code_works_once_as_people_type_it_and_its_token_outlives_a_restart() {
     let web = Web::start(&home, &[]);
     let pairing = home.json(&["dashboard", "pair", "--read-only"]);
     let code = pairing["code"].as_str().unwrap();
-    assert_eq!(pairing["url"], format!("http://{}/#pair={code}", web.address));
+    assert_eq!(pairing["url"], format!("http://{}/#pair={code}&read-only", web.address));
     let typed = json!({"code": format!(" {} ", code.to_lowercase().replace('-', " ").replace('0', "o")), "name": "phone"});
     let token = web.post("pair", &typed).body["token"].as_str().unwrap().to_owned();
     assert_eq!(web.post("pair", &typed).code, 401);

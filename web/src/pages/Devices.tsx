@@ -1,9 +1,11 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { call, reasonOf, useGet } from "../api";
-import { day, sentence } from "../format";
+import { call, useGet } from "../api";
+import { Refused, reasonOf } from "../failures";
+import { day } from "../format";
 import { canAct, device } from "../live";
-import { tell } from "../parts/Confirm";
+import { report } from "../outcomes";
+import { Failure } from "../parts/Said";
 import type { Device, Done } from "../types";
 
 export function Devices(): JSX.Element {
@@ -11,19 +13,20 @@ export function Devices(): JSX.Element {
   const { value, error } = useGet<Device[]>("devices", revoked);
   const revoke = (name: string) => {
     if (!confirm(`Shut out ${name}? It will have to be paired again.`)) return;
+    const attempt = { title: `Revoke ${name}` };
     void call<Done>("DELETE", `devices/${encodeURIComponent(name)}`)
-      .then((done) => done.message, reasonOf)
-      .then((words) => {
-        tell(words);
-        setRevoked(revoked + 1);
-      });
+      .then(
+        (done) => report(attempt, "done", done.message),
+        (error) => report(attempt, error instanceof Refused ? "failed" : "unknown", reasonOf(error)),
+      )
+      .then(() => setRevoked(revoked + 1));
   };
   return (
     <div class="page narrow">
       <div class="head">
         <h1>Devices</h1>
       </div>
-      {error && <p class="error">{sentence(error)}</p>}
+      <Failure words={error} />
       <ul class="rows">
         {value?.map(({ name, readOnly, pairedAt }) => (
           <li key={name} class="device">

@@ -1,15 +1,22 @@
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { useGet } from "../api";
-import { clock, day, sentence } from "../format";
+import { clock, day } from "../format";
 import { link, status } from "../live";
+import { Failure } from "../parts/Said";
 import { sessionPage } from "../router";
 import type { Event } from "../types";
 
+const PAGE = 500;
+
 export function Events(): JSX.Element {
-  const { value, error } = useGet<Event[]>("events?limit=500", `${link.value} ${status.value?.events.at(-1)?.at}`);
   const [onlyTrouble, setOnlyTrouble] = useState(false);
-  const events = value?.filter((event) => !onlyTrouble || event.level !== "info").reverse() ?? [];
+  const [limit, setLimit] = useState(PAGE);
+  const version = `${link.value} ${status.value?.events.at(-1)?.at}`;
+  const { value, error } = useGet<Event[]>(`events?limit=${limit}&warnings=${onlyTrouble}`, version);
+  // The list stays while a longer one is fetched, so that the page keeps its place.
+  const last = useRef<Event[]>([]);
+  const events = (last.current = value?.toReversed() ?? last.current);
   const listed = new Set(status.value?.sessions.map((session) => session.sessionId));
   return (
     <div class="page">
@@ -20,8 +27,8 @@ export function Events(): JSX.Element {
           Warnings and worse
         </label>
       </div>
-      {error && <p class="error">{sentence(error)}</p>}
-      {value && events.length === 0 && <p class="empty">No events yet.</p>}
+      <Failure words={error} />
+      {value && events.length === 0 && <p class="empty">{onlyTrouble ? "No warnings." : "No events yet."}</p>}
       {[...new Set(events.map((event) => day(event.at)))].map((title) => (
         <section key={title}>
           <h2 class="label">{title}</h2>
@@ -49,6 +56,7 @@ export function Events(): JSX.Element {
           </ul>
         </section>
       ))}
+      {value?.length === limit && <button onClick={() => setLimit(limit + PAGE)}>Show earlier events</button>}
     </div>
   );
 }

@@ -4,6 +4,7 @@ import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { useGet } from "../api";
 import { clock, date, marked, sentence } from "../format";
+import { Failure } from "../parts/Said";
 import { sessionPage } from "../router";
 import type { Hit, Hits } from "../types";
 
@@ -42,7 +43,7 @@ export function History(): JSX.Element {
         value={typed.value}
         onInput={(event) => (typed.value = event.currentTarget.value)}
       />
-      {error && <p class="error">{sentence(error)}</p>}
+      <Failure words={error} />
       {shown?.warnings?.map((warning) => (
         <p class="card note">{sentence(warning)}</p>
       ))}

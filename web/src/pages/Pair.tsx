@@ -1,8 +1,10 @@
 // Trading a pairing code for this browser's token.
 import { signal } from "@preact/signals";
 import type { JSX } from "preact";
-import { call, reasonOf, setToken, token } from "../api";
-import { sentence } from "../format";
+import { call, setToken, token, wasRevoked } from "../api";
+import { reasonOf } from "../failures";
+import { report } from "../outcomes";
+import { Failure } from "../parts/Said";
 import type { Device, Token } from "../types";
 
 const error = signal("");
@@ -12,22 +14,31 @@ function ownName(): string {
   return `${first(["Firefox", "Chrome", "Safari"]) ?? "Browser"} on ${first(["iPhone", "iPad", "Android", "Mac", "Windows", "Linux"]) ?? "a device"}`;
 }
 
-async function pair(code: string, name: string): Promise<void> {
+/** `given` is the device that this browser was until now, and gives up. */
+async function pair(code: string, name: string, given?: Device): Promise<void> {
   try {
-    setToken((await call<Token>("POST", "pair", { code, name })).token);
+    const paired = await call<Token>("POST", "pair", { code, name });
+    if (given) await call("DELETE", `devices/${encodeURIComponent(given.name)}`);
+    setToken(paired.token);
     error.value = "";
+    // Safari may otherwise clear the token after a week without a visit. This needs HTTPS.
+    if (isSecureContext && navigator.vendor.startsWith("Apple")) void navigator.storage.persist();
   } catch (failure) {
     error.value = reasonOf(failure);
+    if (token.peek()) report({ title: "Pair again" }, "failed", error.value);
   }
 }
 
 /** A browser that can act already keeps its token, or every start of the dashboard would add a device. */
 export async function pairFromLink(): Promise<void> {
-  const code = new URLSearchParams(location.hash.slice(1)).get("pair");
+  const fragment = new URLSearchParams(location.hash.slice(1));
+  const code = fragment.get("pair");
   if (!code) return;
   history.replaceState(null, "", location.pathname);
   const own = token.value && (await call<Device>("GET", "device").catch(() => null));
-  if (!own || own.readOnly) await pair(code, ownName());
+  if (!own || own.readOnly) return pair(code, ownName());
+  if (fragment.has("read-only") && confirm("This link is read-only, and this browser can act now. Make it read-only?"))
+    await pair(code, ownName(), own);
 }
 
 export function Pair(): JSX.Element {
@@ -41,6 +52,7 @@ export function Pair(): JSX.Element {
       <form class="card form" onSubmit={submit}>
         <img src="/icon.svg" alt="" width="56" height="56" />
         <h1>Pair this device</h1>
+        {wasRevoked.value && <p class="card note">This device has been revoked, so it must be paired again.</p>}
         <p>
           On the machine where your agents run, get a code with <code>agent-watchdog dashboard pair</code>
         </p>
@@ -59,11 +71,7 @@ export function Pair(): JSX.Element {
           Name of this device
           <input name="name" required maxLength={60} defaultValue={ownName()} />
         </label>
-        {error.value && (
-          <p class="error" role="alert">
-            {sentence(error.value)}
-          </p>
-        )}
+        <Failure words={error.value} />
         <button class="primary">Pair</button>
       </form>
     </main>

@@ -4,6 +4,7 @@ import { called, sentence, stateWord } from "../format";
 import { canAct, engine, isLive, status } from "../live";
 import { Icon } from "../parts/Icon";
 import { Pending } from "../parts/Pending";
+import { Said } from "../parts/Said";
 import { SessionList } from "../parts/SessionList";
 import type { Session } from "../types";
 
@@ -34,7 +35,7 @@ export function Sessions(): JSX.Element {
           value={filter}
           onInput={(event) => (filter.value = event.currentTarget.value)}
         />
-        {canAct.value && engine.value !== "demo" && (
+        {canAct.value && isLive.value && engine.value !== "demo" && (
           <a class="button primary" href="/new">
             <Icon name="plus" />
             New
@@ -44,7 +45,7 @@ export function Sessions(): JSX.Element {
       {configError && <p class="card note">{sentence(configError.message)}.</p>}
       {problems.map(({ message, fix }) => (
         <p class="card note">
-          {sentence(message)}. Fix: {fix}.
+          <Said words={`${message}. Fix: ${fix}.`} />
         </p>
       ))}
       <Pending />

@@ -4,47 +4,35 @@ import { useState } from "preact/hooks";
 import { useGet } from "../api";
 import { cost, dollars, sentence, shortCount } from "../format";
 import { now, status } from "../live";
-import type { Grouping, SpendReport } from "../types";
+import { Failure } from "../parts/Said";
+import type { Grouping, DatedReport } from "../types";
 
-const PERIODS = [1, 7, 30, 90];
+/** Each period by its `--since`, which the dashboard reckons as `report` does. */
+const PERIODS = { today: "Today", "7d": "7 days", "30d": "30 days", "90d": "90 days" };
 const GROUPINGS: Grouping[] = ["project", "model", "agent", "session", "day", "week", "month"];
 const RENEW_MILLIS = 30_000;
 
-/** The last `count` dates, oldest first, as the report names them. */
-function lastDates(count: number): string[] {
-  return Array.from({ length: count }, (_, nth) => {
-    const date = new Date(now.peek());
-    date.setDate(date.getDate() - count + 1 + nth);
-    return date.toLocaleDateString("sv");
-  });
-}
-
 export function Spend(): JSX.Element {
-  const [days, setDays] = useState(7);
+  const [since, setSince] = useState("7d");
   const [by, setBy] = useState<Grouping>("project");
   const version = useComputed(() => Math.floor(now.value / RENEW_MILLIS)).value;
-  const dates = lastDates(days);
-  const report = `report?since=${days === 1 ? "today" : dates[0]}&by=`;
-  const daily = useGet<SpendReport>(`${report}day`, version);
-  const grouped = useGet<SpendReport>(report + by, version).value;
+  const report = `report?since=${since}&by=`;
+  const daily = useGet<DatedReport>(`${report}day`, version);
+  const grouped = useGet<DatedReport>(report + by, version).value;
   const total = daily.value?.total;
   return (
     <div class="page">
       <div class="head">
         <h1>Spend</h1>
         <div class="segments" role="group" aria-label="Period">
-          {PERIODS.map((own) => (
-            <button aria-pressed={own === days} onClick={() => setDays(own)}>
-              {own === 1 ? "Today" : `${own} days`}
+          {Object.entries(PERIODS).map(([own, title]) => (
+            <button aria-pressed={own === since} onClick={() => setSince(own)}>
+              {title}
             </button>
           ))}
         </div>
       </div>
-      {daily.error ? (
-        <p class="error">{sentence(daily.error)}</p>
-      ) : (
-        !daily.value && <p class="empty">Reading the transcripts…</p>
-      )}
+      {daily.error ? <Failure words={daily.error} /> : !daily.value && <p class="empty">Reading the transcripts…</p>}
       {daily.value && total && (
         <>
           {daily.value.warnings.map((warning) => (
@@ -67,7 +55,13 @@ export function Spend(): JSX.Element {
               <dd>{daily.value.rows.reduce((sum, row) => sum + row.turns, 0)}</dd>
             </div>
           </dl>
-          {days > 1 && <Days dates={dates} report={daily.value} />}
+          <p class="dim">
+            {sentence(daily.value.periodText)}, by the dashboard's clock. The same figures:{" "}
+            <code>
+              agent-watchdog report --since {since} --by {by}
+            </code>
+          </p>
+          {daily.value.dates.length > 1 && <Days report={daily.value} />}
           <div class="segments" role="group" aria-label="Group by">
             {[...GROUPINGS, ...(status.peek()?.hosts?.length ? (["host"] as const) : [])].map((own) => (
               <button aria-pressed={own === by} onClick={() => setBy(own)}>
@@ -82,11 +76,11 @@ export function Spend(): JSX.Element {
   );
 }
 
-const dearest = (report: SpendReport): number => Math.max(0.01, ...report.rows.map((row) => row.usage.pricedCostUsd));
+const dearest = (report: DatedReport): number => Math.max(0.01, ...report.rows.map((row) => row.usage.pricedCostUsd));
 
-function Days({ dates, report }: { dates: string[]; report: SpendReport }): JSX.Element {
-  // The dashboard's machine may be a day ahead of this browser.
-  const all = [...new Set([...dates, ...report.rows.map((row) => row.key)])].sort();
+function Days({ report }: { report: DatedReport }): JSX.Element {
+  // Another host may be a day ahead.
+  const all = [...new Set([...report.dates, ...report.rows.map((row) => row.key)])].sort();
   const column = (date: string) => {
     const row = report.rows.find((own) => own.key === date);
     const spent = row?.usage.pricedCostUsd ?? 0;
@@ -113,7 +107,7 @@ function Days({ dates, report }: { dates: string[]; report: SpendReport }): JSX.
   );
 }
 
-function Table({ report }: { report: SpendReport }): JSX.Element {
+function Table({ report }: { report: DatedReport }): JSX.Element {
   if (report.rows.length === 0) return <p class="empty">Nothing was spent in this period.</p>;
   return (
     <div class="card flush">

@@ -2,43 +2,48 @@
 import { signal } from "@preact/signals";
 import type { JSX } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { Refused, call, reasonOf } from "../api";
-import { sentence } from "../format";
+import { call, pause } from "../api";
+import { Refused, reasonOf } from "../failures";
+import { called, withoutIds } from "../format";
+import { status } from "../live";
+import { type Attempt, carryOut } from "../outcomes";
+import { SETTLE_MILLIS, useSettled } from "../taps";
 import type { Action, Done, Offer, Preview } from "../types";
+import { TerminalLink } from "./Outcomes";
+import { Failure, Said } from "./Said";
+import { Whole } from "./Whole";
 
 interface Question {
   title: string;
   /** The word on the button that says yes. */
   verb: string;
+  attempt: Attempt;
   preview?: Preview;
   ticket?: string;
   error?: string;
-  isBusy: boolean;
-  settle: (done: Done | null) => void;
+  isAgreed: boolean;
+  /** The part of the page that asked. It takes the focus afterwards, since the button that asked may go. */
+  origin?: HTMLElement | null;
+  settle: (done: Promise<Done | null> | null) => void;
 }
 
 const question = signal<Question | null>(null);
-const toast = signal("");
-let toastTimer: number | undefined;
-
-export function tell(words: string): void {
-  toast.value = words;
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (toast.value = ""), 5000);
-}
 
 export const prepare = (action: Action): Promise<Offer> => call("POST", "actions", action);
-export const commit = (ticket: string): Promise<Done> => call("POST", `actions/${ticket}`);
 
-/** Resolves to what was done, or to null if the person said no. */
-export function ask(title: string, verb: string, action: Action): Promise<Done | null> {
+/** Resolves to what was done, or to null if nothing is known to have been done. */
+export function ask(title: string, verb: string, action: Action, drafts?: Attempt["drafts"]): Promise<Done | null> {
+  const session = status.peek()?.sessions.find(({ sessionId }) => sessionId === action.sessionId);
+  const name = title.replace(/\?.*/, "") + (session ? ` (${called(session)})` : "");
+  const attempt = { title: name, sessionId: action.sessionId, drafts };
+  const origin = document.activeElement?.closest<HTMLElement>("textarea, [tabindex]");
   return new Promise((settle) => {
-    question.value = { title, verb, settle, isBusy: false };
+    question.value = { title, verb, attempt, origin, settle, isAgreed: false };
     prepare(action).then(
       (offer) => change(settle, offer),
       (error) =>
         change(settle, {
-          error: reasonOf(error),
+          error: error instanceof Refused ? error.message : `${reasonOf(error)}, so nothing was done`,
           preview: (error instanceof Refused && error.refusal.preview) || undefined,
         }),
     );
@@ -50,55 +55,55 @@ function change(settle: Question["settle"], changes: Partial<Question>): void {
   if (question.value?.settle === settle) question.value = { ...question.value, ...changes };
 }
 
-function close(done: Done | null): void {
-  question.value?.settle(done);
+function close(): void {
+  question.value?.settle(null);
   question.value = null;
 }
 
-function agree({ ticket = "", settle }: Question): void {
-  change(settle, { isBusy: true });
-  commit(ticket).then(
-    (done) => {
-      if (question.value?.settle === settle) close(done);
-      tell(done.message);
-    },
-    (error) => {
-      if (question.value?.settle !== settle) tell(reasonOf(error));
-      change(settle, { error: reasonOf(error), ticket: undefined, isBusy: false });
-    },
-  );
+async function agree({ ticket = "", attempt, settle }: Question): Promise<void> {
+  change(settle, { isAgreed: true });
+  settle(carryOut(ticket, attempt));
+  // The dialog stays for a moment, so that a second tap reaches nothing behind it.
+  await pause(SETTLE_MILLIS);
+  if (question.value?.settle === settle) close();
 }
 
 export function Confirm(): JSX.Element {
   const dialog = useRef<HTMLDialogElement>(null);
   const asked = question.value;
-  useLayoutEffect(() => (asked ? dialog.current?.showModal() : dialog.current?.close()), [asked?.settle]);
+  const isSettled = useSettled(asked?.ticket);
+  useLayoutEffect(() => {
+    if (!asked) return;
+    dialog.current?.showModal();
+    return () => {
+      dialog.current?.close();
+      asked.origin?.focus({ preventScroll: true });
+    };
+  }, [asked?.settle]);
   return (
-    <dialog
-      ref={dialog}
-      aria-labelledby="question"
-      onCancel={(event) => (asked?.isBusy ? event.preventDefault() : close(null))}
-    >
+    <dialog ref={dialog} aria-labelledby="question" onCancel={close}>
       {asked && (
-        <>
+        <Whole>
           <h2 id="question">{asked.title}</h2>
+          <Failure words={asked.error} />
           {asked.preview ? <Shown preview={asked.preview} /> : !asked.error && <p class="dim">Checking…</p>}
-          {asked.error && (
-            <p class="error" role="alert">
-              {sentence(asked.error)}
-            </p>
-          )}
           <div class="buttons">
-            <button autofocus disabled={asked.isBusy} onClick={() => close(null)}>
+            <button autofocus disabled={asked.isAgreed} onClick={close}>
               {asked.error ? "Close" : "Cancel"}
             </button>
-            {!asked.error && (
-              <button class="primary" disabled={!asked.ticket || asked.isBusy} onClick={() => agree(asked)}>
-                {asked.isBusy ? "Working…" : asked.verb}
+            {asked.error ? (
+              <TerminalLink sessionId={asked.attempt.sessionId} onClick={close} />
+            ) : (
+              <button
+                class="primary"
+                disabled={!asked.ticket || !isSettled || asked.isAgreed}
+                onClick={() => void agree(asked)}
+              >
+                {asked.verb}
               </button>
             )}
           </div>
-        </>
+        </Whole>
       )}
     </dialog>
   );
@@ -109,14 +114,14 @@ function Shown({ preview }: { preview: Preview }): JSX.Element {
   return (
     <>
       <p>
-        <b>{preview.target}</b>
+        <b>{withoutIds(preview.target, status.peek()?.sessions ?? [])}</b>
         {preview.state && `, ${preview.state}`}
         <br />
         <span class="dim">{preview.route ?? (!preview.refusal && "It waits until it can go.")}</span>
       </p>
-      {preview.text && <pre tabIndex={0}>{preview.text}</pre>}
+      {preview.text && <pre>{preview.text}</pre>}
       {preview.checks.length > 0 && (
-        <details open={!isClear}>
+        <details open={!isClear && !preview.refusal}>
           <summary>{isClear ? "Every check has passed" : "Checks"}</summary>
           <ul class="checks">
             {preview.checks.map(({ passed, finding }) => (
@@ -124,7 +129,7 @@ function Shown({ preview }: { preview: Preview }): JSX.Element {
                 <span role="img" aria-label={passed ? "passed" : "failed"}>
                   {passed ? "✓" : "✗"}
                 </span>{" "}
-                {finding}
+                <Said words={finding} />
               </li>
             ))}
           </ul>
@@ -132,8 +137,4 @@ function Shown({ preview }: { preview: Preview }): JSX.Element {
       )}
     </>
   );
-}
-
-export function Toast(): JSX.Element {
-  return <div role="status">{toast.value && <p class="toast">{toast.value}</p>}</div>;
 }

@@ -80,13 +80,16 @@ function one(token: MarkedToken): ComponentChildren {
   }
 }
 
+/** Only a web address is a link. Any other, such as a path, is shown as text. */
 export function link(href: string, words: ComponentChildren): ComponentChildren {
   return /^https?:\/\//i.test(href) ? (
     <a href={href} title={href} target="_blank" rel="noopener noreferrer">
       {words}
     </a>
   ) : (
-    words
+    <>
+      {words} <code>{href}</code>
+    </>
   );
 }
 

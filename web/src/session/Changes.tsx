@@ -1,8 +1,8 @@
 // The files, commits and pull requests of one session.
 import type { JSX } from "preact";
 import { sessionPath, useGet } from "../api";
-import { sentence } from "../format";
 import { Code, link } from "../parts/Markdown";
+import { Failure } from "../parts/Said";
 import type { Changeset, Session } from "../types";
 
 export function Changes({ session }: { session: Session }): JSX.Element {
@@ -11,7 +11,7 @@ export function Changes({ session }: { session: Session }): JSX.Element {
   return (
     <div class="scroll" tabIndex={0}>
       <div class="column">
-        {error && <p class="error">{sentence(error)}</p>}
+        <Failure words={error} />
         {value ? <Listed changeset={value} /> : !error && <p class="notice">Reading…</p>}
       </div>
     </div>

@@ -1,10 +1,13 @@
 // The person's own words, for the agent.
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { sentence } from "../format";
-import { canAct, device, isLive, isMessaging } from "../live";
+import { draft, setDraft } from "../drafts";
+import { canControl, device, isMessaging } from "../live";
+import { isSending } from "../outcomes";
 import { ask } from "../parts/Confirm";
-import type { Session, Subagent } from "../types";
+import { Said } from "../parts/Said";
+import { AS_TYPED } from "../parts/fields";
+import type { Action, Session, Subagent } from "../types";
 
 export function MessagingOff(): JSX.Element {
   return (
@@ -16,28 +19,29 @@ export function MessagingOff(): JSX.Element {
 
 export function Compose({ session, subagent }: { session: Session; subagent?: Subagent }): JSX.Element | null {
   const [{ sessionId }, { controls }] = [session, subagent ?? session];
-  // A draft outlasts a change of page, and the reload that a phone makes of a page in the background.
-  const key = `draft-${sessionId}${subagent ? `-${subagent.id}` : ""}`;
-  const [text, setText] = useState(sessionStorage.getItem(key) ?? "");
-  const write = (words: string) => {
-    sessionStorage.setItem(key, words);
-    setText(words);
-  };
+  const key = subagent ? `${sessionId}-${subagent.id}` : sessionId;
+  const text = draft(key);
+  const [hasFocus, setFocus] = useState(false);
   if (device.value?.readOnly) return null;
-  if (!isMessaging.value) return <MessagingOff />;
+  if (!isMessaging.value) return session.lifecycle === "needsInput" ? null : <MessagingOff />;
 
   const canQueue = (subagent?.state ?? session.lifecycle) === "running" && controls.afterTurn.available;
-  const isReady = canAct.value && isLive.value && text.trim() !== "";
-  const send = async (afterTurn: boolean) => {
+  const isReady = canControl(session) && text.trim() !== "" && !isSending(key);
+  const send = (afterTurn: boolean) => {
     const title = afterTurn ? "Send this when the turn ends?" : "Send this?";
-    if (
-      isReady &&
-      (await ask(title, "Send", { kind: "send", sessionId, subagent: subagent?.id, text, verbatim: true, afterTurn }))
-    )
-      write("");
+    const action: Action = { kind: "send", sessionId, subagent: subagent?.id, text, verbatim: true, afterTurn };
+    if (isReady) void ask(title, "Send", action, { [key]: text });
   };
-  if (!controls.send.available && !canQueue && !text)
-    return <p class="dim">It takes no message now. {sentence(controls.send.reason ?? "")}</p>;
+  // The box stays while it is in use, whatever the session does meanwhile.
+  if (!text && !hasFocus) {
+    if (!subagent && session.lifecycle === "needsInput") return null;
+    if (!controls.send.available && !canQueue)
+      return (
+        <p class="dim">
+          It takes no message now. <Said words={controls.send.reason ?? ""} />
+        </p>
+      );
+  }
   return (
     <div class="compose">
       <textarea
@@ -45,17 +49,20 @@ export function Compose({ session, subagent }: { session: Session; subagent?: Su
         placeholder="Message"
         rows={Math.min(6, text.split("\n").length)}
         value={text}
-        onInput={(event) => write(event.currentTarget.value)}
+        onInput={(event) => setDraft(key, event.currentTarget.value)}
+        onFocus={() => setFocus(true)}
+        onBlur={() => setFocus(false)}
+        {...AS_TYPED}
         onKeyDown={(event) =>
-          event.key === "Enter" && (event.metaKey || event.ctrlKey) && void send(!controls.send.available)
+          event.key === "Enter" && (event.metaKey || event.ctrlKey) && send(!controls.send.available)
         }
       />
       {canQueue && (
-        <button disabled={!isReady} onClick={() => void send(true)}>
+        <button disabled={!isReady} onClick={() => send(true)}>
           After turn
         </button>
       )}
-      <button class="primary" disabled={!isReady || !controls.send.available} onClick={() => void send(false)}>
+      <button class="primary" disabled={!isReady || !controls.send.available} onClick={() => send(false)}>
         Send
       </button>
     </div>

@@ -1,17 +1,17 @@
 // The conversation, which follows its end and pages back as it is scrolled up.
 import type { JSX } from "preact";
 import { memo } from "preact/compat";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { call, reasonOf, sessionPath } from "../api";
-import { clock, sentence } from "../format";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { sessionPath, useGet } from "../api";
+import { clock, date } from "../format";
 import { useSubscription } from "../live";
 import { Code, Markdown } from "../parts/Markdown";
+import { Failure } from "../parts/Said";
 import type { Entry, Target, Timeline } from "../types";
+import { joined } from "./timeline";
 
 /** So near the top, in pixels, the page before is fetched. */
 const AHEAD = 1200;
-/** While the end is followed, older entries than this many are let go. */
-const KEPT = 600;
 
 /** With `hit`, the conversation opens at the entry that has this offset. */
 export function Conversation({ target, hit }: { target: Target; hit?: number }): JSX.Element {
@@ -23,7 +23,6 @@ export function Conversation({ target, hit }: { target: Target; hit?: number }):
     goal: hit,
     fromEnd: 0,
     before: null as number | null,
-    isFetching: false,
   }).current;
 
   useSubscription({ type: "timeline", target }, { type: "timeline", target: null }, (message) => {
@@ -38,20 +37,20 @@ export function Conversation({ target, hit }: { target: Target; hit?: number }):
     setTimeline((shown) => joined(shown, message.timeline, message.fresh, place.atEnd));
   });
 
+  const [wanted, setWanted] = useState<number | null>(null);
+  const query = new URLSearchParams({ before: `${wanted}`, ...(target.subagent && { subagent: target.subagent }) });
+  const earlier = useGet<Timeline>(wanted ? `${sessionPath(target.sessionId)}/activity?${query}` : null);
+  useEffect(() => {
+    const page = earlier.value;
+    if (!page) return;
+    setTimeline((shown) =>
+      shown?.before === wanted ? { ...page, entries: [...page.entries, ...shown.entries] } : shown,
+    );
+    setWanted(null);
+  }, [earlier.value]);
   const fetchEarlier = () => {
-    const before = timeline?.before;
-    const isWanted = place.goal !== undefined || (scroller.current?.scrollTop ?? 0) <= AHEAD;
-    if (!before || place.isFetching || !isWanted) return;
-    place.isFetching = true;
-    const query = new URLSearchParams({ before: `${before}`, ...(target.subagent && { subagent: target.subagent }) });
-    call<Timeline>("GET", `${sessionPath(target.sessionId)}/activity?${query}`)
-      .finally(() => (place.isFetching = false))
-      .then((page) =>
-        setTimeline((shown) =>
-          shown?.before === before ? { ...page, entries: [...page.entries, ...shown.entries] } : shown,
-        ),
-      )
-      .catch((failure) => setError(reasonOf(failure)));
+    const isNear = (scroller.current?.scrollTop ?? 0) <= AHEAD;
+    if (timeline?.before && (isNear || place.goal !== undefined)) setWanted(timeline.before);
   };
 
   // Measured just before the entries change, so that what is added above moves nothing.
@@ -98,28 +97,19 @@ export function Conversation({ target, hit }: { target: Target; hit?: number }):
                 ? "The start of the conversation"
                 : "Nothing has been said yet."}
         </p>
+        <Failure words={earlier.error} />
         {timeline && items(timeline.entries, hit)}
-        {error && <p class="error">{sentence(error)}</p>}
+        <Failure words={error} />
       </div>
     </div>
   );
-}
-
-/** A fresh page that overlaps what is shown, as after a sleep, keeps the earlier entries and the reader's place. */
-function joined(shown: Timeline | undefined, page: Timeline, fresh: boolean, atEnd: boolean): Timeline {
-  const [first] = page.entries;
-  const overlap = shown?.entries.findIndex((own) => own.offset === first?.offset && own.text === first.text) ?? -1;
-  if (!shown || (fresh && overlap < 0)) return page;
-  const entries = [...(fresh ? shown.entries.slice(0, overlap) : shown.entries), ...page.entries];
-  const from = atEnd ? entries.at(-KEPT)?.offset : undefined;
-  return from ? { before: from, entries: entries.filter((own) => own.offset >= from) } : { ...shown, entries };
 }
 
 /** Each call takes in its result: by its id or, where the agent gives none, the one that comes next. */
 function items(entries: Entry[], hit?: number): JSX.Element[] {
   const byCall = new Map(entries.filter((entry) => entry.kind !== "call").map((entry) => [entry.call, entry]));
   const taken = new Set<Entry | undefined>();
-  let nth = 0;
+  let [nth, lastDay] = [0, ""];
   return entries.flatMap((entry, at) => {
     nth = entry.offset === entries[at - 1]?.offset ? nth + 1 : 0;
     if (taken.has(entry)) return [];
@@ -130,13 +120,26 @@ function items(entries: Entry[], hit?: number): JSX.Element[] {
     taken.add(result);
     const item = <Item key={`${entry.offset}.${nth}`} entry={entry} result={result} />;
     const isFound = hit !== undefined && [entry.offset, result?.offset].includes(hit);
-    return isFound ? (
-      <div key={item.key as string} class="found">
-        {item}
-      </div>
-    ) : (
-      item
-    );
+    const day = entry.at ? new Date(entry.at).toDateString() : lastDay;
+    const heading =
+      day === lastDay
+        ? []
+        : [
+            <p key={`day ${entry.offset}.${nth}`} class="notice day">
+              {date(day)}
+            </p>,
+          ];
+    lastDay = day;
+    return [
+      ...heading,
+      isFound ? (
+        <div key={item.key as string} class="found">
+          {item}
+        </div>
+      ) : (
+        item
+      ),
+    ];
   });
 }
 

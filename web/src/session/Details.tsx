@@ -1,16 +1,13 @@
 // A session's controls, context over time, figures and subagents.
 import type { JSX } from "preact";
 import { brief, clock, cost, counted, dollars, modelName, sentence, shortCount } from "../format";
-import { canAct, canMessage, engine } from "../live";
+import { canControl, engine, isMessaging } from "../live";
 import { ask } from "../parts/Confirm";
 import { Facts } from "../parts/Facts";
 import { Doing } from "../parts/figures";
 import { sessionPage } from "../router";
 import type { ActionKind, Session, Subagent } from "../types";
 import { SubagentControls } from "./SubagentControls";
-
-export const descendants = (subagents: Subagent[]): Subagent[] =>
-  subagents.flatMap((own) => [own, ...descendants(own.subagents)]);
 
 export function Details({ session }: { session: Session }): JSX.Element {
   const { usage, changes, predecessorId, successorId } = session;
@@ -59,7 +56,7 @@ export function Details({ session }: { session: Session }): JSX.Element {
 
 export function Controls({ session }: { session: Session }): JSX.Element | null {
   const { controls, sessionId } = session;
-  const [message, real] = [canMessage.value, canAct.value && engine.value !== "demo"];
+  const [message, real] = [canControl(session) && isMessaging.value, canControl(session) && engine.value !== "demo"];
   const all: [ActionKind, string, boolean][] = [
     ["handoff", "Ask for a handoff", message && controls.send.available],
     ["stop", "Ask it to stop", message && controls.stop.available && session.lifecycle === "running"],
@@ -67,7 +64,7 @@ export function Controls({ session }: { session: Session }): JSX.Element | null 
     ["retry", "Retry the last turn", message && controls.retry.available],
     ["resume", "Resume from its handoff", real && session.handoff !== null],
     ["reopen", "Reopen", real && session.lifecycle === "ended" && session.provider !== "shell"],
-    ["focus", "Focus its pane", real && session.terminal !== null],
+    ["focus", "Focus its pane", real && session.terminal !== null && !session.host],
   ];
   const offered = all.filter(([, , canWork]) => canWork);
   return offered.length === 0 ? null : (

@@ -2,6 +2,8 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { send } from "../live";
+import { AS_CODE } from "../parts/fields";
+import { useSettled } from "../taps";
 import type { Key, Keys } from "../types";
 
 const NAMED: Record<string, Key> = {
@@ -50,6 +52,7 @@ export function keysOf({ key, ctrlKey, altKey, metaKey, shiftKey, isComposing }:
 export function Keyboard(): JSX.Element {
   const [text, setText] = useState("");
   const [withCtrl, setCtrl] = useState(false);
+  const isSettled = useSettled();
   const typed = (box: HTMLInputElement) => {
     if (!withCtrl) return setText(box.value);
     const letter = box.value.slice(text.length).toLowerCase();
@@ -60,11 +63,11 @@ export function Keyboard(): JSX.Element {
   const submit = (event: SubmitEvent) => {
     event.preventDefault();
     // One letter may be a dialog's shortcut. More are pasted, so that none of them is taken for one.
-    press(!text ? { key: "enter" } : text.length === 1 ? { text } : { paste: text });
+    if (text) press(text.length === 1 ? { text } : { paste: text });
     setText("");
   };
   return (
-    <>
+    <fieldset class="keyboard" disabled={!isSettled}>
       {/* A press must not take the focus, or a phone would put its keyboard away. */}
       <div class="keys" role="group" aria-label="Keys" onMouseDown={(event) => event.preventDefault()}>
         <button aria-pressed={withCtrl} onClick={() => setCtrl(!withCtrl)}>
@@ -82,15 +85,16 @@ export function Keyboard(): JSX.Element {
           placeholder={withCtrl ? "A letter, with Ctrl" : "Text to type"}
           value={text}
           onInput={(event) => typed(event.currentTarget)}
-          autocapitalize="off"
-          autocomplete="off"
-          spellcheck={false}
+          {...AS_CODE}
         />
-        <button class="primary">{text ? "Type" : "Enter"}</button>
+        <button disabled={!text}>Type</button>
+        <button type="button" class="primary" disabled={text !== ""} onClick={() => press({ key: "enter" })}>
+          Enter
+        </button>
         <button type="button" aria-keyshortcuts="Shift+Escape" onClick={() => send({ type: "keyboard", take: false })}>
           Give back <kbd class="roomy">⇧Esc</kbd>
         </button>
       </form>
-    </>
+    </fieldset>
   );
 }

@@ -1,19 +1,23 @@
 // One session: its conversation, terminal, details and handoff.
 import type { JSX } from "preact";
+import { useEffect, useRef } from "preact/hooks";
 import { sessionPath, useGet } from "../api";
-import { called, clock, cost, day, sentence, subtitle } from "../format";
+import { draft, setDraft } from "../drafts";
+import { called, clock, cost, day, descendants, sentence, subtitle } from "../format";
 import { engine, status } from "../live";
+import { isSending } from "../outcomes";
 import { Icon } from "../parts/Icon";
 import { Markdown } from "../parts/Markdown";
 import { Pending } from "../parts/Pending";
+import { Failure, Said } from "../parts/Said";
 import { SessionList } from "../parts/SessionList";
 import { Cache, Context, State } from "../parts/figures";
-import { sessionPage } from "../router";
+import { go, replace, sessionPage } from "../router";
 import type { HandoffText, Session } from "../types";
 import { Changes } from "./Changes";
 import { Compose } from "./Compose";
 import { Conversation } from "./Conversation";
-import { Details, descendants } from "./Details";
+import { Details } from "./Details";
 import { Request } from "./Request";
 import { Terminal } from "./Terminal";
 
@@ -32,14 +36,25 @@ export function SessionPage({ id, rest }: { id: string; rest: string[] }): JSX.E
 
 /** A session that ended long ago is not in the status, so it is fetched. */
 function Unlisted({ id, rest }: { id: string; rest: string[] }): JSX.Element {
-  const { value, error } = useGet<Session>(sessionPath(id));
-  if (value) return <Shown session={value} rest={rest} />;
+  const { value, error } = useGet<Session>(
+    sessionPath(id),
+    status.value?.sessions
+      .map((own) => own.sessionId)
+      .sort()
+      .join(),
+  );
+  // A session that was started here has a provisional id until its agent has given it one.
+  const isRenamed = value && value.sessionId !== id;
+  useEffect(() => {
+    if (isRenamed) replace(sessionPage(value.sessionId, ...rest));
+  }, [isRenamed]);
+  if (value && !isRenamed) return <Shown session={value} rest={rest} />;
   if (!error) return <h1 class="empty">Reading…</h1>;
   return (
     <div class="empty">
       <h1>This session cannot be shown</h1>
       <p>
-        {sentence(error)}. <a href="/">See all sessions</a>
+        <Said words={error} />. <a href="/">See all sessions</a>
       </p>
     </div>
   );
@@ -56,6 +71,8 @@ function Shown({ session, rest }: { session: Session; rest: string[] }): JSX.Ele
     : ["", ...(session.terminal ? ["terminal"] : []), "changes", "details", ...(session.handoff ? ["handoff"] : [])];
   const subagent = descendants(session.subagents).find((own) => own.id === subagentId);
   const target = { sessionId, subagent: subagentId ?? null };
+  const nextId = session.continuedAs ?? session.successorId;
+  useFollowing(sessionId, nextId, tab === "terminal" ? [tab] : []);
   return (
     <>
       <article class="session">
@@ -85,6 +102,11 @@ function Shown({ session, rest }: { session: Session; rest: string[] }): JSX.Ele
             </a>
           ))}
         </nav>
+        {nextId && (
+          <p class="strip">
+            The work goes on in <a href={sessionPage(nextId)}>a newer session</a>.
+          </p>
+        )}
         {tab === "terminal" ? (
           <Terminal session={session} />
         ) : tab === "details" ? (
@@ -105,11 +127,8 @@ function Shown({ session, rest }: { session: Session; rest: string[] }): JSX.Ele
             <Conversation key={detail} target={target} hit={part === "at" ? Number(detail) : undefined} />
             <div class="dock">
               <Pending sessionId={sessionId} />
-              {session.lifecycle === "needsInput" ? (
-                <Request key={session.now?.requestId} session={session} />
-              ) : (
-                (!subagentId || subagent) && <Compose key={subagentId} session={session} subagent={subagent} />
-              )}
+              {session.lifecycle === "needsInput" && <Request key={session.now?.requestId} session={session} />}
+              {(!subagentId || subagent) && <Compose key={`to ${subagentId}`} session={session} subagent={subagent} />}
             </div>
           </>
         )}
@@ -123,6 +142,19 @@ function Shown({ session, rest }: { session: Session; rest: string[] }): JSX.Ele
   );
 }
 
+/** Goes to the session that takes over while this one is shown, as after `/clear` or a resume, and brings the draft along. */
+function useFollowing(sessionId: string, nextId: string | null | undefined, rest: string[]): void {
+  const firstNextId = useRef(nextId).current;
+  useEffect(() => {
+    if (!nextId || nextId === firstNextId || engine.peek() === "replay") return;
+    if (!draft(nextId) && !isSending(sessionId)) {
+      setDraft(nextId, draft(sessionId));
+      setDraft(sessionId, "");
+    }
+    go(sessionPage(nextId, ...rest));
+  }, [nextId]);
+}
+
 function Handoff({ session: { sessionId, handoff } }: { session: Session }): JSX.Element {
   const { value, error } = useGet<HandoffText>(`${sessionPath(sessionId)}/handoff`, handoff?.writtenAt);
   return (
@@ -134,7 +166,7 @@ function Handoff({ session: { sessionId, handoff } }: { session: Session }): JSX
             {handoff.promptedSince && ". The session has been prompted since"}.
           </p>
         )}
-        {error && <p class="error">{sentence(error)}</p>}
+        <Failure words={error} />
         {value && <Markdown text={value.text} />}
       </div>
     </div>

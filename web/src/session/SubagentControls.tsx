@@ -1,9 +1,11 @@
 // What can be done to one subagent just now, and why not the rest.
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { sentence } from "../format";
+import { counted, descendants } from "../format";
 import { canMessage } from "../live";
 import { ask } from "../parts/Confirm";
+import { Said } from "../parts/Said";
+import { AS_CODE } from "../parts/fields";
 import type { Action, Subagent } from "../types";
 
 const EFFORTS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"];
@@ -19,6 +21,9 @@ export function SubagentControls({ sessionId, subagent }: Props): JSX.Element | 
   if (!canMessage.value) return null;
   const act = (title: string, action: Action) => ask(title, "Confirm", { sessionId, subagent: id, ...action });
   const stop = kind === "worker" ? "Ask it to stop" : "Ask its parent to stop it";
+  const working = descendants(subagent.subagents).filter((own) => ["running", "queued"].includes(own.state)).length;
+  const consequence =
+    kind === "worker" && working > 0 ? ` That also stops ${counted(working, "subagent")} under it.` : "";
   const retry = async (form: HTMLFormElement) => {
     const [model, effort] = [...new FormData(form).values()].map((value) => (value as string).trim() || undefined);
     if (await act("Retry this worker?", { kind: "retry", model, effort })) setRetrying(false);
@@ -28,7 +33,7 @@ export function SubagentControls({ sessionId, subagent }: Props): JSX.Element | 
       <form class="retry" onSubmit={(event) => (event.preventDefault(), void retry(event.currentTarget))}>
         <label>
           Model
-          <input name="model" placeholder={subagent.model ?? ""} autocapitalize="off" spellcheck={false} />
+          <input name="model" placeholder={subagent.model ?? ""} {...AS_CODE} />
         </label>
         <label>
           Effort
@@ -48,11 +53,17 @@ export function SubagentControls({ sessionId, subagent }: Props): JSX.Element | 
       </form>
     );
   if (![controls.interrupt, controls.stop, controls.retry].some((control) => control.available))
-    return state === "running" ? <p class="dim">{sentence(controls.interrupt.reason ?? "")}</p> : null;
+    return state === "running" ? (
+      <p class="dim">
+        <Said words={controls.interrupt.reason ?? ""} />
+      </p>
+    ) : null;
   return (
     <div class="controls">
       {controls.interrupt.available && (
-        <button onClick={() => void act("Interrupt this subagent?", { kind: "interrupt" })}>Interrupt</button>
+        <button onClick={() => void act(`Interrupt this subagent?${consequence}`, { kind: "interrupt" })}>
+          Interrupt
+        </button>
       )}
       {controls.stop.available && <button onClick={() => void act(`${stop}?`, { kind: "stop" })}>{stop}</button>}
       {controls.retry.available && <button onClick={() => setRetrying(true)}>Retry…</button>}

@@ -2,31 +2,35 @@
 import type { JSX } from "preact";
 import { memo } from "preact/compat";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { sentence } from "../format";
-import { canAct, isMessaging, isVisible, link, send, useSubscription } from "../live";
+import { canControl, isLive, isMessaging, isVisible, link, send, useSubscription } from "../live";
+import { Failure } from "../parts/Said";
 import type { Color, Cursor, Run, Session } from "../types";
 import { MessagingOff } from "./Compose";
 import { Keyboard, keysOf, press } from "./Keyboard";
 
-export function Terminal({ session: { sessionId, host } }: { session: Session }): JSX.Element {
+export function Terminal({ session }: { session: Session }): JSX.Element {
+  const { sessionId, host } = session;
   const [screen, setScreen] = useState<{ rows: Run[][]; cursor: Cursor | null }>({ rows: [], cursor: null });
   const [hasKeyboard, setKeyboard] = useState(false);
   const [error, setError] = useState("");
+  const [screenError, setScreenError] = useState("");
   const scroller = useRef<HTMLDivElement>(null);
   const atEnd = useRef(true);
 
   useSubscription({ type: "screen", sessionId }, { type: "screen", sessionId: null }, (message) => {
     if (message.type === "keyboard") setKeyboard(message.taken);
     if (message.type === "keyboard" && message.taken) setError("");
-    if (message.type === "refused" && (message.about === "screen" || message.about === "keyboard"))
-      setError((first) => first || message.error.reason);
+    if (message.type === "refused" && message.about === "screen") setScreenError(message.error.reason);
+    if (message.type === "refused" && message.about === "keyboard") setError((first) => first || message.error.reason);
     if (message.type !== "screen" || message.sessionId !== sessionId) return;
+    setScreenError("");
     setScreen((shown) => {
       const rows = shown.rows.slice(0, message.height);
       for (const { at, runs } of message.rows) rows[at] = runs;
       return { rows, cursor: message.cursor };
     });
   });
+  useLayoutEffect(() => setError(""), [isLive.value]);
   useLayoutEffect(() => setKeyboard(false), [link.value, isVisible.value]);
   useLayoutEffect(() => {
     if (atEnd.current) scroller.current?.scrollTo({ top: scroller.current.scrollHeight });
@@ -42,12 +46,8 @@ export function Terminal({ session: { sessionId, host } }: { session: Session })
   };
   const paste = (event: ClipboardEvent) =>
     hasKeyboard && press({ paste: event.clipboardData?.getData("text").replaceAll("\r\n", "\n") ?? "" });
-  // A pane is often taller than what is in it.
-  const height =
-    Math.max(
-      screen.rows.findLastIndex((runs) => runs.some((run) => run.text.trim())),
-      screen.cursor?.row ?? 0,
-    ) + 1;
+  // A pane is often far taller than what is in it, so only the first blank row of each run is drawn.
+  const hasContent = (at: number) => screen.cursor?.row === at || screen.rows[at]?.some((run) => run.text.trim());
   return (
     <>
       <div
@@ -62,20 +62,19 @@ export function Terminal({ session: { sessionId, host } }: { session: Session })
           (atEnd.current = box.scrollHeight - box.scrollTop - box.clientHeight < 20)
         }
       >
-        {screen.rows.slice(0, height).map((runs, at) => (
-          <Row key={at} runs={runs} cursor={screen.cursor?.row === at ? screen.cursor.column : undefined} />
-        ))}
+        {screen.rows.map(
+          (runs, at) =>
+            (hasContent(at) || hasContent(at - 1)) && (
+              <Row key={at} runs={runs} cursor={screen.cursor?.row === at ? screen.cursor.column : undefined} />
+            ),
+        )}
       </div>
       <div class="dock">
-        {error && (
-          <p class="error" role="alert">
-            {sentence(error)}
-          </p>
-        )}
+        <Failure words={screenError || error} />
         {hasKeyboard ? (
           <Keyboard />
         ) : (
-          canAct.value &&
+          canControl(session) &&
           !host &&
           (isMessaging.value ? (
             <div class="buttons">

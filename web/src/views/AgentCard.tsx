@@ -63,11 +63,10 @@ export function AgentCard({ target, sessions }: { target: Target; sessions: Sess
       {!isReplay && (
         <>
           {!subagent && <Pending sessionId={sessionId} />}
-          {!subagent && session.lifecycle === "needsInput" ? (
+          {!subagent && session.lifecycle === "needsInput" && (
             <Request key={session.now?.requestId} session={session} />
-          ) : (
-            (!subagent || subagent.kind === "worker") && <Compose session={session} subagent={subagent} />
           )}
+          {(!subagent || subagent.kind === "worker") && <Compose session={session} subagent={subagent} />}
           <a href={subagent ? sessionPage(sessionId, "subagents", subagent.id) : sessionPage(sessionId)}>
             Open its conversation
           </a>

@@ -2,10 +2,11 @@
 import { signal } from "@preact/signals";
 import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
+import { path } from "../router";
 import type { Target } from "../types";
 import { AgentCard } from "./AgentCard";
 import { RunCard } from "./RunCard";
-import { seen } from "./runs";
+import { seen } from "./seen";
 
 export type Choice = Target | { run: number; node?: string };
 
@@ -25,7 +26,8 @@ function close(): void {
 export function Inspector({ runPage }: { runPage: (run: number) => string }): JSX.Element | null {
   const [choice, box] = [chosen.value, useRef<HTMLElement>(null)];
   useEffect(() => box.current?.focus(), [choice]);
-  useEffect(() => () => void (chosen.value = null), []);
+  // On a phone, the card would cover whatever a link in it has opened.
+  useEffect(() => () => void (chosen.value = null), [path.value]);
   if (!choice || !seen.value) return null;
   return (
     <section

@@ -89,6 +89,9 @@ impl<'s> Searcher<'s> {
         mut visit: impl FnMut(Entry) -> ControlFlow<()>,
     ) -> io::Result<()> {
         let matching = |line: &[u8], offset| {
+            if !self.search.covers(EntryKind::Result) && agent.is_tool_output(line) {
+                return Vec::new();
+            }
             let mut entries = timeline::entries(agent, line, offset);
             entries.retain_mut(|entry| {
                 if let Some(input) = entry.input.take() {

@@ -4,6 +4,7 @@ mod bundle;
 mod daemon;
 mod findings;
 mod hosts;
+mod phone;
 mod reach;
 mod sessions;
 
@@ -46,6 +47,7 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let has_hooks = !(settings.hooks.is_empty() && settings.push.is_empty());
     let notifications = findings.section(Area::Notifications);
     reach::check_notifications(&diagnosis.notifiers, has_hooks, notifications);
+    phone::check(&client, notifications);
     if args.test_notification {
         reach::send_test(&client, notifications);
     }

@@ -23,6 +23,7 @@ pub fn check_agents(agents: &[AgentFolders], settings: &Settings, section: &mut 
         if settings.watches_provider(provider) {
             check_roots(agent, section);
             check_quota(agent, settings, section);
+            check_answers(agent, settings, section);
         } else {
             section.ok(format!("{provider} is left out by the provider setting"));
         }
@@ -40,8 +41,26 @@ fn check_quota(agent: &AgentFolders, settings: &Settings, section: &mut Section)
     }
 }
 
+/// A missing hook is a fault only where a phone is set up, since messaging has other uses than answers.
+fn check_answers(agent: &AgentFolders, settings: &Settings, section: &mut Section) {
+    if !(settings.message_agents && agent.is_present && agent.missing.contains(&Part::Answers)) {
+        return;
+    }
+    let message = format!(
+        "{} has no answers hook, so its prompts can be answered only in its terminal",
+        agent.provider
+    );
+    let fix = format!("agent-watchdog integrate {} --with answers", agent.provider);
+    if settings.dashboard_url.is_some() {
+        section.fault(message, fix);
+    } else {
+        section.note(message, fix);
+    }
+}
+
 fn check_roots(agent: &AgentFolders, section: &mut Section) {
-    let AgentFolders { provider, outdated, dead_paths, chosen, roots, unwatched, benefit } = agent;
+    let AgentFolders { provider, outdated, dead_paths, chosen, roots, unwatched, benefit, .. } =
+        agent;
     for root in unwatched.iter().map(|root| root.display()) {
         section.note(
             format!("a running {provider} keeps its files in {root}, which is not watched"),

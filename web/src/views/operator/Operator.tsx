@@ -1,13 +1,13 @@
 // Two graphs that are kept apart: who started whom, and an execution.
 import type { JSX } from "preact";
 import { useRef } from "preact/hooks";
-import { called, cost, isOver, modelName, stateWord } from "../../format";
+import { called, cost, descendants, isOver, modelName, stateWord } from "../../format";
 import { go, partsOf, path } from "../../router";
-import { descendants } from "../../session/Details";
 import type { Execution, Session, Subagent } from "../../types";
 import { Inspector, choose } from "../Inspector";
 import { Trail } from "../Trail";
-import { MARKS, isAtWork, nameOf, outermost, seen, statusOf, subgraphOf, titleOf, trailTo } from "../runs";
+import { MARKS, isAtWork, nameOf, outermost, statusOf, subgraphOf, titleOf, trailTo } from "../runs";
+import { seen } from "../seen";
 import { useSize } from "../useSize";
 import { type Arrow, type Box, Drawing } from "./Drawing";
 
@@ -92,12 +92,14 @@ export default function Operator(): JSX.Element {
   const live = sessions.filter((own) => !isOver(own) || own.successorId);
   const shown = session ? [session] : kind ? [] : live;
   const runs = outermost(executions).filter(({ sessionId }) => !session || sessionId === session.sessionId);
-  const run = named ?? runs[0];
+  const isGone = !!kind && !named && !session;
+  const run = isGone ? undefined : (named ?? runs[0]);
   const trail = run ? trailTo(run, executions) : [];
   const steps: [string, string][] = [["Operator", "/operator"]];
   if (session) steps.push([called(session), sessionPage(session.sessionId)]);
   for (const step of named ? trail : []) steps.push([titleOf(step), runPage(step.run)]);
   const ownerOf = ({ sessionId }: Execution) => sessions.filter((own) => own.sessionId === sessionId).map(called)[0];
+  const gone = `That ${kind === "run" ? "execution" : "session"} is no longer listed.`;
   const direction = width < 700 ? "TB" : "LR";
   return (
     <div class="view" ref={page}>
@@ -132,13 +134,13 @@ export default function Operator(): JSX.Element {
               focus={shown.length === 1 ? shown[0]?.sessionId : undefined}
             />
           ) : (
-            <p class="empty">{named ? "No session owns this execution." : "No session is running."}</p>
+            <p class="empty">{isGone ? gone : named ? "No session owns this execution." : "No session is running."}</p>
           )}
         </section>
         <section class="card flush" aria-labelledby="execution">
           <div class="head">
             <h2 id="execution">Execution</h2>
-            {runs.length > 1 && (
+            {run && runs.length > 1 && (
               <select
                 aria-label="Execution"
                 value={trail[0]?.run}
@@ -168,6 +170,10 @@ export default function Operator(): JSX.Element {
               direction={direction}
               focus={run.activations.at(-1)?.nodeId}
             />
+          ) : isGone ? (
+            <p class="empty">
+              <a href="/operator">See what is listed</a>
+            </p>
           ) : (
             <p class="empty">
               None has been declared, and none is guessed. See <code>agent-watchdog execution --help</code>.

@@ -2,10 +2,9 @@
 import type { JSX } from "preact";
 import { memo } from "preact/compat";
 import { useState } from "preact/hooks";
-import { called, cost, stateWord } from "../../format";
+import { called, cost, descendants, stateWord } from "../../format";
 import { now } from "../../live";
 import { Doing } from "../../parts/figures";
-import { descendants } from "../../session/Details";
 import { nameOf, statusOf, titleOf } from "../runs";
 import type { Subject } from "./Line";
 import { Sprite } from "./Sprite";

@@ -24,11 +24,12 @@ interface Props extends Subject {
   width: number;
   dot: number;
   isClose: boolean;
+  trouble: string;
 }
 
 export const yardOf = (sessionId: string): string => `/yard/session/${encodeURIComponent(sessionId)}`;
 
-export const Line = memo(({ session, run, all = [], width, dot, isClose }: Props): JSX.Element => {
+export const Line = memo(({ session, run, all = [], width, dot, isClose, trouble }: Props): JSX.Element => {
   // The work of a script or a subagent has no engine of its own.
   const train = (centre: number) =>
     session && !run?.subagent ? (
@@ -64,6 +65,7 @@ export const Line = memo(({ session, run, all = [], width, dot, isClose }: Props
           </p>
         </>
       )}
+      {trouble && <p class="flag trouble">⚠ {trouble}</p>}
       {run && (!session || isClose) && (
         <div class="heading">
           {!session && (

@@ -7,7 +7,8 @@ import { partsOf, path } from "../../router";
 import type { Execution, Session } from "../../types";
 import { Inspector } from "../Inspector";
 import { Trail } from "../Trail";
-import { outermost, seen, titleOf, trailTo } from "../runs";
+import { outermost, titleOf, trailTo, troubles } from "../runs";
+import { seen } from "../seen";
 import { useSize } from "../useSize";
 import { Horizon } from "./Horizon";
 import { InWords, Legend } from "./Legend";
@@ -92,6 +93,7 @@ export default function Yard(): JSX.Element {
                   width={lineWidth}
                   dot={dot}
                   isClose={!!kind}
+                  trouble={troubles(line.session, line.run, executions).join(" · ")}
                 />
               ))}
           </ul>
