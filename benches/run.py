@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Measures agent-watchdog beside abtop and ccusage on a synthetic home, and prints a Markdown table.
 
-Needs Linux, root, tmux, ripgrep, Chromium, cargo and npm. It builds the release binary, installs the peers into $BENCH_CACHE,
-and measures in pid and network namespaces of its own, with a scratch HOME. It exits 1 on a missed target.
+Needs Linux, root, tmux, ripgrep, Chromium, cargo and npm. It builds the release binary, installs the peers into
+$BENCH_CACHE, and measures in pid and network namespaces of its own, with a scratch HOME. It exits 1 on a missed target.
 """
 
 import argparse

@@ -89,7 +89,9 @@ class Setup(BrowserTest):
         self.start("shop", prompts=())
         self.say("shop", "go +ask")
         self.assertIn("a dashboard answers", self.watchdog("doctor"))
-        [alert] = self.until("the push, a minute later", lambda: ntfy.messages(topic)[1:], patience=150)
+        # ntfy limits how often it may be asked, so the wait for `blocked-after` is on the desktop's alert.
+        self.until("the alert", lambda: any("shop" in title for title in self.notified()), patience=150)
+        [alert] = self.until("its push", lambda: ntfy.messages(topic)[1:])
         page.goto(alert["click"])
         page.get_by_role("button", name="Allow once").click()
         self.sees("shop", "done-1")
@@ -116,7 +118,8 @@ class Page(BrowserTest):
         self.server = self.dashboard("--attach", port=self.url.rsplit(":", 1)[1])
 
     def heard(self, text):
-        return [json.loads(line)["prompt"] for line in (self.root / "prompts.jsonl").open()].count(text)
+        lines = (self.root / "prompts.jsonl").read_text().splitlines()
+        return [json.loads(line)["prompt"] for line in lines].count(text)
 
     @contextlib.contextmanager
     def link_cut(self, page, step, lost):
@@ -274,9 +277,8 @@ class Page(BrowserTest):
 
         self.say("shop", "hello", "done-1")
         second = page.url
-        (self.home / f"code/shop/handoff-{self.session('shop')['sessionId']}.md").write_text(
-            "See [the plan](docs/plan.md)."
-        )
+        handoff = self.home / f"code/shop/handoff-{self.session('shop')['sessionId']}.md"
+        handoff.write_text("See [the plan](docs/plan.md).")
         self.say("shop", "more", "done-2")
         page.get_by_role("link", name="Handoff", exact=True).click()
         expect(page.locator(".markdown")).to_contain_text("the plan docs/plan.md")
@@ -285,7 +287,7 @@ class Page(BrowserTest):
         expect(page).not_to_have_url(re.compile(re.escape(second)))
 
         self.start("cx", agent="codex", prompts=())
-        (self.home / "untrusted").mkdir()
+        subprocess.run(["git", "init", "-q", self.home / "untrusted"], env=self.bench.env(), check=True)
         page.goto(f"{self.url}/new")
         page.get_by_label("Agent").select_option("codex")
         for label, text in ("Folder", "~/untrusted"), ("First prompt", "hello"), ("Name", "fresh"):
@@ -336,10 +338,11 @@ class Page(BrowserTest):
         link = json.loads(self.watchdog("dashboard", "pair", "--read-only"))["url"]
         page.goto(f"{self.url}/#{link.split('#')[1]}")
         expect(page.get_by_role("heading", name="Sessions")).to_be_visible()
-        devices = ["dashboard", "devices", "--json"]
-        self.until(
-            "one read-only device", lambda: [own["readOnly"] for own in json.loads(self.watchdog(*devices))] == [True]
-        )
+
+        def are_read_only():
+            return [own["readOnly"] for own in json.loads(self.watchdog("dashboard", "devices", "--json"))]
+
+        self.until("one read-only device", lambda: are_read_only() == [True])
 
     def test_webkit_pairs_sends_and_answers(self):
         self.start("shop")

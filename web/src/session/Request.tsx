@@ -18,7 +18,8 @@ const shown = new Map<string, { requestId: string; goneAt: number }>();
 
 export function Request({ session }: { session: Session }): JSX.Element {
   const { sessionId } = session;
-  const { value, error } = useGet<OpenRequest>(`${sessionPath(sessionId)}/request`, session.lifecycleSince);
+  const version = `${session.lifecycleSince} ${session.now?.requestId}`;
+  const { value, error } = useGet<OpenRequest>(`${sessionPath(sessionId)}/request`, version);
   return (
     <section class="card urgent request" aria-label="What it waits for">
       {value ? (

@@ -127,7 +127,7 @@ function Shown({ session, rest }: { session: Session; rest: string[] }): JSX.Ele
             <Conversation key={detail} target={target} hit={part === "at" ? Number(detail) : undefined} />
             <div class="dock">
               <Pending sessionId={sessionId} />
-              {session.lifecycle === "needsInput" && <Request key={session.now?.requestId} session={session} />}
+              {session.lifecycle === "needsInput" && <Request session={session} />}
               {(!subagentId || subagent) && <Compose key={`to ${subagentId}`} session={session} subagent={subagent} />}
             </div>
           </>

@@ -63,9 +63,7 @@ export function AgentCard({ target, sessions }: { target: Target; sessions: Sess
       {!isReplay && (
         <>
           {!subagent && <Pending sessionId={sessionId} />}
-          {!subagent && session.lifecycle === "needsInput" && (
-            <Request key={session.now?.requestId} session={session} />
-          )}
+          {!subagent && session.lifecycle === "needsInput" && <Request session={session} />}
           {(!subagent || subagent.kind === "worker") && <Compose session={session} subagent={subagent} />}
           <a href={subagent ? sessionPage(sessionId, "subagents", subagent.id) : sessionPage(sessionId)}>
             Open its conversation
