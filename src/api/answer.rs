@@ -141,7 +141,7 @@ fn request_of(
     let why = match (&facts.request, agents::of(session.provider)) {
         _ if session.lifecycle != Lifecycle::NeedsInput => {
             let state = session.lifecycle.word();
-            let why = format!("it is {state}, and no open request of its is known");
+            let why = format!("it is {state}, and has no open request");
             return Err(ApiError::refused(format!("{}: {why}", session.label())));
         }
         (Some(request), _) => return Ok(Arc::clone(request)),

@@ -79,6 +79,7 @@ impl Client {
             changes: changes::of(&observed, false, None)
                 .ok()
                 .map(|all| ChangeTotals::of(&all.files)),
+            continued_as: memory.as_ref().and_then(|memory| memory.continued_as.clone()),
             transitions: memory.map(|memory| memory.transitions).unwrap_or_default(),
             ..observed.session.clone()
         };

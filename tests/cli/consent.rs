@@ -81,3 +81,17 @@ fn an_agent_cannot_say_yes_in_advance_through_the_tui() {
     tui.sees("No sessions").press("a").sees("only a person may confirm messages in advance");
     assert_eq!(tui.press("q").exit_code(), 0);
 }
+
+#[test]
+fn an_agent_cannot_set_a_subagent_going_past_a_limit() {
+    let home = Home::new();
+    let inbox = Inbox::at(&home, 50_000);
+    inbox.transcript.subagent("one", &json!({})).prompt("look").call("make");
+    home.configure(&json!({"message-agents": true, "cost-limit": 0.01, "on-limit": ["interrupt"]}));
+    let _daemon = home.daemon(&["--interval", "50ms"]);
+    home.published("the limit", |status| status["sessions"][0]["overLimit"].is_object());
+    assert_has(
+        inside_agent(&home, &["send", "shop", "--subagent", "one", "more", "--yes"]).err,
+        "over a limit",
+    );
+}

@@ -27,7 +27,7 @@ class Answers(LiveTest):
         self.say("shop", prompt)
         return self.until("a request", lambda: (now := self.session("shop")["now"]) and now["requestId"] and now)
 
-    def allow_and_deny(self, file, yes):
+    def allow_and_deny(self, file, yes, why=("not now",)):
         made = self.home / "code/café" / file
         first = self.asks("go +ask")
         daemon = self.daemon()
@@ -38,7 +38,7 @@ class Answers(LiveTest):
         self.assertIn(f"wants to run: touch {file}", self.watchdog("status"))
         self.assertNotIn("alerts", self.status_path.read_text())
 
-        self.assertIn(f"touch {file}", self.watchdog("answer", "café", "--deny", "not now", "--yes"))
+        self.assertIn(f"touch {file}", self.watchdog("answer", "café", "--deny", *why, "--yes"))
         self.sees("shop", "done-2")
         self.assertFalse(made.exists())
 
@@ -122,4 +122,8 @@ class Answers(LiveTest):
     def test_codex(self):
         self.serve_ntfy()
         self.start("shop", agent="codex", cwd=self.home / "code/café")
-        self.allow_and_deny("approved.txt", "Yes, proceed")
+        self.allow_and_deny("approved.txt", "Yes, proceed", why=())
+        # Codex gets a reason as a prompt, which may or may not join the turn that is ending.
+        self.asks("once more +ask")
+        self.watchdog("answer", "café", "--deny", "not now", "--yes")
+        self.sees("shop", "› not now")

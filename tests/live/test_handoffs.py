@@ -37,7 +37,7 @@ class DeliveryTest(LiveTest):
 
 
 class Handoffs(DeliveryTest):
-    delivery, via = "auto", "tmux pane"
+    delivery, via = "auto", "its terminal"
 
     def test_critical_and_lapsing_sessions_are_each_asked_once_also_after_clear(self):
         self.start("lapses", prompts=["hello", "grow +tokens=100000 +ttl=1h"])
@@ -119,7 +119,7 @@ class NothingIsTyped(DeliveryTest):
         self.daemon(*TYPE)
         self.assert_held_back("one", "copy mode")
         self.keys("one", "-X", "cancel")
-        self.assert_handoff("one", "tmux pane")
+        self.assert_handoff("one", "its terminal")
 
     def test_a_killed_agent_and_a_reused_pid_get_nothing(self):
         self.start("one", prompts=FULL)
@@ -140,7 +140,7 @@ class NothingIsTyped(DeliveryTest):
         self.start("drafts", prompts=FULL)
         self.paste("drafts", "half a thought")
         self.daemon(*ASK)
-        self.assert_handoff("ghost", "tmux pane")
+        self.assert_handoff("ghost", "its terminal")
         self.assert_handoff("drafts", "inbox")
         self.assertIn("❯\u00a0half a thought", self.screen("drafts"))
 
@@ -227,7 +227,8 @@ class CmuxHazards(DeliveryTest):
         stand_in.chmod(0o755)
         self.assertEqual(self.sessions()[0]["terminal"], "cmux")
         self.daemon(*TYPE)
-        self.until("the receipt", lambda: any("tmux pane %0" in event for event in self.events("message-sent")))
+        self.until("the receipt", lambda: any("its terminal" in event for event in self.events("message-sent")))
+        self.assertNotIn(MARKER, (self.home / ".cmuxterm/calls.jsonl").read_text())
         self.until("the prompt", self.prompts)
         self.assertEqual(self.tmux("-L", "inner", "capture-pane", "-p", "-t", "%1"), "")
 

@@ -186,7 +186,10 @@ class Reopening(BrowserTest):
         self.watchdog("new", "--agent", "shell", "--dir", repo, "--name", "mine", "--", "-i")
         self.say("mine", "claude", "❯")
         self.say("mine", "hello", "done-1")
-        self.watchdog("close", self.session("mine", provider="claude", lifecycle="idle")["sessionId"], "--yes")
+        rows = [row for row in self.sessions() if row["surfaceId"] == self.surface("mine")]
+        [session_id] = [row["sessionId"] for row in rows if row["provider"] == "claude"]
+        self.watchdog("wait", session_id)
+        self.watchdog("close", session_id, "--yes")
         self.say("mine", "echo still $((1 + 1))", "still 2")
         self.assertEqual(self.git(repo, "branch --format=%(refname:short)").split(), ["claude", "codex", "main"])
 

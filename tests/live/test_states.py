@@ -7,7 +7,7 @@ import threading
 from browser import DESK, BrowserTest, expect
 from harness import REPO
 
-WORDS = {"needsInput": "needs you"}
+WORDS = {"needsInput": "needs you", "limited": "at limit"}
 
 
 class States(BrowserTest):

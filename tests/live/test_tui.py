@@ -28,7 +28,7 @@ class Tui(LiveTest):
         self.sees("tui", f" ╰{'─' * 94}╯ ")
         self.assertEqual(self.prompts(), [])
         self.keys("tui", "e")
-        self.sees("tui", "Alt-↵ new line")
+        self.sees("tui", "↵ done  Esc cancel")
         self.keys("tui", " Be brief.", "Enter")
         self.sees("tui", "✓ its input box is empty")
         self.keys("tui", "y")

@@ -97,7 +97,13 @@ export const visible = (text: string): string =>
     (own) => `\\u{${own.charCodeAt(0).toString(16)}}`,
   );
 
-/** Shortens each label such as "shop (claude 415754c5)" to its name. */
+/** Shortens each label such as "shop (claude 415754c5)" to its name, and drops one that only heads the message. */
 export function withoutIds(words: string, sessions: Session[]): string {
-  return sessions.reduce((rest, { provider, shortId }) => rest.replaceAll(` (${provider} ${shortId})`, ""), words);
+  for (const { provider, shortId } of sessions) {
+    const id = ` (${provider} ${shortId})`;
+    const [head, message] = words.split(`${id}: `, 2);
+    if (message && !head?.includes(" ")) words = words.slice(words.indexOf(id) + id.length + 2);
+    words = words.replaceAll(id, "");
+  }
+  return words;
 }

@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { Lexer } from "marked";
 import { Refused, isPassing, outcomeOf } from "../src/failures";
 import { marked, spanMillis, visible, withoutIds } from "../src/format";
+import { dropsCells } from "../src/parts/tables";
 import { answerTo } from "../src/session/replies";
 import { joined } from "../src/session/timeline";
 import { outermost, subgraphOf, troubles } from "../src/views/runs";
@@ -57,6 +59,13 @@ test("a line is marked for a held message, a failed worker and a runaway loop", 
 test("text stays text", () => {
   assert.deepEqual(marked("A.b axb (", "a.B ("), ["", "A.b", " axb ", "(", ""]);
   assert.equal(visible("a\u202eb"), "a\\u{202e}b");
-  assert.equal(withoutIds("shop (pi 12ab): no", [{ provider: "pi", shortId: "12ab" }]), "shop: no");
+  const sessions = [{ provider: "pi", shortId: "12ab" }];
+  assert.equal(withoutIds("shop (pi 12ab): it is idle", sessions), "it is idle");
+  assert.equal(withoutIds("sent to shop (pi 12ab): hi", sessions), "sent to shop: hi");
   assert.equal(spanMillis("1h 30m"), 5_400_000);
+});
+
+test("a table that would lose the end of a command is noticed", () => {
+  const loses = (cell) => dropsCells(Lexer.lex(`| Step | Command |\n| - | - |\n| Tidy | ${cell} |`)[0]);
+  assert.deepEqual(["`find . | xargs rm`", "`find . \\| wc`", "ls"].map(loses), [true, false, false]);
 });

@@ -64,9 +64,15 @@ pub fn check(Observed { session, facts }: &Observed, launch: &Launch) -> Result<
             is_readable &= config.is_some();
             config
         });
-    // A deleted settings file leaves no modification time. So a read-only thread, which is stricter
-    // than Codex's default, is always compared with the current settings.
-    let is_narrow = held.sandbox == READ_ONLY && held.profile.is_none();
+    // A deleted settings file leaves no modification time, and a thread that began after this process
+    // may have begun in another. So a thread is always compared with the current settings if it may
+    // be stricter than Codex's default, or than this process's flags.
+    let sets_rights = |flag: &flags::Flag| {
+        [BYPASS, APPROVE_FOR_ME, "--sandbox", "--ask-for-approval"].contains(&flag.name)
+    };
+    let is_narrow = held.sandbox == READ_ONLY
+        || held.profile.as_ref().is_some_and(|id| !id.starts_with(':'))
+        || flags::kept(&launch.arguments, KEPT).iter().any(sets_rights);
     if (is_as_it_began && !is_narrow) || (is_readable && !allows_more(&held, launch, &layers)) {
         Ok(())
     } else {

@@ -102,7 +102,9 @@ impl Step {
                     ..Offer::new(
                         format!("Integrate {provider}"),
                         changes,
-                        &format!("integrate {provider} --remove"),
+                        &format!(
+                            "integrate {provider} --remove, which removes our other parts too"
+                        ),
                     )
                 }
             }
@@ -140,7 +142,12 @@ impl Step {
                 );
                 Offer {
                     done: has_dashboard(),
-                    ..Offer::new("Run the dashboard", changes, "uninstall; agent-watchdog install")
+                    needs: unless(runs(Role::Daemon), "the daemon runs"),
+                    ..Offer::new(
+                        "Run the dashboard",
+                        changes,
+                        "uninstall, and then install as you did before",
+                    )
                 }
             }
             Self::Address => Offer {

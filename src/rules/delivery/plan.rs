@@ -13,7 +13,7 @@ use crate::model::session::SubagentState;
 use crate::model::settings::RETRY;
 use crate::model::state::{Cause, Outbox};
 use crate::model::status::MessageKind;
-use crate::rules::RuleContext;
+use crate::rules::{RuleContext, budget};
 
 const REDO: &str =
     "Take the last request again. Check what is already done before you repeat any step.";
@@ -56,6 +56,12 @@ pub fn plan(
         by_agent: request.by_agent,
     };
     if request.target.subagent.is_some() && request.control != Control::Interrupt {
+        // This begins no turn in the session, so nothing would show that it is not a person's work.
+        if request.by_agent && budget::is_enforced(observed, context) {
+            return Err(ApiError::refused(
+                "its session is over a limit, so only a person may set a subagent going",
+            ));
+        }
         let payload = for_subagent(request, observed).map_err(ApiError::refused)?;
         return Ok(Plan::Now(outgoing(MessageKind::Message, payload)));
     }

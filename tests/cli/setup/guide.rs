@@ -33,6 +33,7 @@ fn nothing_changes_before_a_yes() {
     let plan = home.json(&["setup", "--print"]);
     assert_eq!(plan["agents"], json!(["claude"]));
     assert_has(home.ok(&["setup", "--print"]), "To undo: agent-watchdog integrate claude --remove");
+    assert_has(plan["steps"].to_string(), r#""needs":"the daemon runs""#);
     assert_has(home.fails(2, &["setup"]), "no terminal");
     let mut pty = Pty::run(&home, &["setup"]);
     answer(

@@ -2,6 +2,7 @@
 import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import { type ComponentChildren, type JSX, h } from "preact";
 import { useMemo } from "preact/hooks";
+import { dropsCells } from "./tables";
 
 /** The lexer can take quadratic time, or overflow its stack, on text that is made for it. */
 const LONGEST = 30_000;
@@ -60,7 +61,7 @@ function one(token: MarkedToken): ComponentChildren {
     case "checkbox":
       return token.checked ? "☑ " : "☐ ";
     case "table":
-      return <Table table={token} />;
+      return dropsCells(token) ? <pre>{token.raw}</pre> : <Table table={token} />;
     case "link":
       return link(token.href, all(token.tokens));
     case "image":
@@ -73,8 +74,9 @@ function one(token: MarkedToken): ComponentChildren {
     case "hr":
       return h(token.type, null);
     case "space":
-    case "def":
       return null;
+    case "def":
+      return <p class="plain">{token.raw}</p>;
     case "html":
       return token.block ? <p class="plain">{token.raw}</p> : token.raw;
   }

@@ -1,10 +1,11 @@
 // One permission prompt, plan or set of questions, with the means to answer it.
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
+import { draft, setDraft } from "../drafts";
 import { reasonOf } from "../failures";
 import { called, isCommand, lead, visible } from "../format";
 import { canAct, canControl, isMessaging } from "../live";
-import { carryOut, report } from "../outcomes";
+import { carryOut, isSending, report } from "../outcomes";
 import { prepare } from "../parts/Confirm";
 import { Code, Markdown } from "../parts/Markdown";
 import { Whole } from "../parts/Whole";
@@ -16,15 +17,24 @@ import { MessagingOff } from "./Compose";
 
 export function Answer({ session, request }: { session: Session; request: OpenRequest }): JSX.Element {
   const { questions, plan, requestId } = request;
-  const [replies, setReplies] = useState<Reply[]>(questions.map(() => ({ chosen: [], words: "" })));
+  const [chosen, setChosen] = useState<number[][]>(questions.map(() => []));
   const [mode, setMode] = useState(0);
-  const [why, setWhy] = useState("");
+  // Typed words are drafts, so that they outlast a look at another tab.
+  const keyOf = (field: number | "why") => `${session.sessionId}-${requestId}-${field}`;
+  const why = draft(keyOf("why"));
+  const replies = chosen.map((own, nth) => ({ chosen: own, words: draft(keyOf(nth)) }));
+  const setReply = (nth: number, reply: Reply) => {
+    setChosen(chosen.with(nth, reply.chosen));
+    setDraft(keyOf(nth), reply.words);
+  };
   const [isBusy, setBusy] = useState(false);
   const mayAnswer = canControl(session) && isMessaging.value;
-  const isLocked = !useSettled(mayAnswer) || isBusy;
+  const isLocked = !useSettled(mayAnswer) || isBusy || isSending(keyOf("why"));
 
   const answer = async (verb: string, fields: Partial<Action>) => {
-    const attempt = { title: `${verb} (${called(session)})`, sessionId: session.sessionId };
+    const keys = [keyOf("why"), ...questions.map((_, nth) => keyOf(nth))];
+    const drafts = Object.fromEntries(keys.map((key) => [key, draft(key)]));
+    const attempt = { title: `${verb} (${called(session)})`, sessionId: session.sessionId, drafts };
     setBusy(true);
     try {
       const { ticket } = await prepare({ ...fields, kind: "answer", sessionId: session.sessionId, requestId });
@@ -72,13 +82,13 @@ export function Answer({ session, request }: { session: Session; request: OpenRe
             options={options}
             chosen={replies[nth]?.chosen ?? []}
             isSingle={!multiSelect}
-            choose={(chosen) => setReplies(replies.with(nth, { chosen, words: "" }))}
+            choose={(own) => setReply(nth, { chosen: own, words: "" })}
           />
           <input
             aria-label="Your own answer"
             placeholder="Or your own answer"
             value={replies[nth]?.words}
-            onInput={({ currentTarget }) => setReplies(replies.with(nth, { chosen: [], words: currentTarget.value }))}
+            onInput={({ currentTarget }) => setReply(nth, { chosen: [], words: currentTarget.value })}
             {...AS_TYPED}
           />
         </fieldset>
@@ -90,7 +100,7 @@ export function Answer({ session, request }: { session: Session; request: OpenRe
             aria-label={whyLabel}
             placeholder={whyLabel}
             value={why}
-            onInput={(event) => setWhy(event.currentTarget.value)}
+            onInput={(event) => setDraft(keyOf("why"), event.currentTarget.value)}
             {...AS_TYPED}
           />
           {button(plan ? "Send it back" : "Deny", { answer: "deny", text: why })}

@@ -21,7 +21,7 @@ export function Compose({ session, subagent }: { session: Session; subagent?: Su
   const [{ sessionId }, { controls }] = [session, subagent ?? session];
   const key = subagent ? `${sessionId}-${subagent.id}` : sessionId;
   const text = draft(key);
-  const [hasFocus, setFocus] = useState(false);
+  const [wasUsed, setUsed] = useState(false);
   if (device.value?.readOnly) return null;
   if (!isMessaging.value) return session.lifecycle === "needsInput" ? null : <MessagingOff />;
 
@@ -32,8 +32,8 @@ export function Compose({ session, subagent }: { session: Session; subagent?: Su
     const action: Action = { kind: "send", sessionId, subagent: subagent?.id, text, verbatim: true, afterTurn };
     if (isReady) void ask(title, "Send", action, { [key]: text });
   };
-  // The box stays while it is in use, whatever the session does meanwhile.
-  if (!text && !hasFocus) {
+  // Once the box has been used it stays, since its going would take words or move a button under a finger.
+  if (!text && !wasUsed) {
     if (!subagent && session.lifecycle === "needsInput") return null;
     if (!controls.send.available && !canQueue)
       return (
@@ -46,12 +46,12 @@ export function Compose({ session, subagent }: { session: Session; subagent?: Su
     <div class="compose">
       <textarea
         aria-label="Your message"
-        placeholder="Message"
+        placeholder={controls.send.available || canQueue ? "Message" : "It takes no message now"}
         rows={Math.min(6, text.split("\n").length)}
         value={text}
         onInput={(event) => setDraft(key, event.currentTarget.value)}
-        onFocus={() => setFocus(true)}
-        onBlur={() => setFocus(false)}
+        onFocus={() => setUsed(true)}
+
         {...AS_TYPED}
         onKeyDown={(event) =>
           event.key === "Enter" && (event.metaKey || event.ctrlKey) && send(!controls.send.available)

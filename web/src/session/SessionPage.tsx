@@ -1,6 +1,6 @@
 // One session: its conversation, terminal, details and handoff.
 import type { JSX } from "preact";
-import { useEffect, useRef } from "preact/hooks";
+import { useEffect } from "preact/hooks";
 import { sessionPath, useGet } from "../api";
 import { draft, setDraft } from "../drafts";
 import { called, clock, cost, day, descendants, sentence, subtitle } from "../format";
@@ -21,9 +21,18 @@ import { Details } from "./Details";
 import { Request } from "./Request";
 import { Terminal } from "./Terminal";
 
+/** The session whose work the page follows. One that had already been taken over when it was opened is only read. */
+let followed: string | undefined;
+
 export function SessionPage({ id, rest }: { id: string; rest: string[] }): JSX.Element {
   const sessions = status.value?.sessions ?? [];
   const session = sessions.find((own) => own.sessionId === id);
+  useEffect(
+    () => () => {
+      if (followed === id) followed = undefined;
+    },
+    [id],
+  );
   return (
     <div class="split">
       <nav class="beside" aria-label="Sessions">
@@ -144,9 +153,10 @@ function Shown({ session, rest }: { session: Session; rest: string[] }): JSX.Ele
 
 /** Goes to the session that takes over while this one is shown, as after `/clear` or a resume, and brings the draft along. */
 function useFollowing(sessionId: string, nextId: string | null | undefined, rest: string[]): void {
-  const firstNextId = useRef(nextId).current;
   useEffect(() => {
-    if (!nextId || nextId === firstNextId || engine.peek() === "replay") return;
+    if (!nextId) followed = sessionId;
+    if (!nextId || followed !== sessionId || engine.peek() === "replay") return;
+    followed = nextId;
     if (!draft(nextId) && !isSending(sessionId)) {
       setDraft(nextId, draft(sessionId));
       setDraft(sessionId, "");
