@@ -68,7 +68,7 @@ class HandoffsByInbox(Handoffs):
 
 
 class HandoffsInCmux(Handoffs):
-    cmux, via = True, "cmux surface"
+    cmux = True
 
     def before_watching(self):
         if CMUX != "0.64":  # Only that release takes a reminder of idleness for a question.
