@@ -6,7 +6,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::observe::checkout::Checkout;
 use crate::agents::{self, EditLog};
 use crate::model::changeset::{ChangeTotals, Changeset, FileChangeKind};
 use crate::model::ids::SessionId;
@@ -14,6 +13,7 @@ use crate::model::observed::Observed;
 use crate::model::session::Provider;
 use crate::model::time::Timestamp;
 use crate::rules::conflicts::Conflict;
+use crate::system::checkout::Checkout;
 use crate::system::git::Git;
 use crate::system::host::LocalHost;
 use crate::system::jobs::locked;

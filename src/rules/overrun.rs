@@ -190,5 +190,5 @@ fn has_stop_failed(
     let request = outbox.sends().rfind(|sent| sent.kind == MessageKind::Stop && sent.at == sent_at);
     let deadline = sent_at + if request.is_some() { AFTER_REQUEST } else { AFTER_INTERRUPT };
     let is_lost = request.is_some_and(|sent| sent.receipt == Receipt::Missing);
-    now >= deadline && (is_lost || warnings::last_progress(&observed.session) > Some(deadline))
+    now >= deadline && (is_lost || warnings::anyones_progress(&observed.session) > Some(deadline))
 }

@@ -152,6 +152,19 @@ fn a_failed_turns_subagent_is_stopped_at_a_limit_and_an_open_menu_is_not() {
 }
 
 #[test]
+fn a_quiet_worker_does_not_hide_a_stop_that_failed() {
+    let mut world = over_a_cost_limit(World::reachable());
+    let (kind, state) = (crate::model::session::SubagentKind::Worker, SubagentState::Running);
+    world.observed.session.subagents =
+        [Subagent { kind, state, last_activity_at: Some(at(0)), ..Subagent::default() }].into();
+    world.works(0);
+    assert_eq!(world.night(0..1, |_, _| ()), [0]);
+    world.look(1);
+    world.observed.session.last_activity_at = Some(at(4));
+    assert!(world.titles(4).iter().any(|title| title.starts_with("Limit not kept")));
+}
+
+#[test]
 fn a_retry_whose_fate_is_unknown_is_not_sent_again() {
     let mut world = retrying();
     world.fails(Some(Setback::Outage), 0);

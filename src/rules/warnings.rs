@@ -71,12 +71,15 @@ pub fn repetition<'o>(
 /// Returns when the session last made progress. A change of state counts, because a turn that has
 /// just begun or been unblocked has had no time to stall.
 pub fn last_progress(session: &Session) -> Option<Timestamp> {
-    let children = session.descendants().into_iter().map(|subagent| subagent.last_activity_at);
-    let anyones =
-        children.chain([session.last_activity_at, session.lifecycle_since]).max().flatten();
+    let anyones = anyones_progress(session);
     // A worker's stall must not hide behind the progress of the others.
     least_active_worker(session)
         .map_or(anyones, |worker| worker.last_activity_at.max(session.lifecycle_since))
+}
+
+pub fn anyones_progress(session: &Session) -> Option<Timestamp> {
+    let children = session.descendants().into_iter().map(|subagent| subagent.last_activity_at);
+    children.chain([session.last_activity_at, session.lifecycle_since]).max().flatten()
 }
 
 /// Finds the running worker that was active longest ago, among those with no working child.

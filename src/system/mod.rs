@@ -2,6 +2,7 @@
 
 pub mod ansi;
 pub mod browser;
+pub mod checkout;
 pub mod command;
 pub mod console;
 pub mod curl;

@@ -1,7 +1,7 @@
 //! What `reopen`, `restore` and `close` refuse. The live suite has them succeed.
 
 use crate::codex::rollout::{FIRST, Rollout};
-use crate::edits::with_checkout;
+use crate::edits::{git, with_checkout};
 use crate::search::old;
 use crate::support::*;
 
@@ -71,4 +71,22 @@ fn a_reopened_codex_gains_no_network_folder_or_reviewer_from_its_settings() {
     assert_has(&command, "sandbox_workspace_write.network_access=false");
     assert_has(&command, "sandbox_workspace_write.writable_roots=[]");
     assert_has(&command, "approvals_reviewer=user");
+}
+
+#[test]
+fn the_settings_in_a_trusted_checkouts_worktree_count_too() {
+    let home = with_checkout();
+    home.stand_in("codex", "");
+    git(&home, &home.path("shop"), "worktree add -q ../shop-fix");
+    home.write(
+        ".codex/config.toml",
+        format!("[projects.'{}']\ntrust_level = 'trusted'", home.path("shop").display()),
+    );
+    home.write("shop-fix/.codex/config.toml", "sandbox_workspace_write.network_access = true");
+    let context =
+        json!({"approval_policy": "never", "sandbox_policy": {"type": "workspace-write"}});
+    Rollout::with(&home, FIRST, json!({"cwd": home.path("shop-fix")}))
+        .turn(20_000)
+        .line("turn_context", context);
+    assert_has(home.ok(&["reopen", FIRST, "--print"]), "network_access=false");
 }

@@ -2,48 +2,18 @@
 //! one. `/clear` keeps the flags and what `/permissions` chose in this process. But it reads the
 //! settings files again, drops the permissions that a resumed thread brought, and leaves Plan mode.
 
-use super::permissions::{FULL_ACCESS, Permissions, READ_ONLY, SANDBOXES, WORKSPACE};
+use super::permissions::{FULL_ACCESS, Permissions, SANDBOXES, WORKSPACE};
 use super::preferences::{self, Config};
-use super::record::Record;
 use super::successor::{APPROVE_FOR_ME, BYPASS, KEPT};
-use crate::agents::shared::discovery::cache::SettingsFile;
 use crate::agents::shared::flags;
 use crate::model::observed::Observed;
-use crate::model::time::Timestamp;
-use crate::system::files::Stamp;
-use crate::system::follow::{self, Fold};
+use crate::system::follow;
 use crate::system::process::Launch;
 
 const WIDER: &str = "a new Codex thread would take its permissions from the settings, which may allow more than this one has";
 
-/// When a thread began. `at` is `None` for a fork, which inherits its source's permissions.
-#[derive(Default)]
-struct ThreadStart {
-    is_read: bool,
-    at: Option<Timestamp>,
-}
-
-impl Fold for ThreadStart {
-    type Context<'a> = ();
-
-    fn feed(&mut self, line: &[u8], _: bool, (): ()) -> Option<()> {
-        let Record { timestamp, payload, .. } = Record::parse(line)?;
-        self.is_read = true;
-        if !payload.forked_from_id.is_present() {
-            // The first line is written at the first prompt. Its payload has the creation time.
-            self.at = payload.timestamp.time().or(timestamp.time());
-        }
-        Some(())
-    }
-
-    fn has_enough(&self) -> bool {
-        self.is_read
-    }
-}
-
 pub fn check(Observed { session, facts }: &Observed, launch: &Launch) -> Result<(), &'static str> {
-    let (Some(rollout), Some(root), Some(process)) =
-        (&facts.transcript, &facts.root, facts.process)
+    let (Some(rollout), Some(root), Some(_)) = (&facts.transcript, &facts.root, facts.process)
     else {
         return Err("its permissions are not known");
     };
@@ -54,30 +24,8 @@ pub fn check(Observed { session, facts }: &Observed, launch: &Launch) -> Result<
     if held.is_planning {
         return Err("it is in Plan mode, which a new Codex thread would leave");
     }
-    let began_at = follow::read_head(rollout, (), |start: &ThreadStart| start.is_read).at;
-    let mut is_as_it_began = began_at > Some(process.started_at);
-    let mut is_readable = true;
-    let layers =
-        preferences::layers(root, session.cwd.as_deref(), &Config::of_flags(launch), |path, _| {
-            is_as_it_began &= Some(Stamp::of(path).ok()?.modified) < began_at;
-            let config = Config::read(path).ok();
-            is_readable &= config.is_some();
-            config
-        });
-    // A deleted settings file leaves no modification time, and a thread that began after this process
-    // may have begun in another. So a thread is always compared with the current settings if it may
-    // be stricter than Codex's default, or than this process's flags.
-    let sets_rights = |flag: &flags::Flag| {
-        [BYPASS, APPROVE_FOR_ME, "--sandbox", "--ask-for-approval"].contains(&flag.name)
-    };
-    let is_narrow = held.sandbox == READ_ONLY
-        || held.profile.as_ref().is_some_and(|id| !id.starts_with(':'))
-        || flags::kept(&launch.arguments, KEPT).iter().any(sets_rights);
-    if (is_as_it_began && !is_narrow) || (is_readable && !allows_more(&held, launch, &layers)) {
-        Ok(())
-    } else {
-        Err(WIDER)
-    }
+    let (layers, is_readable) = preferences::for_new_thread(root, session.cwd.as_deref(), launch);
+    if is_readable && !allows_more(&held, launch, &layers) { Ok(()) } else { Err(WIDER) }
 }
 
 /// Whether `launch`'s flags and these settings may give a new thread more permissions than `held`.

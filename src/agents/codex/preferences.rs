@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::permissions::SandboxAccess;
 use crate::agents::ScanContext;
 use crate::agents::shared::discovery::cache::{SettingsFile, SettingsFiles};
+use crate::system::checkout::Checkout;
 use crate::system::files::{self, MIB};
 use crate::system::process::Launch;
 
@@ -74,10 +75,12 @@ pub enum Scope {
     System,
 }
 
-/// The layers of settings that apply in `cwd`, from the highest precedence to the lowest.
+/// The layers of settings that apply in `cwd`, from the highest precedence to the lowest. If
+/// `checkout` is a worktree, it is trusted when its main checkout is.
 pub fn layers(
     root: &Path,
     cwd: Option<&str>,
+    checkout: Option<&Checkout>,
     flags: &[Config],
     mut read: impl FnMut(&Path, Scope) -> Option<Config>,
 ) -> Vec<Config> {
@@ -88,7 +91,11 @@ pub fn layers(
     let trust = |(at, folder): (usize, &&Path)| {
         Some((at, user.projects.get(folder.to_str()?)?.trust_level.as_deref()?))
     };
-    if let Some((top, "trusted")) = folders.iter().enumerate().find_map(trust) {
+    let inherited = || {
+        let Checkout { top, repo, .. } = checkout?;
+        trust((folders.iter().position(|folder| folder == top)?, &repo.as_path()))
+    };
+    if let Some((top, "trusted")) = folders.iter().enumerate().find_map(trust).or_else(inherited) {
         let projects = folders[..=top].iter().map(|folder| folder.join(".codex"));
         for folder in projects.filter(|folder| folder != root) {
             layers.extend(read(&folder.join("config.toml"), Scope::Project));
@@ -103,6 +110,18 @@ pub fn layers(
     layers
 }
 
+/// Reads the layers that a new thread of this process would get, and says whether all could be read.
+pub fn for_new_thread(root: &Path, cwd: Option<&str>, launch: &Launch) -> (Vec<Config>, bool) {
+    let checkout = cwd.and_then(|cwd| Checkout::around(Path::new(cwd)));
+    let mut is_readable = true;
+    let layers = layers(root, cwd, checkout.as_ref(), &Config::of_flags(launch), |path, _| {
+        let config = Config::read(path);
+        is_readable &= config.as_ref().err().is_none_or(files::is_absent);
+        config.ok()
+    });
+    (layers, is_readable)
+}
+
 pub type Files = SettingsFiles<Config>;
 
 impl Files {
@@ -113,7 +132,7 @@ impl Files {
         flags: &[Config],
         scan: &ScanContext<'_>,
     ) -> Compaction {
-        let layers = layers(root, cwd, flags, |path, scope| match scope {
+        let layers = layers(root, cwd, None, flags, |path, scope| match scope {
             Scope::Project => self.in_project(&path.to_owned(), scan),
             Scope::System if scan.host.is_isolated() => None,
             Scope::User | Scope::System => self.own(&path.to_owned()),

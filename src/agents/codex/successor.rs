@@ -1,7 +1,5 @@
 //! The flags that start a new Codex with the same settings as the thread that it replaces.
 
-use std::path::Path;
-
 use super::permissions::{
     FULL_ACCESS, Permissions, READ_ONLY, SANDBOXES, SandboxAccess, WORKSPACE,
 };
@@ -107,9 +105,7 @@ pub fn carry_over(Observed { session, facts }: &Observed, launch: &Launch) -> In
             flag.values.iter().any(|setting| setting.split_once('=').is_none_or(in_table));
     }
     if let Some(root) = &facts.root {
-        let read = |path: &Path, _| Config::read(path).ok();
-        let layers =
-            preferences::layers(root, session.cwd.as_deref(), &Config::of_flags(launch), read);
+        let (layers, _) = preferences::for_new_thread(root, session.cwd.as_deref(), launch);
         if sandbox == WORKSPACE {
             flags.extend(reach_flags(&reach, &layers));
         }

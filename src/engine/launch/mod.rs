@@ -64,11 +64,6 @@ impl SessionStarter<'_> {
         if let Some(branch) = &new.worktree {
             worktree::plan(self.host, &folder, branch)?;
         }
-        if let Some(program) = agents::of(new.provider).map(Agent::program) {
-            self.host.find_program(program).with_context(|| {
-                format!("{program} is not on PATH; install it, or choose another agent")
-            })?;
-        }
         let sessions = observer.scan(self.settings, Depth::GLANCE);
         if let Some(name) = &new.name {
             let is_taken = sessions.iter().any(|Observed { session, facts }| {
@@ -84,6 +79,11 @@ impl SessionStarter<'_> {
                 is_its_own_folders || !is_a_folders,
                 "{name:?} names the folder of another session; choose another name"
             );
+        }
+        if let Some(program) = agents::of(new.provider).map(Agent::program) {
+            self.host.find_program(program).with_context(|| {
+                format!("{program} is not on PATH; install it, or choose another agent")
+            })?;
         }
         Ok(folder)
     }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::engine::observe::checkout::Checkout;
 use crate::model::text::counted;
+use crate::system::checkout::Checkout;
 use crate::system::command::Command;
 use crate::system::files::{self, Durability};
 use crate::system::git::Git;

@@ -1,7 +1,6 @@
 //! One scan of the machine: every agent's sessions, each tied to its terminal. It changes nothing.
 
 mod bounds;
-pub mod checkout;
 mod dialogs;
 mod front_matter;
 pub mod launches;

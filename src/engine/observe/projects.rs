@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::checkout::Checkout;
 use crate::agents::ScanReport;
 use crate::model::observed::Observed;
 use crate::model::session::{Handoff, HandoffLocation};
 use crate::model::status::{Problem, ProblemKind};
+use crate::system::checkout::Checkout;
 use crate::system::files::Stamp;
 use crate::system::lookups::{Lookups, Progress};
 use crate::system::probe::Waker;

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::agents::{self, Agent, METER_VERSION, Roots};
-use crate::engine::observe::checkout::Checkout;
 use crate::history::{History, SessionUpdate, StoredTranscript, TranscriptUpdate};
 use crate::model::ids::SessionId;
 use crate::model::observed::Observed;
@@ -17,6 +16,7 @@ use crate::model::session::Provider;
 use crate::model::settings::Settings;
 use crate::model::time::Timestamp;
 use crate::model::tokens::{Checkpoint, CountedCharges, MeterUpdate, Owner, TranscriptFile};
+use crate::system::checkout::Checkout;
 use crate::system::files::{self, MIB, Stamp};
 use crate::system::host::LocalHost;
 use crate::system::zstd;

@@ -55,6 +55,16 @@ pub fn plan(
         delivery,
         by_agent: request.by_agent,
     };
+    // The server tells the parent of the interrupt in a prompt, which would pass for a person's.
+    if request.by_agent
+        && request.target.subagent.is_some()
+        && request.control == Control::Interrupt
+        && observed.facts.abilities.runs_in_server
+    {
+        return Err(ApiError::refused(
+            "only a person may interrupt this subagent; message its session instead",
+        ));
+    }
     if request.target.subagent.is_some() && request.control != Control::Interrupt {
         // This begins no turn in the session, so nothing would show that it is not a person's work.
         if request.by_agent && budget::is_enforced(observed, context) {
