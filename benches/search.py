@@ -30,7 +30,7 @@ def measure(home: Home) -> None:
     result = f"{ours:.0f} ms, ×{ours / theirs:.2f} of `rg -i -F`"
     report("`search` through everything, CPU", result, "×1.5", ours <= theirs * 1.5)
     common = home.cpu(BINARY, "search", "cache", runs=3)
-    report("The same for a word that is in most tool output and in no prompt", f"{common:.0f} ms")
+    report("The same for a word that is in most lines and in no prompt or reply", f"{common:.0f} ms")
     with scratch_home("--active-mb", "2", "--old-mb", "100") as tenth:
         small, large = peak_mib(tenth), peak_mib(home)
     report(
