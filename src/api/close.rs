@@ -74,7 +74,7 @@ impl Client {
         let agent = agents::of(session.provider)
             .ok_or_else(|| refuse("it is a plain shell; type exit there"))?;
         let state = self.saved_state();
-        let input = facts.inner_place.as_ref().or(facts.place.as_ref()).map(|place| {
+        let input = facts.innermost_place().map(|place| {
             observer.terminals.of(place).read_screen(place).map(|screen| agent.read_box(&screen))
         });
         let obstacle = match facts.process {

@@ -16,7 +16,6 @@ use crate::engine::observe::{Depth, Observer, looks};
 use crate::engine::outputs::status_file;
 use crate::engine::spend::DailySpend;
 use crate::engine::state_file;
-use crate::model::changeset::ChangeTotals;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::ids::{SessionId, Target};
 use crate::model::observed::{Observed, Place};
@@ -76,9 +75,7 @@ impl Client {
         let named = self.glance().into_iter().find(|other| other.session.session_id == *id);
         let session = Session {
             name: named.map_or_else(|| observed.session.name.clone(), |named| named.session.name),
-            changes: changes::of(&observed, false, None)
-                .ok()
-                .map(|all| ChangeTotals::of(&all.files)),
+            changes: changes::totals(&observed),
             continued_as: memory.as_ref().and_then(|memory| memory.continued_as.clone()),
             transitions: memory.map(|memory| memory.transitions).unwrap_or_default(),
             ..observed.session.clone()

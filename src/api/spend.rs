@@ -12,7 +12,6 @@ use crate::engine::observe::launches;
 use crate::engine::spend::collect::Progress;
 use crate::engine::spend::report;
 use crate::history::{self, History};
-use crate::model::changeset::ChangeTotals;
 use crate::model::error::{ApiError, ApiResult};
 use crate::model::ids::SessionId;
 use crate::model::observed::Observed;
@@ -63,8 +62,7 @@ impl Client {
         let mut seen = self.glance_with_old();
         for observed in &mut seen {
             if spend.rows.iter().any(|row| row.key == *observed.session.session_id) {
-                let changeset = changes::of(observed, false, None);
-                observed.session.changes = changeset.ok().map(|all| ChangeTotals::of(&all.files));
+                observed.session.changes = changes::totals(observed);
             }
         }
         let mut sessions: Vec<_> = seen.into_iter().map(|observed| observed.session).collect();

@@ -82,9 +82,8 @@ impl Source {
 }
 
 fn progress(Observed { session, facts }: &Observed) -> (Option<Timestamp>, bool) {
-    let subagents = session.descendants().into_iter().map(|subagent| subagent.last_activity_at);
     let worked_at =
-        subagents.chain([facts.turns.worked_at, facts.turns.finished_at]).max().flatten();
+        session.subagents_active_at().max(facts.turns.worked_at).max(facts.turns.finished_at);
     (worked_at, facts.process.is_some() && !session.is_over())
 }
 
@@ -105,6 +104,11 @@ pub fn of(observed: &Observed, with_diff: bool, host: Option<&LocalHost>) -> io:
         }
     }
     Ok(changeset)
+}
+
+/// Sums what a session has changed. Returns `None` if its transcript cannot be read.
+pub fn totals(observed: &Observed) -> Option<ChangeTotals> {
+    of(observed, false, None).ok().map(|changeset| ChangeTotals::of(&changeset.files))
 }
 
 impl EditTracker {

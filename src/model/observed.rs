@@ -173,6 +173,11 @@ impl Facts {
         let Some(wanted) = subagent else { return self.transcript.as_ref() };
         self.subagent_transcripts.iter().find(|(id, _)| id == wanted).map(|(_, path)| path)
     }
+
+    /// The pane whose screen shows the agent. With tmux inside cmux, that is the tmux pane.
+    pub fn innermost_place(&self) -> Option<&Place> {
+        self.inner_place.as_ref().or(self.place.as_ref())
+    }
 }
 
 impl Observed {

@@ -46,6 +46,11 @@ impl Timestamp {
         Duration::from_millis((self.0 - earlier.0).max(0) as u64)
     }
 
+    /// The time between the two, whichever is the earlier.
+    pub fn distance(self, other: Self) -> Duration {
+        self.since(other).max(other.since(self))
+    }
+
     /// Whether this time is further ahead than two clocks are likely to differ, and so is wrong.
     pub fn is_ahead_of(self, now: Self) -> bool {
         self.since(now) > Duration::from_mins(5)
@@ -161,7 +166,7 @@ pub fn brief(length: Duration) -> String {
 
 /// Returns the local time, as in `03:00`. If that alone could mislead, the day is added.
 pub fn clock(time: Timestamp, now: Timestamp) -> String {
-    match time.since(now).max(now.since(time)).as_secs() / 3_600 {
+    match time.distance(now).as_secs() / 3_600 {
         ..12 => time.local("%R"),
         12..144 => time.local("%a %R"),
         _ => time.local("%a %-d %b %R"),

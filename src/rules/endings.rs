@@ -42,8 +42,7 @@ pub fn settle(
     let has_survivor = open.values().any(|session| session.ended_at.is_none());
     open.retain(|_, session| {
         let Some(ended_at) = session.ended_at else { return true };
-        let is_close =
-            |other: &&Timestamp| other.since(ended_at).max(ended_at.since(**other)) <= TOGETHER;
+        let is_close = |other: &&Timestamp| other.distance(ended_at) <= TOGETHER;
         session.is_lost |= ends.iter().filter(is_close).count() > 1;
         let kept_for = match (session.is_lost, has_survivor) {
             (true, _) => KEPT_FOR,

@@ -156,8 +156,7 @@ fn take_readings(accounts: &mut Vec<AccountMemory>, sessions: &[Observed], now: 
 /// command. Use never falls within one window.
 fn is_repeat(new: &RateLimit, known: &RateLimit, now: Timestamp) -> bool {
     let Some((new_reset, known_reset)) = new.resets_at.zip(known.resets_at) else { return false };
-    let is_same_window =
-        new_reset.since(known_reset).max(known_reset.since(new_reset)) < SAME_RESET;
+    let is_same_window = new_reset.distance(known_reset) < SAME_RESET;
     new_reset <= now || (is_same_window && new.used_pct < known.used_pct)
 }
 

@@ -78,8 +78,7 @@ pub fn last_progress(session: &Session) -> Option<Timestamp> {
 }
 
 pub fn anyones_progress(session: &Session) -> Option<Timestamp> {
-    let children = session.descendants().into_iter().map(|subagent| subagent.last_activity_at);
-    children.chain([session.last_activity_at, session.lifecycle_since]).max().flatten()
+    session.subagents_active_at().max(session.last_activity_at).max(session.lifecycle_since)
 }
 
 /// Finds the running worker that was active longest ago, among those with no working child.

@@ -299,8 +299,7 @@ impl TrackedSession {
         self.children.attach(observed, parent, scan);
         // Only a reply brings new rate limits. After `/clear` or a rewind, the old ones are repeated.
         let Observed { session, facts } = &mut *observed;
-        let subagents = session.descendants().into_iter().map(|subagent| subagent.last_activity_at);
-        let replied_at = subagents.chain([facts.turns.answered_at]).max().flatten();
+        let replied_at = session.subagents_active_at().max(facts.turns.answered_at);
         facts.account.read_at = facts.account.read_at.min(replied_at);
         follower.summary().setbacks.describe(observed);
     }

@@ -31,8 +31,6 @@ pub struct Payload<'a> {
     #[serde(rename = "type")]
     pub kind: Lazy<'a>,
     pub id: Lazy<'a>,
-    pub timestamp: Lazy<'a>,
-    pub forked_from_id: Lazy<'a>,
     pub turn_id: Lazy<'a>,
     pub turn_attribution: Lazy<'a>,
     pub model: Lazy<'a>,

@@ -23,7 +23,7 @@ pub fn of_process(
     let live = old.facts.process.and_then(|process| process::alive(process.id));
     let pid = live.map(|process| process.id.pid);
     let launch = pid.and_then(|pid| process::Launch::of(pid, &["CMUX_CODEX_PID"]));
-    let place = old.facts.inner_place.as_ref().or(old.facts.place.as_ref());
+    let place = old.facts.innermost_place();
     let screen =
         place.zip(terminals).and_then(|(place, all)| all.of(place).read_screen(place).ok());
     let mut carried = agent.carry_over(old, &launch.unwrap_or_default(), screen.as_ref());

@@ -59,9 +59,7 @@ impl OpenSessions {
         let alive: HashSet<_> =
             sessions.iter().filter_map(|observed| Some(observed.facts.process?.id)).collect();
         let ending = |id: &SessionId, known: &OpenSession| {
-            let booted_apart =
-                BOOTED_AT.since(known.booted_at).max(known.booted_at.since(*BOOTED_AT));
-            let is_same_boot = booted_apart < SAME_BOOT;
+            let is_same_boot = BOOTED_AT.distance(known.booted_at) < SAME_BOOT;
             if alive.contains(&known.process)
                 || (is_same_boot && process::alive(known.process).is_some())
             {

@@ -375,6 +375,11 @@ impl Session {
         }
         found
     }
+
+    /// When any subagent, at any depth, was last active.
+    pub fn subagents_active_at(&self) -> Option<Timestamp> {
+        self.descendants().into_iter().filter_map(|subagent| subagent.last_activity_at).max()
+    }
 }
 
 impl Subagent {
