@@ -19,6 +19,8 @@ const UNDATED: Duration = Duration::from_hours(5);
 const SAME_RESET: Duration = Duration::from_mins(2);
 /// How long after a reply its figures may still be on their way.
 const READING_LAG: Duration = Duration::from_mins(1);
+/// How long after a reading of 100% the refusal that came with it may still be unwritten.
+const REFUSAL_LAG: Duration = Duration::from_secs(5);
 
 /// Returns the quota that a command shows, from the saved accounts and its own scan.
 pub fn current(mut accounts: Vec<AccountMemory>, sessions: &[Observed], now: Timestamp) -> Quota {
@@ -222,7 +224,13 @@ fn reserve_alert(account: &mut AccountMemory, context: RuleContext<'_>) -> Optio
 fn warning(account: &mut AccountMemory, context: RuleContext<'_>) -> Option<Effect> {
     let Settings { warn_quota, .. } = context.settings;
     let mut crossed = Vec::new();
+    // Codex writes a refused request's figures before the refusal, and the two make one alert.
+    let awaits_refusal =
+        account.blocked_until.is_none() && context.now.since(account.quota.as_of) < REFUSAL_LAG;
     for window in &account.quota.rate_limits {
+        if window.used_pct >= 100.0 && awaits_refusal {
+            continue;
+        }
         if window.used_pct <= warn_quota.0 - HYSTERESIS {
             account.warned.remove(&window.window_minutes);
         } else if window.used_pct >= warn_quota.0 && account.warned.insert(window.window_minutes) {

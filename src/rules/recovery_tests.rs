@@ -288,6 +288,21 @@ fn an_account_warns_once_a_window_and_is_blocked_only_by_a_refusal() {
 }
 
 #[test]
+fn a_full_window_and_the_refusal_that_is_written_after_it_make_one_alert() {
+    for is_refused in [true, false] {
+        let mut world = retrying();
+        world.reads(&[window(FIVE_HOURS, 100.0, 90)], 0);
+        assert!(world.titles(0).is_empty());
+        if is_refused {
+            world.fails(Some(limit(90, OwnWait::None)), 0);
+        }
+        let title = if is_refused { "Usage limit: claude" } else { "Quota warning: claude" };
+        assert_eq!(world.titles(1), [title]);
+        assert!(world.titles(2).is_empty());
+    }
+}
+
+#[test]
 fn an_old_figure_that_is_written_again_lifts_no_quota_limit() {
     let mut world = World::reachable();
     world.settings.quota_limit = Some(Percent(70.0));
