@@ -9,7 +9,9 @@ const { schemas } = JSON.parse(openapi.replaceAll("#/components/schemas/", "#/$d
   value?.$ref ? { $ref: value.$ref } : key === "title" && typeof value === "string" ? undefined : value,
 ).components;
 const options = { additionalProperties: false, unreachableDefinitions: true, bannerComment: "" };
-await writeFile("src/types.ts", await compile({ type: "object", $defs: schemas }, "Api", options));
+const types = await compile({ type: "object", $defs: schemas }, "Api", options);
+const agents = JSON.stringify(JSON.parse(openapi)["x-agents"]);
+await writeFile("src/types.ts", `${types}\nexport const AGENTS = ${agents} as const;\n`);
 
 const scripts = async () => (await readdir("../assets/web")).filter((name) => name.endsWith(".js")).sort();
 for (const name of await scripts()) await rm(`../assets/web/${name}`);

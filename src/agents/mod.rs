@@ -3,12 +3,14 @@
 mod claude;
 mod codex;
 pub mod demo;
+mod info;
 mod pi;
 mod roots;
 mod shared;
 
 use std::path::{Path, PathBuf};
 
+pub use self::info::AgentInfo;
 pub use self::pi::workers::roster::is_workers_file;
 pub use self::pi::workers::supervise as supervise_pi_workers;
 pub use self::roots::{Roots, encloses_us};
@@ -25,6 +27,8 @@ pub use self::shared::scratch;
 use self::shared::transcript::activity::Decoded;
 pub use self::shared::transcript::edits::EditLog;
 use self::shared::transcript::edits::EditRecords;
+use self::shared::transcript::json_lines::{self, JsonLines};
+use self::shared::transcript::store::Store;
 pub use self::shared::transcript::{search, timeline};
 use self::shared::window::Window;
 use crate::model::now::{Answer, OpenRequest};
@@ -32,7 +36,6 @@ use crate::model::observed::{Channel, HookRecord, Observed, Process};
 use crate::model::payload::Payload;
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
-use crate::model::settings::Settings;
 use crate::model::timeline::Entry;
 use crate::model::tokens::{Checkpoint, CountedCharges, MeterUpdate, Owner, TranscriptFile};
 use crate::system::command::Failure;
@@ -48,10 +51,15 @@ const TOOL_BENEFIT: &str = "lets it report executions";
 const OPEN_TWICE: &str = "more than one process has this session open";
 
 pub trait Agent: Transcripts + EditRecords + Sync {
-    fn provider(&self) -> Provider;
+    fn info(&self) -> &'static AgentInfo;
 
-    /// The agent's folders that the user has named in our settings.
-    fn chosen_roots<'s>(&self, settings: &'s Settings) -> &'s [PathBuf];
+    fn provider(&self) -> Provider {
+        self.info().provider
+    }
+
+    fn program(&self) -> &'static str {
+        self.info().program
+    }
 
     fn finder(&self) -> Box<dyn Finder>;
 
@@ -68,9 +76,6 @@ pub trait Agent: Transcripts + EditRecords + Sync {
         host: &LocalHost,
     ) -> Option<&'static str>;
 
-    /// The name of the agent's channel, as in "through its inbox".
-    fn channel_name(&self) -> &'static str;
-
     /// Sends a payload over the channel's socket. Fails with [`Failure::NotStarted`] only if
     /// nothing can have arrived. On success, returns a note about any extra step that could not be
     /// done.
@@ -86,20 +91,13 @@ pub trait Agent: Transcripts + EditRecords + Sync {
         Err(Failure::NotStarted("its program queues no messages".into()))
     }
 
-    /// The agent's command, which takes a first prompt as an argument.
-    fn program(&self) -> &'static str;
+    /// Decodes one record of a transcript, or returns `None` if it is none. Do not count the
+    /// charges in the result: they may depend on earlier records, which only the summary has seen.
+    fn decode<'a>(&self, record: &'a [u8]) -> Option<Decoded<'a>>;
 
-    /// The environment variable that moves the agent's folder, and the usual places for that folder
-    /// under the home folder, with the default first.
-    fn root_variable(&self) -> (&'static str, &'static [&'static str]);
-
-    /// Decodes one transcript line, or returns `None` if it is not a record. Do not count the
-    /// charges in the result: they may depend on earlier lines, which only the summary has seen.
-    fn decode<'a>(&self, line: &'a [u8]) -> Option<Decoded<'a>>;
-
-    /// Whether a line plainly holds tool output and nothing else that was said. This is judged from
+    /// Whether a record plainly holds tool output and nothing else that was said. This is judged from
     /// its first bytes, so that a search need not decode it.
-    fn is_tool_output(&self, line: &[u8]) -> bool;
+    fn is_tool_output(&self, record: &[u8]) -> bool;
 
     /// Takes out of an entry what the agent added for its model, and marks a failure that only the
     /// text shows.
@@ -112,9 +110,9 @@ pub trait Agent: Transcripts + EditRecords + Sync {
     /// agent restores by itself may be taken out of `flags`.
     fn reopen_arguments(&self, old: &Observed, flags: &mut Vec<Flag>) -> Vec<String>;
 
-    /// The command to type that ends the agent. `None` if SIGTERM ends it as cleanly.
-    fn quit_command(&self) -> Option<&'static str> {
-        None
+    /// Returns a first prompt in a form that the agent takes for text.
+    fn escape_prompt(&self, prompt: &str) -> String {
+        prompt.to_owned()
     }
 
     /// The flags for a new session that takes over from `old` and should run the same way. `launch`
@@ -141,23 +139,40 @@ pub trait Agent: Transcripts + EditRecords + Sync {
         _request: &OpenRequest,
         _answer: &Answer,
     ) -> Result<Option<&'static str>, Failure> {
-        Err(Failure::NotStarted(self.why_unanswerable().into()))
+        Err(Failure::NotStarted(self.info().why_unanswerable.into()))
     }
-
-    /// Explains to the user why we cannot answer an open dialog, and gives the fix if there is one.
-    fn why_unanswerable(&self) -> &'static str;
 
     fn integration(&self, _part: Part) -> Option<&'static dyn Integration> {
         None
     }
 }
 
-/// Finds an agent's transcripts, of any age, and counts their tokens for the spending history.
+/// Finds an agent's transcripts, of any age, and counts their tokens for the spending history. A
+/// transcript is named by a path, which only the agent's [`Store`] has to be able to read.
 pub trait Transcripts {
+    fn store(&self) -> &'static dyn Store {
+        &JsonLines
+    }
+
     fn folders(&self, root: &Path, host: &LocalHost) -> Vec<PathBuf>;
+
+    /// Passes each transcript in one of the `folders` to `found`, and each read error to `failed`.
+    fn list(
+        &self,
+        folder: &Path,
+        found: &mut dyn FnMut(TranscriptFile),
+        failed: &mut dyn FnMut(&Path, std::io::Error),
+    ) {
+        json_lines::list(folder, &|path| self.name(path), found, failed);
+    }
 
     /// A name for the transcript that survives a move or a copy. `None` for any other kind of file.
     fn name(&self, path: &Path) -> Option<String>;
+
+    /// Tells another agent where to read the transcript, as in "Its transcript is …".
+    fn whereabouts(&self, path: &Path) -> String {
+        path.display().to_string()
+    }
 
     /// The session that the file belongs to. For a subagent's file this is whoever started the
     /// subagent, which may be another subagent.
@@ -183,6 +198,8 @@ pub struct Start<'a> {
     /// `None` for a conversation that exists, and so has its id.
     pub id: Option<&'a str>,
     pub name: Option<&'a str>,
+    /// The user's own flags for the agent.
+    pub flags: &'a [String],
     pub root: &'a Path,
     /// A folder of ours in which to put files for the agent to load.
     pub own_folder: &'a Path,
@@ -192,7 +209,12 @@ impl Start<'_> {
     /// The flags for the session's id and name, which Claude Code and Pi spell alike.
     fn id_and_name(&self) -> Vec<String> {
         let name = self.name.into_iter().flat_map(|name| ["--name", name]);
-        let id = self.id.into_iter().flat_map(|id| ["--session-id", id]);
+        // A session that the user's flags resume has its id already.
+        let resumes = ["--resume", "-r", "--continue", "-c", "--session", "--session-id"];
+        let is_resume =
+            |flag: &String| resumes.contains(&flag.split('=').next().unwrap_or_default());
+        let id = self.id.filter(|_| !self.flags.iter().any(is_resume));
+        let id = id.into_iter().flat_map(|id| ["--session-id", id]);
         id.chain(name).map(str::to_owned).collect()
     }
 }
@@ -247,7 +269,7 @@ pub fn channel_name(Observed { session, facts }: &Observed) -> String {
     let Some(agent) = of(session.provider) else { return "no channel".into() };
     match facts.channel {
         Channel::Program(_) => format!("`{} queue`", agent.program()),
-        _ => agent.channel_name().to_owned(),
+        _ => agent.info().channel_name.to_owned(),
     }
 }
 

@@ -50,9 +50,9 @@ impl Roots {
     /// The agent's folders to watch: those in our settings or, if there are none, the folder in its
     /// environment variable, its usual folders and those in use. Symlinks to a folder count once.
     pub fn of(&self, agent: &dyn Agent, host: &LocalHost, settings: &Settings) -> Vec<PathBuf> {
-        let (chosen, (variable, usual)) = (agent.chosen_roots(settings), agent.root_variable());
-        let defaults =
-            host.path_var(variable).into_iter().chain(usual.iter().map(|dir| host.home.join(dir)));
+        let (chosen, info) = (settings.folders_of(agent.provider()), agent.info());
+        let usual = info.usual_roots.iter().map(|folder| host.home.join(folder));
+        let defaults = info.root_here(host).into_iter().chain(usual);
         let mut roots: Vec<PathBuf> = if chosen.is_empty() {
             defaults.chain(self.in_use(agent)).collect()
         } else {
@@ -101,12 +101,12 @@ fn of_processes(processes: &ProcessList, host: &LocalHost) -> Vec<(Provider, Pat
     let candidates = processes.named(|name| ALL.iter().any(|agent| may_be(*agent, name)));
     let pids: Vec<u32> = candidates.iter().map(|process| process.id.pid).collect();
     let variables: Vec<&str> =
-        ALL.iter().map(|agent| agent.root_variable().0).chain(["HOME"]).collect();
+        ALL.iter().map(|agent| agent.info().root_variable).chain(["HOME"]).collect();
     let root_of = |launch: Launch| {
         let agent = ALL.iter().find(|agent| agent.is_own(&launch))?;
         let named =
-            launch.variables.get(agent.root_variable().0).filter(|value| !value.is_empty())?;
-        let root = host.absolute(Path::new(named), launch.cwd.as_deref());
+            launch.variables.get(agent.info().root_variable).filter(|value| !value.is_empty())?;
+        let root = agent.info().root_at(host.absolute(Path::new(named), launch.cwd.as_deref()));
         let is_ours = match launch.variables.get("HOME") {
             Some(home) => real(Path::new(home)) == real(&host.home),
             None => root.starts_with(&host.home),

@@ -151,7 +151,7 @@ fn request_of(
         }
         (None, agent) => format!(
             "it cannot be answered from here: {}",
-            agent.map_or("it is a shell", |agent| agent.why_unanswerable())
+            agent.map_or("it is a shell", |agent| agent.info().why_unanswerable)
         ),
     };
     let next = match facts.place {

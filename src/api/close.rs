@@ -7,7 +7,7 @@ use rustix::process::Signal;
 
 use super::Client;
 use super::dispatch::Planned;
-use crate::agents::{self, Agent};
+use crate::agents;
 use crate::engine::launch::worktree::Removable;
 use crate::engine::observe::{Depth, launches};
 use crate::model::action::{Action, Control, ControlRequest};
@@ -149,7 +149,9 @@ impl Client {
         let (shells, _) = process::pane_lineage(process);
         let is_our_pane =
             launches::has_started(self.state_file(), &[&[process.id], &shells[..]].concat());
-        if let Some(command) = agents::of(session.provider).and_then(Agent::quit_command) {
+        if let Some(command) =
+            agents::of(session.provider).and_then(|agent| agent.info().quit_command)
+        {
             let request = ControlRequest {
                 text: Some(command.into()),
                 message_agents: self.messaging_flag(),

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::Client;
 use super::socket::Connection;
+use crate::agents;
 use crate::engine::outputs::status_file;
 use crate::model::caller::Caller;
 use crate::model::request::{Query, Request};
@@ -99,8 +100,8 @@ impl Client {
     /// Asks a running engine for a fresh status. Returns `None` if it does not answer in time, or
     /// if a scan in this process might show something else.
     pub(super) fn fresh_engine_status(&self) -> Option<Arc<Status>> {
-        let has_own_folders =
-            super::setup::root_variables().any(|name| self.host().var(name).is_some());
+        let mut own_folders = agents::ALL.iter().filter_map(|it| it.info().root_here(self.host()));
+        let has_own_folders = own_folders.any(|folder| folder.is_dir());
         if has_own_folders || !self.settings().excerpts {
             return None;
         }

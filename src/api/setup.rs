@@ -64,6 +64,8 @@ pub struct AgentFolders {
     pub dead_paths: Vec<DeadPath>,
     /// What the user gains from the agent's `Part::Figures` integration, if it has one.
     pub benefit: Option<&'static str>,
+    /// The agent reports its quota only to that integration.
+    pub quota_needs_integration: bool,
 }
 
 pub struct DeadPath {
@@ -118,7 +120,8 @@ impl Client {
                 missing,
                 outdated,
                 dead_paths,
-                chosen: !agent.chosen_roots(settings).is_empty(),
+                chosen: !settings.folders_of(agent.provider()).is_empty(),
+                quota_needs_integration: agent.info().quota_needs_integration,
                 roots: roots.iter().map(|root| (root.clone(), installed(root))).collect(),
                 unwatched: observer.roots.unwatched(*agent, host, settings),
                 benefit: figures.map(agents::Integration::benefit),
@@ -227,10 +230,6 @@ fn reach(observed: &Observed, settings: &Settings) -> Reachability {
     }
 }
 
-pub fn providers() -> impl Iterator<Item = Provider> {
-    agents::ALL.iter().map(|agent| agent.provider())
-}
-
 pub fn has_integration(provider: Provider, part: Part) -> bool {
     agents::of(provider).is_some_and(|agent| agent.integration(part).is_some())
 }
@@ -240,9 +239,14 @@ pub fn receive(provider: Provider, part: Part, root: &Path, input: &[u8]) -> Opt
     agents::of(provider)?.integration(part)?.receive(root, input)
 }
 
-/// The names of the environment variables that override where the agents keep their files.
-pub fn root_variables() -> impl Iterator<Item = &'static str> {
-    agents::ALL.iter().map(|agent| agent.root_variable().0)
+/// The names of the environment variables that move the agents' files.
+pub fn path_variables() -> Vec<&'static str> {
+    let mut names = Vec::new();
+    for info in agents::ALL.iter().map(|agent| agent.info()) {
+        names.push(info.root_variable);
+        names.extend(info.path_variables);
+    }
+    names
 }
 
 /// The installed terminals, each with the path of its program.

@@ -40,7 +40,7 @@ pub struct TapArgs {
 }
 
 fn provider() -> impl TypedValueParser<Value = Provider> {
-    one_of(setup::providers().map(|provider| provider.to_string()))
+    one_of(Provider::AGENTS.iter().map(Provider::to_string))
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<()> {

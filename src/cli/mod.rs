@@ -70,7 +70,7 @@ use crate::system::logging::{self, Console};
 
 const HELP_WIDTH: usize = 110;
 
-/// Watches Claude Code, Codex and Pi, and warns before a context fills, a prompt cache goes cold or
+/// Watches your coding agents, and warns before a context fills, a prompt cache goes cold or
 /// an agent sits stuck.
 #[derive(Parser)]
 #[command(name = "agent-watchdog", version, max_term_width = HELP_WIDTH)]

@@ -164,7 +164,7 @@ fn answer_of(body: &ActionBody) -> Result<now::Answer, Failure> {
 fn new_session_of(body: ActionBody, client: &Client) -> Result<NewSession, Failure> {
     let provider = body.agent.unwrap_or_default();
     if provider == Provider::Shell {
-        return Err(Failure::bad("agent: the dashboard starts claude, codex or pi"));
+        return Err(Failure::bad("agent: the dashboard starts agents, and no shell"));
     }
     let given = |field: Option<String>| {
         field.map(|value| text::clean(value.trim())).filter(|value| !value.is_empty())

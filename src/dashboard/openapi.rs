@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::App;
 use super::wire::{ClientMessage, Refusal, ServerMessage};
+use crate::model::session::Provider;
 
 /// The one route that answers in plain text.
 pub const METRICS: &str = "/metrics";
@@ -81,6 +82,7 @@ pub fn document(routes: &[Route]) -> Value {
     json!({
         "openapi": "3.1.0",
         "info": {"title": "agent-watchdog", "version": "1", "description": "Later releases may add routes, fields and names."},
+        "x-agents": Provider::AGENTS.iter().map(|agent| json!({"name": agent, "title": agent.title()})).collect::<Value>(),
         "security": [{"token": []}],
         "paths": paths,
         "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}, "schemas": schemas},

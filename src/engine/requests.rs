@@ -121,6 +121,7 @@ impl Engine {
                     format!("{route}, as a request to its parent, which may decline")
                 } else if outgoing.payload == Payload::Resume {
                     let command = seen.target.facts.abilities.new_session_command;
+                    let command = command.unwrap_or("a new session");
                     format!("{route}, as {command} and then a prompt to read the handoff")
                 } else {
                     route

@@ -70,8 +70,11 @@ pub struct Facts {
     pub in_call: bool,
     /// The session is in a menu that the user opened, and is not waiting for an answer.
     pub in_user_menu: bool,
-    /// The agent's files show that a dialog opened. Only the screen can show if it is still open.
-    pub is_dialog_presumed: bool,
+    /// Set if the agent's files show that a dialog opened, and only the screen can show if it is
+    /// still open. This is the session's state once the dialog has gone.
+    pub after_presumed_dialog: Option<Lifecycle>,
+    /// The process shows another session, and goes on with this one out of sight.
+    pub is_in_background: bool,
     /// The terminal has already notified the user that the session waits.
     pub announced: bool,
     /// The agent refreshes its cache by itself, so the expiry shown will move.
@@ -137,8 +140,13 @@ pub struct Abilities {
     pub folds_pastes: bool,
     /// Typing text or pressing Escape is safe in the middle of a turn.
     pub keys_while_running: bool,
-    /// The slash command that begins a fresh session in the same process.
-    pub new_session_command: &'static str,
+    /// The agent can take typed text for a command or an answer, so it gets no key from us.
+    pub takes_no_keys: bool,
+    /// The slash command that begins a fresh session in the same process. Without one, the channel
+    /// is asked for a fresh session.
+    pub new_session_command: Option<&'static str>,
+    /// The tools with which the agent starts subagents or waits for them.
+    pub subagent_tools: &'static [&'static str],
 }
 
 impl Facts {

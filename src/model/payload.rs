@@ -23,7 +23,7 @@ pub enum Payload {
         worker: SubagentId,
         message: WorkerMessage,
     },
-    /// Types the command for a new session, so that the successor runs in the same process.
+    /// Has the agent begin a new session, so that the successor runs in the same process.
     Resume,
 }
 

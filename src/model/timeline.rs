@@ -27,7 +27,7 @@ pub struct Entry {
     pub at: Option<Timestamp>,
     pub kind: EntryKind,
     pub text: String,
-    /// The byte offset of the entry's line in the transcript.
+    /// The position of the entry's record in the transcript. In a file, it is the line's byte offset.
     pub offset: u64,
     /// The id that ties a tool call to its result. It is set only if `whole` entries are asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -52,7 +52,7 @@ pub struct Timeline {
 /// Which page of a timeline is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Paging {
-    /// The byte offset at which the page ends, or `None` for the latest page.
+    /// The position at which the page ends, or `None` for the latest page.
     pub before: Option<u64>,
     /// How many entries are wanted. One line's entries stay together, so a page may hold a few
     /// more.

@@ -112,7 +112,7 @@ fn inherit(sessions: &mut [Observed], at: usize, state: &mut SavedState) {
 fn note_process(sessions: &[Observed], at: usize, state: &mut SavedState, now: Timestamp) -> bool {
     let Observed { session, facts } = &sessions[at];
     let Some(process) = facts.process.map(|process| process.id) else { return false };
-    if state.memory(&session.session_id, now).process == Some(process) {
+    if facts.is_in_background || state.memory(&session.session_id, now).process == Some(process) {
         return false;
     }
     let before = state.sessions.iter_mut().find(|(_, memory)| memory.process == Some(process));

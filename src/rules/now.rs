@@ -1,10 +1,8 @@
 //! Works out what a session is doing from its latest activity and its state.
 
 use crate::model::now::{Now, NowKind};
-use crate::model::observed::Observed;
+use crate::model::observed::{Facts, Observed};
 use crate::model::session::{Lifecycle, Session, SubagentState};
-
-const SUBAGENT_TOOLS: [&str; 5] = ["Agent", "Task", "wait_agent", "subagent", "watchdog_subagent"];
 
 pub fn of(Observed { session, facts }: &Observed) -> Option<Now> {
     let (latest, since) = (session.now.clone(), session.lifecycle_since);
@@ -17,7 +15,7 @@ pub fn of(Observed { session, facts }: &Observed) -> Option<Now> {
         Lifecycle::NeedsInput if facts.in_user_menu => None,
         Lifecycle::NeedsInput => match &facts.request {
             Some(request) => Some(Now { at: since, ..request.now.clone() }),
-            None => blocked_call(session, facts.in_call),
+            None => blocked_call(session, facts),
         },
         Lifecycle::Running | Lifecycle::Unknown => latest,
         // A tool call that was cut off is no longer the session's activity.
@@ -27,11 +25,12 @@ pub fn of(Observed { session, facts }: &Observed) -> Option<Now> {
 
 /// Finds the tool call that a dialog is about, which is the call that has no result yet. If the
 /// session only waits for its subagents, the call is one of theirs.
-fn blocked_call(session: &Session, in_call: bool) -> Option<Now> {
-    let delegates =
-        |now: &Now| now.tool.as_deref().is_some_and(|tool| SUBAGENT_TOOLS.contains(&tool));
+fn blocked_call(session: &Session, facts: &Facts) -> Option<Now> {
+    let delegates = |now: &Now| {
+        now.tool.as_deref().is_some_and(|tool| facts.abilities.subagent_tools.contains(&tool))
+    };
     let call = match &session.now {
-        Some(now) if in_call && !delegates(now) => now,
+        Some(now) if facts.in_call && !delegates(now) => now,
         _ => {
             let mut calling = session.descendants();
             calling.retain(|child| {

@@ -17,7 +17,7 @@ const FIRST_TAIL: u64 = 32 * 1024;
 /// The last this many bytes of a file are never fed as `far_back`. An append up to this size is
 /// read at once, whatever the budget.
 const RECENT: u64 = 256 * 1024;
-const LONGEST_HEAD: u64 = 4 * MIB;
+pub const LONGEST_HEAD: u64 = 4 * MIB;
 
 /// A summary that is built line by line. The same type summarises a file's tail or the whole file.
 pub trait Fold: Default {
@@ -101,7 +101,7 @@ fn read_records(
     mut feed: impl FnMut(&[u8], u64) -> Option<()>,
 ) -> io::Result<()> {
     cursor.advance(file, end, |line| match line {
-        Line::TooLong(_) => *flaw = Some(Flaw::TooLong),
+        Line::TooLong => *flaw = Some(Flaw::TooLong),
         Line::Whole(line, offset) => {
             let record = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
             if !record.is_empty() && feed(record, offset + line.len() as u64).is_none() {

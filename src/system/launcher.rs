@@ -13,45 +13,13 @@ use serde::{Deserialize, Serialize};
 use super::socket;
 
 const PATIENCE: Duration = Duration::from_secs(20);
-/// The variables in a `LaunchRequest` that are not passed to the program, because they describe the
-/// terminal, shell or agent that they were copied from.
-const NOT_PASSED_ON: [&str; 12] = [
-    "TMUX",
-    "TMUX_PANE",
-    "TERM",
-    "COLORTERM",
-    "COLUMNS",
-    "LINES",
-    "PWD",
-    "OLDPWD",
-    "SHLVL",
-    "_",
-    "CLAUDECODE",
-    "CLAUDE_PID",
-];
-/// The prefixes of more such variables.
-const PREFIXES_NOT_PASSED_ON: [&str; 12] = [
-    "CMUX_",
-    "TERM_",
-    "TERMINFO",
-    "TERMCAP",
-    "GHOSTTY_",
-    "CLAUDE_CODE_SESSION",
-    "CLAUDE_CODE_CHILD",
-    "CLAUDE_CODE_ENTRYPOINT",
-    "CLAUDE_CODE_MESSAGING",
-    "CLAUDE_CODE_SSE",
-    "CODEX_THREAD",
-    "CODEX_SANDBOX",
-];
 
 #[derive(Serialize, Deserialize)]
 pub struct LaunchRequest {
     pub argv: Vec<String>,
     pub cwd: PathBuf,
     pub variables: Vec<(OsString, OsString)>,
-    /// Prefixes of the pane's own environment variables that the program must not inherit.
-    #[serde(default)]
+    /// The pane's own variables that the program must not inherit, as [`is_among`] takes them.
     pub unset: Vec<String>,
 }
 
@@ -95,7 +63,7 @@ pub fn run(path: &Path) -> io::Result<()> {
     let LaunchRequest { argv, cwd, variables, unset } = socket::receive(&stream)?;
     let (program, arguments) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = std::process::Command::new(program);
-    for (name, _) in std::env::vars_os().filter(|(name, _)| begins_with_any(name, &unset)) {
+    for (name, _) in std::env::vars_os().filter(|(name, _)| is_among(name, &unset)) {
         command.env_remove(name);
     }
     for (name, mut value) in variables {
@@ -106,34 +74,16 @@ pub fn run(path: &Path) -> io::Result<()> {
         {
             value = [pane_path, value].join(OsStr::new(":"));
         }
-        if is_passed_on(&name) {
-            command.env(name, value);
-        }
+        command.env(name, value);
     }
     let error = command.args(arguments).env("PWD", &cwd).current_dir(&cwd).exec();
     socket::send(&stream, &error.to_string()).and(Err(error))
 }
 
-pub fn is_passed_on(name: &OsStr) -> bool {
-    !NOT_PASSED_ON.iter().any(|exact| name == *exact)
-        && !begins_with_any(name, &PREFIXES_NOT_PASSED_ON)
-}
-
-fn begins_with_any(name: &OsStr, starts: &[impl AsRef<str>]) -> bool {
-    starts.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_ref().as_bytes()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_users_variable_is_passed_on_even_if_it_begins_like_a_terminals() {
-        for name in ["_JAVA_OPTIONS", "TERMINUS_TOKEN", "PWDEBUG", "TMUX_TMPDIR"] {
-            assert!(is_passed_on(name.as_ref()), "{name}");
-        }
-        for name in ["_", "TERM", "TERM_PROGRAM", "TMUX_PANE", "CMUX_SURFACE_ID"] {
-            assert!(!is_passed_on(name.as_ref()), "{name}");
-        }
-    }
+/// Whether a variable is one of `names`. A name that ends in `*` stands for all that begin like it.
+pub fn is_among(variable: &OsStr, names: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
+    names.into_iter().any(|name| match name.as_ref().strip_suffix('*') {
+        Some(start) => variable.as_encoded_bytes().starts_with(start.as_bytes()),
+        None => variable == name.as_ref(),
+    })
 }

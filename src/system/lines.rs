@@ -11,10 +11,10 @@ use super::files::MIB;
 pub const MAX_LINE: u64 = 64 * MIB;
 const CHUNK: u64 = 128 * 1024;
 
-/// A line, with the offset at which it begins.
 pub enum Line<'a> {
+    /// A line, with the offset at which it begins.
     Whole(&'a [u8], u64),
-    TooLong(u64),
+    TooLong,
 }
 
 /// A reading position in a file. It advances by whole lines, so a half-written line is read later.
@@ -81,7 +81,7 @@ impl Cursor {
                     let start = (self.offset - from) as usize;
                     visit(Line::Whole(&buffer[start..newline], self.offset));
                 } else if stop - self.offset > MAX_LINE {
-                    visit(Line::TooLong(self.offset));
+                    visit(Line::TooLong);
                 } else {
                     // The line spans chunks. It is read only now that it is known to fit the limit.
                     let mut line = vec![0; (stop - self.offset) as usize];

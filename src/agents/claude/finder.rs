@@ -243,7 +243,8 @@ impl ClaudeFinder {
                 shows_queued: true,
                 folds_pastes: true,
                 stops_subagents: true,
-                new_session_command: "/clear",
+                new_session_command: Some("/clear"),
+                subagent_tools: &["Agent", "Task"],
                 ..Abilities::default()
             },
             ..Facts::default()

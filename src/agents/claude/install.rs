@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
 
 use super::invocation::{Invocation, callers_root};
-use super::json_file::JsonFile;
 use super::{hook, requests, tap};
 use crate::agents::Integration;
+use crate::agents::shared::json_file::JsonFile;
 use crate::system::edits::Edits;
 use crate::system::files::{self, MIB};
 use crate::system::host::LocalHost;

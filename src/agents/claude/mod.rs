@@ -13,7 +13,6 @@ mod flat_children;
 mod hook;
 mod install;
 mod invocation;
-mod json_file;
 mod lifecycle;
 mod meter;
 mod ownership;
@@ -32,41 +31,55 @@ mod tool;
 mod window;
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Agent, Decoded, Finder, Flag, InheritedFlags, Integration, Part, Start};
+use super::{Agent, AgentInfo, Decoded, Finder, Flag, InheritedFlags, Integration, Part, Start};
 use crate::model::now::{Answer, OpenRequest};
 use crate::model::observed::Observed;
 use crate::model::payload::Payload;
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
-use crate::model::settings::Settings;
 use crate::model::timeline::Entry;
 use crate::system::command::Failure;
 use crate::system::host::LocalHost;
 use crate::system::process::Launch;
 use crate::system::socket;
 
+const INFO: AgentInfo = AgentInfo {
+    provider: Provider::Claude,
+    program: "claude",
+    prompt_flag: None,
+    quit_command: None,
+    usual_roots: &[".claude", ".config/claude"],
+    root_variable: "CLAUDE_CONFIG_DIR",
+    root_name: None,
+    path_variables: &[],
+    account_variables: &["ANTHROPIC_*", "CLAUDE_*"],
+    own_variables: &[
+        "CLAUDECODE",
+        "CLAUDE_PID",
+        "CLAUDE_CODE_SESSION*",
+        "CLAUDE_CODE_CHILD*",
+        "CLAUDE_CODE_ENTRYPOINT*",
+        "CLAUDE_CODE_MESSAGING*",
+        "CLAUDE_CODE_SSE*",
+    ],
+    session_variable: Some("CLAUDE_CODE_SESSION_ID"),
+    launch_variables: &[],
+    channel_name: "Claude Code's inbox",
+    why_unanswerable: "our hook did not see this prompt open. `agent-watchdog integrate claude --with answers` adds the hook, for prompts from then on. \
+        It cannot answer a menu, a subagent's prompt, or one of several open prompts once you have typed in that pane",
+    quota_needs_integration: true,
+};
+
 pub struct Claude;
 
 impl Agent for Claude {
-    fn provider(&self) -> Provider {
-        Provider::Claude
-    }
-
-    fn program(&self) -> &'static str {
-        "claude"
-    }
-
-    fn root_variable(&self) -> (&'static str, &'static [&'static str]) {
-        ("CLAUDE_CONFIG_DIR", &[".claude", ".config/claude"])
-    }
-
-    fn chosen_roots<'s>(&self, settings: &'s Settings) -> &'s [PathBuf] {
-        &settings.claude_dir
+    fn info(&self) -> &'static AgentInfo {
+        &INFO
     }
 
     fn finder(&self) -> Box<dyn Finder> {
@@ -143,11 +156,6 @@ impl Agent for Claude {
         requests::answer(target.facts.transcript.as_deref(), request, answer)
     }
 
-    fn why_unanswerable(&self) -> &'static str {
-        "our hook did not see this prompt open. `agent-watchdog integrate claude --with answers` adds the hook, for prompts from then on. \
-         It cannot answer a menu, a subagent's prompt, or one of several open prompts once you have typed in that pane"
-    }
-
     fn integration(&self, part: Part) -> Option<&'static dyn Integration> {
         Some(match part {
             Part::Figures => &install::Tap,
@@ -155,10 +163,6 @@ impl Agent for Claude {
             Part::Executions => &tool::Tool,
             Part::Workers => return None,
         })
-    }
-
-    fn channel_name(&self) -> &'static str {
-        "Claude Code's inbox"
     }
 
     fn use_channel(

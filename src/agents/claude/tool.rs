@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
 
-use super::json_file::JsonFile;
 use super::preferences::global_file;
 use crate::agents::shared::installed_program;
+use crate::agents::shared::json_file::JsonFile;
 use crate::agents::{Integration, MCP_SERVER, TOOL_BENEFIT};
 use crate::model::execution::TOOL_NAME;
 use crate::system::edits::Edits;

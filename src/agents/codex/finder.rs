@@ -288,11 +288,9 @@ impl CodexFolder {
             || state.lifecycle == Lifecycle::NeedsInput;
         state.apply(&mut observed.session);
         self.add_quota(candidate, &mut observed, scan.now);
-        observed.facts.is_dialog_presumed =
-            inputs.may_be_at_plan_menu() && inputs.child_awaits.is_none();
-        if observed.facts.is_dialog_presumed
-            && let Channel::Open(socket) = &observed.facts.channel
-        {
+        let is_menu_presumed = inputs.may_be_at_plan_menu() && inputs.child_awaits.is_none();
+        observed.facts.after_presumed_dialog = is_menu_presumed.then_some(Lifecycle::Idle);
+        if is_menu_presumed && let Channel::Open(socket) = &observed.facts.channel {
             observed.facts.request = plans::request(summary, socket).map(Into::into);
         }
         observed.facts.announced = inputs.is_announced();
@@ -391,7 +389,8 @@ impl CodexFolder {
             interrupts_subagents: true,
             runs_in_server: served,
             // `/clear` is used because, in a repository, `/new` opens a menu of worktrees.
-            new_session_command: "/clear",
+            new_session_command: Some("/clear"),
+            subagent_tools: &["wait_agent"],
             ..Abilities::default()
         };
     }

@@ -33,38 +33,45 @@ mod tool;
 mod transcripts;
 mod window;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::{Agent, Decoded, Finder, Flag, InheritedFlags, Integration, Part, Start};
+use super::{Agent, AgentInfo, Decoded, Finder, Flag, InheritedFlags, Integration, Part, Start};
 use crate::agents::shared::pricing::meter::opens_with;
 use crate::model::now::{Answer, OpenRequest};
 use crate::model::observed::Observed;
 use crate::model::payload::Payload;
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::{Provider, Session};
-use crate::model::settings::Settings;
 use crate::model::timeline::Entry;
 use crate::system::command::Failure;
 use crate::system::host::LocalHost;
 use crate::system::process::Launch;
 
+const INFO: AgentInfo = AgentInfo {
+    provider: Provider::Codex,
+    program: "codex",
+    prompt_flag: None,
+    // SIGTERM would leave the thread's lock behind.
+    quit_command: Some("/quit"),
+    usual_roots: &[".codex"],
+    root_variable: "CODEX_HOME",
+    root_name: None,
+    path_variables: &[],
+    account_variables: &["CODEX_*", "OPENAI_*"],
+    own_variables: &["CODEX_THREAD*", "CODEX_SANDBOX*"],
+    session_variable: Some("CODEX_THREAD_ID"),
+    launch_variables: &["CMUX_CODEX_PID"],
+    channel_name: "Codex's app server",
+    why_unanswerable: "only Codex's app server takes an answer, and only to an approval, a question or a plan. Codex runs without it inside cmux \
+        (unless CMUX_CODEX_HOOKS_DISABLED=1), and with --no-daemon or -c",
+    quota_needs_integration: false,
+};
+
 pub struct Codex;
 
 impl Agent for Codex {
-    fn provider(&self) -> Provider {
-        Provider::Codex
-    }
-
-    fn program(&self) -> &'static str {
-        "codex"
-    }
-
-    fn root_variable(&self) -> (&'static str, &'static [&'static str]) {
-        ("CODEX_HOME", &[".codex"])
-    }
-
-    fn chosen_roots<'s>(&self, settings: &'s Settings) -> &'s [PathBuf] {
-        &settings.codex_dir
+    fn info(&self) -> &'static AgentInfo {
+        &INFO
     }
 
     fn finder(&self) -> Box<dyn Finder> {
@@ -119,11 +126,6 @@ impl Agent for Codex {
         ]
     }
 
-    /// SIGTERM would leave the thread's lock behind.
-    fn quit_command(&self) -> Option<&'static str> {
-        Some("/quit")
-    }
-
     fn carry_over(&self, old: &Observed, launch: &Launch, _: Option<&Screen>) -> InheritedFlags {
         successor::carry_over(old, launch)
     }
@@ -148,17 +150,8 @@ impl Agent for Codex {
         requests::answer(&target.session.session_id, request, answer)
     }
 
-    fn why_unanswerable(&self) -> &'static str {
-        "only Codex's app server takes an answer, and only to an approval, a question or a plan. Codex runs without it inside cmux \
-         (unless CMUX_CODEX_HOOKS_DISABLED=1), and with --no-daemon or -c"
-    }
-
     fn integration(&self, part: Part) -> Option<&'static dyn Integration> {
         (part == Part::Executions).then_some(&tool::Tool)
-    }
-
-    fn channel_name(&self) -> &'static str {
-        "Codex's app server"
     }
 
     fn use_channel(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use super::children::Children;
-use super::extension_state::{ExtensionState, ExtensionStates};
+use super::extension_state::ExtensionState;
 use super::figures::{self, FigureInputs};
 use super::header::Header;
 use super::inference::{self, FileTimes};
@@ -15,7 +15,9 @@ use super::processes::Processes;
 use super::summary::Summary;
 use super::{SESSIONS_VARIABLE, preferences};
 use crate::agents::shared::discovery::cache::point_at;
+use crate::agents::shared::discovery::processes::Census;
 use crate::agents::shared::discovery::recent::{self, RecentFiles};
+use crate::agents::shared::extension::states::ExtensionStates;
 use crate::agents::{Finder, ScanContext, carry_over};
 use crate::model::observed::{
     Abilities, Facts, HookRecord, Observed, Process, ProcessId, TurnState,
@@ -30,8 +32,8 @@ use crate::system::process;
 #[derive(Default)]
 pub struct PiFinder {
     listing: RecentFiles,
-    extensions: ExtensionStates,
-    processes: Processes,
+    extensions: ExtensionStates<ExtensionState>,
+    processes: Census<Processes>,
     catalogues: Catalogues,
     settings_files: preferences::Files,
     headers: HashMap<PathBuf, Cached<Header>>,
@@ -67,16 +69,16 @@ impl Finder for PiFinder {
             *self = Self::default();
             return Vec::new();
         }
-        self.processes.refresh(scan.thorough, roots, scan);
-        let sightings = self.extensions.sightings(roots, &mut self.processes, scan);
+        self.processes.refresh(scan.thorough, roots, scan, Processes::list);
+        let sightings = self.extensions.sightings(roots, scan);
         let mut claims = ownership::gather(&sightings, records);
         let recent = self.recent_files(roots, flat_folder, scan);
         self.find_transcripts(&mut claims, recent, scan);
         let news = self.follow(&claims, scan);
         if news && !scan.thorough {
-            self.processes.refresh(true, roots, scan);
+            self.processes.refresh(true, roots, scan, Processes::list);
         }
-        self.catalogues.locate(self.processes.package());
+        self.catalogues.locate(self.processes.latest().package.as_ref());
         self.infer(&mut claims);
         let sessions =
             claims.iter().filter_map(|(id, claim)| self.observe(id, claim, roots, scan)).collect();
@@ -91,7 +93,7 @@ impl Finder for PiFinder {
         records: &[HookRecord],
         scan: &mut ScanContext<'_>,
     ) -> Option<Observed> {
-        let sightings = self.extensions.sightings_of(id, &mut self.processes, scan);
+        let sightings = self.extensions.sightings_of(id, scan);
         let mut claim = ownership::gather(&sightings, records).remove(id).unwrap_or_default();
         let tracked = self.tracked.get_mut(id)?;
         let follower = tracked.follower.as_mut()?;
@@ -113,13 +115,18 @@ impl PiFinder {
         flat_folder: Option<PathBuf>,
         scan: &ScanContext<'_>,
     ) -> Vec<PathBuf> {
-        let mut tops: BTreeSet<PathBuf> =
-            self.processes.session_folders(scan.host).into_iter().chain(flat_folder).collect();
+        let mut tops: BTreeSet<PathBuf> = self
+            .processes
+            .latest()
+            .session_folders(scan.host)
+            .into_iter()
+            .chain(flat_folder)
+            .collect();
         for root in roots {
             tops.insert(root.join("sessions"));
             let Some(chosen) = self.settings_files.of_root(root).session_dir else { continue };
             // A relative `sessionDir` is tried under the working folder of each running Pi.
-            let running = self.processes.running();
+            let running = self.processes.latest().running();
             let bases = running.iter().map(|(_, cwd)| *cwd).chain([root.as_path()]);
             tops.extend(bases.map(|base| scan.host.absolute(&chosen, Some(base))));
         }
@@ -214,7 +221,7 @@ impl PiFinder {
             holder.moved_on |= spoken.contains(&holder.id);
         }
         let mut by_folder: BTreeMap<&Path, Vec<Process>> = BTreeMap::new();
-        for (process, cwd) in self.processes.running() {
+        for (process, cwd) in self.processes.latest().running() {
             if !spoken.contains(&process.id) {
                 by_folder.entry(cwd).or_default().push(process);
             }
@@ -322,12 +329,7 @@ impl PiFinder {
             root: Some(root.clone()),
             tools: sighting.and_then(|sighting| sighting.extension.tools.clone()),
             channel: claim.channel(),
-            abilities: Abilities {
-                channel_first: true,
-                channel_controls: true,
-                new_session_command: "/new",
-                ..Abilities::default()
-            },
+            abilities: abilities(),
             turn: TurnState::of(extension.is_some_and(ExtensionState::is_compacting), false),
             side_file: sighting.map(|sighting| sighting.file.clone()),
             ..Facts::default()
@@ -361,5 +363,15 @@ impl PiFinder {
             scan.watch_folder_of(path);
         }
         Some(observed)
+    }
+}
+
+fn abilities() -> Abilities {
+    Abilities {
+        channel_first: true,
+        channel_controls: true,
+        new_session_command: Some("/new"),
+        subagent_tools: &["subagent", "watchdog_subagent"],
+        ..Abilities::default()
     }
 }

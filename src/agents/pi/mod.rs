@@ -1,7 +1,6 @@
 //! The adapter for Pi.
 
 mod branch;
-mod channel;
 mod children;
 mod decode;
 mod edits;
@@ -11,7 +10,6 @@ mod finder;
 mod header;
 mod inference;
 mod install;
-mod jsonc;
 mod lifecycle;
 mod meter;
 mod models;
@@ -26,43 +24,47 @@ mod summary;
 mod tests;
 pub mod workers;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::{Agent, Decoded, Finder, Flag, InheritedFlags, Integration, Part, Start};
+use super::{Agent, AgentInfo, Decoded, Finder, Flag, InheritedFlags, Integration, Part, Start};
+use crate::agents::shared::extension::channel;
 use crate::agents::shared::pricing::meter::opens_with;
 use crate::model::observed::Observed;
 use crate::model::payload::Payload;
 use crate::model::screen::{InputBox, Screen};
 use crate::model::session::Provider;
-use crate::model::settings::Settings;
 use crate::model::timeline::Entry;
 use crate::system::command::Failure;
 use crate::system::follow;
 use crate::system::host::LocalHost;
 use crate::system::process::Launch;
 
-const ROOT_VARIABLE: &str = "PI_CODING_AGENT_DIR";
-const USUAL_ROOT: &str = ".pi/agent";
 const SESSIONS_VARIABLE: &str = "PI_CODING_AGENT_SESSION_DIR";
 const INTEGRATE: &str = "run `agent-watchdog integrate pi` if you have not, then /reload in Pi";
+
+const INFO: AgentInfo = AgentInfo {
+    provider: Provider::Pi,
+    program: "pi",
+    prompt_flag: None,
+    quit_command: None,
+    usual_roots: &[".pi/agent"],
+    root_variable: "PI_CODING_AGENT_DIR",
+    root_name: None,
+    path_variables: &[SESSIONS_VARIABLE],
+    account_variables: &["PI_*"],
+    own_variables: &[],
+    session_variable: Some("PI_SESSION_ID"),
+    launch_variables: &[],
+    channel_name: "our Pi extension",
+    why_unanswerable: "Pi's dialogs can be answered only in its terminal",
+    quota_needs_integration: false,
+};
 
 pub struct Pi;
 
 impl Agent for Pi {
-    fn provider(&self) -> Provider {
-        Provider::Pi
-    }
-
-    fn program(&self) -> &'static str {
-        "pi"
-    }
-
-    fn root_variable(&self) -> (&'static str, &'static [&'static str]) {
-        (ROOT_VARIABLE, &[USUAL_ROOT])
-    }
-
-    fn chosen_roots<'s>(&self, settings: &'s Settings) -> &'s [PathBuf] {
-        &settings.pi_dir
+    fn info(&self) -> &'static AgentInfo {
+        &INFO
     }
 
     fn finder(&self) -> Box<dyn Finder> {
@@ -102,6 +104,11 @@ impl Agent for Pi {
             arguments.extend(["--extension".into(), copy.to_string_lossy().into_owned()]);
         }
         Ok(arguments)
+    }
+
+    /// Pi reads an argument that begins with `@` as a file's name.
+    fn escape_prompt(&self, prompt: &str) -> String {
+        if prompt.starts_with('@') { format!(" {prompt}") } else { prompt.to_owned() }
     }
 
     /// By its path, a session opens in its own folder. By its id, Pi may offer only a fork.
@@ -157,10 +164,6 @@ impl Agent for Pi {
         Ok(())
     }
 
-    fn why_unanswerable(&self) -> &'static str {
-        "Pi's dialogs can be answered only in its terminal"
-    }
-
     fn integration(&self, part: Part) -> Option<&'static dyn Integration> {
         match part {
             Part::Figures => Some(&install::EXTENSION),
@@ -168,10 +171,6 @@ impl Agent for Pi {
             Part::Workers => Some(&install::WORKERS),
             Part::Answers => None,
         }
-    }
-
-    fn channel_name(&self) -> &'static str {
-        "our Pi extension"
     }
 
     fn use_channel(

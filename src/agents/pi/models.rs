@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::branch::ModelName;
-use super::jsonc;
 use crate::agents::ScanContext;
+use crate::agents::shared::jsonc;
 use crate::model::session::WindowSource;
 use crate::model::status::ProblemKind;
 use crate::system::files::Cached;

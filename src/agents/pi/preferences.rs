@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::branch::ModelName;
-use super::jsonc;
 use crate::agents::ScanContext;
 use crate::agents::shared::discovery::cache::{SettingsFile, SettingsFiles};
+use crate::agents::shared::jsonc;
 
 const DEFAULT_RESERVE: u64 = 16_384;
 

@@ -1,4 +1,4 @@
-//! Changes a few values in one of Claude Code's JSON files, and keeps the rest of its text.
+//! Changes a few values in one of an agent's JSON files, and keeps the rest of its text.
 
 use std::path::{Path, PathBuf};
 
@@ -29,7 +29,7 @@ impl JsonFile {
     /// The error message for a setting that has the wrong type.
     pub fn unexpected(&self, setting: &str) -> String {
         format!(
-            "`{setting}` in {} is not as Claude Code takes it, so it was left as it is; mend it first",
+            "`{setting}` in {} is not as the agent takes it, so it was left as it is; mend it first",
             self.path.display()
         )
     }

@@ -1,4 +1,4 @@
-//! Reading Pi's JSON files, which may have comments and trailing commas, and may hold API keys.
+//! Reading JSON files that may have comments and trailing commas, and may hold API keys.
 
 use std::io;
 use std::path::Path;
@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 
 use crate::system::files::{self, MIB};
 
-/// The options match Pi's parser, so that a file that Pi rejects gives us no figures.
-const AS_PI_READS: ParseOptions = ParseOptions {
+/// The options match the agents' parsers, so that a file that they reject gives us no figures.
+const OPTIONS: ParseOptions = ParseOptions {
     allow_comments: true,
     allow_trailing_commas: true,
     allow_loose_object_property_names: false,
@@ -27,8 +27,8 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
     parse(&files::read_text(path, 32 * MIB)?)
 }
 
-fn parse<T: DeserializeOwned>(text: &str) -> io::Result<T> {
-    jsonc_parser::parse_to_serde_value(text, &AS_PI_READS).map_err(|error| {
+pub fn parse<T: DeserializeOwned>(text: &str) -> io::Result<T> {
+    jsonc_parser::parse_to_serde_value(text, &OPTIONS).map_err(|error| {
         io::Error::other(format!("line {} is not understood", error.line_display()))
     })
 }

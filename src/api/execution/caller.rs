@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::agents::timeline;
+use crate::agents::{self, timeline};
 use crate::api::Client;
 use crate::engine::observe::Depth;
 use crate::model::caller::Caller;
@@ -13,7 +13,7 @@ use crate::model::timeline::Paging;
 use crate::system::process;
 
 /// How long to wait for a tool call to appear in a transcript, which shows who made the call.
-const TRANSCRIPT_DELAY: Duration = Duration::from_secs(1);
+const TRANSCRIPT_DELAY: Duration = Duration::from_secs(3);
 
 /// Who reports a step.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,8 +55,9 @@ impl Client {
     /// Finds the author of this command. A command in an agent's shell belongs to that agent.
     pub fn command_author(&self) -> Author {
         let variable = |name| self.host().var(name).map(|id| id.to_string_lossy().into_owned());
-        let names = ["CODEX_THREAD_ID", "PI_SESSION_ID", "CLAUDE_CODE_SESSION_ID"];
-        let thread = names.into_iter().find_map(variable);
+        // Claude Code is listed first, but other agents that it has started inherit its variable.
+        let mut names = agents::ALL.iter().rev().filter_map(|agent| agent.info().session_variable);
+        let thread = names.find_map(variable);
         let is_inside = *self.caller() == Caller::Agent;
         if !is_inside && thread.is_none() {
             return Author::Person;
@@ -89,8 +90,8 @@ impl Client {
                 return Author::Stranger(ancestors.first().copied().unwrap_or_default());
             };
             let Observed { session, facts } = enclosing;
-            if call.is_none() || session.subagents.is_empty() || began.elapsed() >= TRANSCRIPT_DELAY
-            {
+            // A session that lists no subagent may have one whose file is not written yet.
+            if call.is_none() || began.elapsed() >= TRANSCRIPT_DELAY {
                 return Author::Agent((&session.session_id).into());
             }
             let made_the_call = |agent: &Target| {

@@ -17,8 +17,7 @@ use crate::system::service::{Job, path_text};
 const USUAL_PATH: [&str; 4] = ["/opt/homebrew/bin", "/usr/local/bin", "/usr/bin", "/bin"];
 /// The variables copied from the shell into a job, along with `XDG_VARIABLES` and the agents'
 /// folder variables. Each names a folder, so no secret can reach a job's file.
-const FOLDER_VARIABLES: [&str; 3] =
-    ["PI_CODING_AGENT_SESSION_DIR", "CMUX_AGENT_HOOK_STATE_DIR", "TMUX_TMPDIR"];
+const FOLDER_VARIABLES: [&str; 2] = ["CMUX_AGENT_HOOK_STATE_DIR", "TMUX_TMPDIR"];
 /// Variables that are copied from the shell into a job only when they hold absolute paths.
 const XDG_VARIABLES: [&str; 2] = ["XDG_CONFIG_HOME", "XDG_STATE_HOME"];
 
@@ -68,7 +67,7 @@ pub fn folder_variables(host: &LocalHost) -> impl Iterator<Item = (&'static str,
     let xdg = XDG_VARIABLES
         .into_iter()
         .filter(|name| host.var(name).is_some_and(|value| Path::new(value).is_absolute()));
-    let roots = setup::root_variables();
+    let roots = setup::path_variables().into_iter();
     roots.chain(FOLDER_VARIABLES).chain(xdg).filter_map(|name| Some((name, host.path_var(name)?)))
 }
 

@@ -272,7 +272,7 @@ impl Engine {
                 controlled(&format!("typed {name}"), "; a slash command leaves no receipt")
             }
             (Outcome::Sent, Payload::Resume, None) => controlled(
-                &format!("typed {}", target.facts.abilities.new_session_command),
+                &resume::begun(&target),
                 "; the new session is told of the handoff as soon as it is ready",
             ),
             (Outcome::Sent, Payload::Say { .. } | Payload::Verbatim(_) | Payload::Resume, _) => {

@@ -40,6 +40,12 @@ pub fn record(
     launch.save(state_file).map_err(unsaved)
 }
 
+/// Says how the new session was asked for.
+pub fn begun(old: &Observed) -> String {
+    let command = old.facts.abilities.new_session_command;
+    command.map_or("began a new session".into(), |command| format!("typed {command}"))
+}
+
 /// The executions that a successor takes over before its first prompt.
 pub struct Inheritance {
     state_file: PathBuf,

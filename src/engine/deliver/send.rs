@@ -60,7 +60,7 @@ pub struct SendJob {
     decided_on: Facts,
     /// Whether keys go to the inner of two nested panes on the agent's tty. Decided once per send.
     goes_inside: Option<bool>,
-    /// What is typed or sent. For a resume, that is the command for a new session.
+    /// What is typed or sent. For a resume, that may be the command for a new session.
     payload: Payload,
     /// For a resume, the old session as the engine saw it. `None` for any other payload.
     resumes: Option<Observed>,
@@ -109,7 +109,7 @@ impl SendJob {
             host: host.clone(),
             settings,
             session_id,
-            payload: resumes.as_ref().map_or(outgoing.payload.clone(), gate::new_session_command),
+            payload: gate::as_sent(target, &outgoing.payload),
             resumes,
             delivery: outgoing.delivery,
             mode,

@@ -1,6 +1,6 @@
 //! What a new process takes over from an old session's process: its flags and its environment.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 use crate::agents::{self, Agent, InheritedFlags};
 use crate::model::observed::Observed;
@@ -9,9 +9,37 @@ use crate::system::host::LocalHost;
 use crate::system::{launcher, process};
 use crate::terminals::Terminals;
 
-/// Prefixes of the environment variables that choose an agent's folder, account and server.
-pub const ACCOUNT_VARIABLES: [&str; 5] = ["ANTHROPIC_", "CLAUDE_", "CODEX_", "OPENAI_", "PI_"];
+/// The variables that describe the terminal or the shell that a process runs in.
+const SHELL_VARIABLES: [&str; 15] = [
+    "TMUX",
+    "TMUX_PANE",
+    "CMUX_*",
+    "TERM",
+    "TERM_*",
+    "TERMINFO*",
+    "TERMCAP*",
+    "GHOSTTY_*",
+    "COLORTERM",
+    "COLUMNS",
+    "LINES",
+    "PWD",
+    "OLDPWD",
+    "SHLVL",
+    "_",
+];
 const GONE: &str = "its flags, variables and sandbox, which went with its process";
+
+/// The variables that choose a folder, an account or a server. One agent may read another's.
+pub fn account_variables() -> impl Iterator<Item = &'static str> {
+    agents::ALL.iter().flat_map(|agent| agent.info().account_variables).copied()
+}
+
+/// Whether a new program may get this variable. Those that describe the terminal, the shell or the
+/// agent that they were copied from would mislead it.
+pub fn is_passed_on(name: &OsStr) -> bool {
+    let of_agents = agents::ALL.iter().flat_map(|agent| agent.info().own_variables);
+    !launcher::is_among(name, of_agents.chain(&SHELL_VARIABLES))
+}
 
 /// Reads the flags and the environment of a session's process, if that still runs. With `terminals`,
 /// its screen is read too, for a mode that the transcript does not show yet.
@@ -22,7 +50,7 @@ pub fn of_process(
 ) -> (InheritedFlags, Vec<(OsString, OsString)>) {
     let live = old.facts.process.and_then(|process| process::alive(process.id));
     let pid = live.map(|process| process.id.pid);
-    let launch = pid.and_then(|pid| process::Launch::of(pid, &["CMUX_CODEX_PID"]));
+    let launch = pid.and_then(|pid| process::Launch::of(pid, agent.info().launch_variables));
     let place = old.facts.innermost_place();
     let screen =
         place.zip(terminals).and_then(|(place, all)| all.of(place).read_screen(place).ok());
@@ -53,14 +81,14 @@ pub fn started_with(observed: &Observed) -> StartedWith {
             format!("its {}, which may hold a secret and so was not stored", flag.name)
         }),
     );
-    let names = variables.iter().filter(|(name, _)| launcher::is_passed_on(name));
-    let names = names.map(|(name, _)| name.to_string_lossy().into_owned()).filter(|name| {
-        name != agent.root_variable().0
-            && ACCOUNT_VARIABLES.iter().any(|start| name.starts_with(start))
+    let names = variables.iter().map(|(name, _)| name).filter(|name| {
+        is_passed_on(name)
+            && *name != agent.info().root_variable
+            && launcher::is_among(name, account_variables())
     });
     StartedWith {
         flags: plain.iter().flat_map(|flag| flag.words()).collect(),
-        variables: names.collect(),
+        variables: names.map(|name| name.to_string_lossy().into_owned()).collect(),
         tools: observed.facts.tools.clone(),
         lost,
     }
@@ -98,4 +126,19 @@ fn holds_secret(value: &str, variables: &[(OsString, OsString)]) -> bool {
     let mut secrets =
         variables.iter().filter(|(name, _)| is_secret(&name.to_string_lossy().to_uppercase()));
     secrets.any(|(_, secret)| secret.len() >= 8 && value.contains(&*secret.to_string_lossy()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_users_variable_is_passed_on_even_if_it_begins_like_a_terminals() {
+        for name in ["_JAVA_OPTIONS", "TERMINUS_TOKEN", "PWDEBUG", "TMUX_TMPDIR"] {
+            assert!(is_passed_on(name.as_ref()), "{name}");
+        }
+        for name in ["_", "TERM", "TERM_PROGRAM", "TMUX_PANE", "CMUX_SURFACE_ID", "CLAUDECODE"] {
+            assert!(!is_passed_on(name.as_ref()), "{name}");
+        }
+    }
 }

@@ -4,6 +4,7 @@ pub mod inheritance;
 pub mod successor;
 pub mod worktree;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -112,7 +113,7 @@ impl SessionStarter<'_> {
             prompted: new.prompt.is_some(),
             // A prompt can also be among the flags.
             by_agent: new.by_agent && (new.prompt.is_some() || !new.flags.is_empty()),
-            order: LaunchRequest { argv, cwd, variables: self.host.variables(), unset: Vec::new() },
+            order: request(argv, cwd, self.host.variables(), Vec::new()),
             focus: false,
             chain: Chain::default(),
             reopens: None,
@@ -133,8 +134,7 @@ impl SessionStarter<'_> {
         let place = near.context("neither cmux nor tmux is running here to open a pane in")?;
         let terminal = observer.terminals.of(place);
         let cwd = self.host.home.clone();
-        let order =
-            LaunchRequest { argv, cwd, variables: self.host.variables(), unset: Vec::new() };
+        let order = request(argv, cwd, self.host.variables(), Vec::new());
         let open = |socket: &Path| {
             Ok(terminal.open(near, &self.launcher_pane(name, &order.cwd, true, socket)?)?)
         };
@@ -182,11 +182,13 @@ impl SessionStarter<'_> {
         &self,
         agent: &dyn Agent,
         id: Option<&str>,
-        name: Option<&str>,
+        new: Option<&NewSession>,
         root: &Path,
     ) -> Result<Vec<String>> {
         let own_folder = self.state_file.parent().unwrap_or(&self.host.home);
-        Ok(agent.start_arguments(&Start { id, name, root, own_folder })?)
+        let name = new.and_then(|new| new.name.as_deref());
+        let flags = new.map(|new| &new.flags[..]).unwrap_or_default();
+        Ok(agent.start_arguments(&Start { id, name, flags, root, own_folder })?)
     }
 
     fn command_line(&self, new: &NewSession, id: &str, observer: &Observer) -> Result<Vec<String>> {
@@ -202,15 +204,11 @@ impl SessionStarter<'_> {
         let program = agent.program();
         let root =
             observer.roots.of(agent, host, self.settings).into_iter().next().unwrap_or_default();
-        // A session that is resumed has its id already.
-        let resumes = ["--resume", "-r", "--continue", "-c", "--session", "--session-id"];
-        let is_resume =
-            |flag: &String| resumes.contains(&flag.split('=').next().unwrap_or_default());
-        let id = (!new.flags.iter().any(is_resume)).then_some(id);
-        let added = self.own_arguments(agent, id, new.name.as_deref(), &root)?;
+        let added = self.own_arguments(agent, Some(id), Some(new), &root)?;
         let mut argv = [vec![program.to_owned()], added, new.flags.clone()].concat();
         if let Some(prompt) = &new.prompt {
-            argv.extend(["--".to_owned(), escape_prompt(prompt, new.provider)]);
+            argv.extend(agent.info().prompt_flag.is_none().then(|| "--".to_owned()));
+            argv.push(prompt_argument(agent, prompt));
         }
         Ok(argv)
     }
@@ -331,15 +329,25 @@ impl SessionStarter<'_> {
     }
 }
 
-/// Adds a space to a prompt that the agent would misread. Even after `--`, a lone word may be read
-/// as a subcommand, and Pi reads `@…` as a file name.
-fn escape_prompt(prompt: &str, provider: Provider) -> String {
-    if !prompt.contains(char::is_whitespace) && prompt.starts_with(char::is_alphabetic) {
+fn request(
+    argv: Vec<String>,
+    cwd: PathBuf,
+    mut variables: Vec<(OsString, OsString)>,
+    unset: Vec<String>,
+) -> LaunchRequest {
+    variables.retain(|(name, _)| inheritance::is_passed_on(name));
+    LaunchRequest { argv, cwd, variables, unset }
+}
+
+/// Returns the argument that gives an agent its first prompt.
+fn prompt_argument(agent: &dyn Agent, prompt: &str) -> String {
+    if let Some(flag) = agent.info().prompt_flag {
+        format!("{flag}={prompt}")
+    } else if !prompt.contains(char::is_whitespace) && prompt.starts_with(char::is_alphabetic) {
+        // Even after `--`, a lone word may be read as a subcommand.
         format!("{prompt} ")
-    } else if provider == Provider::Pi && prompt.starts_with('@') {
-        format!(" {prompt}")
     } else {
-        prompt.to_owned()
+        agent.escape_prompt(prompt)
     }
 }
 

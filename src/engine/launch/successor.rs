@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::inheritance::{self, ACCOUNT_VARIABLES};
-use super::{Plan, SessionStarter, uuid};
+use super::{Plan, SessionStarter, inheritance, prompt_argument, request, uuid};
 use crate::agents::{self, Agent, Flag, InheritedFlags};
 use crate::engine::executions;
 use crate::engine::observe::{Depth, Observer, launches};
@@ -22,7 +21,6 @@ use crate::model::session::{Provider, Session};
 use crate::model::text;
 use crate::rules::Effect;
 use crate::system::host::LocalHost;
-use crate::system::launcher::LaunchRequest;
 use crate::system::process;
 use crate::terminals::Terminals;
 
@@ -33,7 +31,7 @@ pub struct Successor {
     /// The arguments before the flags: a first prompt, or those that name the conversation to open.
     first_arguments: Vec<String>,
     flags: Vec<Flag>,
-    /// The agent's configuration folder, if it is not the default.
+    /// The value for the variable that moves the agent's folder, if that is not the default.
     root: Option<PathBuf>,
     /// The old process's environment, which is passed only to the new process.
     variables: Vec<(OsString, OsString)>,
@@ -66,6 +64,12 @@ fn folder_of(session: &Session) -> Result<String> {
         session.label()
     );
     Ok(cwd)
+}
+
+fn check_installed(agent: &dyn Agent, host: &LocalHost) -> Result<()> {
+    let program = agent.program();
+    ensure!(host.find_program(program).is_some(), "{program} is not on PATH; install it");
+    Ok(())
 }
 
 fn check_handoff(session: &Session) -> Result<()> {
@@ -108,7 +112,7 @@ impl Successor {
             _ => inheritance::of_process(agent, &old, Some(terminals)),
         };
         Ok(Self {
-            first_arguments: vec![prompt],
+            first_arguments: vec![prompt_argument(agent, &prompt)],
             variables,
             ..Self::inheriting(old, agent, carried, keeping, host)?
         })
@@ -129,9 +133,7 @@ impl Successor {
                 || record.is_some_and(|record| record.is_lost),
             "{label} seems to be at work in a process that cannot be seen from here"
         );
-        let program = agent.program();
-        host.find_program(program)
-            .with_context(|| format!("{program} is not on PATH; install it"))?;
+        check_installed(agent, host)?;
         let carried =
             inheritance::of_record(agent, &old, record.map(|record| &record.started_with), host);
         old.facts.given_name = old.facts.given_name.or_else(|| record?.name.clone());
@@ -151,11 +153,9 @@ impl Successor {
         let cwd = folder_of(&old.session)?;
         let is_narrowed =
             keeping == ResumeFlags::WhatIsSafe && !lost.is_empty() && agent.narrow(&mut flags);
-        let root = old
-            .facts
-            .root
-            .clone()
-            .filter(|root| *root != host.home.join(agent.root_variable().1[0]));
+        let info = agent.info();
+        let root = old.facts.root.as_ref().filter(|root| **root != info.default_root(&host.home));
+        let root = root.map(|root| info.root_value(root).to_owned());
         let (first_arguments, variables) = (Vec::new(), Vec::new());
         Ok(Self { old, agent, cwd, first_arguments, flags, root, variables, lost, is_narrowed })
     }
@@ -171,8 +171,7 @@ impl Successor {
         let Observed { session, facts } = &old;
         let agent = agents::of(provider).context("a shell cannot read a handoff")?;
         let program = agent.program();
-        host.find_program(program)
-            .with_context(|| format!("{program} is not on PATH; install it"))?;
+        check_installed(agent, host)?;
         let cwd = folder_of(session)?;
         let mut prompt =
             Vec::from_iter(check_handoff(session).ok().and_then(|()| opening_prompt(session)));
@@ -183,7 +182,7 @@ impl Successor {
                 "An earlier {} session was stopped in the middle of its work. Its transcript is {}. Read the end of \
                  that, check what is already done, and continue the work.",
                 session.provider,
-                transcript.display()
+                agents::of(session.provider).context("it has no transcript")?.whereabouts(transcript)
             )));
             let quoted = last_prompt.map(|words| text::excerpt(&words, 2_000));
             prompt.extend(quoted.map(|words| format!("Its last prompt was: {words}")));
@@ -192,7 +191,8 @@ impl Successor {
         let mut lost =
             vec![format!("its model, flags and permissions; {program}'s own defaults apply")];
         lost.extend(live.and_then(process::confinement).map(str::to_owned));
-        let (first_arguments, variables) = (vec![prompt.join(" ")], host.variables());
+        let (first_arguments, variables) =
+            (vec![prompt_argument(agent, &prompt.join(" "))], host.variables());
         let flags = Vec::new();
         Ok(Self {
             old,
@@ -210,7 +210,7 @@ impl Successor {
     /// Returns the command as a person would type it.
     pub fn shown(&self) -> NewPane {
         let setting = |root: &PathBuf| {
-            ["env".into(), format!("{}={}", self.agent.root_variable().0, root.display())]
+            ["env".into(), format!("{}={}", self.agent.info().root_variable, root.display())]
         };
         let argv = self.root.iter().flat_map(setting).chain(self.command(Flag::shown)).collect();
         let name = text::clean(self.old.session.called());
@@ -267,7 +267,7 @@ impl SessionStarter<'_> {
         let argv =
             successor.command(Flag::words).chain(self.own_arguments(*agent, None, None, &folder)?);
         // The conversation is in the old session's own folder, whichever one this shell would choose.
-        let root_variable = agent.root_variable().0;
+        let root_variable = agent.info().root_variable;
         let mut variables = successor.variables.clone();
         variables.retain(|(name, _)| name != root_variable);
         variables.extend(root.iter().map(|root| (root_variable.into(), root.into())));
@@ -277,12 +277,7 @@ impl SessionStarter<'_> {
             name: old.facts.given_name.clone(),
             prompted: false,
             by_agent: false,
-            order: LaunchRequest {
-                argv: argv.collect(),
-                cwd: cwd.into(),
-                variables,
-                unset: vec![root_variable.into()],
-            },
+            order: request(argv.collect(), cwd.into(), variables, vec![root_variable.into()]),
             focus,
             chain: Chain::default(),
             reopens: Some(id.clone()),
@@ -333,18 +328,18 @@ impl SessionStarter<'_> {
         let unset = if !is_same_agent {
             Vec::new()
         } else if variables.is_empty() {
-            vec![agent.root_variable().0.to_owned()]
+            vec![agent.info().root_variable.to_owned()]
         } else {
-            ACCOUNT_VARIABLES.map(str::to_owned).into()
+            inheritance::account_variables().map(str::to_owned).collect()
         };
-        variables.extend(root.iter().map(|root| (agent.root_variable().0.into(), root.into())));
+        variables.extend(root.iter().map(|root| (agent.info().root_variable.into(), root.into())));
         let plan = Plan {
             id,
             provider: agent.provider(),
             name: old.facts.given_name.clone(),
             prompted: true,
             by_agent,
-            order: LaunchRequest { argv, cwd: cwd.into(), variables, unset },
+            order: request(argv, cwd.into(), variables, unset),
             focus: !by_agent,
             chain: Chain::after(old, by_agent),
             reopens: None,

@@ -21,7 +21,7 @@ pub struct Dialogs {
 }
 
 impl Dialogs {
-    /// Marks as idle each session that was presumed to be at a dialog but shows its input box.
+    /// Corrects each session that was presumed to be at a dialog but shows its input box.
     pub fn check(
         &mut self,
         sessions: &mut [Observed],
@@ -31,11 +31,11 @@ impl Dialogs {
     ) {
         let mut presumed = Vec::new();
         for Observed { session, facts } in sessions {
-            if facts.is_dialog_presumed
+            if let Some(next) = facts.after_presumed_dialog
                 && session.lifecycle == Lifecycle::NeedsInput
                 && let Some(place) = &facts.place
             {
-                presumed.push(((place.clone(), session.lifecycle_since), session));
+                presumed.push(((place.clone(), session.lifecycle_since), session, next));
             }
         }
         self.dismissed.collect();
@@ -45,7 +45,7 @@ impl Dialogs {
             self.asked_at = Some(Instant::now());
             let dialogs: Vec<_> = presumed
                 .iter()
-                .map(|(dialog, session)| (dialog.clone(), agents::of(session.provider)))
+                .map(|(dialog, session, _)| (dialog.clone(), agents::of(session.provider)))
                 .collect();
             let terminals = terminals.clone();
             self.dismissed.ask(waker, move || {
@@ -62,9 +62,9 @@ impl Dialogs {
                 dismissed
             });
         }
-        for (dialog, session) in presumed {
+        for (dialog, session, next) in presumed {
             if self.dismissed.latest.contains(&dialog) {
-                session.lifecycle = Lifecycle::Idle;
+                session.lifecycle = next;
                 session.lifecycle_detail = None;
             }
         }

@@ -83,6 +83,7 @@ impl Launch {
         let Observed { session, facts } = observed;
         if self.opening.is_some() && self.became.is_none() {
             return self.is_resuming(now)
+                && !facts.is_in_background
                 && facts.process.is_some_and(|process| process.id == self.process)
                 && self.chain.earlier.iter().all(|link| link.session_id != session.session_id);
         }

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
-use std::fs;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
@@ -19,13 +18,11 @@ use crate::model::tokens::{Checkpoint, CountedCharges, MeterUpdate, Owner, Trans
 use crate::system::checkout::Checkout;
 use crate::system::files::{self, MIB, Stamp};
 use crate::system::host::LocalHost;
-use crate::system::zstd;
 
 /// The bytes read for each transaction, which is the most work that a crash can lose.
 const BATCH: u64 = 32 * MIB;
 /// The most files in a transaction. Small ones would otherwise wait in memory by the thousand.
 const BATCH_FILES: usize = 100;
-const DEPTH: usize = 8;
 /// The most parents to follow from a subagent. Only damaged files that form a cycle reach this.
 const MAX_NESTING: usize = 100;
 /// The most rounds of reading. A round is repeated only if another process added to the same
@@ -107,7 +104,7 @@ impl Sources {
         let mut found = Vec::new();
         for (agent, folders) in &self.folders {
             for folder in folders {
-                walk(*agent, folder, DEPTH, &mut |file| found.push((*agent, file)), faults);
+                list(*agent, folder, &mut |file| found.push((*agent, file)), faults);
             }
         }
         found
@@ -211,7 +208,7 @@ impl Sources {
                 }
             };
             for folder in folders {
-                walk(*agent, folder, DEPTH, &mut keep, faults);
+                list(*agent, folder, &mut keep, faults);
             }
             for (path, name) in self.strays(*agent, folders, known) {
                 if let Ok(Stamp { len, modified, .. }) = Stamp::of(path) {
@@ -229,7 +226,9 @@ impl Sources {
                     continue;
                 }
                 let Some(mut owner) = agent.owner(&file.path) else {
-                    if let Err(error) = check_readable(&file.path) {
+                    if let Err(error) =
+                        agent.store().read_on(&file.path, 0, &mut |_| ControlFlow::Break(()))
+                    {
                         faults.extend(fault(&file.path, &error));
                     }
                     continue;
@@ -389,36 +388,16 @@ fn repo_of(cwd: &str) -> Option<String> {
     Checkout::around(Path::new(cwd)).map(|checkout| checkout.repo.to_string_lossy().into_owned())
 }
 
-fn check_readable(path: &Path) -> std::io::Result<()> {
-    let file = files::open_regular(path)?;
-    if zstd::is_compressed(path) {
-        zstd::read_lines(&file, |_| ControlFlow::Break(()))?;
-    }
-    Ok(())
-}
-
 fn fault(path: &Path, error: &std::io::Error) -> Option<String> {
     (!files::is_absent(error))
         .then(|| format!("{} cannot be read ({error}), so it is not counted", path.display()))
 }
 
-fn walk(
+fn list(
     agent: &dyn Agent,
     folder: &Path,
-    depth: usize,
     found: &mut dyn FnMut(TranscriptFile),
     faults: &mut Vec<String>,
 ) {
-    let entries = fs::read_dir(folder).inspect_err(|error| faults.extend(fault(folder, error)));
-    for entry in entries.into_iter().flatten().flatten() {
-        let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
-        if depth > 0 && (kind.is_dir() || (kind.is_symlink() && path.is_dir())) {
-            walk(agent, &path, depth - 1, found, faults);
-        } else if let Some(name) = agent.name(&path)
-            && let Ok(meta) = if kind.is_symlink() { path.metadata() } else { entry.metadata() }
-        {
-            let Stamp { len, modified, .. } = Stamp::from(&meta);
-            found(TranscriptFile { name, path, len, modified });
-        }
-    }
+    agent.list(folder, found, &mut |path, error| faults.extend(fault(path, &error)));
 }

@@ -1,26 +1,9 @@
-//! The named values of a row: its agent, state, level and the like.
+//! The named values of a row: its state, level, terminal and the like.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
-use strum::VariantNames;
-
-use crate::model::text;
+use serde::{Deserialize, Serialize};
 
 named_enums! {
-    #[derive(Default, PartialOrd, Ord, Hash, strum::EnumString, strum::VariantNames)]
-    pub enum Provider {
-        #[default]
-        Claude,
-        Codex,
-        Pi,
-        /// A plain shell that `new` has started.
-        Shell,
-        // Settings refuse this value. It stands for a name in a later release's document.
-        #[serde(skip_deserializing)]
-        #[schemars(skip)]
-        Unknown,
-    }
-
     /// The most direct evidence that the session exists.
     #[derive(Default)]
     pub enum Source {
@@ -162,29 +145,6 @@ impl SubagentState {
 
     pub fn is_at_work(self) -> bool {
         matches!(self, Self::Queued | Self::Running)
-    }
-}
-
-impl Provider {
-    /// Every name but the last, `unknown`.
-    pub const KNOWN: &[&str] = Self::VARIANTS.split_at(Self::Unknown as usize).0;
-
-    /// Deserializes a provider. A name that only a later release knows becomes `Unknown`.
-    pub fn known_or_unknown<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Ok(Self::deserialize(serde_json::Value::deserialize(from)?).unwrap_or(Self::Unknown))
-    }
-
-    /// The part of a session's id that tables show. The ids of Codex and Pi begin with a timestamp,
-    /// so only their ends tell sessions apart. A short id that a person chose for a Pi session
-    /// stays whole.
-    pub fn short_id(self, id: &str) -> String {
-        let length = id.chars().count();
-        let short: String = match self {
-            Self::Pi if length <= 12 => id.into(),
-            Self::Codex | Self::Pi => id.chars().skip(length.saturating_sub(8)).collect(),
-            Self::Claude | Self::Shell | Self::Unknown => id.chars().take(8).collect(),
-        };
-        text::clean(&short)
     }
 }
 

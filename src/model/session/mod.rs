@@ -2,6 +2,7 @@
 
 mod kinds;
 mod over_limit;
+mod provider;
 mod verdict;
 
 use std::path::Path;
@@ -19,10 +20,11 @@ use super::text;
 use super::time::{Timestamp, clock};
 pub use super::usage::Usage;
 pub use kinds::{
-    HandoffLocation, Level, Lifecycle, Provider, Source, SubagentKind, SubagentState, TerminalKind,
+    HandoffLocation, Level, Lifecycle, Source, SubagentKind, SubagentState, TerminalKind,
     WarningKind, WindowSource,
 };
 pub use over_limit::{Limit, OverLimit};
+pub use provider::Provider;
 pub use verdict::{Attention, DisplayState};
 
 /// One conversation with one agent. Whatever is not known is `null`.
@@ -317,7 +319,8 @@ impl Session {
 
     /// Whether the agent may do anything on this machine without asking.
     pub fn bypasses_permissions(&self) -> bool {
-        matches!(self.permission_mode.as_deref(), Some("bypassPermissions" | "danger-full-access"))
+        self.permission_mode.is_some()
+            && self.permission_mode.as_deref() == self.provider.bypass_mode()
     }
 
     pub fn has_guessed_window(&self) -> bool {

@@ -292,11 +292,22 @@ impl Settings {
         Self { push: push.collect(), ..self.clone() }
     }
 
+    /// The agent's folders that the user has named.
+    pub fn folders_of(&self, provider: Provider) -> &[PathBuf] {
+        match provider {
+            Provider::Claude => &self.claude_dir,
+            Provider::Codex => &self.codex_dir,
+            Provider::Pi => &self.pi_dir,
+            Provider::Shell | Provider::Unknown => &[],
+        }
+    }
+
     /// Whether both settings find the same sessions and measure them alike.
     pub fn sees_as(&self, other: &Self) -> bool {
         (&self.session, &self.cwd, &self.provider) == (&other.session, &other.cwd, &other.provider)
-            && (&self.claude_dir, &self.codex_dir, &self.pi_dir)
-                == (&other.claude_dir, &other.codex_dir, &other.pi_dir)
+            && Provider::AGENTS
+                .iter()
+                .all(|agent| self.folders_of(*agent) == other.folders_of(*agent))
             && (self.stale_after, self.scan_transcripts)
                 == (other.stale_after, other.scan_transcripts)
             && (&self.model_window, self.context_window)

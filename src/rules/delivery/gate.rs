@@ -61,17 +61,20 @@ pub fn check(
         if !target.session.is_between_turns() {
             return GateResult { checks: Vec::new(), route: Err("it is not at rest".into()) };
         }
-        return check(target, &new_session_command(target), delivery, inspection);
     }
+    let payload = &as_sent(target, payload);
     match node_for(target, payload) {
         Ok(node) => check_node(target, node, payload, delivery, inspection),
         Err(why) => GateResult { checks: Vec::new(), route: Err(why) },
     }
 }
 
-/// Returns the command that is typed for [`Payload::Resume`].
-pub fn new_session_command(target: &Observed) -> Payload {
-    Payload::Verbatim(target.facts.abilities.new_session_command.to_owned())
+/// Returns the payload as the agent gets it. A resume becomes a command, if the agent has one.
+pub fn as_sent(target: &Observed, payload: &Payload) -> Payload {
+    match (payload, target.facts.abilities.new_session_command) {
+        (Payload::Resume, Some(command)) => Payload::Verbatim(command.to_owned()),
+        _ => payload.clone(),
+    }
 }
 
 /// Repeats the checks that all routes share. Facts about the terminal may be out of date by now, so
@@ -317,6 +320,7 @@ fn typing_checks(target: &Observed, payload: &Payload, inspection: Option<&Inspe
             | Payload::Say { model: Some(_), .. }
             | Payload::Say { effort: Some(_), .. }
     );
+    checks.forbid(facts.abilities.takes_no_keys, "this agent could take keys for a command");
     checks.forbid(only_by_channel, "keys cannot do that");
     checks.forbid(
         facts.abilities.runs_in_server && payload.text().is_none(),

@@ -79,7 +79,7 @@ fn why_empty(app: &App) -> &'static str {
             "No session data. Press T to run the engine here, or start it with `agent-watchdog watch` or `agent-watchdog install`."
         }
         0 => {
-            "No sessions. Start Claude Code, Codex or Pi in any terminal, or press N, and it shows up here. For a tour, run `agent-watchdog tui --demo`."
+            "No sessions. Start a coding agent in any terminal, or press N, and it shows up here. For a tour, run `agent-watchdog tui --demo`."
         }
         _ if app.session_filter.is_empty() => {
             "Every session has ended. Press e to see them and Enter to reopen one, or 6 for older ones."

@@ -61,7 +61,7 @@ fn no_action_overrides_the_switch_or_takes_a_command_line() {
         ),
         (json!({"kind": "stop", "sessionId": "shop", "messageAgents": true}), 400, "messageAgents"),
         (json!({"kind": "new", "dir": "~", "flags": ["-c", "x"]}), 400, "flags"),
-        (json!({"kind": "new", "dir": "~", "agent": "shell"}), 400, "claude, codex or pi"),
+        (json!({"kind": "new", "dir": "~", "agent": "shell"}), 400, "and no shell"),
         (json!({"kind": "send", "sessionId": "shop"}), 400, "needs \"text\""),
         (json!({"kind": "focus", "sessionId": "../shop"}), 404, "no session"),
     ] {

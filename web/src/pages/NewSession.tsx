@@ -5,6 +5,7 @@ import { isSending } from "../outcomes";
 import { ask } from "../parts/Confirm";
 import { AS_CODE, AS_TYPED } from "../parts/fields";
 import { go, path, sessionPage } from "../router";
+import { AGENTS } from "../types";
 
 /** These are cleared once the session has started. The agent and the folder stay for the next one. */
 const USED_ONCE = ["new-text", "new-name", "new-worktree"];
@@ -33,10 +34,10 @@ export function NewSession(): JSX.Element {
       <form class="card form" onSubmit={(event) => void submit(event)}>
         <label>
           Agent
-          <select {...field("agent")} value={draft("new-agent") || "claude"}>
-            <option value="claude">Claude Code</option>
-            <option value="codex">Codex</option>
-            <option value="pi">Pi</option>
+          <select {...field("agent")} value={draft("new-agent") || AGENTS[0].name}>
+            {AGENTS.map(({ name, title }) => (
+              <option value={name}>{title}</option>
+            ))}
           </select>
         </label>
         <label>

@@ -55,7 +55,7 @@ export function Sessions(): JSX.Element {
           {sessions.length > 0
             ? "No session matches the filter."
             : isLive.value
-              ? "No sessions. Start Claude Code, Codex or Pi in any terminal, and it shows up here."
+              ? "No sessions. Start a coding agent in any terminal, and it shows up here."
               : "No sessions are known."}
         </p>
       )}

@@ -25,7 +25,7 @@ use self::pool::Pool;
 use self::roster::Roster;
 use self::supervisor::Supervisor;
 use self::wire::{FromPi, Setup};
-use super::channel::WorkerRequest;
+use crate::agents::shared::extension::channel::WorkerRequest;
 use crate::model::ids::SubagentId;
 use crate::model::observed::ProcessId;
 use crate::model::settings::Settings;

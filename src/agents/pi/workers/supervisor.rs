@@ -11,7 +11,7 @@ use super::rpc::{Rpc, WorkerEvent};
 use super::wire::{FromPi, Outcome, Setup, ToPi, ToolCall};
 use super::{Input, WORKER_VARIABLE, mark, tool};
 use crate::agents::pi::Pi;
-use crate::agents::pi::channel::{Response, WorkerRequest};
+use crate::agents::shared::extension::channel::{Response, WorkerRequest};
 use crate::agents::timeline;
 use crate::model::ids::SubagentId;
 use crate::model::observed::Facts;

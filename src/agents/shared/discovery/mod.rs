@@ -2,6 +2,7 @@
 
 pub mod cache;
 pub mod context;
+pub mod processes;
 pub mod recent;
 pub mod state;
 pub mod subagents;

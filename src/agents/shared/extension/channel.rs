@@ -20,7 +20,7 @@ const SEND_TIMEOUT: Duration = Duration::from_secs(5);
 #[serde(rename_all = "camelCase")]
 struct Request<'a> {
     session_id: &'a str,
-    /// The deadline, so that a Pi that was stuck does not act after we have given up.
+    /// The deadline, so that an agent that was stuck does not act after we have given up.
     not_after: i64,
     #[serde(flatten)]
     action: RequestKind<'a>,
@@ -32,6 +32,7 @@ enum RequestKind<'a> {
     Ping,
     Say { text: &'a str, model: Option<&'a str>, effort: Option<&'a str> },
     Interrupt,
+    NewSession,
 }
 
 /// A person's message or interrupt for a worker, which has passed the gate.
@@ -73,7 +74,7 @@ pub fn send(socket: &Path, session_id: &str, payload: &Payload) -> Result<(), Fa
         }
         Payload::Verbatim(text) => RequestKind::Say { text, model: None, effort: None },
         Payload::Interrupt { subagent: None } => RequestKind::Interrupt,
-        Payload::Resume => return Err(Failure::NotStarted("a resume sends nothing".into())),
+        Payload::Resume => RequestKind::NewSession,
         Payload::Interrupt { subagent: Some(worker) } => return to_worker(worker, None),
         Payload::ToWorker { worker, message } => return to_worker(worker, Some(message.clone())),
     };

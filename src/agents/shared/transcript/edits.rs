@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
+use std::ops::ControlFlow;
 use std::path::{Component, Path, PathBuf};
 
 use memchr::memmem::Finder;
@@ -12,8 +13,7 @@ use crate::agents::Agent;
 use crate::model::changeset::{Changeset, Commit, FileChange, PullRequest};
 use crate::model::text;
 use crate::model::time::Timestamp;
-use crate::system::lines::{Cursor, Line};
-use crate::system::{files, zstd};
+use crate::system::files;
 
 /// Text that a line has if it shows a commit, or the command or the address of a pull request.
 const GIT_SIGNS: [&str; 3] = [" changed, ", OPENS_PULL_REQUEST, "/pull/"];
@@ -42,7 +42,7 @@ pub struct Edit {
 #[derive(Default)]
 pub struct EditLog {
     keeps_text: bool,
-    cursors: HashMap<PathBuf, Cursor>,
+    cursors: HashMap<PathBuf, u64>,
     /// Hashes of the edits that have been applied, since a subagent's file may repeat its parent's.
     applied: HashSet<u64>,
     unconfirmed: Vec<Edit>,
@@ -72,14 +72,8 @@ impl EditLog {
         let (edit_signs, git_signs) = (finders(agent.edit_signs()), finders(&GIT_SIGNS));
         let mut edits = Vec::new();
         for path in transcripts {
-            let file = match files::open_regular(path) {
-                Err(error) if files::is_absent(&error) => continue,
-                file => file?,
-            };
-            let length = file.metadata()?.len();
-            // A file that was cut short is read again. Its known edits are not applied twice.
-            let known = self.cursors.remove(path).filter(|cursor| cursor.scanned <= length);
-            let mut cursor = known.unwrap_or_default();
+            // The store may repeat records, and edits that are known are not applied twice.
+            let cursor = self.cursors.get(path).copied().unwrap_or_default();
             let mut take = |line: &[u8]| {
                 let has_any =
                     |signs: &[Finder<'_>]| signs.iter().any(|sign| sign.find(line).is_some());
@@ -89,17 +83,12 @@ impl EditLog {
                 if has_any(&git_signs) {
                     self.note_git(agent, line);
                 }
+                ControlFlow::Continue(())
             };
-            if zstd::is_compressed(path) {
-                zstd::read_lines_at(&file, |line, _| take(line))?;
-            } else {
-                cursor.advance(&file, length, |line| {
-                    if let Line::Whole(line, _) = line {
-                        take(line);
-                    }
-                })?;
+            match agent.store().read_on(path, cursor, &mut take) {
+                Err(error) if files::is_absent(&error) => {}
+                cursor => _ = self.cursors.insert(path.clone(), cursor?),
             }
-            self.cursors.insert(path.clone(), cursor);
         }
         edits.sort_by_key(|edit| edit.at);
         let has_edits = !edits.is_empty();

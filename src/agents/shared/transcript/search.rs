@@ -1,10 +1,8 @@
-//! Searching one transcript for words, from its end. Only the lines that may match are decoded.
+//! Searching one transcript for words, from its end. Only the records that may match are decoded.
 
 use std::fmt::Write;
-use std::fs::File;
 use std::io;
 use std::ops::ControlFlow;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use grep_matcher::Matcher;
@@ -15,12 +13,8 @@ use crate::agents::Agent;
 use crate::model::search::Search;
 use crate::model::text;
 use crate::model::timeline::{Entry, EntryKind};
-use crate::system::follow::{self, Fold};
-use crate::system::lines::MAX_LINE;
-use crate::system::{files, zstd};
+use crate::system::follow::LONGEST_HEAD;
 
-/// How much of a file is searched at a time. A block of this size stays in the processor's cache.
-const BLOCK: u64 = 128 * 1024;
 /// How many entries with the first word are tried for one that has the other words too.
 const MOST_TRIED: usize = 100;
 /// How many characters of a long line are shown before the match, and in all.
@@ -88,11 +82,11 @@ impl<'s> Searcher<'s> {
         word: &RegexMatcher,
         mut visit: impl FnMut(Entry) -> ControlFlow<()>,
     ) -> io::Result<()> {
-        let matching = |line: &[u8], offset| {
-            if !self.search.covers(EntryKind::Result) && agent.is_tool_output(line) {
+        let matching = |record: &[u8], position| {
+            if !self.search.covers(EntryKind::Result) && agent.is_tool_output(record) {
                 return Vec::new();
             }
-            let mut entries = timeline::entries(agent, line, offset);
+            let mut entries = timeline::entries(agent, record, position);
             entries.retain_mut(|entry| {
                 if let Some(input) = entry.input.take() {
                     entry.text = format!("{}\n{input}", entry.text);
@@ -103,21 +97,9 @@ impl<'s> Searcher<'s> {
             });
             entries
         };
-        let file = files::open_regular(transcript)?;
-        if !zstd::is_compressed(transcript) {
-            return lines_backwards(&file, word, |line, offset| {
-                matching(line, offset).into_iter().rev().try_for_each(&mut visit)
-            });
-        }
-        let mut found = Vec::new();
-        zstd::read_lines_at(&file, |line, offset| {
-            if word.is_match(line).unwrap_or_default() {
-                found.extend(matching(line, offset));
-                found.drain(..found.len().saturating_sub(MOST_TRIED));
-            }
-        })?;
-        let _ = found.into_iter().rev().try_for_each(visit);
-        Ok(())
+        agent.store().read_back(transcript, u64::MAX, Some(word), &mut |record, position| {
+            matching(record, position).into_iter().rev().try_for_each(&mut visit)
+        })
     }
 
     fn matching_line(&self, whole: &str) -> String {
@@ -164,69 +146,18 @@ fn pattern(word: &str) -> String {
     pattern
 }
 
-/// Visits each line that `word` matches, with its offset, from the end of the file to its start.
-fn lines_backwards(
-    file: &File,
-    word: &RegexMatcher,
-    mut visit: impl FnMut(&[u8], u64) -> ControlFlow<()>,
-) -> io::Result<()> {
-    let (mut end, mut length, mut block) = (file.metadata()?.len(), BLOCK, Vec::new());
-    while end > 0 {
-        let from = end.saturating_sub(length);
-        block.resize((end - from) as usize, 0);
-        file.read_exact_at(&mut block, from)?;
-        // A block's first line may have begun before it, and is then left for the next block.
-        let first_break = memchr::memchr(b'\n', &block[..block.len() - 1]);
-        let mut next = match first_break {
-            _ if from == 0 => 0,
-            Some(at) => at + 1,
-            None if length < MAX_LINE => {
-                length *= 4;
-                continue;
-            }
-            // A line of this length is not decoded anywhere, so it is passed over.
-            None => {
-                end = from;
-                continue;
-            }
-        };
-        (end, length) = (from + next as u64, BLOCK);
-        let mut lines = Vec::new();
-        while let Ok(Some(at)) = word.shortest_match_at(&block, next) {
-            let start = memchr::memrchr(b'\n', &block[..at]).map_or(0, |at| at + 1);
-            next = memchr::memchr(b'\n', &block[at..]).map_or(block.len(), |rest| at + rest);
-            lines.push(start..next);
-        }
-        for line in lines.into_iter().rev() {
-            if visit(&block[line.clone()], from + line.start as u64).is_break() {
-                return Ok(());
-            }
-        }
-    }
-    Ok(())
-}
-
 /// Returns the start of a transcript's first prompt.
 pub fn first_prompt(agent: &dyn Agent, transcript: &Path) -> Option<String> {
-    #[derive(Default)]
-    struct FirstPrompt(Option<String>);
-
-    impl Fold for FirstPrompt {
-        type Context<'a> = &'a dyn Agent;
-
-        fn feed(&mut self, line: &[u8], _: bool, agent: &dyn Agent) -> Option<()> {
-            if self.0.is_none() {
-                let mut entries = timeline::entries(agent, line, 0).into_iter();
-                let prompt = entries.find(|entry| entry.kind == EntryKind::Prompt);
-                self.0 = prompt.map(|prompt| text::excerpt(&prompt.text, 80));
-            }
-            Some(())
+    let (mut found, mut read) = (None, 0);
+    let mut take = |record: &[u8]| {
+        let mut entries = timeline::entries(agent, record, 0).into_iter();
+        found = entries.find(|entry| entry.kind == EntryKind::Prompt);
+        read += record.len() as u64;
+        if found.is_some() || read >= LONGEST_HEAD {
+            return ControlFlow::Break(());
         }
-
-        fn has_enough(&self) -> bool {
-            self.0.is_some()
-        }
-    }
-
-    follow::read_head(transcript, agent, FirstPrompt::has_enough).0
+        ControlFlow::Continue(())
+    };
+    agent.store().read_on(transcript, 0, &mut take).ok()?;
+    found.map(|prompt| text::excerpt(&prompt.text, 80))
 }

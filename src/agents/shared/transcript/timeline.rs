@@ -1,8 +1,7 @@
 //! Paging back through a transcript of any size, reading no more than the page needs.
 
-use std::collections::VecDeque;
-use std::fs::File;
 use std::io;
+use std::ops::ControlFlow;
 use std::path::Path;
 
 use super::activity::{Activity, CallOutcome, Decoded, Notice};
@@ -15,10 +14,7 @@ use crate::model::session::Provider;
 use crate::model::time::Timestamp;
 use crate::model::timeline::{DENIED, Entry, EntryKind, LastReply, Paging, Timeline};
 use crate::system::files::{self, MIB};
-use crate::system::lines::{Cursor, Line};
-use crate::system::zstd;
 
-const WINDOW: u64 = 128 * 1024;
 const MAX_ENTRIES: usize = 500;
 /// After this many bytes, a page ends early so that its reader is not kept waiting.
 const MAX_READ: u64 = 32 * MIB;
@@ -85,65 +81,24 @@ pub fn last_reply(
 }
 
 fn page(agent: &dyn Agent, transcript: &Path, paging: Paging) -> io::Result<Timeline> {
-    let file = files::open_regular(transcript)?;
     let limit = paging.limit.clamp(1, MAX_ENTRIES);
-    if zstd::is_compressed(transcript) {
-        return compressed_page(agent, &file, paging.before.unwrap_or(u64::MAX), limit);
-    }
-    let end = file.metadata()?.len().min(paging.before.unwrap_or(u64::MAX));
-    let (mut newest_first, mut start) = (Vec::new(), end);
-    while start > 0 && newest_first.len() < limit && end - start < MAX_READ {
-        let lines = lines_before(agent, &file, start)?;
-        start = 0;
-        for (offset, entries) in lines.into_iter().rev() {
-            start = offset;
-            newest_first.extend(entries.into_iter().rev());
-            if newest_first.len() >= limit {
-                break;
-            }
+    let (mut newest_first, mut read, mut before) = (Vec::new(), 0, None);
+    let mut take = |record: &[u8], position: u64| {
+        newest_first.extend(entries(agent, record, position).into_iter().rev());
+        read += record.len() as u64;
+        if newest_first.len() < limit && read < MAX_READ {
+            return ControlFlow::Continue(());
         }
-    }
+        before = (position > 0).then_some(position);
+        ControlFlow::Break(())
+    };
+    agent.store().read_back(transcript, paging.before.unwrap_or(u64::MAX), None, &mut take)?;
     newest_first.reverse();
-    Ok(Timeline { entries: newest_first, before: (start > 0).then_some(start) })
+    Ok(Timeline { entries: newest_first, before })
 }
 
-/// A compressed file can only be read from its start, so the latest lines before `end` are kept.
-fn compressed_page(agent: &dyn Agent, file: &File, end: u64, limit: usize) -> io::Result<Timeline> {
-    let (mut lines, mut is_cut) = (VecDeque::new(), false);
-    zstd::read_lines_at(file, |line, offset| {
-        let found = if offset < end { entries(agent, line, offset) } else { Vec::new() };
-        if !found.is_empty() {
-            lines.push_back(found);
-        }
-        if lines.len() > limit {
-            is_cut = lines.pop_front().is_some();
-        }
-    })?;
-    let entries: Vec<Entry> = lines.into_iter().flatten().collect();
-    let before = entries.first().filter(|_| is_cut).map(|first| first.offset);
-    Ok(Timeline { entries, before })
-}
-
-/// The offsets and entries of the last few lines before byte `end`. Empty only at the file's start.
-fn lines_before(agent: &dyn Agent, file: &File, end: u64) -> io::Result<Vec<(u64, Vec<Entry>)>> {
-    let (mut lines, mut window) = (Vec::new(), WINDOW);
-    loop {
-        let from = end.saturating_sub(window);
-        Cursor::near(from).advance(file, end, |line| {
-            lines.push(match line {
-                Line::Whole(bytes, offset) => (offset, entries(agent, bytes, offset)),
-                Line::TooLong(offset) => (offset, Vec::new()),
-            });
-        })?;
-        if from == 0 || !lines.is_empty() {
-            return Ok(lines);
-        }
-        window *= 4;
-    }
-}
-
-pub fn entries(agent: &dyn Agent, line: &[u8], offset: u64) -> Vec<Entry> {
-    let Decoded { at, activities } = agent.decode(line).unwrap_or_default();
+pub fn entries(agent: &dyn Agent, record: &[u8], offset: u64) -> Vec<Entry> {
+    let Decoded { at, activities } = agent.decode(record).unwrap_or_default();
     let mut entries: Vec<Entry> =
         activities.into_iter().filter_map(|activity| entry(activity, at, offset)).collect();
     entries.retain_mut(|entry| {

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use super::findings::Section;
 use crate::api::setup::{AgentFolders, DeadPath, Diagnosis, Part, Reachability, prices_as_of};
-use crate::model::session::Provider;
 use crate::model::session::Session;
 use crate::model::settings::Settings;
 use crate::model::text;
@@ -33,10 +32,13 @@ pub fn check_agents(agents: &[AgentFolders], settings: &Settings, section: &mut 
 /// Claude Code tells only its status line how much quota is left, so `quota-limit` needs the tap.
 fn check_quota(agent: &AgentFolders, settings: &Settings, section: &mut Section) {
     let lacks_tap = agent.roots.iter().any(|(root, integrated)| root.is_dir() && !integrated);
-    if agent.provider == Provider::Claude && settings.quota_limit.is_some() && lacks_tap {
+    if agent.quota_needs_integration && settings.quota_limit.is_some() && lacks_tap {
+        let provider = agent.provider;
         section.fault(
-            "quota-limit cannot be kept for claude, which reports its quota only to the tap",
-            "agent-watchdog integrate claude",
+            format!(
+                "quota-limit cannot be kept for {provider}, which reports its quota only to the tap"
+            ),
+            format!("agent-watchdog integrate {provider}"),
         );
     }
 }

@@ -3,7 +3,7 @@ import type { JSX } from "preact";
 import { memo } from "preact/compat";
 import { called, cost, needsPerson, stateWord } from "../../format";
 import { Doing } from "../../parts/figures";
-import type { Execution, Session } from "../../types";
+import { AGENTS, type Execution, type Session } from "../../types";
 import { choose } from "../Inspector";
 import { titleOf } from "../runs";
 import { DeclaredRoute, PlainRoute, runPage } from "./Route";
@@ -12,6 +12,14 @@ import { Sprite, dots } from "./Sprite";
 import { Train } from "./Train";
 import { stageOf } from "./plan";
 import { CARRIAGE } from "./sprites";
+
+/** How many colour schemes yard.css has. The agents take them in turn. */
+const LIVERIES = 4;
+
+function liveryOf(provider: string | undefined): number | undefined {
+  const nth = AGENTS.findIndex(({ name }) => name === provider);
+  return nth < 0 ? undefined : nth % LIVERIES;
+}
 
 export interface Subject {
   session?: Session;
@@ -44,7 +52,7 @@ export const Line = memo(({ session, run, all = [], width, dot, isClose, trouble
   const hasSidings = !!session?.subagents.length;
   const pct = session?.contextPct ?? null;
   return (
-    <li class="yard-line" data-agent={session?.provider} data-urgent={(session && needsPerson(session)) || undefined}>
+    <li class="yard-line" data-livery={liveryOf(session?.provider)} data-urgent={(session && needsPerson(session)) || undefined}>
       {session && (
         <>
           <div class="heading">

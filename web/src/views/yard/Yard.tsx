@@ -101,7 +101,7 @@ export default function Yard(): JSX.Element {
             <p class="vacant">
               {kind
                 ? "This line is no longer listed."
-                : "No trains yet. Start Claude Code, Codex or Pi, and it rolls in."}
+                : "No trains yet. Start a coding agent, and it rolls in."}
             </p>
           )}
         </div>
