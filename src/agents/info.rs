@@ -26,8 +26,8 @@ pub struct AgentInfo {
     pub account_variables: &'static [&'static str],
     /// The variables that it sets for its commands, which a new agent must not inherit.
     pub own_variables: &'static [&'static str],
-    /// The variable that tells its commands which session runs them.
-    pub session_variable: Option<&'static str>,
+    /// A variable that only its commands have. If it holds a session's id, that session runs them.
+    pub command_variable: &'static str,
     /// The variables of its process that `Agent::carry_over` reads.
     pub launch_variables: &'static [&'static str],
     /// The name of the agent's channel, as in "through its inbox".

@@ -4,6 +4,7 @@ mod claude;
 mod codex;
 pub mod demo;
 mod info;
+mod opencode;
 mod pi;
 mod roots;
 mod shared;
@@ -43,7 +44,7 @@ use crate::system::edits::Edits;
 use crate::system::host::LocalHost;
 use crate::system::process::{self, Launch};
 
-pub const ALL: &[&dyn Agent] = &[&claude::Claude, &codex::Codex, &pi::Pi];
+pub const ALL: &[&dyn Agent] = &[&claude::Claude, &codex::Codex, &pi::Pi, &opencode::OpenCode];
 
 /// The name under which our MCP server is registered with an agent.
 const MCP_SERVER: &str = "agent-watchdog";

@@ -85,8 +85,15 @@ fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
-/// Whether this process descends from a watched agent, or from the server that runs Codex's tools.
+/// Whether a watched agent, or the server that runs Codex's tools, has started this process.
 pub fn encloses_us(host: &LocalHost) -> bool {
+    // A command that an agent has left running in the background has lost it as an ancestor, but
+    // still has its variables. So has a person's pane in a tmux that an agent started, with a tty.
+    if ALL.iter().any(|agent| host.var(agent.info().command_variable).is_some())
+        && process::probe(std::process::id()).is_none_or(|us| us.tty.is_none())
+    {
+        return true;
+    }
     let is_elsewhere = |launch: &Launch| {
         launch.variables.get("HOME").is_some_and(|home| real(Path::new(home)) != real(&host.home))
     };

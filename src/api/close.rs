@@ -101,13 +101,20 @@ impl Client {
         if let Some(why) = obstacle {
             return Err(refuse(why));
         }
+        let others = self.clone().watching_all().glance();
+        let would_end_too = |other: &&Observed| {
+            other.facts.is_in_background && other.facts.process == facts.process
+        };
+        if let Some(other) = others.iter().find(would_end_too) {
+            return Err(refuse(&format!("{} works in its process too", other.session.label())));
+        }
         if !remove_worktree {
             return Ok((observed, None));
         }
         let worktree =
             Removable::check(self.host(), Path::new(session.cwd.as_deref().unwrap_or("/")));
         let worktree = worktree.map_err(|error| refuse(&format!("{error:#}")))?;
-        let shares_it = |other: &Observed| {
+        let shares_it = |other: &&Observed| {
             let is_inside = other
                 .session
                 .cwd
@@ -117,7 +124,7 @@ impl Client {
                 && other.session.session_id != *id
                 && (other.facts.process.is_some() || other.is_working())
         };
-        if let Some(other) = self.clone().watching_all().glance().into_iter().find(shares_it) {
+        if let Some(other) = others.iter().find(shares_it) {
             return Err(refuse(&format!("{} works in its worktree too", other.session.label())));
         }
         Ok((observed, Some(worktree)))

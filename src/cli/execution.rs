@@ -226,7 +226,7 @@ pub fn run_loop(command: LoopCommand, context: &Context) -> Result<()> {
 
 /// Runs one tool call for our Pi extension, which passes the arguments on standard input.
 pub fn tool(session: String, context: &Context) -> Result<()> {
-    let origin = CallOrigin { thread: Some(session), call: None };
+    let origin = CallOrigin { threads: vec![session], call: None };
     let client = context.client()?.watching_all();
     say!("{}", crate::mcp::tool::call(&client, &origin, &read(Path::new("-"), context)?)?);
     Ok(())

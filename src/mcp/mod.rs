@@ -69,7 +69,10 @@ impl ServerHandler for Server {
         let meta =
             |name| context.meta.get(name).and_then(|value| value.as_str()).map(str::to_owned);
         let client = self.client.clone();
-        let origin = CallOrigin { thread: meta("threadId"), call: meta("claudecode/toolUseId") };
+        let origin = CallOrigin {
+            threads: Vec::from_iter(meta("threadId")),
+            call: meta("claudecode/toolUseId"),
+        };
         let call =
             move || tool::call(&client, &origin, &request.arguments.unwrap_or_default().into());
         let answer = tokio::task::spawn_blocking(call)

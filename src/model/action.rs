@@ -103,6 +103,11 @@ impl Action {
                 needs_preview: true,
                 ..direct
             },
+            Self::Resume { keeping: ResumeFlags::Nothing, .. } => ActionSpec {
+                persons_only: Some("drop a session's flags, which may restrict it"),
+                needs_preview: true,
+                ..direct
+            },
             // The other agent's defaults may allow more than the session may do now.
             Self::Resume { agent: Some(_), .. } => ActionSpec {
                 persons_only: Some("carry work to another agent"),

@@ -75,6 +75,7 @@ pub struct Question {
     pub id: String,
     pub question: String,
     pub options: Vec<Choice>,
+    #[serde(alias = "multiple")]
     pub multi_select: bool,
 }
 

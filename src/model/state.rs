@@ -34,6 +34,9 @@ pub struct SavedState {
     /// When `daily-cost-limit` was last reached, and its value at that time.
     #[serde(default)]
     pub daily_limit_reached: Option<(Timestamp, f64)>,
+    /// Today's cost when the user was last told that it is past `daily-cost-limit`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub daily_told_usd: Option<f64>,
     /// Since when `daily-cost-limit` could not be checked, and whether the user has been told.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub daily_limit_unchecked: Option<(Timestamp, bool)>,
@@ -122,6 +125,7 @@ impl Default for SavedState {
             pills: BTreeSet::new(),
             policies: BTreeMap::new(),
             daily_limit_reached: None,
+            daily_told_usd: None,
             daily_limit_unchecked: None,
             warned: BTreeMap::new(),
             heard: BTreeMap::new(),

@@ -202,7 +202,7 @@ pub fn daily_alert(state: &mut SavedState, context: RuleContext<'_>) -> Option<E
     if let Some((at, reached)) = state.daily_limit_reached
         && (limit > reached || !context.now.day().contains(&at))
     {
-        state.daily_limit_reached = None;
+        (state.daily_limit_reached, state.daily_told_usd) = (None, None);
         let within = state.sessions.values_mut().filter(|memory| memory.limit_reached.is_none());
         within.for_each(|memory| memory.outbox.rearm_limit());
     }
@@ -220,4 +220,22 @@ pub fn daily_alert(state: &mut SavedState, context: RuleContext<'_>) -> Option<E
     let effect = Effect::of(Event::new(context.now, EventKind::Cost, None, &what));
     let is_wanted = context.settings.wants_alert(EventKind::Cost);
     Some(if is_wanted { effect.titled("Daily cost limit") } else { effect })
+}
+
+/// Alerts each time that today's cost grows by the whole daily limit again. A script that starts
+/// one short session after another does that, although each of them is stopped.
+pub fn daily_not_kept(state: &mut SavedState, context: RuleContext<'_>) -> Option<Effect> {
+    let ((_, limit), spent) = (state.daily_limit_reached?, context.spent_today?.usd());
+    let told = state.daily_told_usd.get_or_insert(spent);
+    if limit <= 0.0 || spent < *told + limit || context.settings.on_limit.is_empty() {
+        return None;
+    }
+    *told = spent;
+    let (spent, limit) = (dollars(Some(spent)), dollars(Some(limit)));
+    let what =
+        format!("today's sessions go on spending: about {spent} now, of a daily limit of {limit}");
+    Some(
+        Effect::of(Event::new(context.now, EventKind::Cost, None, &what))
+            .titled("Daily limit not kept"),
+    )
 }

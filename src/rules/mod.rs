@@ -92,6 +92,7 @@ pub fn decide(
     context: RuleContext<'_>,
 ) -> Decision {
     let mut effects = Vec::from_iter(budget::daily_alert(state, context));
+    effects.extend(budget::daily_not_kept(state, context));
     effects.extend(budget::daily_unchecked(state, context));
     effects.extend(quota::review(sessions, &mut state.accounts, context));
     quota::mark_reserved(sessions, &state.accounts, context.now);

@@ -51,6 +51,10 @@ impl LocalHost {
         self.xdg("XDG_CONFIG_HOME", ".config")
     }
 
+    pub fn cache_home(&self) -> PathBuf {
+        self.xdg("XDG_CACHE_HOME", ".cache")
+    }
+
     pub fn config_file(&self) -> PathBuf {
         self.config_home().join(APP).join("config.json")
     }

@@ -67,7 +67,7 @@ const INFO: AgentInfo = AgentInfo {
         "CLAUDE_CODE_MESSAGING*",
         "CLAUDE_CODE_SSE*",
     ],
-    session_variable: Some("CLAUDE_CODE_SESSION_ID"),
+    command_variable: "CLAUDE_CODE_SESSION_ID",
     launch_variables: &[],
     channel_name: "Claude Code's inbox",
     why_unanswerable: "our hook did not see this prompt open. `agent-watchdog integrate claude --with answers` adds the hook, for prompts from then on. \

@@ -145,8 +145,10 @@ impl Summary {
                 self.has_spawned = false;
                 // A prompt begins a new turn even if Esc left the last one open.
                 self.set_turn(Turn::None, at);
-                if !matches!(activity, Activity::Notice(Notice::Shell, _)) {
-                    self.conversation.begin_turn(at);
+                self.conversation.begin_turn(at);
+                // Only a person can type a `!` command, so the turn that it begins is theirs.
+                if matches!(activity, Activity::Notice(Notice::Shell, _)) {
+                    self.conversation.note_person(at, at);
                 }
                 self.cache.may_have_asked(at);
                 self.note_activity(Turn::Open, at);

@@ -59,7 +59,7 @@ const INFO: AgentInfo = AgentInfo {
     path_variables: &[],
     account_variables: &["CODEX_*", "OPENAI_*"],
     own_variables: &["CODEX_THREAD*", "CODEX_SANDBOX*"],
-    session_variable: Some("CODEX_THREAD_ID"),
+    command_variable: "CODEX_THREAD_ID",
     launch_variables: &["CMUX_CODEX_PID"],
     channel_name: "Codex's app server",
     why_unanswerable: "only Codex's app server takes an answer, and only to an approval, a question or a plan. Codex runs without it inside cmux \

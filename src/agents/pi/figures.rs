@@ -7,13 +7,13 @@ use super::extension_state::ExtensionState;
 use super::models::{Lifetimes, Spec};
 use super::preferences::Preferences;
 use crate::agents::shared::pricing::{catalog, price};
+use crate::agents::shared::window;
 use crate::agents::{ScanContext, Window};
 use crate::model::observed::Observed;
 use crate::model::session::WindowSource;
 use crate::model::settings::Settings;
 
 const ANTHROPIC_LIFETIMES: Lifetimes = Lifetimes { short: Some(300), long: Some(3_600) };
-const LARGE_WINDOW: u64 = 1_000_000;
 /// Pi's constants for warming an idle cache: how long it keeps warming, the chance of another turn
 /// that it assumes, and the least expected saving, in dollars, for which it warms.
 const WARMING_SPAN: Duration = Duration::from_mins(30);
@@ -84,21 +84,11 @@ fn window(inputs: &FigureInputs<'_>, tokens: Option<u64>, settings: &Settings) -
     let (size, source) = chosen
         .map(|size| (size, WindowSource::Override))
         .or(known)
-        .unwrap_or_else(|| guess(id, tokens.unwrap_or_default(), settings));
+        .unwrap_or_else(|| window::guess(id, tokens.unwrap_or_default(), settings));
     // An override changes what we measure against, and not when Pi compacts.
     let own = known.map_or(size, |(size, _)| size);
     let compacts_at = inputs.preferences.reserve.and_then(|reserve| own.checked_sub(reserve));
     Window { size, source, model: Some(own), compacts_at }
-}
-
-/// Guesses a model's window. Even our catalogue is a guess, as windows differ between providers.
-fn guess(id: &str, tokens: u64, settings: &Settings) -> (u64, WindowSource) {
-    let (size, source) = match catalog::find(id).and_then(|model| model.window.or(model.max_input))
-    {
-        Some(size) => (size, WindowSource::Guess),
-        None => (settings.context_window.0.into(), WindowSource::Default),
-    };
-    if tokens > size { (LARGE_WINDOW.max(tokens), WindowSource::Guess) } else { (size, source) }
 }
 
 fn lifetime(spec: Option<&Spec>, model: &ModelName, cache: Cache) -> Option<Duration> {

@@ -1,4 +1,4 @@
-//! Every agent draws its input box between two horizontal rules, the lowest pair on the screen.
+//! Most agents draw their input box between two horizontal rules, the lowest pair on the screen.
 
 use crate::model::screen::{CellStyle, InputBox, Reported, Row, Screen};
 

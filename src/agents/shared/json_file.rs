@@ -14,16 +14,27 @@ pub struct JsonFile {
     text: String,
     before: Map<String, Value>,
     pub content: Map<String, Value>,
+    parse: Parser,
 }
+
+type Parser = fn(&str) -> std::io::Result<Map<String, Value>>;
 
 impl JsonFile {
     /// Reads the file. An absent or blank file counts as an empty object.
     pub fn read(path: &Path, edits: &mut Edits) -> Result<Self> {
+        Self::read_with(path, |text| Ok(serde_json::from_str(text)?), edits)
+    }
+
+    /// As [`Self::read`], for a file that may have comments and trailing commas.
+    pub fn read_jsonc(path: &Path, edits: &mut Edits) -> Result<Self> {
+        Self::read_with(path, super::jsonc::parse, edits)
+    }
+
+    fn read_with(path: &Path, parse: Parser, edits: &mut Edits) -> Result<Self> {
         let text =
             edits.read(path)?.filter(|text| !text.trim().is_empty()).unwrap_or("{}\n".into());
-        let content: Map<String, Value> =
-            serde_json::from_str(&text).with_context(|| edits::unreadable(path))?;
-        Ok(Self { path: path.to_owned(), text, before: content.clone(), content })
+        let content = parse(&text).with_context(|| edits::unreadable(path))?;
+        Ok(Self { path: path.to_owned(), text, before: content.clone(), content, parse })
     }
 
     /// The error message for a setting that has the wrong type.
@@ -47,7 +58,7 @@ impl JsonFile {
 
     /// Adds the changes to `edits`, and returns whether there were any.
     pub fn save(self, edits: &mut Edits) -> Result<bool> {
-        let Self { path, text, before, content } = self;
+        let Self { path, text, before, content, parse } = self;
         if content == before {
             return Ok(false);
         }
@@ -60,12 +71,12 @@ impl JsonFile {
             root.to_string()
         };
         ensure!(
-            serde_json::from_str::<Map<String, Value>>(&text)
-                .is_ok_and(|written| written == content),
+            parse(&text).is_ok_and(|written| written == content),
             "{} has the same key twice, so it was left as it is; mend it first",
             path.display()
         );
-        if content.is_empty() {
+        // A file that has only comments left still holds something of the user's.
+        if content.is_empty() && !text.contains('/') {
             edits.remove_unless_linked(&path, &text)?;
         } else {
             edits.write(&path, &text)?;

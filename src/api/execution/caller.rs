@@ -27,8 +27,8 @@ pub enum Author {
 /// The ids in an agent's tool call that tell who made it.
 #[derive(Default)]
 pub struct CallOrigin {
-    /// The session's or the subagent's own id, which Codex and Pi give.
-    pub thread: Option<String>,
+    /// The ids that may be the session's or the subagent's own, the likeliest first.
+    pub threads: Vec<String>,
     /// The id of the tool call, which Claude Code gives.
     pub call: Option<String>,
 }
@@ -55,14 +55,14 @@ impl Client {
     /// Finds the author of this command. A command in an agent's shell belongs to that agent.
     pub fn command_author(&self) -> Author {
         let variable = |name| self.host().var(name).map(|id| id.to_string_lossy().into_owned());
-        // Claude Code is listed first, but other agents that it has started inherit its variable.
-        let mut names = agents::ALL.iter().rev().filter_map(|agent| agent.info().session_variable);
-        let thread = names.find_map(variable);
+        // An agent that another has started has the variables of both.
+        let names = agents::ALL.iter().map(|agent| agent.info().command_variable);
+        let threads: Vec<String> = names.rev().filter_map(variable).collect();
         let is_inside = *self.caller() == Caller::Agent;
-        if !is_inside && thread.is_none() {
+        if !is_inside && threads.is_empty() {
             return Author::Person;
         }
-        match self.tool_author(&CallOrigin { thread, call: None }) {
+        match self.tool_author(&CallOrigin { threads, call: None }) {
             Author::Stranger(_) if !is_inside => Author::Person,
             author => author,
         }
@@ -70,21 +70,21 @@ impl Client {
 
     /// Finds the author of a tool call. If no thread id matches, this uses the session that is an
     /// ancestor of this process, because a session id in the environment is stale after `/clear`.
-    pub fn tool_author(&self, CallOrigin { thread, call }: &CallOrigin) -> Author {
+    pub fn tool_author(&self, CallOrigin { threads, call }: &CallOrigin) -> Author {
         let ancestors = process::ancestors();
         let began = Instant::now();
         let mut observer = self.observer();
         loop {
             let sessions =
                 observer.scan(self.settings(), Depth { projects: false, ..Depth::GLANCE });
-            if let Some(id) = thread.as_deref()
-                && let Some(agent) =
-                    sessions.iter().flat_map(nodes).find(|agent| id_of(agent) == id)
-            {
+            let named = |id: &String| sessions.iter().flat_map(nodes).find(|it| id_of(it) == id);
+            if let Some(agent) = threads.iter().find_map(named) {
                 return Author::Agent(agent);
             }
             let session_of = |pid: &u32| {
-                sessions.iter().find(|seen| seen.facts.process.is_some_and(|it| it.id.pid == *pid))
+                let is_its =
+                    |seen: &&Observed| seen.facts.process.is_some_and(|it| it.id.pid == *pid);
+                sessions.iter().filter(is_its).min_by_key(|seen| !seen.is_working())
             };
             let Some(enclosing) = ancestors.iter().find_map(session_of) else {
                 return Author::Stranger(ancestors.first().copied().unwrap_or_default());

@@ -66,6 +66,8 @@ pub fn of_process(
 /// Describes the sandbox that a new pane would lose, or that cannot be ruled out.
 pub fn confinement(old: &Observed) -> Option<String> {
     match old.facts.process.and_then(|process| process::alive(process.id)) {
+        // The new pane will be in another terminal, which may lack a sandbox that this one is in.
+        Some(_) if old.facts.place.is_none() => Some(process::UNSEEN_SANDBOX.into()),
         Some(process) => process::confinement(process).map(str::to_owned),
         None => Some(GONE.into()),
     }
@@ -115,6 +117,8 @@ pub fn of_record(
         carried.lost.push(format!("{}, unless your terminal sets the same", missing.join(", ")));
     }
     carried.lost.extend(lost.iter().cloned());
+    // A sandbox around the whole terminal does not show from inside, and the new pane is in another.
+    carried.lost.push(process::UNSEEN_SANDBOX.into());
     carried.lost.sort();
     carried.lost.dedup();
     carried

@@ -187,10 +187,9 @@ impl Successor {
             let quoted = last_prompt.map(|words| text::excerpt(&words, 2_000));
             prompt.extend(quoted.map(|words| format!("Its last prompt was: {words}")));
         }
-        let live = facts.process.and_then(|process| process::alive(process.id));
         let mut lost =
             vec![format!("its model, flags and permissions; {program}'s own defaults apply")];
-        lost.extend(live.and_then(process::confinement).map(str::to_owned));
+        lost.extend(facts.process.and_then(|_| inheritance::confinement(&old)));
         let (first_arguments, variables) =
             (vec![prompt_argument(agent, &prompt.join(" "))], host.variables());
         let flags = Vec::new();

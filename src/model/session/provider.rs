@@ -12,6 +12,7 @@ named_enums! {
         Claude,
         Codex,
         Pi,
+        Opencode,
         /// A plain shell that `new` has started.
         Shell,
         // Settings refuse this value. It stands for a name in a later release's document.
@@ -38,6 +39,7 @@ impl Provider {
             Self::Claude => "Claude Code",
             Self::Codex => "Codex",
             Self::Pi => "Pi",
+            Self::Opencode => "OpenCode",
             Self::Shell => "a shell",
             Self::Unknown => "an unknown agent",
         }
@@ -49,7 +51,9 @@ impl Provider {
         let length = id.chars().count();
         let short: String = match self {
             Self::Pi if length <= 12 => id.into(),
-            Self::Codex | Self::Pi => id.chars().skip(length.saturating_sub(8)).collect(),
+            Self::Codex | Self::Pi | Self::Opencode => {
+                id.chars().skip(length.saturating_sub(8)).collect()
+            }
             Self::Claude | Self::Shell | Self::Unknown => id.chars().take(8).collect(),
         };
         text::clean(&short)
@@ -60,7 +64,7 @@ impl Provider {
         match self {
             Self::Claude => Some("bypassPermissions"),
             Self::Codex => Some("danger-full-access"),
-            Self::Pi | Self::Shell | Self::Unknown => None,
+            Self::Pi | Self::Opencode | Self::Shell | Self::Unknown => None,
         }
     }
 }

@@ -145,6 +145,8 @@ settings! {
         "codex-dir" codex_dir: Vec<PathBuf> = vec![], Paths;
         /// Pi's folders. Empty means `$PI_CODING_AGENT_DIR`, `~/.pi/agent` and any in use.
         "pi-dir" pi_dir: Vec<PathBuf> = vec![], Paths;
+        /// OpenCode's data folders. Empty means `$XDG_DATA_HOME/opencode`, `~/.local/share/opencode` and any in use.
+        "opencode-dir" opencode_dir: Vec<PathBuf> = vec![], Paths;
         /// Other machines to show too, over your own ssh, each as {"name": "box", "ssh": "dev@box"}.
         "hosts" hosts: Vec<RemoteHost> = vec![], Document;
     }
@@ -270,6 +272,7 @@ impl Settings {
             .chain(&mut self.claude_dir)
             .chain(&mut self.codex_dir)
             .chain(&mut self.pi_dir)
+            .chain(&mut self.opencode_dir)
             .chain(self.push.iter_mut().flat_map(|push| &mut push.token_file))
             .chain(self.policies.iter_mut().flat_map(Policy::paths_mut))
     }
@@ -298,6 +301,7 @@ impl Settings {
             Provider::Claude => &self.claude_dir,
             Provider::Codex => &self.codex_dir,
             Provider::Pi => &self.pi_dir,
+            Provider::Opencode => &self.opencode_dir,
             Provider::Shell | Provider::Unknown => &[],
         }
     }

@@ -110,7 +110,8 @@ fn common_checks(
     if node.is_worker() {
         return worker_checks(target, node, payload);
     }
-    let by_server = target.facts.abilities.runs_in_server && payload.text().is_none();
+    let by_server =
+        target.facts.abilities.runs_in_server && matches!(payload, Payload::Interrupt { .. });
     let mut checks = Checks::default();
     // An agent's server is sent an interrupt by thread id, so the process need not be checked.
     if !by_server {

@@ -5,7 +5,8 @@ use std::fs;
 use super::probe;
 use crate::model::observed::Process;
 
-const UNKNOWN: &str = "any sandbox that it was started in, since that cannot be seen here";
+pub const UNSEEN_SANDBOX: &str =
+    "any sandbox that it was started in, since that cannot be seen here";
 const WRAPPED: &str = "the sandbox or container that it was started in";
 /// The lines of `/proc/PID/status` that a sandbox changes.
 const STATUS: [&str; 6] = ["Uid:", "Gid:", "Groups:", "CapBnd:", "NoNewPrivs:", "Seccomp"];
@@ -18,7 +19,7 @@ pub fn confinement(process: Process) -> Option<&'static str> {
     match (terminal_of(process).and_then(privileges), privileges(process.id.pid)) {
         (Some(outer), Some(inner)) if outer == inner => None,
         (Some(_), Some(_)) => Some(WRAPPED),
-        _ => Some(UNKNOWN),
+        _ => Some(UNSEEN_SANDBOX),
     }
 }
 

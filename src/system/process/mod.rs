@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-pub use self::confinement::confinement;
+pub use self::confinement::{UNSEEN_SANDBOX, confinement};
 pub use self::descendants::Descendants;
 pub use self::ending::{end_strays, kill, signal};
 pub use self::kernel::probe;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::model::ids::SubagentId;
+use crate::model::now::{Answer, OpenRequest};
 use crate::model::payload::{Payload, WorkerMessage};
 use crate::model::text;
 use crate::model::time::Timestamp;
@@ -30,9 +31,20 @@ struct Request<'a> {
 #[serde(tag = "type", rename_all = "camelCase")]
 enum RequestKind<'a> {
     Ping,
-    Say { text: &'a str, model: Option<&'a str>, effort: Option<&'a str> },
+    Say {
+        text: &'a str,
+        model: Option<&'a str>,
+        effort: Option<&'a str>,
+    },
     Interrupt,
     NewSession,
+    /// Answers a permission prompt or a question. With `answers`, there is one for each question.
+    Answer {
+        request: &'a str,
+        allow: bool,
+        reason: Option<&'a str>,
+        answers: Option<&'a [String]>,
+    },
 }
 
 /// A person's message or interrupt for a worker, which has passed the gate.
@@ -79,6 +91,17 @@ pub fn send(socket: &Path, session_id: &str, payload: &Payload) -> Result<(), Fa
         Payload::ToWorker { worker, message } => return to_worker(worker, Some(message.clone())),
     };
     exchange(socket, &Request { session_id, not_after, action }, SEND_TIMEOUT)
+}
+
+pub fn answer(session_id: &str, request: &OpenRequest, answer: &Answer) -> Result<(), Failure> {
+    let (allow, reason, answers) = match answer {
+        Answer::Allow | Answer::Approve(_) => (true, None, None),
+        Answer::Deny(reason) => (false, reason.as_deref(), None),
+        Answer::Choose(answers) | Answer::Write(answers) => (true, None, Some(&answers[..])),
+    };
+    let action = RequestKind::Answer { request: &request.id, allow, reason, answers };
+    let not_after = (Timestamp::now() + SEND_TIMEOUT).millis();
+    exchange(&request.socket, &Request { session_id, not_after, action }, SEND_TIMEOUT)
 }
 
 /// Pings the extension and describes any fault, in the same words for as long as it lasts.

@@ -83,14 +83,9 @@ pub fn count<F: Metered>(
     context: F::Context<'_>,
     paid: &mut CountedCharges,
 ) -> io::Result<MeterUpdate> {
-    let mut checkpoint = from.unwrap_or_default();
-    // Charges already counted from this file stay counted, even if it was under another session.
-    for (mark, tokens) in &checkpoint.charges {
-        paid.charges.entry(*mark).or_insert(*tokens);
-    }
-    let state = std::mem::take(&mut checkpoint.state);
-    let mut replies = std::mem::take(&mut checkpoint.replies);
-    let mut recorder = Recorder::new(file, owner, MeterUpdate { checkpoint, minutes: Vec::new() });
+    let mut recorder = recorder(file, owner, from, paid);
+    let state = std::mem::take(&mut recorder.counted.checkpoint.state);
+    let mut replies = std::mem::take(&mut recorder.counted.checkpoint.replies);
     let mut reading =
         read_on::<F>(&file.path, &state, &mut replies, context, paid, Some(&mut recorder))?;
     reading.totals.own.trim(Timestamp::now());
@@ -102,6 +97,44 @@ pub fn count<F: Metered>(
         counted.checkpoint.state = serde_json::to_string(&reading)?;
     }
     Ok(counted)
+}
+
+/// As [`count`], for a transcript that is cheap to read whole. Each of its charges must have an id.
+pub fn count_whole<'a>(
+    file: &TranscriptFile,
+    owner: &Owner,
+    from: Option<Checkpoint>,
+    paid: &mut CountedCharges,
+    records: impl Iterator<Item = Decoded<'a>>,
+) -> MeterUpdate {
+    let (mut recorder, mut memory) = (recorder(file, owner, from, paid), RecorderState::default());
+    for Decoded { at, activities } in records {
+        for activity in &activities {
+            match activity {
+                Activity::Prompt { .. } => memory.prompted = true,
+                Activity::Charge(charge) => {
+                    let charge = (at.unwrap_or(file.modified), Source::Own, charge);
+                    recorder.record(charge, Identifiers::default(), &mut memory, paid);
+                }
+                _ => {}
+            }
+        }
+    }
+    recorder.counted
+}
+
+fn recorder(
+    file: &TranscriptFile,
+    owner: &Owner,
+    from: Option<Checkpoint>,
+    paid: &mut CountedCharges,
+) -> Recorder {
+    let checkpoint = from.unwrap_or_default();
+    // Charges already counted from this file stay counted, even if it was under another session.
+    for (mark, tokens) in &checkpoint.charges {
+        paid.charges.entry(*mark).or_insert(*tokens);
+    }
+    Recorder::new(file, owner, MeterUpdate { checkpoint, minutes: Vec::new() })
 }
 
 /// Resumes from `state` if that still fits the file, and otherwise reads from the start.

@@ -8,11 +8,12 @@ use crate::model::time::Timestamp;
 
 const MAX_VALUES: usize = 50_000;
 /// The input fields that say what a tool call is about, the most informative first.
-const SUBJECTS: [&str; 13] = [
+const SUBJECTS: [&str; 14] = [
     "command",
     "cmd",
     "pattern",
     "file_path",
+    "filePath",
     "notebook_path",
     "path",
     "query",
@@ -82,20 +83,21 @@ fn has_too_many_values(json: &str) -> bool {
 }
 
 pub fn of_value(tool: &str, input: &Value, at: Option<Timestamp>) -> Now {
-    let (tool, subject) = match (tool, input.as_str().or(input["input"].as_str())) {
-        ("exec", Some(script)) => in_script(script),
-        ("subagent" | "watchdog_subagent", _) if input["action"].is_string() => {
-            let words = ["action", "name"].map(|key| input[key].as_str().unwrap_or_default());
-            (tool, words.join(" ").trim().into())
-        }
-        ("apply_patch", Some(patch)) => (tool, patched_files(patch)),
-        ("TodoWrite" | "update_plan", _) => (tool, progress(&steps(input))),
-        ("write_stdin", _) => match input["chars"].as_str().unwrap_or_default() {
-            "" => (tool, "waits for more output".into()),
-            typed => (tool, format!("types {}", typed.escape_debug())),
-        },
-        _ => (tool, subject(input)),
-    };
+    let (tool, subject) =
+        match (tool, input.as_str().or(input["input"].as_str()).or(input["patchText"].as_str())) {
+            ("exec", Some(script)) => in_script(script),
+            ("subagent" | "watchdog_subagent", _) if input["action"].is_string() => {
+                let words = ["action", "name"].map(|key| input[key].as_str().unwrap_or_default());
+                (tool, words.join(" ").trim().into())
+            }
+            ("apply_patch", Some(patch)) => (tool, patched_files(patch)),
+            ("TodoWrite" | "todowrite" | "update_plan", _) => (tool, progress(&steps(input))),
+            ("write_stdin", _) => match input["chars"].as_str().unwrap_or_default() {
+                "" => (tool, "waits for more output".into()),
+                typed => (tool, format!("types {}", typed.escape_debug())),
+            },
+            _ => (tool, subject(input)),
+        };
     let tool = if matches!(tool, "exec_command" | "shell_command") { "shell" } else { tool };
     Now::asking(&questions(input), at)
         .unwrap_or_else(|| Now::new(NowKind::Tool, Some(tool), &subject, at))
@@ -135,8 +137,10 @@ pub fn whole(input: &Value) -> String {
     };
     let field = |(name, value): (&String, &Value)| match (name.as_str(), value) {
         (_, Value::String(text)) if text.is_empty() => format!("{name}: "),
-        ("old_string" | "oldText", Value::String(text)) => signed("-", text),
-        ("new_string" | "newText" | "content", Value::String(text)) => signed("+", text),
+        ("old_string" | "oldString" | "oldText", Value::String(text)) => signed("-", text),
+        ("new_string" | "newString" | "newText" | "content", Value::String(text)) => {
+            signed("+", text)
+        }
         ("edits", Value::Array(edits)) => edits.iter().map(whole).collect::<Vec<_>>().join("\n"),
         (_, Value::String(text)) => format!("{name}: {text}"),
         _ => format!("{name}: {value}"),

@@ -88,13 +88,7 @@ impl Conversation {
             Activity::Prompt { text, .. } | Activity::Queued(text) if text.contains(MARKER) => {
                 self.note_marked(at, text, matches!(activity, Activity::Queued(_)));
             }
-            Activity::Prompt { typed: true, .. } => {
-                self.turns.earlier_prompt_at = self.turns.human_at.max(self.turns.marked_at);
-                self.turns.human_at = at;
-                self.turns.marked_last = false;
-                self.turns.human_arrival = arrived_at;
-                self.outcomes.clear();
-            }
+            Activity::Prompt { typed: true, .. } => self.note_person(at, arrived_at),
             Activity::Reply { text, last: true } if text.raw().contains(PARK) => {
                 self.note_park(at, &text.text().unwrap_or_default());
             }
@@ -142,6 +136,15 @@ impl Conversation {
             | Activity::Delegated(_)
             | Activity::Error(_) => {}
         }
+    }
+
+    /// Records a person's prompt. It `arrived_at` an earlier time than `at` if it was queued.
+    pub fn note_person(&mut self, at: Option<Timestamp>, arrived_at: Option<Timestamp>) {
+        self.turns.earlier_prompt_at = self.turns.human_at.max(self.turns.marked_at);
+        self.turns.human_at = at;
+        self.turns.marked_last = false;
+        self.turns.human_arrival = arrived_at;
+        self.outcomes.clear();
     }
 
     fn note_turn(&mut self, at: Option<Timestamp>, activity: &Activity<'_>) {
