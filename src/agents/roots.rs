@@ -94,13 +94,10 @@ pub fn encloses_us(host: &LocalHost) -> bool {
     {
         return true;
     }
-    let is_elsewhere = |launch: &Launch| {
-        launch.variables.get("HOME").is_some_and(|home| real(Path::new(home)) != real(&host.home))
-    };
     let ancestors = Launch::of_each(&process::ancestors(), &["HOME"]);
     ancestors
         .values()
-        .any(|launch| !is_elsewhere(launch) && ALL.iter().any(|agent| agent.is_own(launch)))
+        .any(|launch| launch.is_at_home(&host.home) && ALL.iter().any(|agent| agent.is_own(launch)))
 }
 
 /// The folders set in running agents' environments. An agent with another `HOME` is skipped.

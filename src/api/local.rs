@@ -277,6 +277,6 @@ pub(super) fn place(Observed { session, facts }: &Observed) -> Result<&Place> {
         } else {
             "it runs in another terminal"
         };
-        format!("{} has no cmux surface or tmux pane: {why}", session.label())
+        format!("{} is in no pane that can be controlled: {why}", session.label())
     })
 }

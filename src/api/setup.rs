@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use strum::VariantArray;
@@ -28,7 +29,8 @@ use crate::system::edits::Edits;
 use crate::system::host::LocalHost;
 use crate::system::lock::Lock;
 use crate::system::process::ProcessList;
-use crate::terminals::Terminals;
+pub use crate::terminals::names as terminal_names;
+use crate::terminals::{self, Terminal, TerminalInfo, Terminals};
 
 /// How often `integrate` starts over when an agent saves its own settings in the meantime.
 const ATTEMPTS: usize = 5;
@@ -40,10 +42,17 @@ pub struct Diagnosis {
     /// The files that were skipped, each with the reason.
     pub skipped: BTreeSet<String>,
     pub problems: BTreeSet<Problem>,
-    /// The installed terminals, each with its program and its number of panes.
-    pub terminals: Vec<(TerminalKind, PathBuf, usize)>,
+    pub terminals: Vec<InstalledTerminal>,
     /// The notifiers' names, in the order in which they are tried.
     pub notifiers: Vec<String>,
+}
+
+pub struct InstalledTerminal {
+    pub kind: TerminalKind,
+    pub program: PathBuf,
+    pub panes: usize,
+    /// Why this release of it cannot be used, and the fix.
+    pub shortfall: Option<(String, &'static str)>,
 }
 
 pub struct AgentFolders {
@@ -129,12 +138,20 @@ impl Client {
         };
         let panes = |kind| observer.panes.iter().filter(|pane| pane.place.terminal == kind).count();
         let with_reach = |seen: &Observed| (seen.session.clone(), reach(seen, settings));
-        let with_panes = |(kind, program)| (kind, program, panes(kind));
+        let installed = |terminal: &Arc<dyn Terminal>| {
+            let (kind, program) = (terminal.kind(), terminal.program()?.clone());
+            Some(InstalledTerminal {
+                kind,
+                program,
+                panes: panes(kind),
+                shortfall: terminal.shortfall(),
+            })
+        };
         let notifiers = notifier::routes(host, &observer.terminals);
         Diagnosis {
             agents: agents::ALL.iter().map(folders).collect(),
             sessions: sessions.iter().map(with_reach).collect(),
-            terminals: terminal_programs(host, settings).into_iter().map(with_panes).collect(),
+            terminals: observer.terminals.iter().filter_map(installed).collect(),
             notifiers: notifiers.iter().map(notifier::Route::name).collect(),
             skipped: observer.report.skipped,
             problems: observer.report.problems,
@@ -151,9 +168,8 @@ impl Client {
             let answer = program.map(|program| ask(&program, "--version"));
             answers.push((agent.provider().to_string(), answer));
         }
-        for (kind, program) in terminal_programs(self.host(), self.settings()) {
-            let word = if kind == TerminalKind::Tmux { "-V" } else { "version" };
-            answers.push((kind.to_string(), Some(ask(&program, word))));
+        for (info, program) in terminal_programs(self.host(), self.settings()) {
+            answers.push((info.kind.to_string(), Some(ask(&program, info.version_argument))));
         }
         answers
     }
@@ -239,20 +255,24 @@ pub fn receive(provider: Provider, part: Part, root: &Path, input: &[u8]) -> Opt
     agents::of(provider)?.integration(part)?.receive(root, input)
 }
 
-/// The names of the environment variables that move the agents' files.
+/// The names of the environment variables that move the agents' or the terminals' files.
 pub fn path_variables() -> Vec<&'static str> {
     let mut names = Vec::new();
     for info in agents::ALL.iter().map(|agent| agent.info()) {
         names.push(info.root_variable);
         names.extend(info.path_variables);
     }
+    names.extend(terminals::ALL.iter().flat_map(|info| info.path_variables));
     names
 }
 
 /// The installed terminals, each with the path of its program.
-pub fn terminal_programs(host: &LocalHost, settings: &Settings) -> Vec<(TerminalKind, PathBuf)> {
+pub fn terminal_programs(
+    host: &LocalHost,
+    settings: &Settings,
+) -> Vec<(&'static TerminalInfo, PathBuf)> {
     let terminals = Terminals::new(host, settings);
-    terminals.iter().filter_map(|it| Some((it.kind(), it.program()?.clone()))).collect()
+    terminals.iter().filter_map(|it| Some((it.info(), it.program()?.clone()))).collect()
 }
 
 /// Whether an ntfy server answers at the host that this push goes to.

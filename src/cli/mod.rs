@@ -118,7 +118,7 @@ enum Command {
     Digest(digest::Args),
     /// Play a past run back in the terminal interface
     Replay(replay::Args),
-    /// Go to a session's cmux surface or tmux pane
+    /// Go to a session's pane
     Focus(SessionArg),
     /// Send a session a message, after showing it and asking
     #[command(alias = "steer")]

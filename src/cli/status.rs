@@ -136,7 +136,12 @@ fn row(session: &Session, now: Timestamp) -> Vec<Cell> {
     };
     let cache =
         session.cache_expires_at.map(|at| if at > now { relative(at, now) } else { "cold".into() });
-    let pane_width = 8 + session.host.as_ref().map_or(0, |host| host.len() + 1);
+    // A cmux surface's id is a UUID, whose start is enough.
+    let pane = session.surface_id.as_ref().map(|id| {
+        let host = session.host.as_ref().map_or(0, |host| host.len() + 1);
+        let is_uuid = id.len() == host + 36;
+        id.chars().take(host + if is_uuid { 8 } else { 16 }).collect()
+    });
     let handoff = session.handoff.as_ref().map(|handoff| handoff.location.to_string());
     vec![
         session.provider.to_string().into(),
@@ -148,7 +153,7 @@ fn row(session: &Session, now: Timestamp) -> Vec<Cell> {
         Cell::colored(session.display_state.word(), state_color),
         or_dash(session.last_activity_at.map(|at| brief(now.since(at)))).into(),
         or_dash(cache).into(),
-        or_dash(session.surface_id.as_ref().map(|id| id.chars().take(pane_width).collect())).into(),
+        or_dash(pane).into(),
         handoff.unwrap_or_default().into(),
         text::fit(&session.news().unwrap_or_default(), 60).into(),
         or_dash(session.usage.as_ref().map(Usage::cost)).into(),

@@ -387,11 +387,11 @@ pub struct Process {
     pub suspended: bool,
 }
 
-/// A cmux surface or a tmux pane.
+/// A pane of one of the terminals. cmux calls its panes surfaces.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Place {
     pub terminal: TerminalKind,
-    /// The tmux server's socket.
+    /// The socket of the terminal's server, where it can have several.
     pub server: Option<PathBuf>,
     pub surface: String,
     pub workspace: Option<String>,

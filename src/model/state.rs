@@ -393,7 +393,9 @@ impl fmt::Display for Blocker {
             Self::UsageLimit => "its usage limit to reset",
             Self::Outage => "the end of the pause after its failed turn",
             Self::MaxResumes => "it has been resumed max-resumes times in a row",
-            Self::NoPane => "it is in no cmux surface or tmux pane, so nothing can be typed to it",
+            Self::NoPane => {
+                "it is in no pane that can be controlled, so nothing can be typed to it"
+            }
             Self::MoreTools => "the new session has tools that the old one lacked",
             Self::Filtered => "the session setting would hide its successor",
             Self::Gate(finding) => finding,

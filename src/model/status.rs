@@ -185,6 +185,7 @@ named_enums! {
         FileEvents,
         Cmux,
         Tmux,
+        Zellij,
         Notifications,
         Agent,
         Policy,
@@ -211,6 +212,7 @@ impl ProblemKind {
         match self {
             Self::Cmux => Some(TerminalKind::Cmux),
             Self::Tmux => Some(TerminalKind::Tmux),
+            Self::Zellij => Some(TerminalKind::Zellij),
             _ => None,
         }
     }

@@ -28,6 +28,7 @@ pub struct Command {
     inner: tokio::process::Command,
     input: Option<Vec<u8>>,
     timeout: Duration,
+    fails_on_stderr: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, strum::Display)]
@@ -48,7 +49,7 @@ impl Command {
     pub fn new(program: &Path) -> Self {
         let inner = tokio::process::Command::new(program);
         let name = files::name_of(program).to_owned();
-        Self { name, inner, input: None, timeout: Duration::from_secs(5) }
+        Self { name, inner, input: None, timeout: Duration::from_secs(5), fails_on_stderr: false }
     }
 
     pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
@@ -77,6 +78,12 @@ impl Command {
 
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
+        self
+    }
+
+    /// Takes any output on stderr for a failure, for a program that exits 0 when it has failed.
+    pub fn fail_on_stderr(mut self) -> Self {
+        self.fails_on_stderr = true;
         self
     }
 
@@ -120,7 +127,7 @@ impl Command {
             }
         };
         let why = match tokio::time::timeout(self.timeout, work).await {
-            Ok(Ok(status)) if status.success() => {
+            Ok(Ok(status)) if status.success() && (err.is_empty() || !self.fails_on_stderr) => {
                 return Ok((Ok(String::from_utf8_lossy(&out).into_owned()), status.code()));
             }
             Ok(Ok(status)) => {

@@ -21,13 +21,22 @@ pub struct LaunchRequest {
     pub variables: Vec<(OsString, OsString)>,
     /// The pane's own variables that the program must not inherit, as [`is_among`] takes them.
     pub unset: Vec<String>,
+    /// If the pane has one of these variables, its own `PATH` comes first, with its agent wrappers.
+    pub keeps_path_if: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Launched {
     pub pid: u32,
-    pub cmux_surface: Option<String>,
-    pub cmux_workspace: Option<String>,
+    /// The variables that the terminal has given the pane.
+    variables: Vec<(OsString, OsString)>,
+}
+
+impl Launched {
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let (_, value) = self.variables.iter().find(|(own, _)| own == name)?;
+        value.to_str().map(str::to_owned)
+    }
 }
 
 /// Starts a program in a new pane. `open` must open the pane and run the launcher there with the
@@ -56,20 +65,17 @@ pub fn start<T>(
 /// Runs the launcher in the new pane. Returns only on failure.
 pub fn run(path: &Path) -> io::Result<()> {
     let stream = socket::connect(path, PATIENCE)?;
-    let cmux_surface = std::env::var("CMUX_SURFACE_ID").ok();
-    let cmux_workspace = std::env::var("CMUX_WORKSPACE_ID").ok();
-    let is_in_cmux = cmux_surface.is_some();
-    socket::send(&stream, &Launched { pid: std::process::id(), cmux_surface, cmux_workspace })?;
-    let LaunchRequest { argv, cwd, variables, unset } = socket::receive(&stream)?;
+    let variables = std::env::vars_os().collect();
+    socket::send(&stream, &Launched { pid: std::process::id(), variables })?;
+    let LaunchRequest { argv, cwd, variables, unset, keeps_path_if } = socket::receive(&stream)?;
     let (program, arguments) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = std::process::Command::new(program);
     for (name, _) in std::env::vars_os().filter(|(name, _)| is_among(name, &unset)) {
         command.env_remove(name);
     }
     for (name, mut value) in variables {
-        // cmux puts its agent wrappers on the pane's `PATH`, so the pane's folders come first.
         if name == "PATH"
-            && is_in_cmux
+            && keeps_path_if.iter().any(|name| std::env::var_os(name).is_some())
             && let Some(pane_path) = std::env::var_os("PATH")
         {
             value = [pane_path, value].join(OsStr::new(":"));

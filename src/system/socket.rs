@@ -29,6 +29,15 @@ pub fn connect(path: &Path, timeout: Duration) -> io::Result<UnixStream> {
     Ok(socket.into())
 }
 
+/// The process that listens on a socket.
+pub fn listener_pid(path: &Path, timeout: Duration) -> io::Result<u32> {
+    let stream = connect(path, timeout)?;
+    stream.set_nonblocking(true)?;
+    let peer =
+        super::runtime::block_on(async { tokio::net::UnixStream::from_std(stream)?.peer_cred() })?;
+    peer.pid().map(i32::unsigned_abs).ok_or(io::ErrorKind::Unsupported.into())
+}
+
 pub fn send(mut stream: &UnixStream, value: &impl Serialize) -> io::Result<()> {
     let mut line = serde_json::to_vec(value)?;
     line.push(b'\n');

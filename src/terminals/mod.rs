@@ -2,6 +2,7 @@
 
 mod cmux;
 mod tmux;
+mod zellij;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,11 +15,50 @@ use crate::model::session::{Provider, TerminalKind};
 use crate::model::settings::Settings;
 use crate::model::status::Problem;
 use crate::model::time::Timestamp;
+use crate::system::ansi;
 use crate::system::command::Failure;
 use crate::system::host::LocalHost;
 
+/// Every supported terminal. If two list the same tty, their order here decides which gets it.
+pub const ALL: &[&TerminalInfo] = &[&cmux::INFO, &tmux::INFO, &zellij::INFO];
+
+/// What is known of a terminal without running it.
+pub struct TerminalInfo {
+    pub kind: TerminalKind,
+    connect: fn(&LocalHost, &Settings) -> Arc<dyn Terminal>,
+    /// The argument that makes its command print its version.
+    pub version_argument: &'static str,
+    /// The variables that it sets in a pane, which a program in another pane must not inherit. A
+    /// name that ends in `*` stands for every name that begins like it.
+    pub own_variables: &'static [&'static str],
+    /// The variables that move its files. A service gets a copy, so none may hold a secret.
+    pub path_variables: &'static [&'static str],
+    /// For a multiplexer, the variable that every program inside it has.
+    pub inside_variable: Option<&'static str>,
+    /// The variable that names a program's pane, for a terminal that may list the wrong tty.
+    pub place_variable: Option<&'static str>,
+    /// It puts wrappers for the agents on a pane's `PATH`, and its own folder must come first.
+    pub wraps_agents: bool,
+    /// It can open a pane while it is not running.
+    pub starts_itself: bool,
+    /// How its notifications reach a person, if it has any.
+    pub notifies: Option<Reach>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// In any app, so they are tried before the desktop's.
+    Everywhere,
+    /// Only while the person looks at the terminal.
+    InTerminal,
+}
+
 pub trait Terminal: Send + Sync {
-    fn kind(&self) -> TerminalKind;
+    fn info(&self) -> &'static TerminalInfo;
+
+    fn kind(&self) -> TerminalKind {
+        self.info().kind
+    }
 
     /// The path of the terminal's command, if it is installed.
     fn program(&self) -> Option<&PathBuf>;
@@ -30,9 +70,13 @@ pub trait Terminal: Send + Sync {
         None
     }
 
-    /// The environment variable that names a program's pane, for a terminal that may report the
-    /// wrong tty for a pane.
-    fn place_variable(&self) -> Option<&'static str> {
+    /// Why the installed release cannot be used, and the fix. This may run the terminal's command.
+    fn shortfall(&self) -> Option<(String, &'static str)> {
+        None
+    }
+
+    /// The pane that a new program's variables name, for a terminal that may list the wrong tty.
+    fn place_named_by(&self, _variable: &dyn Fn(&str) -> Option<String>) -> Option<Place> {
         None
     }
 
@@ -49,22 +93,26 @@ pub trait Terminal: Send + Sync {
 
     fn focus(&self, place: &Place) -> Result<(), Failure>;
 
-    /// Whether the terminal's notifications reach a person who is in another app. If so, they are
-    /// tried before desktop notifications.
-    fn notifies_like_an_app(&self) -> bool;
+    fn notify(&self, _note: &Notification) -> Result<(), Failure> {
+        Err(Failure::NotStarted(format!("{} shows no notifications", self.kind())))
+    }
 
-    fn notify(&self, note: &Notification) -> Result<(), Failure>;
-
-    /// Where the pill of a session at `place` shows. Sessions may share a slot.
-    fn pill_slot(&self, place: &Place) -> Option<Place>;
+    /// Where the pill of a session at `place` shows, if anywhere. Sessions may share a slot.
+    fn pill_slot(&self, _place: &Place) -> Option<Place> {
+        None
+    }
 
     /// Sets or clears each slot's pill, and returns one result for each.
-    fn set_pills(&self, pills: &[(Place, Option<Pill>)]) -> Vec<Result<(), Failure>>;
+    fn set_pills(&self, _pills: &[(Place, Option<Pill>)]) -> Vec<Result<(), Failure>> {
+        Vec::new()
+    }
 
     /// What the pane shows, with escape codes if the terminal gives them.
     fn capture(&self, place: &Place) -> Result<String, Failure>;
 
-    fn read_screen(&self, place: &Place) -> Result<Screen, Failure>;
+    fn read_screen(&self, place: &Place) -> Result<Screen, Failure> {
+        self.capture(place).map(|capture| ansi::screen(&capture))
+    }
 
     /// Whether [`Typist::type_text`] is one bracketed paste, and not keystrokes.
     fn pastes(&self) -> bool;
@@ -84,8 +132,8 @@ pub trait Terminal: Send + Sync {
     /// Sends a person's keys, unless they would also reach another pane or would miss the program.
     fn send_keys(&self, place: &Place, keys: &Keys) -> Result<(), Failure>;
 
-    /// Runs a command in a new window or workspace beside `near`. Without `near`, tmux opens a new
-    /// session, and starts a server if none is running.
+    /// Runs a command in a new pane, window or workspace beside `near`. Only a terminal that
+    /// `starts_itself` needs no `near`.
     fn open(&self, near: Option<&Place>, launch: &NewPane) -> Result<(), Failure>;
 }
 
@@ -119,16 +167,12 @@ pub struct Pill {
     pub level: crate::model::session::Level,
 }
 
-/// Every supported terminal. If two list the same tty, their order here decides which gets it.
 #[derive(Clone)]
 pub struct Terminals(Vec<Arc<dyn Terminal>>);
 
 impl Terminals {
     pub fn new(host: &LocalHost, settings: &Settings) -> Self {
-        Self(vec![
-            Arc::new(cmux::Cmux::new(host, settings)),
-            Arc::new(tmux::Tmux::new(host, settings)),
-        ])
+        Self(ALL.iter().map(|info| (info.connect)(host, settings)).collect())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<dyn Terminal>> {
@@ -139,6 +183,17 @@ impl Terminals {
         let terminal = self.iter().find(|terminal| terminal.kind() == place.terminal);
         terminal.expect("every kind of terminal is listed").as_ref()
     }
+}
+
+pub fn info(kind: TerminalKind) -> Option<&'static TerminalInfo> {
+    ALL.iter().find(|info| info.kind == kind).copied()
+}
+
+/// Lists the terminals for a message, as in "a, b or c".
+pub fn names() -> String {
+    let mut names: Vec<String> = ALL.iter().map(|info| info.kind.to_string()).collect();
+    let last = names.pop().unwrap_or_default();
+    format!("{} or {last}", names.join(", "))
 }
 
 fn not_installed(kind: TerminalKind) -> Failure {

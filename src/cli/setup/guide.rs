@@ -35,7 +35,7 @@ pub fn run(args: &Args, context: &Context) -> Result<()> {
     let steps = Step::all(present());
     let plan = Plan {
         agents: present().map(|agent| agent.provider.to_string()).collect(),
-        terminals: diagnosis.terminals.iter().map(|(kind, ..)| kind.to_string()).collect(),
+        terminals: diagnosis.terminals.iter().map(|terminal| terminal.kind.to_string()).collect(),
         steps: steps.iter().map(|step| step.offer(&client)).collect(),
     };
     if context.json {

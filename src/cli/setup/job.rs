@@ -8,16 +8,12 @@ use anyhow::Result;
 use crate::api::setup;
 use crate::cli::Context;
 use crate::cli::watch::SERVICE_VARIABLE;
-use crate::model::session::TerminalKind;
 use crate::model::settings::Settings;
 use crate::system::desktop::Notifier;
 use crate::system::host::LocalHost;
 use crate::system::service::{Job, path_text};
 
 const USUAL_PATH: [&str; 4] = ["/opt/homebrew/bin", "/usr/local/bin", "/usr/bin", "/bin"];
-/// The variables copied from the shell into a job, along with `XDG_VARIABLES` and the agents'
-/// folder variables. Each names a folder, so no secret can reach a job's file.
-const FOLDER_VARIABLES: [&str; 2] = ["CMUX_AGENT_HOOK_STATE_DIR", "TMUX_TMPDIR"];
 /// Variables that are copied from the shell into a job only when they hold absolute paths.
 const XDG_VARIABLES: [&str; 2] = ["XDG_CONFIG_HOME", "XDG_STATE_HOME"];
 
@@ -68,7 +64,7 @@ pub fn folder_variables(host: &LocalHost) -> impl Iterator<Item = (&'static str,
         .into_iter()
         .filter(|name| host.var(name).is_some_and(|value| Path::new(value).is_absolute()));
     let roots = setup::path_variables().into_iter();
-    roots.chain(FOLDER_VARIABLES).chain(xdg).filter_map(|name| Some((name, host.path_var(name)?)))
+    roots.chain(xdg).filter_map(|name| Some((name, host.path_var(name)?)))
 }
 
 fn environment(host: &LocalHost, settings: &Settings) -> Result<BTreeMap<String, String>> {
@@ -83,12 +79,12 @@ fn environment(host: &LocalHost, settings: &Settings) -> Result<BTreeMap<String,
 fn search_path(host: &LocalHost, settings: &Settings) -> Result<PathBuf> {
     let folder_of = |program: &PathBuf| program.parent().map(Path::to_owned);
     let usual = USUAL_PATH.map(PathBuf::from);
-    let (cmux, others): (Vec<_>, Vec<_>) = setup::terminal_programs(host, settings)
+    let (wrapping, others): (Vec<_>, Vec<_>) = setup::terminal_programs(host, settings)
         .into_iter()
-        .partition(|(kind, _)| *kind == TerminalKind::Cmux);
+        .partition(|(info, _)| info.wraps_agents);
     let this_program = host.own_program()?;
     let first =
-        cmux.iter().map(|(_, program)| program).chain([&this_program]).filter_map(folder_of);
+        wrapping.iter().map(|(_, program)| program).chain([&this_program]).filter_map(folder_of);
     let unusual = others
         .into_iter()
         .map(|(_, program)| program)

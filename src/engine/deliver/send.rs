@@ -288,7 +288,8 @@ impl SendJob {
             self.goes_inside = Some(goes_inside);
             facts.place = Some(if goes_inside { inner } else { outer }.clone());
         }
-        let variable = facts.place.as_ref().and_then(|place| self.terminal(place).place_variable());
+        let variable =
+            facts.place.as_ref().and_then(|place| self.terminal(place).info().place_variable);
         let launch = match (facts.process, self.decided_on.process) {
             (Some(now), Some(then)) if now.id == then.id => {
                 Launch::of(now.id.pid, variable.as_slice())

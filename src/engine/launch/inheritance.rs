@@ -7,18 +7,14 @@ use crate::model::observed::Observed;
 use crate::model::open_session::StartedWith;
 use crate::system::host::LocalHost;
 use crate::system::{launcher, process};
-use crate::terminals::Terminals;
+use crate::terminals::{self, Terminals};
 
-/// The variables that describe the terminal or the shell that a process runs in.
-const SHELL_VARIABLES: [&str; 15] = [
-    "TMUX",
-    "TMUX_PANE",
-    "CMUX_*",
+/// The variables that describe the shell that a process runs in, or any terminal.
+const SHELL_VARIABLES: [&str; 11] = [
     "TERM",
     "TERM_*",
     "TERMINFO*",
     "TERMCAP*",
-    "GHOSTTY_*",
     "COLORTERM",
     "COLUMNS",
     "LINES",
@@ -38,7 +34,8 @@ pub fn account_variables() -> impl Iterator<Item = &'static str> {
 /// agent that they were copied from would mislead it.
 pub fn is_passed_on(name: &OsStr) -> bool {
     let of_agents = agents::ALL.iter().flat_map(|agent| agent.info().own_variables);
-    !launcher::is_among(name, of_agents.chain(&SHELL_VARIABLES))
+    let of_terminals = terminals::ALL.iter().flat_map(|info| info.own_variables);
+    !launcher::is_among(name, of_agents.chain(of_terminals).chain(&SHELL_VARIABLES))
 }
 
 /// Reads the flags and the environment of a session's process, if that still runs. With `terminals`,

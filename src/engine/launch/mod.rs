@@ -17,16 +17,16 @@ use crate::model::action::NewSession;
 use crate::model::chain::Chain;
 use crate::model::ids::SessionId;
 use crate::model::new_pane::NewPane;
-use crate::model::observed::{Observed, Place};
+use crate::model::observed::{Observed, Pane, Place};
 use crate::model::screen::{InputBox, Screen};
-use crate::model::session::{Lifecycle, Provider, Session, TerminalKind};
+use crate::model::session::{Lifecycle, Provider, Session};
 use crate::model::settings::Settings;
 use crate::model::text;
 use crate::model::time::Timestamp;
 use crate::system::host::LocalHost;
 use crate::system::launcher::{self, LaunchRequest, Launched};
 use crate::system::{files, process};
-use crate::terminals::Terminal;
+use crate::terminals::{self, Terminal};
 
 /// The hidden command that a new pane runs.
 pub const LAUNCHER: &str = "launcher";
@@ -131,7 +131,7 @@ impl SessionStarter<'_> {
     pub fn show(&self, name: &str, argv: Vec<String>, observer: &mut Observer) -> Result<()> {
         observer.scan(self.settings, Depth::GLANCE);
         let near = self.nearest_place(observer);
-        let place = near.context("neither cmux nor tmux is running here to open a pane in")?;
+        let place = near.with_context(no_terminal)?;
         let terminal = observer.terminals.of(place);
         let cwd = self.host.home.clone();
         let order = request(argv, cwd, self.host.variables(), Vec::new());
@@ -153,16 +153,15 @@ impl SessionStarter<'_> {
         let open = |socket: &Path| {
             Ok(terminal.open(near, &self.launcher_pane(&title, &order.cwd, focus, socket)?)?)
         };
-        launcher::start(&order, open, |Launched { pid, cmux_surface, cmux_workspace }| {
-            let in_cmux = if terminal.kind() == TerminalKind::Cmux { cmux_surface } else { None };
+        launcher::start(&order, open, |launched: Launched| {
             let launch = Launch {
                 id: id.into(),
                 provider,
                 name,
                 cwd: order.cwd.to_string_lossy().into_owned(),
                 at: Timestamp::now(),
-                process: process::probe(pid).with_context(|| ended_at_once(provider))?.id,
-                place: in_cmux.map(|surface| Place::in_cmux(&surface, cmux_workspace.as_deref())),
+                process: process::probe(launched.pid).with_context(|| ended_at_once(provider))?.id,
+                place: terminal.place_named_by(&|name| launched.variable(name)),
                 prompted,
                 by_agent,
                 dialog: None,
@@ -213,18 +212,19 @@ impl SessionStarter<'_> {
         Ok(argv)
     }
 
-    /// Returns the terminal to open a pane in, and a pane of its. tmux needs none, and starts a server.
+    /// Returns the terminal to open a pane in, and a pane of its. One that starts itself needs none.
     fn any_terminal<'o>(
         &self,
         observer: &'o Observer,
     ) -> Result<(&'o dyn Terminal, Option<&'o Place>)> {
         let near = self.nearest_place(observer);
-        let kind = near.map_or(TerminalKind::Tmux, |near| near.terminal);
         let mut installed =
             observer.terminals.iter().filter(|terminal| terminal.program().is_some());
-        let terminal = installed.find(|terminal| terminal.kind() == kind).context(
-            "cmux is not running and tmux is not installed; a new pane needs one of them",
-        )?;
+        let terminal = installed.find(|terminal| match near {
+            Some(near) => terminal.kind() == near.terminal,
+            None => terminal.info().starts_itself,
+        });
+        let terminal = terminal.with_context(no_terminal)?;
         Ok((terminal.as_ref(), near))
     }
 
@@ -269,14 +269,16 @@ impl SessionStarter<'_> {
         }
     }
 
-    /// Returns the pane that this command runs in, or else any pane, preferring tmux's inside tmux.
+    /// Returns the pane that this command runs in, or else one of the multiplexer around it, or any.
     fn nearest_place<'o>(&self, observer: &'o Observer) -> Option<&'o Place> {
         let tty = process::probe(std::process::id()).and_then(|process| process.tty);
         let this_pane = observer.panes.iter().rfind(|pane| pane.tty.is_some() && pane.tty == tty);
-        let in_tmux = self.host.var("TMUX").is_some();
-        let tmux_pane =
-            observer.panes.iter().find(|pane| in_tmux && pane.place.terminal == TerminalKind::Tmux);
-        this_pane.or(tmux_pane).or(observer.panes.first()).map(|pane| &pane.place)
+        let is_around_us = |pane: &&Pane| {
+            let variable = observer.terminals.of(&pane.place).info().inside_variable;
+            variable.is_some_and(|name| self.host.var(name).is_some())
+        };
+        let around = observer.panes.iter().find(is_around_us);
+        this_pane.or(around).or(observer.panes.first()).map(|pane| &pane.place)
     }
 
     fn identify(&self, mut launch: Launch, observer: &mut Observer) -> Result<Session> {
@@ -336,7 +338,14 @@ fn request(
     unset: Vec<String>,
 ) -> LaunchRequest {
     variables.retain(|(name, _)| inheritance::is_passed_on(name));
-    LaunchRequest { argv, cwd, variables, unset }
+    let wrapping = terminals::ALL.iter().filter(|info| info.wraps_agents);
+    let keeps_path_if =
+        wrapping.filter_map(|info| info.place_variable).map(str::to_owned).collect();
+    LaunchRequest { argv, cwd, variables, unset, keeps_path_if }
+}
+
+fn no_terminal() -> String {
+    format!("a new pane needs {} to be running", terminals::names())
 }
 
 /// Returns the argument that gives an agent its first prompt.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Plan, SessionStarter, inheritance, prompt_argument, request, uuid};
+use super::{Plan, SessionStarter, inheritance, no_terminal, prompt_argument, request, uuid};
 use crate::agents::{self, Agent, Flag, InheritedFlags};
 use crate::engine::executions;
 use crate::engine::observe::{Depth, Observer, launches};
@@ -310,9 +310,9 @@ impl SessionStarter<'_> {
         );
         let near =
             old.facts.place.as_ref().or_else(|| observer.panes.first().map(|pane| &pane.place));
-        let near = near.context(
-            "neither cmux nor tmux is running; `resume --print` gives the command to run yourself",
-        )?;
+        let near = near.with_context(|| {
+            format!("{}; `resume --print` gives the command to run yourself", no_terminal())
+        })?;
         let is_same_agent = agent.provider() == old.session.provider;
         let folder = if is_same_agent {
             old.facts.root.clone()

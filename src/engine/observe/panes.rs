@@ -5,14 +5,14 @@ use std::collections::{HashMap, HashSet};
 use crate::model::observed::{Facts, Observed, Pane, Place, Process, ProcessId};
 use crate::model::session::TerminalKind;
 use crate::system::process::Launch;
+use crate::terminals;
 
-const SURFACE: &str = "CMUX_SURFACE_ID";
-/// If one of these variables is set, `CMUX_SURFACE_ID` was only inherited through a multiplexer.
-const MULTIPLEXERS: [&str; 3] = ["TMUX", "STY", "ZELLIJ"];
+/// GNU screen's variable. We cannot control it, but must know when an agent is inside it.
+const SCREEN: &str = "STY";
 
 #[derive(Default)]
 pub struct Placer {
-    /// A cache of each process's terminal variables, which are read only while cmux is running.
+    /// A cache of each process's terminal variables, which are read only while there is a surface.
     variables: HashMap<ProcessId, TerminalVariables>,
 }
 
@@ -20,6 +20,7 @@ pub struct Placer {
 #[derive(Clone, Default)]
 struct TerminalVariables {
     surface: Option<String>,
+    /// The process is inside a multiplexer, so it has only inherited `surface`.
     multiplexed: bool,
 }
 
@@ -34,10 +35,10 @@ impl Placer {
     /// Sets where each session is, and what stands in the way of typing there.
     /// `silent` are the terminals whose panes could not be listed.
     pub fn place(&mut self, sessions: &mut [Observed], panes: &[Pane], silent: &[TerminalKind]) {
-        let in_cmux = panes.iter().any(is_surface);
+        let has_surfaces = panes.iter().any(is_surface);
         for Observed { session, facts } in sessions {
             let variables = match facts.process {
-                Some(Process { id, .. }) if in_cmux => {
+                Some(Process { id, .. }) if has_surfaces => {
                     self.variables.entry(id).or_insert_with(|| TerminalVariables::of(id))
                 }
                 _ => &TerminalVariables::default(),
@@ -54,15 +55,18 @@ impl Placer {
 
 impl TerminalVariables {
     fn of(process: ProcessId) -> Self {
-        let wanted = [&[SURFACE][..], &MULTIPLEXERS].concat();
+        let naming: Vec<&str> = terminals::ALL.iter().filter_map(|it| it.place_variable).collect();
+        let inside = terminals::ALL.iter().filter_map(|it| it.inside_variable);
+        let wanted: Vec<&str> = inside.chain([SCREEN]).chain(naming.clone()).collect();
         let mut found = Launch::of(process.pid, &wanted).unwrap_or_default().variables;
-        let surface = found.remove(SURFACE).map(|id| id.to_uppercase());
+        let surface = naming.iter().find_map(|name| found.remove(name)).map(|id| id.to_uppercase());
         Self { surface, multiplexed: !found.is_empty() }
     }
 }
 
+/// Whether the pane's terminal may list the wrong tty for it, and names it in a variable instead.
 fn is_surface(pane: &Pane) -> bool {
-    pane.place.terminal == TerminalKind::Cmux
+    terminals::info(pane.place.terminal).is_some_and(|info| info.place_variable.is_some())
 }
 
 /// Returns the session's place, normally the pane that has the agent's tty. cmux's list of ttys can
@@ -99,7 +103,7 @@ fn inner_pane<'p>(facts: &Facts, panes: &'p [Pane]) -> Option<&'p Pane> {
 
 fn key_obstacle(facts: &Facts, variables: &TerminalVariables, panes: &[Pane]) -> Option<String> {
     let Some(place) = &facts.place else {
-        return Some("it runs in neither cmux nor tmux; start it in one of them".into());
+        return Some(format!("it does not run in {}; start it in one of them", terminals::names()));
     };
     let Some(pane) = panes.iter().find(|pane| pane.place == *place) else {
         let terminal = place.terminal;

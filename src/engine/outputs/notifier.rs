@@ -9,7 +9,7 @@ use crate::system::command::Failure;
 use crate::system::desktop;
 use crate::system::host::LocalHost;
 use crate::system::jobs::{Jobs, locked};
-use crate::terminals::{Terminal, Terminals};
+use crate::terminals::{Reach, Terminal, Terminals};
 
 pub const FIX: &str = "run cmux, install notify-send (libnotify), or set up a push";
 
@@ -62,16 +62,16 @@ impl Notifier {
 
 /// The installed routes, in the order in which they are tried.
 pub fn routes<'a>(host: &LocalHost, terminals: &'a Terminals) -> Vec<Route<'a>> {
-    let terminals = |like_an_app: bool| {
+    let terminals = |reach: Reach| {
         let installed = terminals.iter().filter(move |terminal| {
-            terminal.program().is_some() && terminal.notifies_like_an_app() == like_an_app
+            terminal.program().is_some() && terminal.info().notifies == Some(reach)
         });
         installed.map(|terminal| Route::Terminal(terminal.as_ref()))
     };
     let desktop = desktop::Notifier::ALL.into_iter().filter_map(|notifier| {
         Some(Route::Desktop(notifier, host.find_program(notifier.program())?))
     });
-    terminals(true).chain(desktop).chain(terminals(false)).collect()
+    terminals(Reach::Everywhere).chain(desktop).chain(terminals(Reach::InTerminal)).collect()
 }
 
 /// Returns the name of the route that showed the notification, or why each one failed.
@@ -86,7 +86,7 @@ pub fn notify(
         note.place.as_ref().is_none_or(|place| place.terminal != terminal.kind())
     };
     routes.sort_by_key(|route| match route {
-        Route::Terminal(terminal) => !terminal.notifies_like_an_app() || is_elsewhere(*terminal),
+        Route::Terminal(terminal) => !is_app(*terminal) || is_elsewhere(*terminal),
         Route::Desktop(..) => false,
     });
     let mut failures = Vec::new();
@@ -97,14 +97,17 @@ pub fn notify(
             failures.push(failure.to_string());
             continue;
         }
-        let is_app = matches!(route, Route::Terminal(terminal) if terminal.notifies_like_an_app());
-        if note.fleeting && is_app {
+        if note.fleeting && matches!(route, Route::Terminal(terminal) if is_app(*terminal)) {
             let mut desktops = routes.iter().filter(|route| matches!(route, Route::Desktop(..)));
             desktops.any(|desktop| desktop.notify(host, note).is_ok());
         }
         return Ok(name);
     }
     Err(if failures.is_empty() { "no notifier is installed".into() } else { failures.join("; ") })
+}
+
+fn is_app(terminal: &dyn Terminal) -> bool {
+    terminal.info().notifies == Some(Reach::Everywhere)
 }
 
 impl Route<'_> {

@@ -82,6 +82,7 @@ named_enums! {
     pub enum TerminalKind {
         Cmux,
         Tmux,
+        Zellij,
         #[serde(other)]
         #[schemars(skip)]
         Unknown,

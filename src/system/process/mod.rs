@@ -34,8 +34,14 @@ pub fn alive(id: ProcessId) -> Option<Process> {
 /// The processes as one scan sees them. Reading them is costly, so all clones share a cache.
 #[derive(Clone, Default)]
 pub struct ProcessList {
-    names: Arc<OnceLock<Vec<(u32, String)>>>,
+    names: Arc<OnceLock<Vec<Listed>>>,
     launches: Arc<Mutex<Vec<System>>>,
+}
+
+struct Listed {
+    pid: u32,
+    parent: Option<u32>,
+    name: String,
 }
 
 impl ProcessList {
@@ -45,8 +51,13 @@ impl ProcessList {
             rustix::process::Pid::from_raw(*pid as i32)
                 .is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
         };
-        let passing = self.names.get_or_init(list_all).iter().filter(|(_, name)| passes(name));
-        passing.map(|(pid, _)| *pid).filter(is_own).filter_map(probe).collect()
+        let passing = self.names.get_or_init(list_all).iter().filter(|listed| passes(&listed.name));
+        passing.map(|listed| listed.pid).filter(is_own).filter_map(probe).collect()
+    }
+
+    pub fn children(&self, parent: u32) -> Vec<Process> {
+        let all = self.names.get_or_init(list_all).iter();
+        all.filter(|listed| listed.parent == Some(parent)).filter_map(|it| probe(it.pid)).collect()
     }
 
     /// As [`Launch::of_each`], but reads each process only once.
@@ -74,10 +85,14 @@ fn read_all(environ: UpdateKind) -> Option<System> {
     Some(system)
 }
 
-fn list_all() -> Vec<(u32, String)> {
+fn list_all() -> Vec<Listed> {
     let Some(system) = read_all(UpdateKind::Never) else { return Vec::new() };
-    let name = |process: &sysinfo::Process| process.name().to_string_lossy().into_owned();
-    system.processes().iter().map(|(pid, process)| (pid.as_u32(), name(process))).collect()
+    let listed = |process: &sysinfo::Process| Listed {
+        pid: process.pid().as_u32(),
+        parent: process.parent().map(Pid::as_u32),
+        name: process.name().to_string_lossy().into_owned(),
+    };
+    system.processes().values().map(listed).collect()
 }
 
 fn read_launches(pids: &[u32], with_variables: bool) -> Option<System> {
@@ -239,6 +254,12 @@ impl Launch {
             self.arguments.iter().skip(1).find(|word| !word.starts_with('-') && word.contains('/'));
         names().any(|name| is_named(name, program))
             || (names().any(is_runtime) && script.is_some_and(|script| is_its(Path::new(script))))
+    }
+
+    /// Whether the process has this home folder, or names none. `HOME` must have been asked for.
+    pub fn is_at_home(&self, home: &Path) -> bool {
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        self.variables.get("HOME").is_none_or(|own| real(Path::new(own)) == real(home))
     }
 
     /// The value of `--flag value` or `--flag=value`.

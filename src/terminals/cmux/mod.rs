@@ -8,14 +8,17 @@ mod hook_records;
 mod tree;
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use self::hook_records::HookFiles;
-use super::{HookRecords, Listing, NewPane, Pill, Terminal, Typist, not_installed, shell_words};
+use super::{
+    HookRecords, Listing, NewPane, Pill, Reach, Terminal, TerminalInfo, Typist, not_installed,
+    shell_words,
+};
 use crate::model::observed::{Notification, Place};
 use crate::model::pane::{Key, Keys};
 use crate::model::screen::{Reported, Screen};
@@ -26,12 +29,26 @@ use crate::system::command::{Command, Failure};
 use crate::system::host::LocalHost;
 
 const APP_BUNDLE: &str = "/Applications/cmux.app/Contents/Resources/bin";
+const SURFACE_VARIABLE: &str = "CMUX_SURFACE_ID";
 const PILL_KEY: &str = "watchdog";
 /// Setting `cmux-path` to this turns cmux off.
 const NO_PROGRAM: &str = "/dev/null";
 /// The first cmux release that has `paste` and `surface.input_state`, and that refuses input while
 /// an agent shows a draft or a dialog.
 const PASTES_SINCE: [u32; 2] = [0, 65];
+
+pub const INFO: TerminalInfo = TerminalInfo {
+    kind: TerminalKind::Cmux,
+    connect: |host, settings| Arc::new(Cmux::new(host, settings)),
+    version_argument: "version",
+    own_variables: &["CMUX_*", "GHOSTTY_*"],
+    path_variables: &["CMUX_AGENT_HOOK_STATE_DIR"],
+    inside_variable: None,
+    place_variable: Some(SURFACE_VARIABLE),
+    wraps_agents: true,
+    starts_itself: false,
+    notifies: Some(Reach::Everywhere),
+};
 
 #[derive(Clone)]
 pub struct Cmux {
@@ -78,7 +95,7 @@ impl Cmux {
         Ok(Command::new(program)
             .args(args)
             .without_env("CMUX_WORKSPACE_ID")
-            .without_env("CMUX_SURFACE_ID")
+            .without_env(SURFACE_VARIABLE)
             .env("CMUX_QUIET", "1")
             .timeout(Duration::from_secs(4)))
     }
@@ -148,8 +165,8 @@ impl Cmux {
 }
 
 impl Terminal for Cmux {
-    fn kind(&self) -> TerminalKind {
-        TerminalKind::Cmux
+    fn info(&self) -> &'static TerminalInfo {
+        &INFO
     }
 
     fn program(&self) -> Option<&PathBuf> {
@@ -166,16 +183,13 @@ impl Terminal for Cmux {
         Some(Box::new(HookFiles::new(&self.host)))
     }
 
-    fn place_variable(&self) -> Option<&'static str> {
-        Some("CMUX_SURFACE_ID")
+    fn place_named_by(&self, variable: &dyn Fn(&str) -> Option<String>) -> Option<Place> {
+        let workspace = variable("CMUX_WORKSPACE_ID");
+        Some(Place::in_cmux(&variable(SURFACE_VARIABLE)?, workspace.as_deref()))
     }
 
     fn focus(&self, place: &Place) -> Result<(), Failure> {
         self.run(&["focus-panel", "--panel", uuid(&place.surface)?]).map(drop)
-    }
-
-    fn notifies_like_an_app(&self) -> bool {
-        true
     }
 
     fn notify(&self, note: &Notification) -> Result<(), Failure> {

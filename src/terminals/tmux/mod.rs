@@ -4,20 +4,20 @@ mod typist;
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use self::typist::ClosedPane;
-use super::{Listing, NewPane, Pill, Terminal, Typist, not_installed};
+use super::{Listing, NewPane, Pill, Reach, Terminal, TerminalInfo, Typist, not_installed};
 use crate::model::observed::{Notification, Pane, Place};
 use crate::model::pane::{Cursor, Key, Keys};
-use crate::model::screen::Screen;
 use crate::model::session::TerminalKind;
 use crate::model::settings::Settings;
 use crate::model::status::{Problem, ProblemKind};
 use crate::model::time::Timestamp;
 use crate::system::command::{Command, Failure};
 use crate::system::host::{self, LocalHost};
-use crate::system::{ansi, files, process, socket};
+use crate::system::{files, process, socket};
 
 const PILL_OPTION: &str = "@watchdog";
 /// Pills are set in batches, because tmux refuses a command line of over 16 KiB.
@@ -42,6 +42,19 @@ const OBSTACLES: [&str; 4] = [
 const NO_SERVER: [&str; 3] = ["no server", "no current", "server exited"];
 /// How many rows of scrollback `view` returns.
 const SCROLLBACK: usize = 200;
+
+pub const INFO: TerminalInfo = TerminalInfo {
+    kind: TerminalKind::Tmux,
+    connect: |host, settings| Arc::new(Tmux::new(host, settings)),
+    version_argument: "-V",
+    own_variables: &["TMUX", "TMUX_PANE"],
+    path_variables: &["TMUX_TMPDIR"],
+    inside_variable: Some("TMUX"),
+    place_variable: None,
+    wraps_agents: false,
+    starts_itself: true,
+    notifies: Some(Reach::InTerminal),
+};
 
 #[derive(Clone)]
 pub struct Tmux {
@@ -132,8 +145,8 @@ impl Tmux {
 }
 
 impl Terminal for Tmux {
-    fn kind(&self) -> TerminalKind {
-        TerminalKind::Tmux
+    fn info(&self) -> &'static TerminalInfo {
+        &INFO
     }
 
     fn program(&self) -> Option<&PathBuf> {
@@ -187,10 +200,6 @@ impl Terminal for Tmux {
         self.command_for(place)?.args(["switch-client", "-c", client, "-t", pane]).run().map(drop)
     }
 
-    fn notifies_like_an_app(&self) -> bool {
-        false
-    }
-
     fn notify(&self, note: &Notification) -> Result<(), Failure> {
         // tmux expands the text with strftime, then as a format, where `#(…)` runs a command.
         let message = escape_format(&format!("{}: {}", note.title, note.body)).replace('%', "%%");
@@ -226,10 +235,6 @@ impl Terminal for Tmux {
 
     fn capture(&self, place: &Place) -> Result<String, Failure> {
         self.command_for(place)?.args(["capture-pane", "-p", "-e", "-t", &place.surface]).run()
-    }
-
-    fn read_screen(&self, place: &Place) -> Result<Screen, Failure> {
-        self.capture(place).map(|capture| ansi::screen(&capture))
     }
 
     fn pastes(&self) -> bool {

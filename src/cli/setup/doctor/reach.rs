@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 
 use super::findings::{Area, Findings, Section};
 use crate::api::Client;
-use crate::api::setup::{Diagnosis, NOTIFIER_FIX};
+use crate::api::setup::{Diagnosis, InstalledTerminal, NOTIFIER_FIX, terminal_names};
 use crate::model::reply::{AlertTestReport, Check};
 use crate::model::status::{Problem, ProblemKind, Status};
 use crate::model::text;
 
 fn area_of(kind: ProblemKind) -> Area {
     match kind {
-        ProblemKind::Cmux | ProblemKind::Tmux => Area::Terminals,
+        _ if kind.terminal().is_some() => Area::Terminals,
         ProblemKind::Notifications => Area::Notifications,
         ProblemKind::Transcript | ProblemKind::Registry | ProblemKind::Store => Area::Sessions,
         ProblemKind::Agent => Area::Agents,
@@ -48,11 +48,15 @@ pub fn check_problems(here: &BTreeSet<Problem>, daemon: Option<&Status>, finding
 pub fn check_terminals(diagnosis: &Diagnosis, daemon: Option<&Status>, section: &mut Section) {
     if diagnosis.terminals.is_empty() {
         section.note(
-            "neither cmux nor tmux is installed, so there is no focus, pill or typing",
-            "install one and run your agents in it; set cmux-path if cmux is in an unusual place",
+            "no terminal that can be controlled is installed, so there is no focus, pill or typing",
+            format!("install {} and run your agents in it; set cmux-path if cmux is in an unusual place", terminal_names()),
         );
     }
-    for &(kind, ref program, panes) in &diagnosis.terminals {
+    for &InstalledTerminal { kind, ref program, panes, ref shortfall } in &diagnosis.terminals {
+        if let Some((why, fix)) = shortfall {
+            section.note(why, *fix);
+            continue;
+        }
         let is_about_it = |problem: &Problem| problem.kind.terminal() == Some(kind);
         if diagnosis.problems.iter().any(is_about_it) {
             continue;

@@ -10,8 +10,7 @@ use crate::model::settings::Settings;
 use crate::model::text;
 use crate::system::files;
 
-const FOREGROUND: &str =
-    "run the agent in the foreground of a cmux surface or tmux pane, with delivery set to auto";
+const FOREGROUND: &str = "run the agent in the foreground of a pane in a terminal that is listed below, with delivery set to auto";
 
 /// The most skipped sessions listed without `--verbose`. Hundreds of them would bury the faults.
 const MAX_SKIPPED: usize = 10;
