@@ -160,7 +160,8 @@ class Sessions {
     if (this.store.status(top)?.type === "retry") status = "retry";
     if (request) status = "asking";
     const key = `${status} ${request?.id}`;
-    if (this.statuses.get(top)?.status !== key) this.statuses.set(top, { status: key, since: new Date().toISOString() });
+    if (this.statuses.get(top)?.status !== key)
+      this.statuses.set(top, { status: key, since: new Date().toISOString() });
     return { id: top, status, since: this.statuses.get(top)?.since, request, scripted: this.scripted.get(top) ?? [] };
   }
 
@@ -194,7 +195,9 @@ class Sessions {
     const prompt = this.store.messages(top).findLast((message) => message.role === "user");
     if (prompt) return { agent: prompt.agent, ...prompt.model };
     const { agent, model } = this.store.get(top) ?? {};
-    return agent && model ? { agent, providerID: model.providerID, modelID: model.id, variant: model.variant } : undefined;
+    return agent && model
+      ? { agent, providerID: model.providerID, modelID: model.id, variant: model.variant }
+      : undefined;
   }
 }
 
@@ -231,9 +234,11 @@ class Controls {
     const choices = this.sessions.choices(sessionId);
     if (!choices) return refused("its agent and model are not known yet");
     // The next prompt would delete the undone messages, which the person may still want back.
-    if (this.sessions.store.get(sessionId)?.revert) return refused("a message has been undone; redo it or prompt there");
+    if (this.sessions.store.get(sessionId)?.revert)
+      return refused("a message has been undone; redo it or prompt there");
     const found = this.findModel(model ?? `${choices.providerID}/${choices.modelID}`, choices.providerID);
-    if (!found) return refused(`OpenCode has no single model called ${model ?? choices.modelID}; give it as provider/id`);
+    if (!found)
+      return refused(`OpenCode has no single model called ${model ?? choices.modelID}; give it as provider/id`);
     const efforts = Object.keys(found.variants ?? {});
     if (effort && !efforts.includes(effort)) return refused(`the effort must be one of: ${efforts.join(", ")}`);
     const { expected } = this.sessions;
@@ -311,6 +316,8 @@ class Link {
   written = "";
   /** A count of the changes to the database, so that each one changes the file too. */
   changes = 0;
+  /** @type {NodeJS.Timeout | undefined} */
+  timer;
 
   /** @param {Api} api */
   constructor(api) {
@@ -332,10 +339,14 @@ class Link {
       this.socket = path.join(this.spareFolder, "sock");
     }
     this.server = net.createServer((client) => void attempt(() => this.serve(client)));
-    this.server.on("error", () => {}).listen(this.socket).unref();
+    this.server
+      .on("error", () => {})
+      .listen(this.socket)
+      .unref();
     this.poll = setInterval(() => void attempt(() => this.publish()), POLL_MS).unref();
     api.lifecycle.onDispose(() => attempt(() => this.close()));
-    api.renderer.keyInput.on("keypress", () => (sessions.keyAt = Date.now()));
+    // OpenCode's own listener keeps the keys that it knows from those that come after it.
+    api.renderer.keyInput.prependListener("keypress", () => (sessions.keyAt = Date.now()));
     api.event.on("message.updated", ({ properties: { info } }) => {
       if (info.role === "user") void attempt(() => (sessions.judge(info), this.publish()));
     });

@@ -97,8 +97,17 @@ def history(home: Home) -> None:
         )
         name = f"Days that equal ccusage's and the generator's, {when} the transcripts are deleted"
         report(name, f"{exact} of {len(ours)}", "all", exact == len(ours))
-        for root in ".claude", ".codex", ".pi":
+        for root in ".claude", ".codex", ".pi", ".local/share/opencode":
             shutil.rmtree(home.path / root, ignore_errors=True)
+
+
+def opencode() -> None:
+    with scratch_home("--old", "0", "--active", "0", "--opencode", "400") as home:
+        glance = home.cpu(BINARY, "status", "--json", runs=11)
+        report("`status --json` beside 400 old OpenCode sessions, CPU", f"{glance:.1f} ms")
+        report("`search` through them, CPU", f"{home.cpu(BINARY, 'search', search.ABSENT, runs=3):.0f} ms")
+        home.run(BINARY, "report")
+        history(home)
 
 
 def agents() -> None:
@@ -234,7 +243,7 @@ def prepare() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scans", type=int, default=1, help="measure each share of a core over this many full scans")
-    parts = ["commands", "crowd", "daemon", "dashboard", "executions", "hosts", "reader", "scaling"]
+    parts = ["commands", "crowd", "daemon", "dashboard", "executions", "hosts", "opencode", "reader", "scaling"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="measure only these")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -264,6 +273,8 @@ def main() -> None:
         executions.measure(args.scans * SCAN_SECONDS)
     if "hosts" in args.only:
         hosts.measure(args.scans * SCAN_SECONDS)
+    if "opencode" in args.only:
+        opencode()
     if "reader" in args.only:
         reader.measure()
     if "scaling" in args.only:

@@ -34,6 +34,13 @@ pub fn transcript(bytes: &[u8]) {
         format!("rollout-2026-01-01T09-00-00-{id}.jsonl"),
         format!("1_{id}.jsonl"),
     ];
+    // An agent with no file of lines gets each line as one record of its store.
+    for agent in &agents::ALL[names.len()..] {
+        for record in bytes.split(|byte| *byte == b'\n') {
+            timeline::entries(*agent, record, 0);
+            agent.edits(record, &mut Vec::new());
+        }
+    }
     for (agent, name) in agents::ALL.iter().zip(names) {
         let mut reader = scratch::Reader::new(*agent, Path::new(&name));
         for session in reader.feed(bytes, Budget::EVERYTHING) {

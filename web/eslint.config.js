@@ -5,10 +5,10 @@ export default ts.config(
   { ignores: ["src/types.ts"] },
   js.configs.recommended,
   {
-    files: ["pi-*.js"],
+    files: ["pi-*.js", "opencode-*.js"],
     languageOptions: {
       globals: Object.fromEntries(
-        ["process", "Buffer", "AbortController", "setTimeout", "clearTimeout"].map((name) => [name, false]),
+        ["process", "Buffer", "AbortController", "setTimeout", "clearTimeout", "setInterval", "clearInterval"].map((name) => [name, false]),
       ),
     },
   },

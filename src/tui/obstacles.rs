@@ -46,7 +46,7 @@ fn check(app: &App, action: KeyAction) -> Result<(), String> {
             .and(unless(!session()?.is_between_turns(), "it is not idle")),
         KeyAction::Focus | KeyAction::ViewPane => real().and(unless(
             session()?.terminal.is_none(),
-            "this session is in no cmux surface or tmux pane",
+            "this session is in no pane that can be controlled",
         )),
         KeyAction::NextNeedingYou => unless(
             !app.session_rows().iter().any(|row| super::rows::needs_you(row.node.session)),

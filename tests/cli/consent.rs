@@ -35,6 +35,7 @@ fn an_agent_may_look_and_pause_but_gives_no_consent() {
         &["pending", "reject", id],
         &["policies", "resume", "night"],
         &["answer", "shop", "--allow", "--yes"],
+        &["resume", "shop", "--plain", "--yes"],
         &["dashboard", "pair"],
         &["config", "set", "cost-limit", "1000"],
         &["config", "unset", "confirm"],
@@ -94,4 +95,26 @@ fn an_agent_cannot_set_a_subagent_going_past_a_limit() {
         inside_agent(&home, &["send", "shop", "--subagent", "one", "more", "--yes"]).err,
         "over a limit",
     );
+}
+
+#[test]
+fn a_script_that_an_agent_left_running_is_still_the_agents() {
+    let home = Home::new();
+    let _inbox = Inbox::at(&home, 50_000);
+    for variable in ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "PI_SESSION_ID", "OPENCODE_PID"] {
+        // An agent's commands have a session of their own, and so no terminal.
+        let mut detached = Command::new("/usr/bin/perl");
+        detached.args([
+            "-MPOSIX",
+            "-e",
+            "setsid; exec @ARGV",
+            BINARY,
+            "config",
+            "set",
+            "cost-limit",
+            "9",
+        ]);
+        let ran = finish(detached.env_clear().envs(home.environment()).env(variable, "1"));
+        assert_has(ran.err, "only a person may");
+    }
 }

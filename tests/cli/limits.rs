@@ -48,6 +48,29 @@ fn a_persons_own_turn_is_theirs_and_they_are_told() {
 }
 
 #[test]
+fn a_persons_own_shell_command_is_their_turn() {
+    let home = Home::new();
+    let (mut inbox, _daemon) = at_a_limit(&home);
+    inbox.transcript.ago(-1).user("<bash-input>sleep 7</bash-input>", json!({}));
+    inbox.register(json!({"status": "busy"}));
+    wait_until("the word", || home.notified().contains(&"Over the limit: shop".to_owned()));
+    assert_eq!(home.heartbeats(3)["pending"], json!([]));
+    assert_eq!(inbox.take(50_000), None);
+}
+
+#[test]
+fn short_sessions_that_spend_the_daily_limit_again_raise_an_alert() {
+    let home = Home::at_noon();
+    home.configure(&json!({"daily-cost-limit": 0.01, "on-limit": ["notify"]}));
+    Transcript::new(&home, "first", "shop").ago(0).turn(300_000);
+    let _daemon = home.daemon(&["--interval", "50ms"]);
+    wait_until("the limit", || home.notified().contains(&"Daily cost limit".to_owned()));
+    assert!(!home.notified().contains(&"Daily limit not kept".to_owned()));
+    Transcript::new(&home, "second", "shop").ago(0).turn(300_000);
+    wait_until("the next alert", || home.notified().contains(&"Daily limit not kept".to_owned()));
+}
+
+#[test]
 fn an_old_session_that_an_agent_reopens_with_a_prompt_is_stopped() {
     for (is_prompt_among_flags, seconds_to_start) in [(false, 1), (true, 1), (true, 40)] {
         let home = Home::new();

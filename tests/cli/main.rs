@@ -31,6 +31,7 @@ mod load;
 mod messages;
 mod never_lost;
 mod now;
+mod opencode;
 mod pi;
 mod policies;
 mod push;

@@ -43,7 +43,7 @@ fn a_send_that_cannot_go_exits_1_and_queues_nothing() {
     assert_has(home.ok(&["send", "shop", "hi", "--yes", "--dry-run"]), "dry-run: nothing was sent");
     assert_has(
         home.fails(1, &["send", "shop", "hi", "--yes", "--delivery", "terminal"]),
-        "neither cmux nor tmux",
+        "does not run in cmux, tmux or zellij",
     );
     assert_has(home.fails(1, &["interrupt", "shop", "--yes"]), "no turn is running");
     inbox.register(json!({"status": "waiting", "waitingFor": "permission prompt"}));
@@ -337,7 +337,10 @@ fn the_printed_resume_command_runs_in_any_folder() {
     );
     assert_eq!(home.read("where").trim_end(), transcript.cwd.to_str().unwrap());
     assert_has(&home.calls("claude")[0][0], &format!("../handoff-{}.md", transcript.id));
-    assert_has(home.fails(1, &["resume", "app", "--yes"]), "neither cmux nor tmux is running");
+    assert_has(
+        home.fails(1, &["resume", "app", "--yes"]),
+        "needs cmux, tmux or zellij to be running",
+    );
 }
 
 #[test]
@@ -388,7 +391,7 @@ fn a_bare_word_for_a_flag_is_pointed_out() {
 #[test]
 fn integrate_offers_only_what_exists_and_knows_what_is_done() {
     let home = Home::new();
-    assert_has(home.ok(&["integrate", "--help"]), "[possible values: claude, codex, pi]");
+    assert_has(home.ok(&["integrate", "--help"]), "[possible values: claude, codex, pi, opencode]");
     assert_has(home.fails(2, &["integrate", "codex"]), "codex needs no integration");
     for agent in ["claude", "pi"] {
         assert!(home.ok(&["integrate", agent]).starts_with("installed"));

@@ -90,3 +90,19 @@ fn the_settings_in_a_trusted_checkouts_worktree_count_too() {
         .line("turn_context", context);
     assert_has(home.ok(&["reopen", FIRST, "--print"]), "network_access=false");
 }
+
+#[test]
+fn a_restored_session_gets_no_bypass_since_its_whole_terminal_may_have_been_in_a_sandbox() {
+    let home = Home::new();
+    home.stand_in("claude", "");
+    let shop = Transcript::at(&home, 20_000);
+    std::fs::create_dir_all(home.path("shop")).unwrap();
+    let started_with = json!({"flags": ["--dangerously-skip-permissions"], "lost": []});
+    let record = json!({"provider": "claude", "isLost": true, "startedWith": started_with});
+    let state = json!({"version": 1, "sessions": {}, "open": {shop.id: record}});
+    home.write(&format!("{STATE_DIR}/state.json"), state.to_string());
+    let plan = &home.json(&["restore", "--print"])["sessions"][0];
+    assert!(!plan["command"].as_str().unwrap().contains("dangerously"), "{plan}");
+    assert_has(plan["notes"].to_string(), "sandbox");
+    assert_has(home.ok(&["restore", "--print", "--keep-permissions"]), "dangerously");
+}

@@ -111,7 +111,7 @@ fn focus_says_why_it_cannot() {
     let home = Home::new();
     let transcript = Transcript::at(&home, 20_000);
     assert_has(home.fails(1, &["focus", "nope"]), "no session matches \"nope\"");
-    assert_has(home.fails(1, &["focus", "shop"]), "has no cmux surface or tmux pane");
+    assert_has(home.fails(1, &["focus", "shop"]), "is in no pane that can be controlled");
     let agent = Running::named("claude");
     transcript.record(&agent, json!({"surfaceId": " "}));
     assert_has(home.fails(1, &["focus", "aaaa"]), "not a cmux UUID");

@@ -26,6 +26,7 @@ BINARY = Path(os.environ.get("CARGO_TARGET_DIR") or REPO / "target").resolve() /
 MARKER = "[agent-watchdog]"
 PATIENCE = int(os.environ.get("LIVE_PATIENCE", 90))
 CMUX = os.environ.get("LAB_CMUX", "0.65")
+ZELLIJ = os.environ.get("LAB_ZELLIJ")
 # Pi has no permission prompt of its own.
 PI_GUARD = """export default (pi) => pi.on("tool_call", async ({ input }, ctx) => {
   if (input.command?.includes("deploy") && !(await ctx.ui.confirm("Allow this command?", input.command)))
@@ -43,11 +44,16 @@ def read_json(path, default=None):
 
 def call(tool, /, **arguments):
     """The words in a prompt that make the model call a tool."""
+    return call_with(tool, arguments)
+
+
+def call_with(tool, arguments):
     return f"+call={tool}:{base64.urlsafe_b64encode(json.dumps(arguments, separators=',:').encode()).decode()}"
 
 
 class LiveTest(unittest.TestCase):
     cmux = False
+    zellij = False
     maxDiff = None
     # A command that sets something up, and then becomes the product.
     under = ()
@@ -55,7 +61,7 @@ class LiveTest(unittest.TestCase):
     def setUp(self):
         self.root = Path(tempfile.mkdtemp(prefix="lab", dir="/tmp"))
         self.addCleanup(shutil.rmtree, self.root, ignore_errors=True)
-        self.lab("up", *["--cmux", CMUX] * self.cmux)
+        self.lab("up", *["--cmux", CMUX] * self.cmux, *["--zellij", ZELLIJ] * self.zellij)
         self.addCleanup(self.lab, "down")
         self.bench = Bench(self.root)
         self.home = self.bench.home
@@ -70,6 +76,7 @@ class LiveTest(unittest.TestCase):
     def lab(self, verb, *args):
         done = subprocess.run([REPO / "tests/lab/lab", verb, self.root, *args], text=True, capture_output=True)
         self.assertEqual(done.returncode, 0, done.stderr)
+        return done.stdout
 
     def start(self, name, *flags, agent="claude", cwd=None, prompts=("hello",)):
         self.lab("start", agent, name, *(["--cwd", cwd] if cwd else []), "--", *flags)
@@ -89,7 +96,9 @@ class LiveTest(unittest.TestCase):
             """In the input box or below it, where a shell's prompt is. Wrapping aside."""
             rows = self.screen(name).splitlines()
             rules = [at for at, row in enumerate(rows) if row.startswith("──")]
-            return "".join(text.split()) in "".join("".join(rows[rules[-2] if rules[1:] else 0 :]).split())
+            shown = "".join("".join(rows[rules[-2] if rules[1:] else 0 :]).split())
+            # OpenCode folds a long paste, and draws a bar before each row.
+            return "".join(text.split()) in shown.replace("┃", "") or "┃[Pasted~" in shown
 
         self.tmux("set-buffer", "-b", "typed", "--", text)
         self.tmux("paste-buffer", "-dp", "-b", "typed", "-t", f"lab:{name}")
@@ -105,7 +114,7 @@ class LiveTest(unittest.TestCase):
         return self.tmux("display-message", "-p", "-t", f"lab:{name}", f"#{{{field}}}")
 
     def surface(self, name):
-        return self.pane(name, "@cmux_surface" if self.cmux else "pane_id")
+        return "terminal_0" if self.zellij else self.pane(name, "@cmux_surface" if self.cmux else "pane_id")
 
     def screen(self, name):
         return self.bench.screen(name)
@@ -145,7 +154,7 @@ class LiveTest(unittest.TestCase):
     def share_environment(self, name):
         """Gives new windows what the lab gave this agent, as a user's shell profile would."""
         for entry in Path(f"/proc/{self.agent_pid(name)}/environ").read_text().split("\0"):
-            if entry.startswith(("ANTHROPIC_", "CLAUDE_CODE_", "DISABLE_")):
+            if entry.startswith(("ANTHROPIC_", "CLAUDE_CODE_", "DISABLE_", "OPENCODE_DISABLE_")):
                 self.tmux("set-environment", "-g", *entry.split("=", 1))
 
     def claude_settings(self, **settings):
@@ -156,6 +165,7 @@ class LiveTest(unittest.TestCase):
     # The product
 
     def watchdog(self, *args, code=0):
+        """With `code=None`, any exit code will do."""
         done = subprocess.run(
             [*self.under, BINARY, *args],
             env=self.bench.env(),
@@ -164,7 +174,7 @@ class LiveTest(unittest.TestCase):
             text=True,
             capture_output=True,
         )
-        self.assertEqual(done.returncode, code, done.stdout + done.stderr)
+        self.assertIn(code, [None, done.returncode], done.stdout + done.stderr)
         return done.stdout if code == 0 else done.stdout + done.stderr
 
     def logs(self, session, text, *flags):
@@ -176,10 +186,11 @@ class LiveTest(unittest.TestCase):
 
     def session(self, name, /, *flags, **expected):
         """Waits for the row in this pane to have these fields."""
-        surface = self.surface(name)
+        # Every zellij session numbers its panes from 0, so the folder tells them apart.
+        place = {"surfaceId": self.surface(name)} | ({"cwd": str(self.home / "code" / name)} if self.zellij else {})
 
         def found():
-            rows = [row for row in self.sessions(*flags) if row["surfaceId"] == surface]
+            rows = [row for row in self.sessions(*flags) if row | place == row]
             return rows[0] if len(rows) == 1 and rows[0] | expected == rows[0] else None
 
         return self.until(f"{name} to be {expected}", found)

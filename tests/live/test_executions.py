@@ -22,7 +22,7 @@ class Executions(LiveTest):
         first = Path(f"/proc/{self.agent_pid('first')}/cwd")
         self.tmux("kill-window", "-t", "lab:first")
         self.until("it to save its settings and go", lambda: not first.exists())
-        for parts in [(), ("--with", "executions")][agent != "pi" :]:
+        for parts in [(), ("--with", "executions")][agent not in ("pi", "opencode") :]:
             self.watchdog("integrate", agent, *parts)
         hook = {"on": ["runaway"], "run": ["sh", "-c", 'cat >>"$HOME/runaways"']}
         self.watchdog("config", "set", "hooks", json.dumps([hook]))
@@ -45,7 +45,7 @@ class Executions(LiveTest):
     def executions(self):
         return json.loads(self.watchdog("execution", "list", "--json"))
 
-    def runs_away_and_is_stopped(self, agent):
+    def runs_away_and_is_stopped(self, agent, tokens_left=60_000):
         self.prepare(agent)
         self.tell("go", *LOOP)
         self.assertIn("runaway", self.results(4)[-1])
@@ -54,7 +54,7 @@ class Executions(LiveTest):
         self.assertEqual((run["sessionId"], run["subagent"]), (row["sessionId"], None))
         self.assertGreater(run["usedTokens"], run["activations"][0]["usedTokens"])
 
-        self.watchdog("loop", "set", "fix", "--max-tokens", str(run["usedTokens"] + 60_000))
+        self.watchdog("loop", "set", "fix", "--max-tokens", str(run["usedTokens"] + tokens_left))
         self.tell(
             "more +tokens=70000",
             report(action="update", execution="fix", policy={"maxTokens": 10**9}),
@@ -85,6 +85,10 @@ class Executions(LiveTest):
 
     def test_pi(self):
         self.runs_away_and_is_stopped("pi")
+
+    def test_opencode(self):
+        # OpenCode counts a request only once its call has ended, so the last one does not count here.
+        self.runs_away_and_is_stopped("opencode", tokens_left=45_000)
 
     def test_claudes_calls_are_its_subagents_or_the_new_sessions_after_clear(self):
         self.prepare("claude")

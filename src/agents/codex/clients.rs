@@ -24,6 +24,8 @@ pub struct Client {
     /// The ids of the threads that run in this process, each with its rollout once that exists.
     pub threads: BTreeMap<String, Option<PathBuf>>,
     pub ports: BTreeSet<u16>,
+    /// The word after `resume` on its command line, which may be the id of a thread.
+    pub resumes: Option<String>,
 }
 
 impl Client {
@@ -70,6 +72,7 @@ pub fn among(processes: &[ProcessId], root: &Path, host: &LocalHost) -> Option<V
             flags: Config::of_flags(launch),
             threads,
             ports: open.listening,
+            resumes: launch.option("resume").map(str::to_owned),
         })
     };
     Some(processes.iter().filter_map(client).collect())

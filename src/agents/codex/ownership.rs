@@ -103,6 +103,18 @@ impl OwnerSources<'_> {
         }
         let doubted =
             |process, doubt| Owner::Shown { process, embedded: false, doubt: Some(doubt) };
+        // A failed thread that is reopened while the server has it loaded keeps its old client's port.
+        let shows_no_other = |client: &Client| {
+            let mut ports = poll.threads.values().filter_map(|thread| thread.port);
+            client.needs_server() && !ports.any(|port| client.ports.contains(&port))
+        };
+        let has_reopened =
+            |client: &Client| client.resumes.as_deref() == Some(id) && shows_no_other(client);
+        if let Some((_, process)) =
+            live.iter().find(|(client, _)| thread.is_some() && has_reopened(client))
+        {
+            return doubted(*process, "only its command line ties it to its process");
+        }
         let earlier = self.earlier.get(id).map(|id| process::alive(*id));
         if let (Some(Some(process)), Some(_)) = (earlier, poll.reportable_fault()) {
             return doubted(process, "its app server cannot say which thread its terminal shows");

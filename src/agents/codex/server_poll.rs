@@ -23,6 +23,8 @@ use crate::system::process::{self, ProcessList, descriptors};
 const POLL: Duration = Duration::from_secs(1);
 /// How long after a change the server and the files may still be catching up with each other.
 const SETTLING: Duration = Duration::from_secs(3);
+/// The longest that a terminal client is taken to need until it listens on its port.
+const STARTING: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Poll {
@@ -183,7 +185,14 @@ impl PollJob {
         }
         // Without thread locks, nothing signals that a process has switched to another thread.
         let unsure = self.thorough && (poll.clients.is_none() || poll.locks.by_thread.is_empty());
-        if moved || died || unsure || poll.processes != self.last.processes {
+        // A client that reopens a loaded thread touches no lock, and opens its port a moment later.
+        let is_starting = |client: &Client| {
+            let age = |process: Process| Timestamp::now().since(process.started_at);
+            client.resumes.is_some()
+                && process::alive(client.id).is_some_and(|it| age(it) < STARTING)
+        };
+        let starting = self.thorough && poll.clients().iter().any(is_starting);
+        if moved || died || unsure || starting || poll.processes != self.last.processes {
             poll.processes.retain(|id| process::alive(*id).is_some());
             poll.clients = clients::among(&poll.processes, &self.root, &self.host);
         }

@@ -156,12 +156,10 @@ fn ending(message: &Message<'_>, calls: &[&Part<'_>]) -> Turn {
             None => crate::model::text::excerpt(&failure.name, 60),
         }),
         (None, Some(_)) if calls.iter().any(|call| decode::ends_turn(call)) => Turn::Interrupted,
-        (None, Some("tool-calls")) => Turn::Open,
         // Some providers say `stop` after a call, and OpenCode goes on all the same.
-        (None, Some(_)) if !calls.is_empty() => Turn::Open,
-        (None, Some(_)) => Turn::Finished,
+        (None, Some(finish)) if finish == "tool-calls" || !calls.is_empty() => Turn::Open,
         // A person's own shell command has a call and no finish. An interrupt between retries has neither.
         (None, None) if calls.is_empty() => Turn::Interrupted,
-        (None, None) => Turn::Finished,
+        (None, _) => Turn::Finished,
     }
 }

@@ -39,6 +39,11 @@ fn config() -> ProptestConfig {
     ProptestConfig { cases, rng_seed, ..ProptestConfig::default() }
 }
 
+/// The agents whose transcripts are files of JSON lines.
+pub fn with_lines() -> Vec<&'static dyn Agent> {
+    ALL.iter().copied().filter(|agent| !samples(*agent, ".jsonl").is_empty()).collect()
+}
+
 pub fn samples(agent: &dyn Agent, ending: &str) -> Vec<PathBuf> {
     let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples");
     let mut queue = vec![samples.join(agent.provider().to_string())];
@@ -72,7 +77,7 @@ proptest! {
 
     #[test]
     fn any_split_reads_like_the_whole(agent: Index, sample: Index, cuts in prop::collection::vec(any::<Index>(), 1..12)) {
-        let agent = *agent.get(ALL);
+        let agent = *agent.get(&with_lines());
         let sample = sample.get(&samples(agent, ".jsonl")).clone();
         let bytes = fs::read(&sample).unwrap();
         let mut cuts: Vec<usize> = cuts.iter().map(|cut| cut.index(bytes.len())).chain([0, bytes.len()]).collect();
@@ -105,7 +110,7 @@ proptest! {
         sample: Index,
         damage in prop::collection::vec((any::<Index>(), prop::collection::vec(any::<Index>(), 1..6), any::<Index>()), 1..80),
     ) {
-        let agent = *agent.get(ALL);
+        let agent = *agent.get(&with_lines());
         let sample = sample.get(&samples(agent, ".jsonl")).clone();
         let mut lines: Vec<Value> = fs::read_to_string(&sample).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         for (line, path, odd) in damage {
@@ -132,7 +137,9 @@ proptest! {
         }
         let mut screen = ansi::screen(&capture.into_iter().collect::<String>());
         agent.read_box(&screen);
-        if let Some(bottom @ 1..) = screen.rows.iter().rposition(|row| row.text.starts_with("──")) {
+        // OpenCode's box has no rules, and it is never typed to.
+        let rule = screen.rows.iter().rposition(|row| row.text.starts_with("──"));
+        if let Some(bottom @ 1..) = rule.filter(|_| agent.provider() != Provider::Opencode) {
             screen.rows[bottom - 1].text.push_str("  y");
             screen.rows[bottom - 1].inks.extend([crate::model::screen::CellStyle::Plain; 3]);
             let empty = matches!(agent.read_box(&screen), crate::model::screen::InputBox::Empty { .. });

@@ -60,7 +60,7 @@ fn sessions_come_with_their_route_or_the_reason_they_were_skipped() {
     let _agent = Transcript::at(&home, 50_000).live("idle");
     Transcript::new(&home, "bbbb", "empty").line(json!({"type": "system"}));
     let route = finding(&home, &[], "note", "in shop is watched, but cannot be messaged");
-    assert_has(route, "neither cmux nor tmux");
+    assert_has(route, "does not run in cmux, tmux or zellij");
     assert_has(finding(&home, &[], "ok", "skipped claude bbbb"), "holds no conversation");
     assert_has(finding(&home, &[], "note", "optional integration"), "integrate claude");
 
@@ -132,4 +132,13 @@ fn an_installed_service_is_checked_against_the_machine_as_it_is_now() {
     finding(&home, &[], "fault", "bin/agent-watchdog, which is gone");
     home.write("no-bus", "");
     finding(&home, &[], "fault", "Failed to connect to bus");
+}
+
+#[test]
+fn an_old_zellij_gets_a_note() {
+    let home = Home::new();
+    home.stand_in("zellij", "echo zellij 0.43.1");
+    assert_has(home.ok(&["doctor"]), "note   zellij 0.43.1 cannot address its panes");
+    home.stand_in("zellij", "echo zellij 0.45.1");
+    assert!(!home.ok(&["doctor"]).contains("cannot address"));
 }

@@ -11,6 +11,7 @@ import uuid
 from pathlib import Path
 
 READY = r"^─{20,}.*\n❯.*\n─{20,}"  # the input box
+WRITES = ["--permission-mode", "acceptEdits"]  # the flags with which it writes files unasked
 
 KEY = "sk-ant-lab-made-up-0000000000000000000000"
 FRESH_TOKENS = 18_000  # a new or newly compacted conversation
@@ -27,6 +28,11 @@ INTERRUPTED = "[Request interrupted by user"
 # A prompt typed during a tool call, or posted to the session's inbox socket.
 RELAYED = re.compile(r"^(?:The user|Another Claude session) sent a (?:new )?message.*:\n((?s:.*?))\n\n", re.M)
 CHATS = {}
+
+
+def new_file(path, text):
+    """The tool and the arguments that create a file of one line."""
+    return "Write", {"file_path": str(path), "content": text}
 
 
 def launch(bench, cwd, args):

@@ -7,6 +7,7 @@ import uuid
 
 # The composer is drawn early and ignores Enter until the footer names the model and the folder.
 READY = r"^› .*\n─+\n +\S.* · [~/]"
+WRITES = ["--sandbox", "danger-full-access"]  # the flags with which it writes files unasked
 
 CONFIG = """\
 model_provider = "lab"
@@ -28,6 +29,11 @@ REAPER = "trap 'codex app-server daemon stop >/dev/null 2>&1; rm -rf ~/.codex/pa
 SUMMARY = "lab summary of the conversation"
 BASE_TOKENS, GROWTH, OUTPUT = 15000, 200, 50
 recorded = {}  # thread id -> number of its prompts already logged
+
+
+def new_file(path, text):
+    """The tool and the arguments that create a file of one line."""
+    return "apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+{text}*** End Patch\n"
 
 
 def launch(bench, cwd, args):

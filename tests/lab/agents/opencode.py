@@ -10,6 +10,7 @@ import uuid
 from dataclasses import dataclass, field
 
 READY = r"^\s*╹▀{20,}"  # the lower edge of the input box
+WRITES = []  # the flags with which it writes files unasked
 
 FRESH_TOKENS, GROWTH, OUTPUT = 12_000, 500, 50
 ASKING = "touch needs-permission"
@@ -17,6 +18,11 @@ ERRORS = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_
 HANDOFF = re.compile(r"\[agent-watchdog\].*?(handoff-[\w.-]+\.md)", re.DOTALL)
 NOT_TYPED = ("<system-reminder>", "What did we do so far?", "Continue if you have next steps")
 CHATS = {}
+
+
+def new_file(path, text):
+    """The tool and the arguments that create a file of one line."""
+    return "write", {"filePath": str(path), "content": text}
 
 
 def launch(bench, cwd, args):

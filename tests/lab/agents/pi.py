@@ -7,12 +7,18 @@ import uuid
 from dataclasses import dataclass, field
 
 READY = r"(%|\?)/[\d.]+[kM]\b"  # the footer's context figure, such as 0.0%/1.0M
+WRITES = []  # the flags with which it writes files unasked
 
 BASE_TOKENS, GROWTH = 12_000, 500
 COMPACTED = "The conversation history before this point was compacted"
 NOT_PROMPTS = (COMPACTED, "The following is a summary of a branch", "Ran `")
 HANDOFF = re.compile(r"\[agent-watchdog\].*?(handoff-[\w.-]+\.md)", re.DOTALL)
 CHATS = {}
+
+
+def new_file(path, text):
+    """The tool and the arguments that create a file of one line."""
+    return "write", {"path": str(path), "content": text}
 
 
 def launch(bench, cwd, args):

@@ -1,0 +1,196 @@
+"""The real OpenCode, first with no set-up and then with our plugin."""
+
+import json
+import os
+import re
+import signal
+import sqlite3
+from contextlib import closing
+
+from harness import LiveTest, call, read_json
+
+YES = ("--yes", "--message-agents")
+# A plugin that prompts a session again whenever it falls idle, once this file exists.
+LOOP = """import fs from "node:fs";
+export const Loop = async ({ client }) => ({ event: async ({ event }) => {
+  if (event.type === "session.idle" && fs.existsSync("loop")) {
+    fs.unlinkSync("loop");
+    const body = { parts: [{ type: "text", text: 'again +run="sleep 600"' }] };
+    await client.session.promptAsync({ path: { id: event.properties.sessionID }, body });
+  }
+}});
+"""
+
+
+class OpenCode(LiveTest):
+    def open(self, name, *flags, **options):
+        self.start(name, *flags, agent="opencode", **options)
+
+    def command(self, name, command):
+        """A command runs from its menu, which a paste does not open."""
+        self.keys(name, "-l", command)
+        self.until("its menu", lambda: self.screen(name).count(command) > 1)
+        self.keys(name, "Enter")
+
+    def equals_its_footer(self, name):
+        def agree():
+            footer = re.search(r"([\d.]+)K \((\d+)%\) · \$([\d.]+)", self.screen(name))
+            row = self.session(name, "--cost", lifecycle="idle")
+            own = row["usage"]["costUsd"] - sum(child["usage"]["costUsd"] for child in row["subagents"])
+            ours = (f"{row['contextTokens'] / 1000:.1f}", f"{row['contextPct']:.0f}", f"{own:.2f}")
+            return footer and footer.groups() == ours and row
+
+        return self.until("the row to equal the footer", agree)
+
+    def query(self, sql):
+        with closing(sqlite3.connect(f"file:{self.home}/.local/share/opencode/opencode.db?mode=ro", uri=True)) as db:
+            return db.execute(sql).fetchall()
+
+    def test_with_no_set_up_it_is_watched_and_gets_no_key(self):
+        self.open("shop", prompts=["hello", "grow +tokens=310000", "split +subagents=2"])
+        row = self.equals_its_footer("shop")
+        self.assertEqual((row["title"], row["compactsAt"], row["cacheTtlMs"]), ("Lab session", 968_000, 300_000))
+        self.assertEqual(
+            [(it["task"], it["state"]) for it in row["subagents"]], [(f"Child {n}", "finished") for n in (1, 2)]
+        )
+        self.assertIn("integrate opencode", self.watchdog("send", "shop", "stop! now", *YES, code=1))
+
+        self.daemon()
+        self.say("shop", "risky +ask", "Permission required")
+        self.assertEqual(self.session("shop", lifecycle="needsInput")["now"]["text"], "touch needs-permission")
+        self.published("the prompt", lambda status: status["sessions"][0]["displayState"] == "needsInput")
+        self.keys("shop", "Enter")
+        self.sees("shop", "done-4")
+        self.say("shop", "choose +question", "Which colour?")
+        self.assertEqual(self.session("shop", lifecycle="needsInput")["now"]["options"], ["Red", "Blue"])
+        self.keys("shop", "Escape")
+        self.session("shop", lifecycle="idle", lifecycleDetail="interrupted")
+
+        self.say("shop", "overflow +tokens=968000")
+        self.logs("shop", "Conversation compacted")
+        self.session("shop", lifecycle="idle", contextTokens=12_000)
+        self.equals_its_footer("shop")
+
+        self.command("shop", "/new")
+        self.sees("shop", "Ask anything")
+        self.say("shop", 'afresh +run="sleep 600"')
+        new = self.session("shop", lifecycle="running")
+        self.assertNotEqual(new["sessionId"], row["sessionId"])
+        self.published("its process", lambda status: any(it["continuedAs"] for it in status["sessions"]))
+        os.kill(self.agent_pid("shop"), signal.SIGKILL)
+        self.published("the ends", lambda status: [it["lifecycle"] for it in status["sessions"]] == ["ended"] * 2)
+
+    def test_a_fork_is_counted_once_and_a_models_own_limit_is_its_window(self):
+        self.open("shop", prompts=["hello", "grow +tokens=100000"])
+        first = self.session("shop", "--cost", lifecycle="idle")
+        settings = self.home / ".config/opencode/opencode.json"
+        chosen = read_json(settings)
+        chosen["provider"]["anthropic"]["models"] = {"claude-opus-5-5": {"limit": {"context": 400_000, "output": 8000}}}
+        settings.write_text(json.dumps(chosen))
+        self.tmux("kill-window", "-t", "lab:shop")
+        self.open("fork", "--session", first["sessionId"], "--fork", cwd=first["cwd"], prompts=())
+        self.sees("fork", "(fork #1)")
+        self.say("fork", "more", "done-3")
+        fork = self.session("fork", "--cost", lifecycle="idle", contextTokens=100_500)
+        self.sees("fork", f"100.5K ({fork['contextPct']:.0f}%)")
+        self.assertEqual((fork["contextWindow"], fork["compactsAt"]), (400_000, 392_000))
+        [(own,)] = self.query("SELECT data ->> 'cost' FROM message ORDER BY time_created DESC LIMIT 1")
+        rows = json.loads(self.watchdog("report", "--by", "session", "--json"))["rows"]
+        costs = {row["key"]: round(row["usage"]["costUsd"], 6) for row in rows}
+        self.assertEqual(
+            costs, {first["sessionId"]: round(first["usage"]["costUsd"], 6), fork["sessionId"]: round(own, 6)}
+        )
+        self.assertAlmostEqual(fork["usage"]["costUsd"], own)
+
+    def test_its_prompts_are_answered_from_the_tui_and_a_draft_is_left_alone(self):
+        self.watchdog("integrate", "opencode")
+        self.open("shop", prompts=["hello", "grow +tokens=310000"])
+        self.assertEqual(self.equals_its_footer("shop")["windowSource"], "agent")
+        self.tui("--message-agents")
+        self.say("shop", "risky +ask", "Permission required")
+        self.sees("tui", "wants to run: touch needs-permission")
+        self.keys("tui", "A")
+        self.sees("tui", "needs bash for")
+        self.keys("tui", "y")
+        self.sees("shop", "done-3")
+        self.assertTrue((self.home / "code/shop/needs-permission").exists())
+
+        self.say("shop", "choose +question", "Which colour?")
+        self.session("shop", lifecycle="needsInput")
+        self.watchdog("answer", "shop", "blue", *YES)
+        self.logs("shop", '"Which colour?"="Blue"')
+        self.sees("shop", "done-4")
+        self.say(
+            "shop", call("task", description="Child", subagent_type="general", prompt="go +ask"), "Permission required"
+        )
+        self.session("shop", lifecycle="needsInput")
+        self.assertIn("answer that first", self.watchdog("send", "shop", "hi", *YES, code=1))
+        self.assertIn("denied", self.watchdog("answer", "shop", "--deny", "not now", *YES))
+        self.sees("shop", "done-5")
+
+        self.paste("shop", "my draft")
+        self.watchdog("send", "shop", "echo stop! now", *YES)
+        self.sees("shop", "done-6")
+        self.assertIn("┃  my draft", self.screen("shop").split("done-6")[1])
+        self.assertIn("keys", self.watchdog("send", "shop", "/compact", "--verbatim", *YES, code=1))
+
+    def test_a_plan_session_stays_one_through_a_nights_resume(self):
+        self.watchdog("integrate", "opencode")
+        self.open("shop", "--agent", "plan")
+        old = self.session("shop", permissionMode="plan")
+        self.daemon("--message-agents")
+        self.watchdog("send", "shop", "go on", *YES)
+        self.sees("shop", "done-2")
+        (self.home / f"code/shop/handoff-{old['sessionId']}.md").write_text("# Handoff\n")
+        self.published(
+            "the handoff", lambda status: (row := status["sessions"][0])["handoff"] and row["lifecycle"] == "idle"
+        )
+        self.assertRegex(self.watchdog("resume", "shop", "--print"), "--prompt=.* --agent plan")
+        self.watchdog("resume", "shop", "--here", *YES)
+        self.logs(self.session("shop", predecessorId=old["sessionId"])["sessionId"], "done-1")
+        self.assertEqual(self.query("SELECT DISTINCT data ->> 'agent' FROM message"), [("plan",)])
+        self.sees("shop", "Plan · Claude Opus 5.5 Anthropic")
+
+    def test_a_full_one_hands_off_and_is_resumed_with_nobody_watching(self):
+        self.watchdog("integrate", "opencode")
+        self.open("first", prompts=())
+        self.share_environment("first")
+        self.tmux("kill-window", "-t", "lab:first")
+        old = json.loads(
+            self.watchdog(
+                "new", "grow +tokens=800000", "--agent", "opencode", "--dir", self.home / "code/first", "--json"
+            )
+        )
+        self.daemon("--message-agents", "--on-critical", "notify,resume")
+        new = self.until(
+            "the successor",
+            lambda: next((it for it in self.sessions() if it["predecessorId"] and it["contextTokens"]), None),
+        )
+        self.assertEqual((new["predecessorId"], new["surfaceId"]), (old["sessionId"], old["surfaceId"]))
+        self.assertIn(f"handoff-{old['sessionId']}.md", self.watchdog("log", new["sessionId"]))
+
+    def test_a_limit_stops_a_plugins_loop_and_a_session_that_is_out_of_sight(self):
+        self.watchdog("integrate", "opencode")
+        plugins = self.home / ".config/opencode/plugins"
+        plugins.mkdir()
+        (plugins / "loop.js").write_text(LOOP)
+        self.open("shop")
+        self.daemon("--message-agents", "--cost-limit", "0.001", "--on-limit", "notify,interrupt")
+        self.published("the limit", lambda status: status["sessions"][0]["overLimit"])
+        (self.home / "code/shop/loop").touch()
+        self.say("shop", "mine", "done-2")
+        self.until("the interrupt", lambda: self.events("control"))
+        old = self.session("shop", lifecycle="idle", lifecycleDetail="interrupted")
+
+        self.say("shop", 'mine +run="sleep 601"')
+        self.until("its command", lambda: self.runs("sleep 601"))
+        self.command("shop", "/new")
+        self.sees("shop", "Ask anything")
+        self.say("shop", "other", "done-1")
+        self.published(
+            "both", lambda status: sorted(it["lifecycle"] for it in status["sessions"]) == ["idle", "running"]
+        )
+        [other] = [row["sessionId"] for row in self.sessions() if row["sessionId"] != old["sessionId"]]
+        self.assertIn("works in its process too", self.watchdog("close", other, *YES, code=1))
+        self.watchdog("interrupt", old["sessionId"], *YES)
+        self.until("its end", lambda: not self.runs("sleep 601"))
