@@ -134,9 +134,9 @@ run_install() {
 check_git() {
   local line words
   # shellcheck disable=SC2016
-  line=$(grep -o '`cargo install [^`]*--git URL[^`]*`' docs/getting-started.md | tr -d '`') ||
-    fail "docs/getting-started.md has no cargo install line with --git URL"
-  [[ $line != *$'\n'* ]] || fail "docs/getting-started.md has more than one cargo install line with --git URL"
+  line=$(grep -o '`cargo install [^`]*--git URL[^`]*`' docs/guides/getting-started.md | tr -d '`') ||
+    fail "docs/guides/getting-started.md has no cargo install line with --git URL"
+  [[ $line != *$'\n'* ]] || fail "docs/guides/getting-started.md has more than one cargo install line with --git URL"
   read -ra words <<<"$line"
 
   # Cargo wants a default branch and its whole history. This checkout may be detached or shallow, so HEAD's files

@@ -34,7 +34,7 @@ tree=$scratch/agent-watchdog
 mkdir -p "$out" "$tree"/{bin,completions,docs}
 cp "$binary" "$tree/bin/agent-watchdog"
 cp -R "$repo"/{scripts/install.sh,schema,README.md,LICENSE} "$tree"
-cp "$repo"/docs/*.md "$tree/docs"
+cp -R "$repo"/docs/{*.md,guides,reference} "$tree/docs"
 [[ ! -f $repo/CHANGELOG.md ]] || cp "$repo/CHANGELOG.md" "$tree"
 
 watchdog() { env -i HOME="$scratch" TMUX_TMPDIR="$scratch" "$tree/bin/agent-watchdog" "$@"; }

@@ -411,13 +411,13 @@ mod tests {
                     .unwrap();
             }
         }
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/keys.md");
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/keys.md");
         if std::env::var_os("UPDATE").is_some() {
             std::fs::write(path, &page).unwrap();
         }
         assert!(
             std::fs::read_to_string(path).unwrap() == page,
-            "docs/keys.md is out of date; run UPDATE=1 cargo test"
+            "docs/reference/keys.md is out of date; run UPDATE=1 cargo test"
         );
     }
 }

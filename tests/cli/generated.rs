@@ -60,7 +60,7 @@ fn the_settings_reference_is_current() {
         )
         .unwrap();
     }
-    assert_current("docs/settings.md", &page);
+    assert_current("docs/reference/settings.md", &page);
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn the_command_reference_is_current() {
         )
         .unwrap();
     }
-    assert_current("docs/commands.md", &page);
+    assert_current("docs/reference/commands.md", &page);
 }
 
 #[test]

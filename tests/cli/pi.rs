@@ -102,7 +102,7 @@ fn every_sample_gives_pis_own_figures_at_every_cut() {
             let present =
                 lines.concat().replace(last["timestamp"].as_str().unwrap(), &iso(millis_ago(0)));
             home.write(".pi/agent/sessions/--sample--/sample.jsonl", present);
-            // docs/pi.md gives the reason for each of these.
+            // docs/reference/pi.md gives the reason for each of these.
             let (tokens, cost) = match (scenario, count) {
                 ("error", 17 | 18) => (json!(401_006), cut["cost_usd"].as_f64().unwrap()),
                 ("fork", _) => (cut["context_tokens"].clone(), 0.048_872),

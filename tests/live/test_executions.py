@@ -45,7 +45,7 @@ class Executions(LiveTest):
     def executions(self):
         return json.loads(self.watchdog("execution", "list", "--json"))
 
-    def runs_away_and_is_stopped(self, agent, tokens_left=60_000):
+    def runs_away_and_is_stopped(self, agent):
         self.prepare(agent)
         self.tell("go", *LOOP)
         self.assertIn("runaway", self.results(4)[-1])
@@ -54,7 +54,7 @@ class Executions(LiveTest):
         self.assertEqual((run["sessionId"], run["subagent"]), (row["sessionId"], None))
         self.assertGreater(run["usedTokens"], run["activations"][0]["usedTokens"])
 
-        self.watchdog("loop", "set", "fix", "--max-tokens", str(run["usedTokens"] + tokens_left))
+        self.watchdog("loop", "set", "fix", "--max-tokens", str(run["usedTokens"] + 60_000))
         self.tell(
             "more +tokens=70000",
             report(action="update", execution="fix", policy={"maxTokens": 10**9}),
@@ -87,8 +87,7 @@ class Executions(LiveTest):
         self.runs_away_and_is_stopped("pi")
 
     def test_opencode(self):
-        # OpenCode counts a request only once its call has ended, so the last one does not count here.
-        self.runs_away_and_is_stopped("opencode", tokens_left=45_000)
+        self.runs_away_and_is_stopped("opencode")
 
     def test_claudes_calls_are_its_subagents_or_the_new_sessions_after_clear(self):
         self.prepare("claude")

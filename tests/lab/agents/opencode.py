@@ -128,8 +128,8 @@ def serve(call):
     if prompt and history != chat.failed:
         chat.hear(prompt, wish)
         offered = [offer["name"] for offer in call.body["tools"]]
-        for name, arguments in call.calls(prompt, offered):
-            chat.steps.append([use := tool(name) | {"input": arguments}])
+        for nth, (name, arguments) in enumerate(call.calls(prompt, offered)):
+            chat.steps.insert(nth, [use := tool(name) | {"input": arguments}])
             call.expect(use["id"], session=session, tool=name, arguments=arguments, offered=offered)
         if not parent:
             call.record(prompt=prompt, session=session, context_tokens=chat.tokens)
