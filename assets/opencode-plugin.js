@@ -33,8 +33,11 @@ const FORMAT = 1;
 const MAX_SOCKET_PATH = 103;
 const MAX_REQUEST = 1024 * 1024;
 const MAX_SCRIPTED = 64;
-/** How long after a key press a prompt still counts as the person's. */
-const KEY_MS = 5000;
+/** How long after the person has submitted their input box a prompt still counts as theirs. */
+const SUBMIT_MS = 5000;
+const ENTER = ["return", "enter", "kpenter", "linefeed"];
+/** How long a session that has stopped out of sight stays open, so that its last alerts are raised. */
+const LINGER_MS = 10 * 60 * 1000;
 /** OpenCode has no event for a change of the session on screen, so that is checked this often. */
 const POLL_MS = 500;
 const NEWS = /** @type {const} */ ([
@@ -103,7 +106,9 @@ class Sessions {
   expected = new Map();
   awaitsFirstPrompt = process.argv.some((word) => word.startsWith("--prompt"));
   loadedAt = Date.now();
-  keyAt = 0;
+  submittedAt = 0;
+  /** @type {Map<string, number>} When each session was last at work while another was on screen. */
+  outOfSight = new Map();
 
   /** @param {Api} api */
   constructor(api) {
@@ -136,11 +141,16 @@ class Sessions {
     return this.family(top).filter((id) => (this.store.status(id)?.type ?? "idle") !== "idle");
   }
 
-  /** The session on screen, and any other that is still at work. */
+  /** The session on screen, and any other that is at work or has lately stopped. */
   held() {
-    const tops = new Set([...this.known].map((id) => this.topOf(id)));
-    const [shown, working] = [this.shown(), [...tops].filter((top) => this.working(top).length > 0)];
-    return [...new Set(shown ? [shown, ...working] : working)];
+    const [shown, now] = [this.shown(), Date.now()];
+    for (const top of new Set([...this.known].map((id) => this.topOf(id)))) {
+      if (this.working(top).length > 0) this.outOfSight.set(top, now);
+    }
+    for (const [top, workedAt] of this.outOfSight) {
+      if (top === shown || now - workedAt > LINGER_MS) this.outOfSight.delete(top);
+    }
+    return shown ? [shown, ...this.outOfSight.keys()] : [...this.outOfSight.keys()];
   }
 
   /** @param {string} top Whose oldest open request is returned. As on screen, permissions come first. */
@@ -184,8 +194,8 @@ class Sessions {
     this.judged.add(id);
     const ours = this.expected.get(sessionID) ?? 0;
     if (ours > 0) return void this.expected.set(sessionID, ours - 1);
-    const isPersons = this.awaitsFirstPrompt || Date.now() - this.keyAt < KEY_MS;
-    [this.awaitsFirstPrompt, this.keyAt] = [false, 0];
+    const isPersons = this.awaitsFirstPrompt || Date.now() - this.submittedAt < SUBMIT_MS;
+    [this.awaitsFirstPrompt, this.submittedAt] = [false, 0];
     const earlier = this.scripted.get(sessionID) ?? [];
     if (!isPersons) this.scripted.set(sessionID, [...earlier, time.created].slice(-MAX_SCRIPTED));
   }
@@ -282,6 +292,7 @@ class Controls {
     const [choices, old] = [sessions.choices(sessionId), sessions.store.get(sessionId)];
     if (!choices || !old) return refused("its agent and model are not known yet");
     if (sessions.held().some((top) => sessions.working(top).length > 0)) return refused("a session is at work there");
+    if (sessions.shown() !== sessionId) return refused("that session is not on its screen");
     if (api.ui.dialog.open) return refused("a dialog is open");
     if (api.renderer.currentFocusedEditor?.plainText) return refused("its input box holds a draft");
     const { agent, providerID, modelID, variant } = choices;
@@ -346,7 +357,11 @@ class Link {
     this.poll = setInterval(() => void attempt(() => this.publish()), POLL_MS).unref();
     api.lifecycle.onDispose(() => attempt(() => this.close()));
     // OpenCode's own listener keeps the keys that it knows from those that come after it.
-    api.renderer.keyInput.prependListener("keypress", () => (sessions.keyAt = Date.now()));
+    api.renderer.keyInput.prependListener("keypress", (/** @type {{ name: string }} */ { name }) => {
+      void attempt(() => {
+        if (ENTER.includes(name) && api.renderer.currentFocusedEditor?.plainText) sessions.submittedAt = Date.now();
+      });
+    });
     api.event.on("message.updated", ({ properties: { info } }) => {
       if (info.role === "user") void attempt(() => (sessions.judge(info), this.publish()));
     });

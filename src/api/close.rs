@@ -82,6 +82,9 @@ impl Client {
             None if session.is_ended() => Some("it has ended already"),
             None => Some("no live process is known to hold it"),
             Some(_) if facts.identity_doubt.is_some() => facts.identity_doubt.as_deref(),
+            Some(_) if facts.is_in_background => {
+                Some("its process shows another session, which would end too")
+            }
             Some(process) if process.suspended => Some("it is suspended; bring it back with `fg`"),
             Some(_)
                 if !session.is_between_turns()
@@ -103,7 +106,9 @@ impl Client {
         }
         let others = self.clone().watching_all().glance();
         let would_end_too = |other: &&Observed| {
-            other.facts.is_in_background && other.facts.process == facts.process
+            other.facts.is_in_background
+                && other.is_working()
+                && other.facts.process == facts.process
         };
         if let Some(other) = others.iter().find(would_end_too) {
             return Err(refuse(&format!("{} works in its process too", other.session.label())));

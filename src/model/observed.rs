@@ -142,6 +142,8 @@ pub struct Abilities {
     pub keys_while_running: bool,
     /// The agent can take typed text for a command or an answer, so it gets no key from us.
     pub takes_no_keys: bool,
+    /// The agent's undo deletes messages for good, so spend that has left its transcript never returns.
+    pub deletes_messages: bool,
     /// The slash command that begins a fresh session in the same process. Without one, the channel
     /// is asked for a fresh session.
     pub new_session_command: Option<&'static str>,

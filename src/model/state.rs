@@ -161,6 +161,9 @@ pub struct Memory {
     pub vanished: Tally,
     /// The process that has the session open, or that last had it open.
     pub process: Option<ProcessId>,
+    /// That process showed another session when this one was last seen open.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_in_background: bool,
     pub cleared: Option<Cleared>,
     /// The session that the process switched to from this one, as after `/clear`.
     pub continued_as: Option<SessionId>,
@@ -344,7 +347,7 @@ pub enum Blocker {
     WakeLoopGuard,
     #[serde(rename = "its context window is a guess; set model-window to confirm it")]
     GuessedWindow,
-    #[serde(rename = "an engine to weigh it again")]
+    #[serde(rename = "an engine to check it again")]
     Engine,
     Receipt,
     EarlierMessage,
@@ -374,7 +377,7 @@ impl fmt::Display for Blocker {
             Self::TurnEnd => "the turn to end",
             Self::WakeLoopGuard => "its last message was ours; type a prompt into this agent first",
             Self::GuessedWindow => "its context window is a guess; set model-window to confirm it",
-            Self::Engine => "an engine to weigh it again",
+            Self::Engine => "an engine to check it again",
             Self::Receipt => {
                 "the last message to show up in its transcript, for 20 seconds at most"
             }

@@ -225,7 +225,8 @@ pub fn daily_alert(state: &mut SavedState, context: RuleContext<'_>) -> Option<E
 /// Alerts each time that today's cost grows by the whole daily limit again. A script that starts
 /// one short session after another does that, although each of them is stopped.
 pub fn daily_not_kept(state: &mut SavedState, context: RuleContext<'_>) -> Option<Effect> {
-    let ((_, limit), spent) = (state.daily_limit_reached?, context.spent_today?.usd());
+    state.daily_limit_reached?;
+    let (limit, spent) = (context.settings.daily_cost_limit?.0, context.spent_today?.usd());
     let told = state.daily_told_usd.get_or_insert(spent);
     if limit <= 0.0 || spent < *told + limit || context.settings.on_limit.is_empty() {
         return None;

@@ -72,7 +72,9 @@ fn keep_vanished(Observed { session, facts }: &mut Observed, memory: &mut Memory
             subagents: facts.subagent_transcripts.iter().map(|(id, _)| id.clone()).collect(),
         };
         let (before, vanished) = (&memory.counted, &mut memory.vanished);
-        let is_back = if vanished.subagents.is_empty() {
+        let is_back = if facts.abilities.deletes_messages {
+            false
+        } else if vanished.subagents.is_empty() {
             // The session's own file was cut short, and has grown by as much in one step.
             present.output_tokens >= before.output_tokens + vanished.output_tokens
                 && present.usd >= before.usd + vanished.usd - 1e-9
@@ -112,14 +114,23 @@ fn inherit(sessions: &mut [Observed], at: usize, state: &mut SavedState) {
 fn note_process(sessions: &[Observed], at: usize, state: &mut SavedState, now: Timestamp) -> bool {
     let Observed { session, facts } = &sessions[at];
     let Some(process) = facts.process.map(|process| process.id) else { return false };
-    if facts.is_in_background || state.memory(&session.session_id, now).process == Some(process) {
+    let memory = state.memory(&session.session_id, now);
+    let was_in_background = std::mem::replace(&mut memory.is_in_background, facts.is_in_background);
+    if facts.is_in_background || memory.process == Some(process) {
         return false;
     }
     let before = state.sessions.iter_mut().find(|(_, memory)| memory.process == Some(process));
     let cleared = before.and_then(|(id, memory)| {
         memory.process = None;
-        memory.continued_as = Some(session.session_id.clone());
-        let old = sessions.iter().find(|old| old.session.session_id == *id)?;
+        // To show a session that the process had open all along is no fresh start.
+        if was_in_background {
+            return None;
+        }
+        let old = sessions.iter().find(|old| old.session.session_id == *id);
+        if !old.is_some_and(|old| old.facts.is_in_background) {
+            memory.continued_as = Some(session.session_id.clone());
+        }
+        let old = old?;
         let mut chain = Chain { automatic: old.facts.chain.automatic, ..Chain::after(old, false) };
         chain.earlier.retain(|link| link.session_id != session.session_id);
         let by_agent = !std::mem::take(&mut memory.outbox.agent_commands).is_empty();

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import sqlite3
 from contextlib import closing
@@ -194,3 +195,79 @@ class OpenCode(LiveTest):
         self.assertIn("works in its process too", self.watchdog("close", other, *YES, code=1))
         self.watchdog("interrupt", old["sessionId"], *YES)
         self.until("its end", lambda: not self.runs("sleep 601"))
+        self.published("its rest", lambda status: [it["lifecycle"] for it in status["sessions"]] == ["idle"] * 2)
+        self.assertIn("shows another session", self.watchdog("close", old["sessionId"], *YES, code=1))
+
+    def test_at_a_limit_a_persons_command_runs_and_their_escape_lets_no_loop_in(self):
+        self.watchdog("integrate", "opencode")
+        plugins = self.home / ".config/opencode/plugins"
+        plugins.mkdir()
+        (plugins / "loop.js").write_text(LOOP)
+        self.open("shop")
+        self.daemon("--message-agents", "--cost-limit", "0.001", "--on-limit", "notify,interrupt")
+        self.published("the limit", lambda status: status["sessions"][0]["overLimit"])
+        self.keys("shop", "-l", "!")
+        self.sees("shop", "Shell")
+        self.say("shop", "sleep 601")
+        self.published("its command", lambda status: status["sessions"][0]["lifecycle"] == "running")
+        self.heartbeats()
+        self.assertEqual((self.events("control"), self.runs("sleep 601")), ([], True))
+
+        (self.home / "code/shop/loop").touch()
+        self.keys("shop", "Escape")
+        self.sees("shop", "again to interrupt")
+        self.keys("shop", "Escape")
+        self.until("the loop's interrupt", lambda: self.events("control"))
+
+    def test_a_switch_back_to_a_working_session_joins_no_costs(self):
+        self.watchdog("integrate", "opencode")
+        self.open("shop", prompts=["hello +tokens=300000"])
+        first = self.session("shop", "--cost", lifecycle="idle")
+        limit = first["usage"]["costUsd"] * 1.7
+        self.daemon("--message-agents", "--cost-limit", f"{limit:.3f}", "--on-limit", "notify,interrupt")
+        self.say("shop", 'long +tokens=20000 +run="sleep 601"')
+        self.until("its command", lambda: self.runs("sleep 601"))
+        self.command("shop", "/new")
+        self.sees("shop", "Ask anything")
+        self.say("shop", "other +tokens=300000", "done-1")
+        self.assertEqual([row["continuedAs"] for row in self.heartbeats()["sessions"]], [None, None])
+        self.command("shop", "/sessions")
+        self.sees("shop", "Search")
+        self.keys("shop", "Down", "Enter")
+        self.sees("shop", "sleep 601")
+        self.heartbeats()
+        self.assertEqual((self.events("cost"), self.runs("sleep 601")), ([], True))
+
+    def test_spend_that_is_undone_still_counts_and_later_turns_have_later_positions(self):
+        self.open("shop", prompts=["hello +tokens=300000"])
+        first = self.session("shop", "--cost", lifecycle="idle")
+        self.daemon("--cost-limit", f"{first['usage']['costUsd'] * 1.7:.3f}")
+        before = [json.loads(line)["offset"] for line in self.watchdog("log", "shop", "--json").splitlines()]
+        self.command("shop", "/undo")
+        self.sees("shop", "reverted")
+        self.paste("shop", " +sleep=4")
+        self.keys("shop", "Enter")
+        self.published("the limit", lambda status: status["sessions"][0]["overLimit"])
+        after = [json.loads(line)["offset"] for line in self.watchdog("log", "shop", "--json").splitlines()]
+        self.assertGreater(min(after), max(before))
+
+    def test_under_a_wrapper_it_takes_messages_and_resumes_without_an_approval_that_was_turned_off(self):
+        self.watchdog("integrate", "opencode")
+        wrapper = self.root / "bin/opencode"
+        real = shutil.which("opencode", path=self.bench.env()["PATH"])
+        wrapper.write_text(f'#!/bin/bash\n{real} "$@"\nexit\n')
+        wrapper.chmod(0o755)
+        self.open("shop", "--auto")
+        self.assertTrue(self.runs(str(wrapper)))
+        session_id = self.session("shop", lifecycle="idle")["sessionId"]
+        self.watchdog("send", "shop", "go on", *YES)
+        self.sees("shop", "done-2")
+        (self.home / f"code/shop/handoff-{session_id}.md").write_text("# Handoff\n")
+        self.assertIn("--auto", self.watchdog("resume", "shop", "--print"))
+        self.keys("shop", "C-p")
+        self.sees("shop", "Search")
+        self.keys("shop", "-l", "Disable auto")
+        self.sees("shop", "Disable auto-approve")
+        self.keys("shop", "Enter")
+        self.sees("shop", "┃  Build · ")
+        self.assertNotIn("--auto", self.watchdog("resume", "shop", "--print"))

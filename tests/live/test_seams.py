@@ -2,6 +2,9 @@
 
 import json
 import shlex
+import socketserver
+import subprocess
+import threading
 import unittest
 
 from harness import MARKER, ZELLIJ, LiveTest, call_with
@@ -228,6 +231,27 @@ class Terminal_zellij(TerminalSuite, LiveTest):
         self.watchdog("send", old["sessionId"], "hi", "--delivery", "terminal", *YES)
         self.sees("moved", "done-2")
         self.assertEqual(self.prompts(), self.prompts(old["sessionId"]))
+
+    def test_a_session_that_is_starting_is_not_hung_up_on(self):
+        """A hang-up can crash a new server. Only zellij's own client connects, once a start has had its time."""
+        self.start("one")
+        path = next((self.root / "tmp/z").glob("*/one")).with_name("new")
+        greetings = []
+
+        class Starting(socketserver.BaseRequestHandler):
+            def handle(self):
+                greetings.append(self.request.recv(1))
+
+        (program := self.root / "bin/zellij-starting").symlink_to("/usr/bin/python3")
+        waits = [program, "-c", "import sys; sys.stdin.read()", "--server", path]
+        with (
+            subprocess.Popen(waits, env=self.bench.env(), stdin=subprocess.PIPE),
+            socketserver.UnixStreamServer(str(path), Starting) as server,
+        ):
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            self.session("one")
+            server.shutdown()
+        self.assertEqual({len(greeting) for greeting in greetings}, {1})
 
     def test_a_command_that_has_exited_is_not_run_again(self):
         self.start("one")

@@ -22,8 +22,7 @@ pub fn record(bytes: &[u8]) -> Option<Decoded<'_>> {
     let Record { stage, at, parts, message } = serde_json::from_slice(bytes).ok()?;
     let activities = match (stage, parts.first()) {
         (Stage::Prompt, _) => {
-            let typed = parts.iter().filter(|part| !part.synthetic.is_true());
-            let texts: Vec<String> = typed.filter_map(|part| part.text.string()).collect();
+            let texts: Vec<String> = parts.iter().filter_map(Part::typed).collect();
             vec![Activity::Prompt { text: texts.join("\n"), typed: true }]
         }
         (Stage::Remark | Stage::Reply, part) => {

@@ -90,7 +90,14 @@ fn list_processes(
     host: &LocalHost,
 ) -> Vec<(ProcessId, Launch)> {
     let found = processes::of_agent(&OpenCode, roots, &[], all, host);
-    found.into_iter().map(|(process, launch)| (process.id, launch)).collect()
+    let ids: Vec<ProcessId> = found.iter().map(|(process, _)| process.id).collect();
+    // A script that is named `opencode` and runs the real program holds no session itself.
+    let is_wrapper = |process: &Process| {
+        let is_real = |child: &Process| child.tty == process.tty && ids.contains(&child.id);
+        process.tty.is_some() && all.children(process.id.pid).iter().any(is_real)
+    };
+    let real = found.into_iter().filter(|(process, _)| !is_wrapper(process));
+    real.map(|(process, launch)| (process.id, launch)).collect()
 }
 
 impl OpenCodeFinder {
@@ -206,6 +213,7 @@ fn describe(
             runs_in_server: claim.report().is_some(),
             shows_queued: true,
             takes_no_keys: true,
+            deletes_messages: true,
             subagent_tools: &["task"],
             ..Abilities::default()
         },

@@ -9,6 +9,9 @@ use super::database;
 use crate::model::time::Timestamp;
 use crate::system::json::Lazy;
 
+/// The prompt that OpenCode writes for a `!` command.
+const SHELL_PROMPT: &str = "The following tool was executed by the user";
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct ModelName {
     #[serde(rename = "providerID")]
@@ -88,6 +91,10 @@ pub struct Part<'a> {
     pub text: Lazy<'a>,
     /// OpenCode wrote this text for the model, and nobody typed it.
     pub synthetic: Lazy<'a>,
+    /// OpenCode began this compaction by itself.
+    pub auto: Lazy<'a>,
+    /// The slash command that began this subtask.
+    pub command: Lazy<'a>,
     pub tool: Lazy<'a>,
     #[serde(rename = "callID")]
     pub call: Lazy<'a>,
@@ -177,6 +184,18 @@ impl<'a> Part<'a> {
     pub fn parse(data: &'a str) -> Self {
         serde_json::from_str(data).unwrap_or_default()
     }
+
+    /// What was typed to make this part of a prompt. Returns `None` if OpenCode made it unasked.
+    pub fn typed(&self) -> Option<String> {
+        match self.kind.name() {
+            "text" if !self.synthetic.is_true() => self.text.string(),
+            // The command itself follows as a call.
+            "text" if self.text.name() == SHELL_PROMPT => Some("!".into()),
+            "subtask" => self.command.string().map(|command| format!("/{command}")),
+            "compaction" if !self.auto.is_true() => Some("/compact".into()),
+            _ => None,
+        }
+    }
 }
 
 impl<'a> Message<'a> {
@@ -205,11 +224,12 @@ impl<'a> Message<'a> {
         let parts: Vec<(&str, Part<'_>)> =
             parts.iter().map(|raw| (raw.as_str(), Part::parse(raw))).collect();
         if self.role == Role::User {
-            let texts = parts.iter().filter(|(_, part)| part.kind.name() == "text");
-            let texts: Vec<&str> = texts.map(|(raw, _)| *raw).collect();
+            let typed = parts.iter().filter(|(_, part)| part.typed().is_some());
+            let typed: Vec<&str> = typed.map(|(raw, _)| *raw).collect();
             // The parts are written a moment after their message.
-            let is_final = texts.iter().any(|raw| !Part::parse(raw).synthetic.is_true());
-            return vec![is_final.then(|| record(Stage::Prompt, None, &texts.join(",")))];
+            return vec![
+                (!typed.is_empty()).then(|| record(Stage::Prompt, None, &typed.join(","))),
+            ];
         }
         let last_call = parts.iter().rposition(|(_, part)| part.kind.name() == "tool");
         let mut records = Vec::new();

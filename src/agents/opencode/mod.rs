@@ -106,8 +106,13 @@ impl Agent for OpenCode {
         vec!["--session".into(), old.session.session_id.to_string()]
     }
 
-    fn carry_over(&self, old: &Observed, launch: &Launch, _: Option<&Screen>) -> InheritedFlags {
-        successor::carry_over(old, launch)
+    fn carry_over(
+        &self,
+        old: &Observed,
+        launch: &Launch,
+        screen: Option<&Screen>,
+    ) -> InheritedFlags {
+        successor::carry_over(old, launch, screen)
     }
 
     fn narrow(&self, flags: &mut Vec<Flag>) -> bool {

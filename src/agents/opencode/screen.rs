@@ -6,11 +6,36 @@ use crate::model::screen::{InputBox, Screen};
 const DIALOG_SIGNS: [&str; 4] = ["allow once", "enter confirm", "esc dismiss", "esc cancel"];
 const PLACEHOLDER: &str = "Ask anything";
 
+/// The input box, without its bar.
+struct Frame {
+    left: usize,
+    width: usize,
+    /// The first row is padding, and the last two are padding and the names of the agent and model.
+    rows: Vec<String>,
+}
+
 pub fn read(screen: &Screen) -> InputBox {
-    let is_edge = |text: &str| text.trim_start().starts_with("╹▀▀▀");
-    let Some(bottom) = screen.rows.iter().rposition(|row| is_edge(&row.text)) else {
+    let Some(Frame { left, width, rows }) = frame(screen) else {
         return input_box::without_box(screen, &DIALOG_SIGNS);
     };
+    let [_, draft @ .., _, _] = &rows[..] else { return InputBox::Unrecognised };
+    match draft {
+        [] => InputBox::Unrecognised,
+        [only] if only.is_empty() || (only.starts_with(PLACEHOLDER) && left > 2) => {
+            InputBox::Empty { room: width }
+        }
+        _ => InputBox::Holds(draft.join("\n")),
+    }
+}
+
+/// Whether the box's last row begins like `Build auto · `. Returns `None` if it cannot be seen.
+pub fn approves_automatically(screen: &Screen) -> Option<bool> {
+    let rows = frame(screen)?.rows;
+    Some(rows.last()?.split_once(" · ")?.0.ends_with(" auto"))
+}
+
+fn frame(screen: &Screen) -> Option<Frame> {
+    let bottom = screen.rows.iter().rposition(|row| row.text.trim_start().starts_with("╹▀▀▀"))?;
     let edge = &screen.rows[bottom].text;
     let left = edge.chars().take_while(|c| *c != '╹').count();
     let width = edge.chars().skip(left + 1).take_while(|c| *c == '▀').count();
@@ -23,15 +48,7 @@ pub fn read(screen: &Screen) -> InputBox {
         }
         rows.insert(0, cells.take(width).collect::<String>().trim().to_owned());
     }
-    // The first row is padding, and the last two are padding and the names of the agent and model.
-    let [_, draft @ .., _, _] = &rows[..] else { return InputBox::Unrecognised };
-    match draft {
-        [] => InputBox::Unrecognised,
-        [only] if only.is_empty() || (only.starts_with(PLACEHOLDER) && left > 2) => {
-            InputBox::Empty { room: width }
-        }
-        _ => InputBox::Holds(draft.join("\n")),
-    }
+    Some(Frame { left, width, rows })
 }
 
 #[cfg(test)]

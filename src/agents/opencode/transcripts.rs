@@ -20,8 +20,9 @@ use crate::model::tokens::{Checkpoint, CountedCharges, MeterUpdate, Owner, Trans
 use crate::system::files;
 use crate::system::host::LocalHost;
 
-/// A record's position is its message's number times this, plus its own number in that message.
-const RECORDS_IN_MESSAGE: u64 = 1 << 16;
+/// A record's position is its message's time times this, plus its own number in that message. A
+/// larger factor would give positions that a browser's numbers cannot hold.
+const RECORDS_IN_MESSAGE: u64 = 1 << 11;
 /// The most parents to follow from a subagent. Only damaged rows that form a cycle reach this.
 const MAX_NESTING: usize = 100;
 
@@ -43,8 +44,12 @@ impl Store for Rows {
         outline.truncate(open.map_or(usize::MAX, |nth| nth + 1));
         let matches =
             |text: &String| word.is_none_or(|word| word.is_match(text.as_bytes()) == Ok(true));
-        for (nth, (id, _)) in outline.iter().enumerate().rev() {
-            let first = nth as u64 * RECORDS_IN_MESSAGE;
+        // Positions come from times, since an undo frees the numbers of messages for later ones.
+        for nth in 1..outline.len() {
+            outline[nth].1 = outline[nth].1.max(outline[nth - 1].1.saturating_add(1));
+        }
+        for (nth, (id, created)) in outline.iter().enumerate().rev() {
+            let first = created.cast_unsigned().wrapping_mul(RECORDS_IN_MESSAGE);
             if first >= before {
                 continue;
             }

@@ -1,14 +1,16 @@
 //! Finding zellij's servers, and the tty of each pane. zellij itself lists no pid and no tty.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use crate::model::time::Timestamp;
 use crate::system::host::LocalHost;
 use crate::system::process::{Launch, ProcessList};
 use crate::system::{files, socket};
 
 const PANE_VARIABLE: &str = "ZELLIJ_PANE_ID";
+const LONGEST_START: Duration = Duration::from_secs(3);
 
 /// The process of one zellij session.
 pub struct Server {
@@ -19,17 +21,26 @@ pub struct Server {
 /// Lists the servers of this home. Each names its socket in its arguments, but a rename moves the
 /// socket, and another session may then take the name. So each socket is asked who listens on it.
 pub fn running(processes: &ProcessList, host: &LocalHost) -> Vec<Server> {
-    let named = processes.named(|name| name.trim_start_matches('.').starts_with("zellij"));
-    let pids: Vec<u32> = named.iter().map(|process| process.id.pid).collect();
+    let pids: Vec<u32> = processes.named(is_zellij).iter().map(|process| process.id.pid).collect();
     let mut launches = processes.launches(&pids, &["HOME"]);
-    launches.retain(|_, launch| launch.is_at_home(&host.home));
-    let folder_of =
-        |launch: &Launch| Some(Path::new(launch.option("--server")?).parent()?.to_owned());
-    let mut folders: Vec<PathBuf> = launches.values().filter_map(folder_of).collect();
-    folders.sort();
-    folders.dedup();
+    launches.retain(|_, launch| launch.is_at_home(&host.home) && socket_of(launch).is_some());
+    let (started, starting): (Vec<_>, Vec<_>) =
+        launches.iter().partition(|(pid, _)| has_pane(**pid, processes));
+    let starting: Vec<&Path> =
+        starting.iter().filter_map(|(_, launch)| socket_of(launch)).collect();
+    let named: BTreeSet<&Path> =
+        started.iter().filter_map(|(_, launch)| socket_of(launch)).collect();
+    let folders: BTreeSet<&Path> = named.iter().filter_map(|socket| socket.parent()).collect();
+    let mut sockets: Vec<PathBuf> = folders.into_iter().flat_map(files::list).collect();
+    sockets.retain(|socket| !starting.contains(&socket.as_path()));
+    // Any other socket may be a server's that is newer than the list of processes, so it is tried
+    // only while a renamed server is still to be found.
+    sockets.sort_by_key(|socket| !named.contains(socket.as_path()));
     let mut servers = Vec::new();
-    for socket in folders.iter().flat_map(|folder| files::list(folder)) {
+    for socket in sockets {
+        if servers.len() == started.len() {
+            break;
+        }
         if let Ok(pid) = socket::listener_pid(&socket, Duration::from_millis(50))
             && launches.contains_key(&pid)
         {
@@ -37,6 +48,35 @@ pub fn running(processes: &ProcessList, host: &LocalHost) -> Vec<Server> {
         }
     }
     servers
+}
+
+/// Waits for any server that is starting, since zellij's client connects to every session's socket.
+pub fn wait_for_starts() {
+    let deadline = Instant::now() + LONGEST_START;
+    while is_any_starting() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+fn is_any_starting() -> bool {
+    let (processes, since) = (ProcessList::default(), Timestamp::now() - LONGEST_START);
+    let young = processes.named(is_zellij).into_iter().filter(|it| it.started_at > since);
+    let pids: Vec<u32> =
+        young.map(|it| it.id.pid).filter(|pid| !has_pane(*pid, &processes)).collect();
+    processes.launches(&pids, &[]).values().any(|launch| socket_of(launch).is_some())
+}
+
+/// Until a server has made its first pane, it crashes if any client hangs up.
+fn has_pane(pid: u32, processes: &ProcessList) -> bool {
+    processes.children(pid).iter().any(|child| child.tty.is_some())
+}
+
+fn is_zellij(name: &str) -> bool {
+    name.trim_start_matches('.').starts_with("zellij")
+}
+
+fn socket_of(launch: &Launch) -> Option<&Path> {
+    launch.option("--server").map(Path::new)
 }
 
 /// The tty of each pane that runs a program, by the pane's number.

@@ -58,6 +58,7 @@ impl Session {
             .fail_on_stderr()
             .timeout(Duration::from_secs(5));
         let _turn = locked(&ONE_AT_A_TIME);
+        super::servers::wait_for_starts();
         command.run()
     }
 
