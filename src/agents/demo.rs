@@ -1,4 +1,4 @@
-//! Made-up sessions of all three agents for `tui --demo`, in a temporary home.
+//! Made-up sessions of Claude Code, Codex and Pi for `tui --demo`, in a temporary home.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -14,11 +14,14 @@ use crate::system::files;
 pub const BEAT: Duration = Duration::from_millis(500);
 const CODEX_ID: &str = "01a2ae00-0000-7000-8000-00007c41d09e";
 const PI_ID: &str = "01a2ae00-1000-7000-8000-0000b2e85f17";
+const CURSOR_SOURCE: &str =
+    "package orders\n\ntype Cursor struct {\n\tAfter int64\n\tLimit int\n}\n";
 
 pub struct Demo {
     claude: Cast,
     rollout: PathBuf,
     beats: u64,
+    staged_at: Timestamp,
 }
 
 impl Demo {
@@ -37,7 +40,8 @@ impl Demo {
         stage_pi(home)?;
         let day = home.join(".codex/sessions/2026/01/01");
         let rollout = day.join(format!("rollout-2026-01-01T09-00-00-{CODEX_ID}.jsonl"));
-        let demo = Self { claude: Cast::stage(home)?, rollout, beats: 0 };
+        let demo =
+            Self { claude: Cast::stage(home)?, rollout, beats: 0, staged_at: Timestamp::now() };
         let title = json!({"id": CODEX_ID, "thread_name": "Cursor paging"});
         append(&home.join(".codex/session_index.jsonl"), &title)?;
         demo.codex("session_meta", &json!({"id": CODEX_ID, "cwd": worktree}))?;
@@ -45,6 +49,11 @@ impl Demo {
         demo.codex("turn_context", &json!({"model": "gpt-6.3-astra"}))?;
         let prompt = "Page the orders endpoint by cursor";
         demo.codex("event_msg", &json!({"type": "user_message", "message": prompt}))?;
+        let added = json!({"type": "add", "content": CURSOR_SOURCE});
+        let changes = json!({worktree.join("orders/cursor.go").to_string_lossy(): added});
+        let edit =
+            json!({"type": "FileChange", "id": "edit", "status": "completed", "changes": changes});
+        demo.codex("event_msg", &json!({"type": "item_completed", "item": edit}))?;
         demo.codex_works().map(|()| demo)
     }
 
@@ -62,7 +71,12 @@ impl Demo {
         let usage = json!({"input_tokens": tokens, "cached_input_tokens": if call == 0 { 0 } else { tokens - 600 }, "output_tokens": 300});
         self.codex("response_item", &json!({"type": "custom_tool_call_output", "call_id": call.wrapping_sub(6).to_string()}))?;
         self.codex("token_usage_record", &json!({"usage": usage}))?;
-        let count = json!({"type": "token_count", "info": {"last_token_usage": usage}});
+        let now = self.staged_at.millis() / 1_000;
+        let quota = json!({
+            "primary": {"used_percent": 62, "window_minutes": 300, "resets_at": now + 2 * 3_600},
+            "secondary": {"used_percent": 31, "window_minutes": 10_080, "resets_at": now + 4 * 86_400},
+        });
+        let count = json!({"type": "token_count", "info": {"last_token_usage": usage}, "rate_limits": quota});
         self.codex("event_msg", &count)?;
         let script =
             format!("tools.exec_command({{cmd: 'go test ./orders -run Page{}'}})", call / 6 + 1);

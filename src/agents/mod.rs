@@ -267,7 +267,7 @@ pub fn of(provider: Provider) -> Option<&'static dyn Agent> {
 
 /// The name of a session's channel, as in "through its inbox".
 pub fn channel_name(Observed { session, facts }: &Observed) -> String {
-    let Some(agent) = of(session.provider) else { return "no channel".into() };
+    let Some(agent) = of(session.provider) else { return "it has no channel".into() };
     match facts.channel {
         Channel::Program(_) => format!("`{} queue`", agent.program()),
         _ => agent.info().channel_name.to_owned(),

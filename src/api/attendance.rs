@@ -37,7 +37,7 @@ impl Attendance {
             Err(_) if was_failing => {}
             Err(error) => {
                 return Err(ApiError::failed(format!(
-                    "the lock that says you are here cannot be taken beside {}: {error}",
+                    "the lock that marks this TUI or page as open cannot be taken beside {}: {error}",
                     state_file.display()
                 )));
             }
@@ -60,7 +60,7 @@ impl Attendance {
             client.refuse_in_dry_run()?;
             let shown = PresenceMarker::Away.show(&self.state_file);
             self.away = Some(shown.map_err(|error| {
-                ApiError::failed(format!("the yes in advance cannot be recorded: {error}"))
+                ApiError::failed(format!("your confirmation in advance cannot be saved: {error}"))
             })?);
         }
         Ok(())

@@ -197,7 +197,7 @@ impl Client {
             | Action::Reopen { .. }
             | Action::StopExecution { .. }
             | Action::RetryNode { .. } => {
-                Err(ApiError::refused("this is done only by the plan that was shown"))
+                Err(ApiError::refused("this action must be previewed and confirmed first"))
             }
         }
     }

@@ -41,7 +41,7 @@ impl Client {
         &self,
         ask: impl Fn(&Link) -> ApiResult<T> + Sync,
     ) -> Vec<(&RemoteHost, ApiResult<T>)> {
-        let failed = || Err(ApiError::failed("that failed on a bug in agent-watchdog"));
+        let failed = || Err(ApiError::failed("that failed because of a bug in agent-watchdog"));
         let answers = self.on_each_host(|host| ask(&*self.link(host, GLANCE_PATIENCE)?));
         answers.into_iter().map(|(host, answer)| (host, answer.unwrap_or_else(failed))).collect()
     }

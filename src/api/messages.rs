@@ -144,7 +144,7 @@ impl Client {
                         Some(Ok(_)) => "it is withdrawn".to_owned(),
                         Some(Err(error)) => format!("it could not be withdrawn: {error}"),
                     };
-                    let why = format!("it has not gone ({}); {next}", queued.waiting_for);
+                    let why = format!("it has not been sent ({}); {next}", queued.waiting_for);
                     return Err(ApiError::refused(why));
                 }
             }

@@ -58,7 +58,9 @@ impl Client {
         match self.settings().hosts.first() {
             Some(host) if error.kind == ErrorKind::NotFound => {
                 let example = host.mark(name);
-                error.kind.because(format!("{error}. One on another host is named as in {example}"))
+                error
+                    .kind
+                    .because(format!("{error}. To name a session on another host, write {example}"))
             }
             _ => error,
         }

@@ -28,16 +28,16 @@ pub struct Args {
     /// A choice's label or number, one for each question. Join several choices with commas
     #[arg(group = "what", value_name = "CHOICE")]
     choices: Vec<String>,
-    /// Allow it, this once
+    /// Allow the request this one time
     #[arg(long, group = "what")]
     allow: bool,
     /// Approve a plan, with the permission mode that follows: default, acceptEdits or auto
     #[arg(long, value_name = "MODE", conflicts_with_all = ["choices", "text", "deny"])]
     mode: Option<String>,
-    /// Answer in your own words, once for each question. A plan goes back with them as feedback
+    /// Answer in your own words, once for each question. For a plan, this sends it back with your words as feedback
     #[arg(long, group = "what", value_name = "TEXT", allow_hyphen_values = true)]
     text: Vec<String>,
-    /// Deny it, if you like with a reason for the agent
+    /// Deny the request. You can add a reason for the agent
     #[arg(long, group = "what", value_name = "WHY", num_args = 0..=1, default_missing_value = "")]
     deny: Option<String>,
     /// Answer only this request, which is `now.requestId` in the status

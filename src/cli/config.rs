@@ -17,24 +17,35 @@ use crate::system::host::LocalHost;
 #[derive(clap::Subcommand)]
 pub enum ConfigCommand {
     /// Check a settings file. A missing file is valid
-    Validate { path: Option<PathBuf> },
+    Validate {
+        /// The file to check [default: the settings file]
+        path: Option<PathBuf>,
+    },
     /// Print the JSON Schema of the settings file
     Schema {
-        /// Print that of the status document instead
+        /// Print the schema of the status document instead
         #[arg(long)]
         status: bool,
     },
     /// Print every setting, or one, with its value and where it comes from
     #[command(alias = "get")]
-    Show { key: Option<String> },
+    Show {
+        /// The setting's name
+        key: Option<String>,
+    },
     /// Save a setting. A list takes several values, which replace the old ones
     Set {
+        /// The setting's name
         key: String,
+        /// The new value, or for a list each of its items
         #[arg(required = true, allow_negative_numbers = true)]
         value: Vec<String>,
     },
     /// Remove a setting from the file, so that its default applies
-    Unset { key: String },
+    Unset {
+        /// The setting's name
+        key: String,
+    },
 }
 
 pub fn run(command: &ConfigCommand, context: &Context) -> Result<ExitCode> {

@@ -31,10 +31,10 @@ pub struct Args {
     /// The address to listen on. There is no TLS [default: 127.0.0.1]
     #[arg(long, value_name = "ADDR")]
     bind: Option<IpAddr>,
-    /// Open no browser
+    /// Do not open a browser
     #[arg(long)]
     no_open: bool,
-    /// Let no device act or type
+    /// Let every device look, but not act or type
     #[arg(long)]
     read_only: bool,
     /// Wait for a daemon, and never run the engine here
@@ -54,19 +54,23 @@ enum DeviceCommand {
     Pair(Grant),
     /// Print a token for a script. It is shown only this once
     Token {
+        /// The name under which `dashboard devices` lists the device or the token
         name: String,
         #[command(flatten)]
         grant: Grant,
     },
     /// List the paired devices and tokens
     Devices,
-    /// Shut a device or a token out, at once
-    Revoke { name: String },
+    /// Revoke a device or a token, with immediate effect
+    Revoke {
+        /// The name under which `dashboard devices` lists the device or the token
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]
 struct Grant {
-    /// It may look, and neither act nor type
+    /// Let it look, but not act or type
     #[arg(long)]
     read_only: bool,
 }

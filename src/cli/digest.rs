@@ -16,7 +16,7 @@ const MAX_EVENTS: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Tell from this time on: 12h, yesterday, 2026-12-24 or '2026-12-24 18:30'
+    /// Summarise from this time on: 12h, yesterday, 2026-12-24 or '2026-12-24 18:30'
     #[arg(long, value_name = "TIME", default_value = "24h", value_parser = parse_time)]
     since: Timestamp,
 }

@@ -17,7 +17,7 @@ pub struct Args {
     /// Keep printing new events until stopped
     #[arg(long, short)]
     follow: bool,
-    /// Print only those from this time on: 12h, yesterday, 2026-12-24 or '2026-12-24 18:30'
+    /// Print only the events from this time on: 12h, yesterday, 2026-12-24 or '2026-12-24 18:30'
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<Timestamp>,
 }

@@ -26,48 +26,80 @@ use crate::model::text;
     after_help = "--session says whose execution is meant. In an agent's shell, it is that agent's."
 )]
 pub enum ExecutionCommand {
-    /// Begin a run of the graph in this file, or with - on standard input
-    Declare { graph: PathBuf },
-    /// Change its label, objective or policy to those in this file
-    Update { execution: String, patch: PathBuf },
+    /// Begin a run of a graph
+    Declare {
+        /// A JSON file with the graph, or - for standard input
+        graph: PathBuf,
+    },
+    /// Change an execution's label, objective or policy
+    Update {
+        /// The execution's id
+        execution: String,
+        /// A JSON file with the new values, or - for standard input
+        patch: PathBuf,
+    },
     /// Begin an attempt at a node
     Start {
+        /// The execution's id
         execution: String,
+        /// The node's id
         node: String,
-        /// A session or a subagent that does it, or `root` [default: its owner]
+        /// A session or a subagent that makes the attempt, or `root` [default: the execution's owner]
         #[arg(long)]
         agent: Vec<String>,
+        /// The number of the iteration, if the work is a loop
         #[arg(long)]
         iteration: Option<u32>,
     },
     /// End an attempt, by the id that `start` gave
     FinishNode {
+        /// The execution's id
         execution: String,
+        /// The node's id
         node: String,
+        /// The attempt's id, which `start` printed
         activation: String,
+        /// How it came out
         result: NodeResult,
+        /// What happened, in a sentence or two
         summary: Option<String>,
     },
-    /// Say that an edge was taken
+    /// Record that the work has followed an edge
     Edge {
+        /// The execution's id
         execution: String,
+        /// The edge's id
         edge: String,
+        /// The number of the iteration, if the work is a loop
         #[arg(long)]
         iteration: Option<u32>,
     },
-    /// Note what has been shown
+    /// Record evidence, such as the result of a test
     Evidence {
+        /// The execution's id
         execution: String,
+        /// What happened, in a sentence or two
         summary: String,
+        /// Apply this to one node, given by its id
         #[arg(long)]
         node: Option<String>,
     },
-    /// Say how a check of the whole came out
-    Verify { execution: String, result: CheckResult, summary: Option<String> },
-    /// Interrupt the agents at work on it or on one node, after showing them and asking
-    Stop {
+    /// Record whether a check of the whole execution passed
+    Verify {
+        /// The execution's id
         execution: String,
+        /// How it came out
+        result: CheckResult,
+        /// What happened, in a sentence or two
+        summary: Option<String>,
+    },
+    /// Interrupt the agents that work on an execution or on one node, after showing them and asking
+    Stop {
+        /// The execution's id
+        execution: String,
+        /// Why it is stopped, which is kept with the execution
         reason: Option<String>,
+        /// Apply this to one node, given by its id
         #[arg(long)]
         node: Option<String>,
         #[command(flatten)]
@@ -75,52 +107,79 @@ pub enum ExecutionCommand {
     },
     /// Have the agents of a node's last attempt try again, after showing it and asking
     RetryNode {
+        /// The execution's id
         execution: String,
+        /// The node's id
         node: String,
+        /// A message to send instead of the standard request to try again
         message: Option<String>,
+        /// Switch to this model
         #[arg(long)]
         model: Option<String>,
+        /// Switch to this reasoning effort
         #[arg(long)]
         effort: Option<String>,
         #[command(flatten)]
         consent: Consent,
     },
-    /// End it
-    Finish { execution: String, outcome: Outcome, summary: Option<String> },
-    /// List the latest run of each
+    /// End an execution
+    Finish {
+        /// The execution's id
+        execution: String,
+        /// How the execution ended
+        outcome: Outcome,
+        /// What happened, in a sentence or two
+        summary: Option<String>,
+    },
+    /// List the latest run of each execution
     List,
-    /// Draw one, with each node's state, attempts, evidence and cost
-    Show { execution: String },
+    /// Draw an execution, with each node's state, attempts, evidence and cost
+    Show {
+        /// The execution's id
+        execution: String,
+    },
     /// Print the JSON Schema of a graph
     Schema,
 }
 
 #[derive(clap::Subcommand)]
-#[command(
-    after_help = "AGENT is a session, a subagent, `root` for the calling session, or an open execution."
-)]
 pub enum LoopCommand {
     /// Begin a loop of attempt, verify and done, or change its limits
     Set {
+        /// A session, a subagent, `root` for the calling session, or an open execution
         agent: String,
-        /// What it is for
+        /// The loop's goal
         #[arg(long, alias = "goal")]
         objective: Option<String>,
-        /// How it is checked
+        /// How the result is checked, such as a test command
         #[arg(long)]
         verifier: Option<String>,
+        /// The most tokens that the loop may use
         #[arg(long, alias = "token-budget", value_parser = count)]
         max_tokens: Option<i64>,
+        /// The most attempts that the loop may make
         #[arg(long, value_parser = count)]
         max_iterations: Option<i64>,
-        /// In dollars
+        /// The most that the loop may cost, in dollars
         #[arg(long, alias = "max-cost-usd")]
         max_cost: Option<f64>,
     },
-    /// Note what this iteration has shown
-    Evidence { agent: String, summary: String },
+    /// Record evidence for the current iteration
+    Evidence {
+        /// A session, a subagent, `root` for the calling session, or an open execution
+        agent: String,
+        /// What happened, in a sentence or two
+        summary: String,
+    },
     /// End the loop with a pass, or go round again with a fail
-    Verify { agent: String, result: CheckResult, summary: Option<String> },
+    Verify {
+        /// A session, a subagent, `root` for the calling session, or an open execution
+        agent: String,
+        /// How it came out
+        result: CheckResult,
+        /// What happened, in a sentence or two
+        summary: Option<String>,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

@@ -116,4 +116,19 @@ mod tests {
         assert_eq!(visible, grouped);
         definition.debug_assert();
     }
+
+    #[test]
+    fn no_argument_has_a_blank_help() {
+        let (definition, mut blank) = (crate::cli::definition(), Vec::new());
+        let mut commands = vec![&definition];
+        while let Some(command) = commands.pop() {
+            let arguments =
+                command.get_arguments().filter(|it| !it.is_hide_set() && it.get_help().is_none());
+            blank.extend(
+                arguments.map(|argument| format!("{} {}", command.get_name(), argument.get_id())),
+            );
+            commands.extend(command.get_subcommands().filter(|inner| !inner.is_hide_set()));
+        }
+        assert_eq!(blank, [""; 0]);
+    }
 }

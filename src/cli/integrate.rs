@@ -12,12 +12,13 @@ use crate::model::session::Provider;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The agent whose settings are changed
     #[arg(value_parser = provider())]
     agent: Provider,
-    /// Add these in place of the tap or the extension
+    /// Add these parts instead of the basic integration
     #[arg(long, value_enum, value_delimiter = ',', value_name = "PARTS")]
     with: Vec<Extra>,
-    /// Take it out again, and restore what it replaced. Without --with, every part goes
+    /// Remove the integration, and restore what it replaced. Without --with, every part is removed
     #[arg(long)]
     remove: bool,
 }
@@ -26,9 +27,9 @@ pub struct Args {
 enum Extra {
     /// A hook through which `answer` reaches Claude Code's prompts
     Answers,
-    /// The tool with which it reports executions
+    /// The tool with which the agent reports executions
     Executions,
-    /// The tool with which Pi starts workers. It brings the extension along
+    /// The tool with which Pi starts workers. This also installs the extension
     Workers,
 }
 

@@ -19,7 +19,7 @@ const POLL: Duration = Duration::from_millis(250);
 pub struct LastArgs {
     #[command(flatten)]
     target: SessionArg,
-    /// A subagent of its, by id, name or task
+    /// Read this subagent instead, given by its id, name or task
     #[arg(long, value_name = "ID")]
     subagent: Option<String>,
 }

@@ -93,14 +93,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Open the terminal interface. The default on a terminal
+    /// Open the terminal interface. This is what runs when you give no command
     Tui(tui::Args),
     /// Serve every session to a browser or a phone
     Dashboard(dashboard::Args),
-    /// Look once and print every session. It changes nothing
+    /// Print every session once. This changes nothing
     #[command(alias = "ps")]
     Status(status::Args),
-    /// Watch, alert and publish status.json until stopped
+    /// Run the daemon in the foreground: watch, raise alerts and write status.json
     Watch(watch::Args),
     /// Show one session with its subagents, cost and latest activity
     Inspect(inspect::Args),
@@ -114,7 +114,7 @@ enum Command {
     Report(report::Args),
     /// Show how much of its plan each account has used, and which sessions used it
     Quota,
-    /// Tell what each session has done, spent and waited for, as for the morning
+    /// Summarise what each session has done, spent and waited for, such as overnight
     Digest(digest::Args),
     /// Play a past run back in the terminal interface
     Replay(replay::Args),
@@ -139,9 +139,9 @@ enum Command {
     Last(log::LastArgs),
     /// Print a session's prompts, replies and tool calls
     Log(log::LogArgs),
-    /// Show who started whom
+    /// Show sessions with their subagents, as a tree
     Tree(tree::Args),
-    /// List the messages that wait, or answer for one
+    /// List the messages that wait to be sent, or confirm or reject one
     Pending(pending::Args),
     /// Interrupt a running turn or a subagent
     Interrupt(send::InterruptArgs),
@@ -155,15 +155,15 @@ enum Command {
     Restore(reopen::RestoreArgs),
     /// End an idle agent gracefully
     Close(reopen::CloseArgs),
-    /// Show each policy's last decision, or pause one
+    /// Show each policy's last decision, or pause or resume a policy
     Policies(policies::Args),
     /// Declare a graph of stages, report on it, draw it or stop it
     #[command(subcommand)]
     Execution(execution::ExecutionCommand),
-    /// The same for a loop of attempt, verify and done
+    /// Record a simple loop, in which work is attempted and verified until it passes
     #[command(subcommand)]
     Loop(execution::LoopCommand),
-    /// Offer agents the tool for executions, over MCP on standard input
+    /// Run the MCP server with which agents record executions. Agents start it themselves
     Mcp,
     #[command(hide = true)]
     ExecutionTool {
@@ -175,7 +175,7 @@ enum Command {
     Config(config::ConfigCommand),
     #[command(flatten)]
     Setup(setup::Command),
-    /// Add our status-line tap, hook, extension or tool to an agent
+    /// Add our status-line tap, hook, extension, plugin or tool to an agent
     Integrate(integrate::Args),
     #[command(hide = true)]
     PiWorkers,
@@ -201,7 +201,7 @@ enum Command {
 
 #[derive(clap::Args)]
 struct SessionArg {
-    /// Its name, folder, title, branch or pane, or the start of its id
+    /// The session's name, folder, title, branch or pane, or the start of its id
     #[arg(id = "target", value_name = "SESSION")]
     session: String,
 }

@@ -15,19 +15,19 @@ use crate::model::text;
     after_help = "It returns once the session is under way, or waits at a trust dialog. In a pipe or with --json it prints {sessionId, surfaceId, name, cwd, lifecycle}."
 )]
 pub struct Args {
-    /// Its first prompt, which is passed as an argument and never typed
+    /// The session's first prompt, which is passed as an argument and never typed
     #[arg(allow_hyphen_values = true, value_parser = prompt)]
     prompt: Option<String>,
     /// What to start
     #[arg(long, default_value = "claude", value_parser = super::one_of::<Provider>(Provider::KNOWN))]
     agent: Provider,
-    /// The folder to start in. HOST:PATH is one on another host
+    /// The folder to start in. Write HOST:PATH for a folder on another host
     #[arg(long, value_name = "PATH", value_hint = clap::ValueHint::AnyPath, default_value = ".")]
     dir: String,
-    /// A name that other commands then take for it
+    /// A name for the session, which other commands then accept
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     name: Option<String>,
-    /// Start in a git worktree on this branch, beside the repository. Both are made if need be
+    /// Start in a git worktree on this branch, beside the repository. The worktree and the branch are created if they do not exist
     #[arg(long, value_name = "BRANCH")]
     worktree: Option<String>,
     /// Flags for the agent itself

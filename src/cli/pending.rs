@@ -22,15 +22,19 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Subcommand {
-    /// Let a held message go
+    /// Send a message that is held for your confirmation
     Confirm {
+        /// The message's id, as `pending` lists it
         id: MessageId,
         /// Accepted for scripts: this command is itself the yes
         #[arg(long, short, hide = true)]
         yes: bool,
     },
-    /// Drop a message. Its rule stays quiet until it re-arms
-    Reject { id: MessageId },
+    /// Drop a message. It is not queued again until its cause has passed and returned
+    Reject {
+        /// The message's id, as `pending` lists it
+        id: MessageId,
+    },
 }
 
 const COLUMNS: [Column; 5] = [
@@ -54,7 +58,7 @@ pub fn run(args: &Args, context: &Context) -> Result<()> {
     }
 }
 
-const NO_ENGINE: &str = "nothing goes until the TUI or `agent-watchdog watch` runs";
+const NO_ENGINE: &str = "nothing is sent until the TUI or `agent-watchdog watch` runs";
 
 /// As the TUI closes, warns of pending messages that need confirmation or have no engine left.
 pub fn mention_stranded(client: &Client) {
@@ -66,7 +70,11 @@ pub fn mention_stranded(client: &Client) {
         remark!(
             "note: {} still pending, and {}; see `agent-watchdog pending`",
             text::counted(pending.len(), "message"),
-            if engine_runs { "what was held goes only on a yes" } else { NO_ENGINE }
+            if engine_runs {
+                "a message that was held is sent only if you confirm it"
+            } else {
+                NO_ENGINE
+            }
         );
     }
 }

@@ -15,10 +15,16 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum PolicyCommand {
-    /// Keep a policy quiet until it is resumed
-    Pause { name: String },
+    /// Stop a policy from nudging until you resume it
+    Pause {
+        /// The policy's name
+        name: String,
+    },
     /// Set a paused, parked or stopped policy going again
-    Resume { name: String },
+    Resume {
+        /// The policy's name
+        name: String,
+    },
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<()> {

@@ -32,10 +32,10 @@ pub struct ReopenArgs {
 
 #[derive(clap::Args)]
 pub struct RestoreArgs {
-    /// Restore only these, each by its name or the start of its id
+    /// Restore only these sessions, each by its name or the start of its id
     #[arg(id = "targets", value_name = "SESSION")]
     sessions: Vec<String>,
-    /// Take them off the list, and reopen nothing. `reopen` can still open each
+    /// Take the sessions off the list, and reopen nothing. `reopen` can still open each of them
     #[arg(long, conflicts_with_all = ["print", "keep_permissions"])]
     forget: bool,
     #[command(flatten)]
@@ -46,7 +46,7 @@ pub struct RestoreArgs {
 pub struct CloseArgs {
     #[command(flatten)]
     target: SessionArg,
-    /// Also remove the worktree that `new` made for it, if that is clean, and its branch if merged
+    /// Also remove the worktree that `new` made for it, if that has no uncommitted changes, and its branch if that is merged
     #[arg(long)]
     remove_worktree: bool,
     #[command(flatten)]

@@ -18,7 +18,7 @@ pub struct Args {
     /// A trace's path or name, or `latest`
     #[arg(default_value = "latest")]
     trace: PathBuf,
-    /// Name the traces, and open none
+    /// List the recorded traces, and play none
     #[arg(long)]
     list: bool,
 }

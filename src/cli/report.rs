@@ -30,7 +30,7 @@ pub struct Args {
     /// Count up to this time, and not including it
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<Timestamp>,
-    /// What a row is
+    /// What to group the rows by
     #[arg(long, default_value = "day", value_parser = super::one_of::<Grouping>(Grouping::VARIANTS))]
     by: Grouping,
     /// Print CSV

@@ -23,10 +23,10 @@ pub struct Args {
     /// Keep bypass, full access and the like, even if a sandbox or a restriction cannot be carried over
     #[arg(long, conflicts_with = "plain")]
     keep_permissions: bool,
-    /// Go on in the same process, by the agent's own command for a new session
+    /// Begin the new session in the same process, and open no pane
     #[arg(long, conflicts_with_all = ["print", "plain", "keep_permissions", "agent"])]
     here: bool,
-    /// Carry the work to this agent, with its own defaults. With no handoff, it gets the transcript
+    /// Carry the work to this agent, with its own defaults. If there is no handoff, that agent is told to read the transcript
     #[arg(long, conflicts_with = "keep_permissions", value_parser = super::one_of::<Provider>(Provider::KNOWN))]
     agent: Option<Provider>,
     #[command(flatten)]

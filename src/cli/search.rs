@@ -14,7 +14,7 @@ use crate::model::time::Timestamp;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Words that the session must all have, in any letter case. With none, the latest sessions
+    /// Words that the session must all have, in any letter case. With no word, the latest sessions are listed
     #[arg(value_name = "WORD")]
     words: Vec<String>,
     /// Look only from this time on: 7d, yesterday, 2026-12-24 or '2026-12-24 18:30'

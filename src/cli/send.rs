@@ -38,7 +38,7 @@ pub struct SendArgs {
     /// Ask for a handoff
     #[arg(long, group = "what")]
     handoff: bool,
-    /// Ask it to stop at a safe point
+    /// Ask the agent to stop at a safe point
     #[arg(long, group = "what")]
     stop: bool,
     /// Hold the message until the running turn ends
@@ -52,7 +52,7 @@ pub struct SendArgs {
     wait: bool,
     #[command(flatten)]
     limit: wait::Limit,
-    /// Send it to this Pi worker. With --stop, also a Claude Code subagent, whose parent is asked
+    /// Send it to this Pi worker. With --stop, this can also be a Claude Code subagent, whose parent is asked to stop it
     #[arg(long, value_name = "ID")]
     subagent: Option<String>,
     #[command(flatten)]
@@ -74,7 +74,7 @@ pub struct InterruptArgs {
 pub struct RetryArgs {
     #[command(flatten)]
     target: SessionArg,
-    /// What to say in place of the plain request to try again
+    /// A message to send instead of the standard request to try again
     text: Option<String>,
     /// Switch to this model, which then stays for later turns
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]

@@ -9,7 +9,7 @@ use crate::model::text;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only this session, by its name, folder, title, branch, pane or id
+    /// Show only this session, given by its name, folder, title, branch, pane or id
     #[arg(id = "target", value_name = "SESSION")]
     session: Option<String>,
 }

@@ -13,10 +13,10 @@ use crate::tui::{self, Source};
 #[derive(clap::Args, Default)]
 #[group(multiple = false)]
 pub struct Args {
-    /// Show a daemon's status file (--status-file, or `AGENT_WATCHDOG_STATUS_FILE`). The default when one is live
+    /// Show a daemon's status file (--status-file, or `AGENT_WATCHDOG_STATUS_FILE`). This is the default when a daemon is running
     #[arg(long)]
     attach: bool,
-    /// Run the engine in this process. The default when no daemon is live
+    /// Run the engine in this process. This is the default when no daemon is running
     #[arg(long)]
     embedded: bool,
     /// Run on made-up sessions in a temporary home

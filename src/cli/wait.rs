@@ -14,13 +14,13 @@ pub const AT_REST: [Lifecycle; 4] =
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Each by its name, folder, title, branch, pane or id
+    /// The sessions to wait for, each by its name, folder, title, branch, pane or id
     #[arg(id = "target", value_name = "SESSION", required = true)]
     sessions: Vec<String>,
     /// The states to wait for [default: idle,needsInput,error,ended]
     #[arg(long, value_name = "STATES", value_delimiter = ',', value_parser = super::one_of::<Lifecycle>(Lifecycle::VARIANTS))]
     until: Vec<Lifecycle>,
-    /// Stop at the first session to get there
+    /// Stop waiting as soon as one of the sessions is in such a state
     #[arg(long)]
     any: bool,
     #[command(flatten)]
@@ -55,7 +55,7 @@ pub fn run(args: &Args, context: &Context) -> Result<()> {
     if !ok {
         let ended = rest.iter().filter(|session| session.is_ended()).count();
         let why = if ended == rest.len() || (ended > 0 && !args.any) {
-            "it will never get there"
+            "it cannot reach that state any more"
         } else {
             "timed out"
         };

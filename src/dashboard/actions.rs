@@ -47,7 +47,7 @@ pub async fn commit(Writer(visitor): Writer, PathParam(ticket): PathParam) -> Js
         Use::First(Ok(done)) => return Ok(Json(done)),
         Use::First(Err(error)) => (error.clone(), TicketOutcome::Error(error)),
         Use::Again(Ok(done)) => {
-            (spent(&format!("it has done this: {}", done.message)), TicketOutcome::Done(done))
+            (spent(&format!("this is what it did: {}", done.message)), TicketOutcome::Done(done))
         }
         Use::Again(Err(error)) => (spent(&error.reason), TicketOutcome::Error(error)),
     };

@@ -127,6 +127,7 @@ async fn accept(listener: TcpListener, router: axum::Router) {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> ApiResult<T> + Send + 'static,
 ) -> ApiResult<T> {
-    let failed = |_| ErrorKind::OutcomeUnknown.because("that failed on a bug in agent-watchdog");
+    let failed =
+        |_| ErrorKind::OutcomeUnknown.because("that failed because of a bug in agent-watchdog");
     tokio::task::spawn_blocking(work).await.map_err(failed)?
 }

@@ -164,7 +164,7 @@ impl Engine {
             let outbox = &mut state.memory(&outgoing.session_id, now).outbox;
             let (id, outcome) = match &request.control {
                 Control::Confirm { id } => {
-                    (id.clone(), "confirmed; it goes as soon as its checks pass")
+                    (id.clone(), "confirmed; it is sent as soon as its checks pass")
                 }
                 _ if outbox.queued.len() >= MAX_QUEUED => {
                     return Err(ApiError::refused(format!(

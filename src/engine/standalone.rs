@@ -98,7 +98,7 @@ impl Standalone {
             }
         }
         let gone =
-            "it was rejected or lapsed before it could go; `agent-watchdog events` says which";
+            "it was rejected or lapsed before it could be sent; `agent-watchdog events` says which";
         Ok(MessageState::Settled(Err(ApiError::refused(gone))))
     }
 

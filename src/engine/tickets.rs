@@ -52,7 +52,7 @@ impl<T> Tickets<T> {
         let found = at.and_then(|at| issued.remove(at));
         let valid = found.filter(|issued| (issued.at..=issued.at + LIFETIME).contains(&now));
         valid.map(|issued| issued.action).ok_or_else(|| {
-            ApiError::refused("nothing was done: a yes counts once, within two minutes of what was shown; ask again")
+            ApiError::refused("nothing was done: a confirmation works only once, and within two minutes of the preview; try again")
         })
     }
 }

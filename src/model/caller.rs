@@ -47,7 +47,9 @@ impl Caller {
         let Some(action) = request.action() else { return Ok(()) };
         let spec = action.spec();
         if spec.needs_preview && matches!(request, Request::Perform(_)) {
-            return Err(ErrorKind::Forbidden.because("this is done only after its preview"));
+            return Err(
+                ErrorKind::Forbidden.because("this action must be previewed and confirmed first")
+            );
         }
         if self.is_remote()
             && matches!(action, Action::Control(control) if control.message_agents.is_some())

@@ -44,7 +44,7 @@ macro_rules! replies {
                 fn try_from(reply: Reply) -> Result<Self, ApiError> {
                     match reply {
                         Reply::$variant(content) => Ok(content),
-                        _ => Err(ErrorKind::OutcomeUnknown.because("the answer was to another question")),
+                        _ => Err(ErrorKind::OutcomeUnknown.because("the engine's reply does not fit the request; restart the service")),
                     }
                 }
             }

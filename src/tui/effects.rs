@@ -95,8 +95,11 @@ impl Effects {
                     sender: self.sender.clone(),
                 };
                 jobs::spawn(JOB_NAME, move || {
-                    let failed =
-                        || Message::Outcome(Err("that failed on a bug in agent-watchdog".into()));
+                    let failed = || {
+                        Message::Outcome(Err(
+                            "that failed because of a bug in agent-watchdog".into()
+                        ))
+                    };
                     let message = jobs::guarded(JOB_NAME, || job.run(task)).unwrap_or_else(failed);
                     let _ = job.sender.send(message);
                 });

@@ -330,7 +330,10 @@ fn a_host_that_hangs_or_floods_holds_up_no_alert_here() {
 #[test]
 fn doctor_tells_a_bad_key_from_a_bad_path_and_an_old_release() {
     let here = linked(&Home::new(), json!({}));
-    assert_has(here.run(&["doctor"]).out, "box runs agent-watchdog 0.2.0, and is view-only");
+    assert_has(
+        here.run(&["doctor"]).out,
+        concat!("box runs agent-watchdog ", env!("CARGO_PKG_VERSION"), ", and is view-only"),
+    );
     for (script, words) in [
         (
             "echo 'Permission denied (publickey).' >&2; exit 255",
@@ -340,11 +343,11 @@ fn doctor_tells_a_bad_key_from_a_bad_path_and_an_old_release() {
         ("echo \"error: unrecognized subcommand 'serve-stdio'\" >&2; exit 2", "too old a version"),
         (
             r#"echo '{"link":9,"release":"3.0.0"}'; read -r never"#,
-            "its release, 3.0.0, cannot be spoken to; upgrade agent-watchdog here",
+            "its release, 3.0.0, uses another protocol; upgrade agent-watchdog here",
         ),
         (
             r#"echo '{"link":1,"release":"0.2.0"}'; read -r never"#,
-            "its release, 0.2.0, cannot be spoken to; upgrade agent-watchdog there",
+            "its release, 0.2.0, uses another protocol; upgrade agent-watchdog there",
         ),
     ] {
         here.stand_in("ssh", script);

@@ -21,7 +21,10 @@ fn wait_ends_with_the_turn_and_exits_1_on_its_timeout() {
     assert_has(home.read("daemon.log"), "idle · Built.");
     drop(agent);
     transcript.close();
-    assert_has(home.fails(1, &["wait", "shop", "--until", "running"]), "never get there");
+    assert_has(
+        home.fails(1, &["wait", "shop", "--until", "running"]),
+        "cannot reach that state any more",
+    );
 }
 
 #[test]
@@ -116,7 +119,7 @@ fn verbatim_is_refused_where_it_would_not_arrive_as_it_is() {
         home.fails(code, &["send", "shop", text, "--verbatim", "-y", "--message-agents"])
     };
     assert_has(send(1, "/compact"), "nothing was sent");
-    assert_has(send(1, "hello"), "not as you");
+    assert_has(send(1, "hello"), "not for your own prompt");
     assert_has(send(2, "a\x1b[201~b"), "control character");
     assert_has(send(2, &"x".repeat(100_001)), "the limit is 100000");
     assert_eq!(inbox.take(0), None);

@@ -271,5 +271,5 @@ fn quitting_says_what_is_left_pending() {
     tui.sees("msg queued").press("q").sees("1 message still pending");
     let listed = home.ok(&["pending"]);
     assert_has(&listed, "shop (claude aaaa");
-    assert_has(&listed, "nothing goes until");
+    assert_has(&listed, "nothing is sent until");
 }

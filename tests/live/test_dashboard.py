@@ -79,7 +79,9 @@ class Dashboard(BrowserTest):
         self.start("first", prompts=(), cwd=self.home / "code/shop")
         self.share_environment("first")
         self.dashboard()
-        script = re.search(r"## From a script.*?```sh\n(.*?)```", (REPO / "docs/reference/dashboard.md").read_text(), re.S)[1]
+        script = re.search(
+            r"## From a script.*?```sh\n(.*?)```", (REPO / "docs/reference/dashboard.md").read_text(), re.S
+        )[1]
         script = script.replace("http://127.0.0.1:4242", self.url).replace("Run the tests", "go +ask")
         env = self.bench.env()
         env["PATH"] = f"{BINARY.parent}:{env['PATH']}"

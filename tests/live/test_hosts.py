@@ -151,7 +151,9 @@ class Hosts(Machine):
         self.assertIn("Permission denied", self.watchdog("doctor", code=1))
 
     def test_prometheus_scrapes_both_with_the_manuals_settings(self):
-        for name, text in re.findall(r"```yaml\n# (\S+)\n(.*?)```", (REPO / "docs/reference/hosts.md").read_text(), re.S):
+        for name, text in re.findall(
+            r"```yaml\n# (\S+)\n(.*?)```", (REPO / "docs/reference/hosts.md").read_text(), re.S
+        ):
             (self.root / name).write_text(text.replace("> 600", "> 0"))
         head, job = (self.root / "prometheus.yml").read_text().split("scrape_configs:\n")
         jobs = [

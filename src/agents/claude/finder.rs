@@ -381,7 +381,7 @@ fn doubt(claim: &Claim<'_>, processes: &[Process], summary: &Summary) -> Option<
 /// whether Claude Code would hold or refuse a message.
 fn inbox(claim: &Claim<'_>, preferences: Option<&Preferences>, summary: &Summary) -> Channel {
     let Some(socket) = claim.live_entry().and_then(|entry| entry.inbox.clone()) else {
-        return Channel::Closed("it has no inbox; Claude Code has one from 2.1.224".into());
+        return Channel::Closed("it has no inbox; upgrade Claude Code to 2.1.224 or later".into());
     };
     match preferences.map(|known| known.inbound.as_deref()) {
         Some(Some(choice @ ("hold" | "refuse"))) => {

@@ -25,7 +25,8 @@ const MODES: [(&str, &str); 3] = [
     ("acceptEdits", "it goes on to edit files without asking"),
     ("auto", "it goes on in auto mode, where a model decides what is allowed"),
 ];
-const RUNS: &str = "nobody denied it, though its transcript does not say yet whose yes it took";
+const RUNS: &str =
+    "it was allowed, but its transcript does not show yet whether by you here or at its keyboard";
 pub const GONE: &str = "that request has been answered or withdrawn in the meantime";
 
 #[derive(Serialize, Deserialize)]

@@ -190,7 +190,7 @@ impl fmt::Display for Fault {
         match self {
             Self::Absent => f.write_str("is not running"),
             Self::Silent => f.write_str("does not answer"),
-            Self::Unintelligible => f.write_str("answers in a way that this version does not know"),
+            Self::Unintelligible => f.write_str("gives answers that this release cannot read"),
             Self::Refused(refusal) => {
                 write!(f, "refused: {}", text::excerpt(&refusal.message, 200))
             }

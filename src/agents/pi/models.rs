@@ -174,7 +174,7 @@ fn read<'c, T: serde::de::DeserializeOwned>(
     file.refresh(path, jsonc::read);
     if let Some(error) = &file.error {
         let message = format!("Pi's {} cannot be read: {error}", path.display());
-        scan.problem(ProblemKind::Agent, message, "mend the file, or set model-window");
+        scan.problem(ProblemKind::Agent, message, "correct the file, or set model-window");
     }
     file.value.as_ref()
 }

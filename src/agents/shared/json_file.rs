@@ -40,7 +40,7 @@ impl JsonFile {
     /// The error message for a setting that has the wrong type.
     pub fn unexpected(&self, setting: &str) -> String {
         format!(
-            "`{setting}` in {} is not as the agent takes it, so it was left as it is; mend it first",
+            "`{setting}` in {} has a type that the agent does not accept, so it was left as it is; correct it first",
             self.path.display()
         )
     }
@@ -72,7 +72,7 @@ impl JsonFile {
         };
         ensure!(
             parse(&text).is_ok_and(|written| written == content),
-            "{} has the same key twice, so it was left as it is; mend it first",
+            "{} has the same key twice, so it was left as it is; delete one of them first",
             path.display()
         );
         // A file that has only comments left still holds something of the user's.

@@ -126,7 +126,7 @@ impl Executions {
             }
             if !step.by_person && last.as_ref().is_some_and(review::has_reached_ceiling) {
                 bail!(ApiError::refused(format!(
-                    "execution {id:?} has used up a budget that a person set, and only a person may begin it anew"
+                    "execution {id:?} has used up a budget that a person set, and only a person may start it again"
                 )));
             }
             let ceiling = last.unwrap_or_default().ceiling;

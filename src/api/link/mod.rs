@@ -85,7 +85,7 @@ impl Client {
                 running.fetch_add(1, Ordering::SeqCst);
                 let (server, running) = (&server, &running);
                 scope.spawn(move || {
-                    let bug = "that failed on a bug in agent-watchdog";
+                    let bug = "that failed because of a bug in agent-watchdog";
                     let reply = jobs::guarded("a request on a link", || server.answer(request));
                     respond(id, reply.unwrap_or(Err(ErrorKind::OutcomeUnknown.because(bug))));
                     running.fetch_sub(1, Ordering::SeqCst);

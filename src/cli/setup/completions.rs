@@ -6,6 +6,7 @@ use crate::cli::definition;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The shell to print the script for
     shell: Shell,
 }
 

@@ -80,7 +80,7 @@ pub fn run(args: &Args, context: &Context) -> Result<()> {
     }
     ensure!(
         failures == 0,
-        "{} failed; mend the cause, and run setup again",
+        "{} failed; fix the cause above, and run setup again",
         counted(failures, "step")
     );
     say!(

@@ -48,10 +48,10 @@ impl Migration {
         let notice = match (flag.setting(origin), origin.file.as_deref()) {
             (Err(why), _) => format!("skipped {flag} from {holder}: {why}"),
             (Ok(_), None) => format!(
-                "dropped {flag}: baked by an older install, and --no-config leaves no file to move it to"
+                "dropped {flag}: written into the service by an older install, and --no-config leaves no file to move it to"
             ),
             (Ok(_), Some(file)) if file.exists() => format!(
-                "dropped {flag}: baked by an older install, and {} already manages settings",
+                "dropped {flag}: written into the service by an older install, and {} already manages settings",
                 file.display()
             ),
             (Ok((key, value)), Some(file)) => {

@@ -33,7 +33,7 @@ pub enum Command {
     Uninstall(uninstall::Args),
     /// Put this program on your PATH with a symlink
     Link(link::Args),
-    /// Start, stop, restart or ask after the installed daemon
+    /// Start, stop or restart the installed daemon, or show its status
     Service(service::Args),
     /// Check everything that the watchdog depends on, and say how to fix what is wrong
     Doctor(doctor::Args),

@@ -12,6 +12,7 @@ use crate::system::service::{self, Kind, Role, ServiceOperation, State};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// What to do with the service
     action: ServiceCommand,
     /// The service manager [default: the one that has it installed]
     #[arg(long, value_name = "MANAGER")]

@@ -205,7 +205,7 @@ impl Engine {
         }
         if let Some(Requester { responder, message_agents }) = requester {
             if responder.has_left() {
-                return Err("whoever asked for it has left".into());
+                return Err("the command that asked for it has exited".into());
             }
             let settings = &self.settings.current.settings;
             gate::switched_off(settings, *message_agents).map_or(Ok(()), Err)?;

@@ -127,7 +127,7 @@ impl Link {
                 }
                 let outdated = if version < PROTOCOL { "there" } else { "here" };
                 Err(unavailable(format!(
-                    "its release, {}, cannot be spoken to; upgrade agent-watchdog {outdated}",
+                    "its release, {}, uses another protocol; upgrade agent-watchdog {outdated}",
                     link.release
                 )))
             }

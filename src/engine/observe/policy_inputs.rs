@@ -186,7 +186,7 @@ impl Scanner<'_> {
                 front = FrontMatter::default();
                 if self.problems.len() < 10 {
                     let fix =
-                        "mend the lines between its two --- lines; until then it wakes nobody";
+                        "correct the lines between its two --- lines; until then it wakes nobody";
                     self.problem(&path, error, fix);
                 }
             }

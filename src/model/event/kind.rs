@@ -109,7 +109,7 @@ impl EventKind {
             Self::Handoff => info(Some("its handoff is written")),
             Self::MessageHeld => urgent(warning(None)),
             Self::MessageSent | Self::Test | Self::QuotaReset => info(None),
-            Self::MessageSkipped => warning(Some("a message has not gone")),
+            Self::MessageSkipped => warning(Some("a message has not been sent")),
             Self::MessageUnconfirmed => urgent(warning(Some("a message may not have arrived"))),
             Self::Control => info(Some("it was interrupted, answered, closed or given a command")),
             Self::Policy => info(Some("there is news of its policy")),

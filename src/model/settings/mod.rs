@@ -113,17 +113,17 @@ macro_rules! settings {
 
 settings! {
     General {
-        /// Decide and log, but notify nobody, send nothing and run no hook.
+        /// Only log what would be done: notify nobody, send nothing and run no hook.
         "dry-run" dry_run: bool = false, Toggle;
         /// Log debug lines too, such as each session's figures and why a file was passed over.
         "verbose" verbose: bool = false, Toggle;
     }
     Polling {
-        /// Time between heartbeats and full scans. Changes are noticed sooner than this.
+        /// The time between two full scans of all files. Most changes are noticed at once, without waiting for a scan.
         "interval" interval: Span = Span::seconds(30), Duration;
         /// Forget a session with no live process once its transcript has been untouched this long.
         "stale-after" stale_after: Span = Span::minutes(6 * 60), Duration;
-        /// Also list recent transcripts that no registry or store names.
+        /// Also list sessions that are known only from a recent transcript, and not from the agent's or the terminal's own records.
         "scan-transcripts" scan_transcripts: bool = true, Toggle;
     }
     Sessions {
@@ -133,19 +133,19 @@ settings! {
         "cwd" cwd: Vec<PathBuf> = vec![], Paths;
         /// Watch only these agents.
         "provider" provider: Vec<Provider> = vec![], AnyOf(Provider::KNOWN);
-        /// The window to measure a model against. An exact id wins, then the longest prefix.
+        /// The context window of a model, as MODEL=TOKENS. An entry with the model's exact id wins, and otherwise the one with the longest prefix.
         "model-window" model_window: Vec<ModelWindow> = vec![], List("MODEL=TOKENS");
-        /// A model's price in dollars a million tokens, for one that the built-in table lacks or has wrong.
+        /// A model's price in dollars for a million tokens. Set this if the built-in table lacks the model or has it wrong.
         "model-price" model_price: Vec<ModelPrice> = vec![], List("MODEL=INPUT/OUTPUT/CACHE_READ");
         /// The window to assume for a model that nothing is known of.
         "context-window" context_window: Count = Count(200_000), Number("TOKENS");
-        /// Claude Code's folders. Empty means `$CLAUDE_CONFIG_DIR`, `~/.claude`, `~/.config/claude` and any in use.
+        /// Claude Code's folders. If this is empty, we watch `$CLAUDE_CONFIG_DIR`, `~/.claude`, `~/.config/claude` and any folder that a running agent uses.
         "claude-dir" claude_dir: Vec<PathBuf> = vec![], Paths;
-        /// Codex's folders. Empty means `$CODEX_HOME`, `~/.codex` and any in use.
+        /// Codex's folders. If this is empty, we watch `$CODEX_HOME`, `~/.codex` and any folder that a running agent uses.
         "codex-dir" codex_dir: Vec<PathBuf> = vec![], Paths;
-        /// Pi's folders. Empty means `$PI_CODING_AGENT_DIR`, `~/.pi/agent` and any in use.
+        /// Pi's folders. If this is empty, we watch `$PI_CODING_AGENT_DIR`, `~/.pi/agent` and any folder that a running agent uses.
         "pi-dir" pi_dir: Vec<PathBuf> = vec![], Paths;
-        /// OpenCode's data folders. Empty means `$XDG_DATA_HOME/opencode`, `~/.local/share/opencode` and any in use.
+        /// OpenCode's data folders. If this is empty, we watch `$XDG_DATA_HOME/opencode`, `~/.local/share/opencode` and any folder that a running agent uses.
         "opencode-dir" opencode_dir: Vec<PathBuf> = vec![], Paths;
         /// Other machines to show too, over your own ssh, each as {"name": "box", "ssh": "dev@box"}.
         "hosts" hosts: Vec<RemoteHost> = vec![], Document;
@@ -155,26 +155,25 @@ settings! {
         "warn-context" warn_context: Percent = Percent(35.0), Number("PCT");
         /// Raise the critical alert when the context is this full. Must be above `warn-context`.
         "critical-context" critical_context: Percent = Percent(75.0), Number("PCT");
-        /// Alert this long before a resting session's prompt cache expires. A cache that lives no
-        /// longer than this raises nothing.
+        /// Alert this long before a resting session's prompt cache expires. A cache whose whole lifetime is this short or shorter raises no alert.
         "cache-lead" cache_lead: Span = Span::minutes(10), Duration;
         /// Raise the cache alert only when the context is at least this full.
         "cache-min-context" cache_min_context: Percent = Percent(20.0), Number("PCT");
         /// Alert when a prompt has waited this long for an answer.
         "blocked-after" blocked_after: Span = Span::minutes(1), Duration;
-        /// Repeat that alert this often, three times at most.
+        /// Repeat the alert about a waiting prompt this often, three times at most.
         "remind-blocked" remind_blocked: Span = Span::minutes(15), Duration;
         /// Warn when a turn has run this long with no progress in it or its subagents.
         "stall-after" stall_after: Span = Span::minutes(10), Duration;
         /// Warn when the same tool call has given the same result this many times.
         "loop-repeats" loop_repeats: Count<2> = Count(5), Number("COUNT");
-        /// The most that a session may cost, in dollars at list price, with those that it was resumed from.
+        /// The most that a session may cost, in dollars at list price, together with the sessions that it was resumed from.
         "cost-limit" cost_limit: Option<Dollars> = None, Number("USD");
         /// The most that all sessions together may cost in one day.
         "daily-cost-limit" daily_cost_limit: Option<Dollars> = None, Number("USD");
         /// Warn when an account has used this much of one of its plan's usage windows.
         "warn-quota" warn_quota: Percent = Percent(80.0), Number("PCT");
-        /// Treat an account's sessions as at a cost limit from when a usage window is this full until it resets.
+        /// Once a usage window is this full, treat the account's sessions as if they were at a cost limit, until the window resets.
         "quota-limit" quota_limit: Option<Percent> = None, Number("PCT");
         /// Which alerts to raise besides those for context and cache.
         "notify-on" notify_on: Vec<NotifyOn> = vec![NotifyOn::Blocked, NotifyOn::Error, NotifyOn::Stall, NotifyOn::Loop, NotifyOn::Cost, NotifyOn::Quota, NotifyOn::Conflict], AnyOf(NotifyOn::VARIANTS);
@@ -185,9 +184,9 @@ settings! {
         /// What to do at the critical threshold. With both `stop` and `handoff`, only the handoff is sent.
         /// `resume` asks for the handoff, and then begins a fresh session from it, in the same process.
         "on-critical" on_critical: Vec<CriticalAction> = vec![CriticalAction::Notify], AnyOf(CriticalAction::VARIANTS);
-        /// How many times in a row a session may be resumed by itself.
+        /// How many times in a row a session may be resumed automatically.
         "max-resumes" max_resumes: Count<0> = Count(3), Number("COUNT");
-        /// What to do at a cost limit or at `quota-limit`. Whatever it says, policies stop nudging and nothing is resumed.
+        /// What to do at a cost limit or at `quota-limit`. Whatever you choose, policies stop nudging and nothing is resumed automatically.
         "on-limit" on_limit: Vec<LimitAction> = vec![LimitAction::Notify], AnyOf(LimitAction::VARIANTS);
         /// What to do when a turn has failed. `retry` tries it again when a usage limit resets, or after
         /// a growing pause in an outage.
@@ -198,7 +197,7 @@ settings! {
         "on-cache-expiry" on_cache_expiry: Vec<CacheAction> = vec![CacheAction::Notify], AnyOf(CacheAction::VARIANTS);
         /// When an automatic message waits for your yes. `when-attached` means while a TUI is open.
         "confirm" confirm: Confirm = Confirm::WhenAttached, OneOf(Confirm::VARIANTS);
-        /// Count a TUI or a dashboard page as closed for `confirm` once it has had no key for this long.
+        /// If you press no key in a TUI or a dashboard page for this long, it counts as closed, so messages no longer wait for your yes.
         "away-after" away_after: Option<Span> = None, Duration;
         /// Whether messages are typed into the `terminal`, go through the agent's own `channel`, or
         /// take whichever is safe.
@@ -209,7 +208,7 @@ settings! {
         "handoff-message" handoff_message: Template = Template(template::HANDOFF.into()), Message;
         /// The request for a handoff before the cache expires, with the same placeholders.
         "cache-handoff-message" cache_handoff_message: Template = Template(template::CACHE_HANDOFF.into()), Message;
-        /// How often to remind an idle agent of a handoff that it has not written.
+        /// How many times to remind an idle agent of a handoff that it has not written.
         "handoff-reminders" handoff_reminders: Count<0> = Count(1), Number("COUNT");
         /// The time from a request to its reminder, and between reminders.
         "remind-after" remind_after: Span = Span::minutes(5), Duration;
@@ -225,11 +224,11 @@ settings! {
         /// Rules that wake, refocus or checkpoint an unattended agent, each with a name, a `when`
         /// and an owner.
         "policies" policies: Vec<Policy> = vec![], Document;
-        /// How many workers a Pi session may have that are not stopped. `WATCHDOG_PI_MAX_WORKERS` wins.
+        /// How many workers a Pi session may have that are not stopped. The variable `WATCHDOG_PI_MAX_WORKERS` overrides this.
         "pi-max-workers" pi_max_workers: Count = Count(12), Number("COUNT");
-        /// How many of them may run at once. `WATCHDOG_PI_MAX_CONCURRENT` wins.
+        /// How many of a Pi session's workers may run at once. The variable `WATCHDOG_PI_MAX_CONCURRENT` overrides this.
         "pi-max-concurrent" pi_max_concurrent: Count = Count(4), Number("COUNT");
-        /// How many levels of workers there may be. `WATCHDOG_PI_MAX_DEPTH` wins.
+        /// How many levels of workers there may be. The variable `WATCHDOG_PI_MAX_DEPTH` overrides this.
         "pi-max-depth" pi_max_depth: Count = Count(3), Number("COUNT");
     }
     Advanced {
@@ -237,14 +236,13 @@ settings! {
         "excerpts" excerpts: bool = true, Toggle;
         /// Show `ctx NN%` in cmux's sidebar, and in the tmux pane option `@watchdog`.
         "sidebar" sidebar: bool = true, Toggle;
-        /// Where an engine keeps its memory. Unset means `~/.local/state/agent-watchdog/state.json`.
-        /// A change takes a restart.
+        /// The file in which an engine keeps its state between runs. Unset means `~/.local/state/agent-watchdog/state.json`.
+        /// A change needs a restart.
         "state-file" state_file: Option<PathBuf> = None, Path;
         /// Where an engine publishes what it sees. Unset means
         /// `~/.local/state/agent-watchdog/status.json`.
         "status-file" status_file: Option<PathBuf> = None, Path;
-        /// The cmux command. Unset means `PATH`, then Homebrew's folders, then the app bundle.
-        /// `/dev/null` means that there is none.
+        /// The cmux command. If this is unset, we look on `PATH`, then in Homebrew's folders, then in the app bundle. `/dev/null` turns cmux off.
         "cmux-path" cmux_path: Option<PathBuf> = None, Path;
         /// How long events and traces are kept, for `events` and `replay`.
         "keep-traces" keep_traces: Span = Span::minutes(7 * 24 * 60), Duration;

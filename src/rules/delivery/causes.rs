@@ -164,7 +164,7 @@ fn needs_reminder(
     reject_if(is_written, "the handoff was written")?;
     let is_queued = outbox.has_queued(&Cause::Reminder);
     reject_if(facts.handoff_unsure && !is_queued, "its folder has not answered")?;
-    reject_if(facts.turns.human_at != request.human_at, "the user has spoken since")?;
+    reject_if(facts.turns.human_at != request.human_at, "you have prompted it since")?;
     reject_if(facts.turns.compacted_at > Some(request.last_at), "the context was compacted")?;
     // After the cache has expired, a reminder would incur the cost that the request was to avoid.
     let is_cold = session.cache_expires_at < Some(now);
@@ -212,7 +212,10 @@ fn at_limit(
     });
     if *cause == Cause::LimitFallback && !interrupt_is_held {
         reject_if(!outbox.handled.contains(&Cause::Limit), "its turn has not been interrupted")?;
-        reject_if(!facts.only_subagents_run(), "its subagents no longer work alone")?;
+        reject_if(
+            !facts.only_subagents_run(),
+            "its subagents have stopped, or its own turn has begun again",
+        )?;
         reject_if(!facts.abilities.stops_subagents, "it cannot be asked to stop its subagents")?;
     }
     let left_to_subagents = turn_is_over
@@ -230,7 +233,7 @@ fn handed_off(Observed { session, facts }: &Observed, outbox: &Outbox) -> Result
         request.cause != Cause::Critical && session.level != Level::Critical,
         "the context is not critical",
     )?;
-    reject_if(facts.turns.human_at != request.human_at, "the user has spoken since")?;
+    reject_if(facts.turns.human_at != request.human_at, "you have prompted it since")?;
     let written_at = session.handoff.as_ref().map(|handoff| handoff.written_at);
     reject_if(
         written_at <= request.handoff_then || written_at < Some(request.last_at - FILE_TIME_SLACK),

@@ -59,7 +59,10 @@ pub fn check(
         // During a turn, Claude Code would queue the new-session command and run it afterwards,
         // although someone has prompted the session meanwhile.
         if !target.session.is_between_turns() {
-            return GateResult { checks: Vec::new(), route: Err("it is not at rest".into()) };
+            return GateResult {
+                checks: Vec::new(),
+                route: Err("it is in the middle of a turn".into()),
+            };
         }
     }
     let payload = &as_sent(target, payload);
@@ -164,9 +167,9 @@ pub fn check_node(
             Route::Terminal => {
                 let mut typing = typing_checks(target, payload, inspection);
                 typing.forbid(keyboard == Keyboard::Taken, "someone is typing in its terminal");
-                (typing, "no typing")
+                (typing, "it cannot be typed to")
             }
-            Route::Channel => (channel_checks(target, payload), "no channel"),
+            Route::Channel => (channel_checks(target, payload), "its channel cannot be used"),
         };
         let Some(fault) = route_checks.fault() else {
             checks.0.extend(route_checks.0);
@@ -213,7 +216,7 @@ fn check_process(
     };
     checks.require("the same live process, not suspended", process_fault);
     checks.require(
-        "this is that process's current session, and no other's",
+        "the process has this session open, and no other process has",
         facts.identity_doubt.as_ref(),
     );
     checks.forbid(facts.unreadable, "its transcript cannot be read; see `agent-watchdog doctor`");
@@ -290,7 +293,7 @@ fn channel_checks(Observed { facts, .. }: &Observed, payload: &Payload) -> Check
     if let Payload::Verbatim(text) = payload {
         checks.forbid(
             !facts.abilities.channel_first && !matches!(facts.channel, Channel::Program(_)),
-            "what is not typed counts as another session's message, and not as your prompt",
+            "this agent would take it for another session's message, and not for your own prompt",
         );
         checks.forbid(message::is_command(text), "its channel runs no slash commands");
     }
@@ -321,7 +324,10 @@ fn typing_checks(target: &Observed, payload: &Payload, inspection: Option<&Inspe
             | Payload::Say { model: Some(_), .. }
             | Payload::Say { effort: Some(_), .. }
     );
-    checks.forbid(facts.abilities.takes_no_keys, "this agent could take keys for a command");
+    checks.forbid(
+        facts.abilities.takes_no_keys,
+        "this agent could mistake typed keys for a command, so it gets none",
+    );
     checks.forbid(only_by_channel, "keys cannot do that");
     checks.forbid(
         facts.abilities.runs_in_server && payload.text().is_none(),

@@ -85,7 +85,7 @@ pub fn plan(
                 .map_err(|why| ApiError::refused(format!("that message has lapsed: {why}")))?;
             if let Some(why) = causes::blocker(observed, outbox, &queued.cause) {
                 return Err(ApiError::refused(format!(
-                    "a yes would not let it go: {why}. You can still send your own"
+                    "confirming it would not send it: {why}. You can still send your own"
                 )));
             }
             waits = true;

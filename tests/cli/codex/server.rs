@@ -102,8 +102,8 @@ fn a_faulty_server_is_one_problem_and_recovers_by_itself() {
     let faults = [
         (Some(Manner::Hangs), "does not answer"),
         (Some(Manner::HangsUp), "does not answer"),
-        (Some(Manner::Garbles), "does not know"),
-        (Some(Manner::ChangesShape), "does not know"),
+        (Some(Manner::Garbles), "cannot read"),
+        (Some(Manner::ChangesShape), "cannot read"),
         (None, "is not running"),
     ];
     // A running turn keeps the server being asked.

@@ -123,7 +123,7 @@ fn a_socket_that_fails_degrades_to_the_file_and_recovers() {
     degraded("cannot be opened");
     let answer = serve(&home);
     *answer.lock().unwrap() = Some(r#"{"greeting": 1}"#);
-    degraded("not known");
+    degraded("cannot be read");
     *answer.lock().unwrap() = None;
     degraded("does not answer");
     *answer.lock().unwrap() = Some(DONE);

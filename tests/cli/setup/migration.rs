@@ -53,7 +53,7 @@ fn a_file_that_is_already_there_is_left_alone() {
     assert_has(
         home.ok(&install(&[])),
         &format!(
-            "dropped --warn-context 60: baked by an older install, and {file} already manages settings"
+            "dropped --warn-context 60: written into the service by an older install, and {file} already manages settings"
         ),
     );
     assert_eq!(home.read(CONFIG), "{ }");

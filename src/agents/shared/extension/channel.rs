@@ -120,7 +120,7 @@ fn exchange(path: &Path, request: &impl Serialize, timeout: Duration) -> Result<
         Ok(Response::Refused { reason }) => Err(Failure::NotStarted(text::excerpt(&reason, 200))),
         Ok(Response::Failed { reason }) => Err(Failure::Refused(text::excerpt(&reason, 200))),
         Err(error) if error.kind() == ErrorKind::InvalidData => {
-            Err(Failure::OutcomeUnknown("the extension answers in a way that is not known".into()))
+            Err(Failure::OutcomeUnknown("the extension's answer cannot be read".into()))
         }
         Err(_) => Err(Failure::OutcomeUnknown("the extension does not answer".into())),
     }

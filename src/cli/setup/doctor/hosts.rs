@@ -14,7 +14,7 @@ pub fn check(client: &Client, published: Option<&Status>, section: &mut Section)
         let (release, skew) = match tried {
             Ok(found) => found,
             Err(error) => {
-                section.fault(error.reason, "put that right, or take the host out of hosts");
+                section.fault(error.reason, "fix that, or remove the host from the hosts setting");
                 continue;
             }
         };

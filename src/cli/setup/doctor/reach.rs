@@ -97,7 +97,7 @@ pub fn check_notifications(routes: &[String], has_hooks: bool, section: &mut Sec
 
 pub fn send_test(client: &Client, section: &mut Section) {
     if client.settings().dry_run {
-        return section.note("no test was sent in a dry-run", "add --no-dry-run");
+        return section.note("no test was sent, since dry-run is on", "add --no-dry-run");
     }
     match client.test_alerts() {
         Ok(AlertTestReport { tester, checks }) => {

@@ -83,8 +83,11 @@ fn check_roots(agent: &AgentFolders, section: &mut Section) {
     }
     for (part, root) in outdated.iter().filter(|(part, root)| !is_dead(*part, root)) {
         section.note(
-            format!("an extension in {} is from another release or program path", root.display()),
-            format!("{}, then /reload in Pi", integrate(*part)),
+            format!(
+                "an extension or plugin in {} is from another release or program path",
+                root.display()
+            ),
+            format!("{}, then /reload in Pi or start OpenCode again", integrate(*part)),
         );
     }
     let mut absent = Vec::new();
