@@ -159,13 +159,13 @@ fn a_reply_with_no_price_costs_its_list_price_and_stays_counted_after_an_undo() 
         &request(now, json!({"finish": "stop", "time": {"created": now, "completed": now}})),
         &[],
     );
-    assert_eq!((total() - before).round(), 4.0);
+    assert_eq!(format!("{:.0}", total() - before), "4");
     writer
         .execute_batch(
             "DELETE FROM message WHERE id = 'msg_z'; UPDATE event_sequence SET seq = seq + 1",
         )
         .unwrap();
-    assert_eq!((total() - before).round(), 4.0);
+    assert_eq!(format!("{:.0}", total() - before), "4");
 }
 
 #[test]

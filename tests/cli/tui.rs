@@ -216,6 +216,7 @@ fn the_demo_shows_the_whole_product_and_touches_nothing_real() {
     tui.sees("DEMO")
         .sees("▲ looping")
         .sees("8 sessions")
+        .sees("5h limit 62%")
         .press("/limiter\rh")
         .sees("✓ its channel is open")
         .press("y")
