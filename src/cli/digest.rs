@@ -7,7 +7,10 @@ use anyhow::Result;
 use super::report::with_progress;
 use super::{Context, join_with_dots, print_json, warn};
 use crate::model::event::{Event, EventKind};
+use crate::model::reply::PendingMessages;
+use crate::model::request::Query;
 use crate::model::spend::{Period, Run, parse_time};
+use crate::model::status::Pending;
 use crate::model::text::{self, counted};
 use crate::model::time::{Timestamp, brief};
 
@@ -32,7 +35,8 @@ pub fn run(args: &Args, context: &Context) -> Result<()> {
     } else {
         let sessions = digest.runs.iter().map(|run| run.session_ids.len()).sum();
         let (sessions, cost) = (counted(sessions, "session"), digest.total.cost());
-        let mut lines = outcome(&digest.runs);
+        let PendingMessages { pending, .. } = client.query(Query::Pending)?;
+        let mut lines = outcome(&digest.runs, &pending);
         lines.push(format!("{sessions} {period}, {cost} at list price"));
         lines.extend(event_lines(&digest.events));
         lines.extend(digest.runs.iter().flat_map(describe));
@@ -44,12 +48,19 @@ pub fn run(args: &Args, context: &Context) -> Result<()> {
 }
 
 /// Says how things stand now, and names each session that needs a person.
-fn outcome(runs: &[Run]) -> Vec<String> {
+fn outcome(runs: &[Run], pending: &[Pending]) -> Vec<String> {
     let (mut counts, mut calls) = (Vec::<(&str, usize)>::new(), Vec::new());
     for run in runs {
         if run.display_state.needs_person() {
             let doing = run.doing.as_deref().unwrap_or(run.display_state.word());
             calls.push(format!("Needs you: {}: {}", run.name, text::fit(doing, 100)));
+            continue;
+        }
+        let is_held =
+            |it: &Pending| it.needs_confirmation && run.session_ids.contains(&it.session_id);
+        if pending.iter().any(is_held) {
+            let what = "a message waits for your yes; see `agent-watchdog pending`";
+            calls.push(format!("Needs you: {}: {what}", run.name));
             continue;
         }
         let is_stopped = run.over_limit.is_some_and(|over| over.stopped);

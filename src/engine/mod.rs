@@ -141,11 +141,13 @@ impl Seen {
 
 impl Engine {
     pub fn new(
-        settings: LiveSettings,
+        mut settings: LiveSettings,
         state_file: StateFile,
         inbox: Inbox,
         options: Options,
     ) -> Self {
+        // The file may have changed during a long wait for another engine's lock.
+        settings.catch_up();
         let (mode, attended) = (options.mode.clone(), options.attended);
         let waker = (!mode.is_brief()).then(|| inbox.handle.waker());
         let handle = inbox.handle.clone();

@@ -134,7 +134,9 @@ fn note_process(sessions: &[Observed], at: usize, state: &mut SavedState, now: T
         let mut chain = Chain { automatic: old.facts.chain.automatic, ..Chain::after(old, false) };
         chain.earlier.retain(|link| link.session_id != session.session_id);
         let by_agent = !std::mem::take(&mut memory.outbox.agent_commands).is_empty();
-        Some(Cleared { chain, at: old.session.last_activity_at, by_agent })
+        // A session that works on out of sight can be active after the new one's first prompt.
+        let at = old.session.last_activity_at.filter(|_| !old.facts.is_in_background);
+        Some(Cleared { chain, at, by_agent })
     });
     let memory = state.memory(&session.session_id, now);
     memory.process = Some(process);

@@ -177,6 +177,21 @@ fn a_shared_workspace_has_one_true_pill_which_goes_with_its_sessions() {
 }
 
 #[test]
+fn an_engine_that_has_waited_for_the_lock_starts_on_the_present_settings() {
+    let home = Home::new();
+    home.configure(&json!({"warn-context": 10}));
+    let first = home.daemon(&[]);
+    let second = home.spawn(&["watch", "--interval", "50ms"]);
+    wait_until("the second to wait", || home.read("daemon.log").contains("waiting for it to stop"));
+    home.configure(&json!({"warn-context": 60}));
+    first.stop(Signal::KILL);
+    let status = home.published("the takeover", |status| status["daemonPid"] == second.pid());
+    assert_eq!(status["config"]["settings"]["warn-context"], 60);
+    let starts = || home.read("daemon.log").matches("watching every 50ms (warn 60%").count();
+    wait_until("its first line", || starts() == 1);
+}
+
+#[test]
 fn one_engine_holds_the_lock_and_the_next_takes_over() {
     let home = Home::new();
     Transcript::at(&home, 310_000);

@@ -283,6 +283,18 @@ fn todays_total_outlasts_its_sessions_and_the_daily_limit_is_told_once() {
 }
 
 #[test]
+fn the_digest_says_that_a_held_message_needs_you() {
+    let home = Home::new();
+    home.configure(
+        &json!({"message-agents": true, "on-critical": ["handoff"], "confirm": "always"}),
+    );
+    let _agent = Transcript::at(&home, 310_000).live("idle");
+    home.once(&[]);
+    let told = home.ok(&["digest"]);
+    assert_has(told.lines().next().unwrap(), "a message waits for your yes");
+}
+
+#[test]
 fn the_digest_puts_first_who_waits_and_counts_the_wait() {
     let home = Home::new();
     Transcript::new(&home, "b", "docs").prompt("go").reply(2000, dollar("m1")).close();

@@ -21,6 +21,13 @@ export const Loop = async ({ client }) => ({ event: async ({ event }) => {
   }
 }});
 """
+# A plugin that runs OpenCode's own program as a child, which is no sign of a wrapper.
+CHILD = """import { spawn } from "node:child_process";
+export const Child = async () => ({ event: async ({ event }) => {
+  const options = { env: { ...process.env, BUN_BE_BUN: "1" }, stdio: "ignore" };
+  if (event.type === "session.idle") spawn(process.execPath, ["-e", "setTimeout(() => {}, 600600)"], options);
+}});
+"""
 
 
 class OpenCode(LiveTest):
@@ -80,6 +87,14 @@ class OpenCode(LiveTest):
         self.published("its process", lambda status: any(it["continuedAs"] for it in status["sessions"]))
         os.kill(self.agent_pid("shop"), signal.SIGKILL)
         self.published("the ends", lambda status: [it["lifecycle"] for it in status["sessions"]] == ["ended"] * 2)
+
+    def test_a_child_that_runs_its_program_does_not_take_its_pane(self):
+        plugins = self.home / ".config/opencode/plugins"
+        plugins.mkdir(parents=True)
+        (plugins / "child.js").write_text(CHILD)
+        self.open("shop")
+        self.until("the child", lambda: self.runs("600600"))
+        self.session("shop", lifecycle="idle")
 
     def test_a_fork_is_counted_once_and_a_models_own_limit_is_its_window(self):
         self.open("shop", prompts=["hello", "grow +tokens=100000"])
@@ -197,6 +212,8 @@ class OpenCode(LiveTest):
         self.until("its end", lambda: not self.runs("sleep 601"))
         self.published("its rest", lambda status: [it["lifecycle"] for it in status["sessions"]] == ["idle"] * 2)
         self.assertIn("shows another session", self.watchdog("close", old["sessionId"], *YES, code=1))
+        self.open("again", "--session", old["sessionId"], cwd=old["cwd"], prompts=())
+        self.session("again", sessionId=old["sessionId"])
 
     def test_at_a_limit_a_persons_command_runs_and_their_escape_lets_no_loop_in(self):
         self.watchdog("integrate", "opencode")

@@ -90,14 +90,17 @@ fn list_processes(
     host: &LocalHost,
 ) -> Vec<(ProcessId, Launch)> {
     let found = processes::of_agent(&OpenCode, roots, &[], all, host);
-    let ids: Vec<ProcessId> = found.iter().map(|(process, _)| process.id).collect();
     // A script that is named `opencode` and runs the real program holds no session itself.
-    let is_wrapper = |process: &Process| {
-        let is_real = |child: &Process| child.tty == process.tty && ids.contains(&child.id);
-        process.tty.is_some() && all.children(process.id.pid).iter().any(is_real)
+    let is_wrapper = |(parent, launch): &(Process, Launch)| {
+        let is_wrapped = |(child, its_launch): &(Process, Launch)| {
+            child.tty == parent.tty
+                && its_launch.executable != launch.executable
+                && all.children(parent.id.pid).iter().any(|it| it.id == child.id)
+        };
+        parent.tty.is_some() && found.iter().any(is_wrapped)
     };
-    let real = found.into_iter().filter(|(process, _)| !is_wrapper(process));
-    real.map(|(process, launch)| (process.id, launch)).collect()
+    let real = found.iter().filter(|it| !is_wrapper(it));
+    real.map(|(process, launch)| (process.id, launch.clone())).collect()
 }
 
 impl OpenCodeFinder {

@@ -97,6 +97,13 @@ impl<'a> Claim<'a> {
                 None => claim.may_be_open |= other.launch.cwd.as_deref() == Some(directory),
             }
         }
+        // A process that only remembers the session gives way to one that has it open.
+        let is_open = |(sighting, held): &(&Sighting, &Held)| {
+            held.status != Status::Idle || sighting.extension.shown.as_deref() == Some(id)
+        };
+        if claim.inferred.is_some() || claim.reports.iter().any(is_open) {
+            claim.reports.retain(is_open);
+        }
         claim
     }
 

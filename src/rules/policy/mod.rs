@@ -239,6 +239,7 @@ impl PolicyScan<'_> {
             now,
         };
         let (decision, reason) = classify(&case);
+        let is_told_to_wait = case.told_to_wait;
         // A window that is at `quota-limit` resets, while the other limits stay reached.
         let may_nudge = self.context.settings.message_agents
             && self.memory.nudges < self.policy.max_nudges.0
@@ -252,11 +253,14 @@ impl PolicyScan<'_> {
         {
             recovery.next_try = recovery.next_try.or(self.next_nudge);
         }
+        // A session that we stopped at a limit waits for a higher limit, and not for a prompt.
+        if (decision != Nudge::NoOp || is_told_to_wait)
+            && let Some(why) = budget::blocker(self.owner, self.context)
+        {
+            return (Nudge::NoOp, why.to_string());
+        }
         if decision == Nudge::NoOp {
             return (decision, reason);
-        }
-        if let Some(why) = budget::blocker(self.owner, self.context) {
-            return (Nudge::NoOp, why.to_string());
         }
         let name = &self.policy.name;
         if self.memory.nudges >= self.policy.max_nudges.0 {
