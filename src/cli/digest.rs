@@ -10,7 +10,6 @@ use crate::model::event::{Event, EventKind};
 use crate::model::reply::PendingMessages;
 use crate::model::request::Query;
 use crate::model::spend::{Period, Run, parse_time};
-use crate::model::status::Pending;
 use crate::model::text::{self, counted};
 use crate::model::time::{Timestamp, brief};
 
@@ -28,15 +27,16 @@ pub fn run(args: &Args, context: &Context) -> Result<()> {
     let client = context.client()?;
     let digest = with_progress(|progress| client.digest(args.since, progress))?;
     let period = Period::since(digest.since).words();
+    let PendingMessages { pending, .. } = client.query(Query::Pending)?;
+    let held = pending.iter().filter(|message| message.needs_confirmation).count();
     if context.json {
         print_json(&digest)?;
-    } else if digest.runs.is_empty() && digest.events.is_empty() {
+    } else if digest.runs.is_empty() && digest.events.is_empty() && held == 0 {
         say!("Nothing has happened {period}.");
     } else {
         let sessions = digest.runs.iter().map(|run| run.session_ids.len()).sum();
         let (sessions, cost) = (counted(sessions, "session"), digest.total.cost());
-        let PendingMessages { pending, .. } = client.query(Query::Pending)?;
-        let mut lines = outcome(&digest.runs, &pending);
+        let mut lines = outcome(&digest.runs, held);
         lines.push(format!("{sessions} {period}, {cost} at list price"));
         lines.extend(event_lines(&digest.events));
         lines.extend(digest.runs.iter().flat_map(describe));
@@ -47,20 +47,17 @@ pub fn run(args: &Args, context: &Context) -> Result<()> {
     Ok(())
 }
 
-/// Says how things stand now, and names each session that needs a person.
-fn outcome(runs: &[Run], pending: &[Pending]) -> Vec<String> {
+/// Says how things stand now, and names each session that needs a person. `held` messages wait for a yes.
+fn outcome(runs: &[Run], held: usize) -> Vec<String> {
     let (mut counts, mut calls) = (Vec::<(&str, usize)>::new(), Vec::new());
+    if held > 0 {
+        let held = counted(held, "message");
+        calls.push(format!("Needs you: {held} to confirm; see `agent-watchdog pending`"));
+    }
     for run in runs {
         if run.display_state.needs_person() {
             let doing = run.doing.as_deref().unwrap_or(run.display_state.word());
             calls.push(format!("Needs you: {}: {}", run.name, text::fit(doing, 100)));
-            continue;
-        }
-        let is_held =
-            |it: &Pending| it.needs_confirmation && run.session_ids.contains(&it.session_id);
-        if pending.iter().any(is_held) {
-            let what = "a message waits for your yes; see `agent-watchdog pending`";
-            calls.push(format!("Needs you: {}: {what}", run.name));
             continue;
         }
         let is_stopped = run.over_limit.is_some_and(|over| over.stopped);

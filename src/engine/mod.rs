@@ -141,13 +141,11 @@ impl Seen {
 
 impl Engine {
     pub fn new(
-        mut settings: LiveSettings,
+        settings: LiveSettings,
         state_file: StateFile,
         inbox: Inbox,
         options: Options,
     ) -> Self {
-        // The file may have changed during a long wait for another engine's lock.
-        settings.catch_up();
         let (mode, attended) = (options.mode.clone(), options.attended);
         let waker = (!mode.is_brief()).then(|| inbox.handle.waker());
         let handle = inbox.handle.clone();
@@ -178,6 +176,12 @@ impl Engine {
         };
         if !engine.mode.is_standalone() {
             engine.announce_config_error("config file ignored, running on flags and defaults");
+            // The file may have changed during a long wait for another engine's lock.
+            engine.reload_settings();
+            while engine.settings.is_settling() {
+                std::thread::sleep(SETTLE);
+                engine.reload_settings();
+            }
         }
         engine
     }

@@ -135,7 +135,11 @@ fn note_process(sessions: &[Observed], at: usize, state: &mut SavedState, now: T
         chain.earlier.retain(|link| link.session_id != session.session_id);
         let by_agent = !std::mem::take(&mut memory.outbox.agent_commands).is_empty();
         // A session that works on out of sight can be active after the new one's first prompt.
-        let at = old.session.last_activity_at.filter(|_| !old.facts.is_in_background);
+        let at = if old.facts.is_in_background {
+            old.facts.turns.human_at
+        } else {
+            old.session.last_activity_at
+        };
         Some(Cleared { chain, at, by_agent })
     });
     let memory = state.memory(&session.session_id, now);

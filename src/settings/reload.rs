@@ -77,15 +77,6 @@ impl LiveSettings {
         }
     }
 
-    /// Takes in any change to the file since it was last read, and waits for that to settle.
-    pub fn catch_up(&mut self) {
-        self.refresh();
-        while self.is_settling() {
-            std::thread::sleep(SETTLE);
-            self.refresh();
-        }
-    }
-
     /// Loads the settings again. It fails if the file is gone and that would change a cost limit.
     fn reload(&self) -> Result<Resolved, SettingsError> {
         let next = self.origin.load()?;

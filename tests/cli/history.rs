@@ -290,8 +290,10 @@ fn the_digest_says_that_a_held_message_needs_you() {
     );
     let _agent = Transcript::at(&home, 310_000).live("idle");
     home.once(&[]);
-    let told = home.ok(&["digest"]);
-    assert_has(told.lines().next().unwrap(), "a message waits for your yes");
+    for since in ["24h", "1ms"] {
+        let told = home.ok(&["digest", "--since", since]);
+        assert_has(told.lines().next().unwrap(), "Needs you: 1 message to confirm");
+    }
 }
 
 #[test]

@@ -272,7 +272,7 @@ class OpenCode(LiveTest):
         self.watchdog("integrate", "opencode")
         wrapper = self.root / "bin/opencode"
         real = shutil.which("opencode", path=self.bench.env()["PATH"])
-        wrapper.write_text(f'#!/bin/bash\n{real} "$@"\nexit\n')
+        wrapper.write_text(f'#!/bin/bash\n({real} "$@"; exit)\nexit\n')
         wrapper.chmod(0o755)
         self.open("shop", "--auto")
         self.assertTrue(self.runs(str(wrapper)))

@@ -90,17 +90,23 @@ fn list_processes(
     host: &LocalHost,
 ) -> Vec<(ProcessId, Launch)> {
     let found = processes::of_agent(&OpenCode, roots, &[], all, host);
-    // A script that is named `opencode` and runs the real program holds no session itself.
-    let is_wrapper = |(parent, launch): &(Process, Launch)| {
-        let is_wrapped = |(child, its_launch): &(Process, Launch)| {
-            child.tty == parent.tty
-                && its_launch.executable != launch.executable
-                && all.children(parent.id.pid).iter().any(|it| it.id == child.id)
-        };
-        parent.tty.is_some() && found.iter().any(is_wrapped)
-    };
-    let real = found.iter().filter(|it| !is_wrapper(it));
+    let real = found.iter().filter(|it| !is_wrapper(it, &found, all));
     real.map(|(process, launch)| (process.id, launch.clone())).collect()
+}
+
+/// Whether this is only a script named `opencode`, which runs the real program or another such script.
+fn is_wrapper(
+    (parent, launch): &(Process, Launch),
+    found: &[(Process, Launch)],
+    all: &ProcessList,
+) -> bool {
+    let children = all.children(parent.id.pid);
+    let mut wrapped = found.iter().filter(|(process, _)| {
+        parent.tty.is_some()
+            && process.tty == parent.tty
+            && children.iter().any(|it| it.id == process.id)
+    });
+    wrapped.any(|child| child.1.executable != launch.executable || is_wrapper(child, found, all))
 }
 
 impl OpenCodeFinder {
