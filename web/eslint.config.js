@@ -8,7 +8,9 @@ export default ts.config(
     files: ["pi-*.js", "opencode-*.js"],
     languageOptions: {
       globals: Object.fromEntries(
-        ["process", "Buffer", "AbortController", "setTimeout", "clearTimeout", "setInterval", "clearInterval"].map((name) => [name, false]),
+        ["process", "Buffer", "AbortController", "setTimeout", "clearTimeout", "setInterval", "clearInterval"].map(
+          (name) => [name, false],
+        ),
       ),
     },
   },

@@ -52,7 +52,11 @@ export const Line = memo(({ session, run, all = [], width, dot, isClose, trouble
   const hasSidings = !!session?.subagents.length;
   const pct = session?.contextPct ?? null;
   return (
-    <li class="yard-line" data-livery={liveryOf(session?.provider)} data-urgent={(session && needsPerson(session)) || undefined}>
+    <li
+      class="yard-line"
+      data-livery={liveryOf(session?.provider)}
+      data-urgent={(session && needsPerson(session)) || undefined}
+    >
       {session && (
         <>
           <div class="heading">

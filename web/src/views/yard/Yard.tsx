@@ -99,9 +99,7 @@ export default function Yard(): JSX.Element {
           </ul>
           {lines.length === 0 && (
             <p class="vacant">
-              {kind
-                ? "This line is no longer listed."
-                : "No trains yet. Start a coding agent, and it rolls in."}
+              {kind ? "This line is no longer listed." : "No trains yet. Start a coding agent, and it rolls in."}
             </p>
           )}
         </div>
