@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::session::{Provider, Session};
 use super::text;
-use super::time::{Timestamp, brief};
+use super::time::{Timestamp, brief, clock};
 
 pub const FIVE_HOURS: u64 = 5 * 60;
 pub const WEEK: u64 = 7 * 24 * 60;
@@ -134,13 +134,13 @@ impl RateLimit {
         format!("{} {}", self.length().map_or("limit".into(), brief), text::percent(self.used_pct))
     }
 
-    /// Returns a phrase such as `5h limit 42%, resets in 2h`.
+    /// Returns a phrase such as `5h limit 42%, resets at 03:00`.
     pub fn describe(&self, now: Timestamp) -> String {
         let window = self.length().map(|length| brief(length) + " ").unwrap_or_default();
         let used = text::percent(self.used_pct);
         match self.resets_at {
             Some(at) if at <= now => format!("{window}limit has reset"),
-            Some(at) => format!("{window}limit {used}, resets in {}", brief(at.since(now))),
+            Some(at) => format!("{window}limit {used}, resets at {}", clock(at, now)),
             None => format!("{window}limit {used}"),
         }
     }

@@ -32,7 +32,7 @@ fn quota_shows_each_window_its_spenders_and_the_weeks_pace_and_outlives_the_tran
         assert_has(&text, part);
     }
     assert_eq!(text.matches("pace").count(), 1);
-    assert_has(home.ok(&["status"]), "Quota: codex 5h limit 85%, resets in 1h");
+    assert_has(home.ok(&["status"]), "Quota: codex 5h limit 85%, resets at ");
     assert_has(home.ok(&["status", "--format", "line"]), "codex 5h 85%");
     assert!(!home.ok(&["status", "--format", "line", "--warn-quota", "90"]).contains("5h"));
     assert_eq!((home.once(&[]), home.once(&[])), (vec!["quota".to_owned()], vec![]));
