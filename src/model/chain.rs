@@ -1,8 +1,14 @@
 //! The sessions that a session was resumed from, one after another.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::ids::SessionId;
+
+/// How long a session's links are kept after it was last listed, in case it is reopened. Claude
+/// Code keeps a transcript for as long.
+pub const KEPT_FOR: Duration = Duration::from_hours(30 * 24);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

@@ -22,6 +22,13 @@ pub struct Observed {
     pub facts: Facts,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ReplyCost {
+    pub at: Timestamp,
+    pub output_tokens: u64,
+    pub usd: f64,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {
     pub transcript: Option<PathBuf>,
@@ -56,6 +63,9 @@ pub struct Facts {
     pub successors_usd: f64,
     /// What the session spent in files that have since been deleted or cut short.
     pub vanished_usd: f64,
+    /// The replies of the session and its subagents. They are listed only while `cost-limit` is
+    /// set, and only for an agent whose undo deletes messages.
+    pub replies: Arc<[ReplyCost]>,
     /// The first prompt, if an automatic resume began the session.
     pub opening: Option<Arc<Opening>>,
     /// The tools that the session may use, if its agent reports them.

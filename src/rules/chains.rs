@@ -2,13 +2,39 @@
 
 use std::sync::Arc;
 
+use super::RuleContext;
+use super::delivery::receipt;
 use crate::model::chain::Chain;
 use crate::model::observed::Observed;
 use crate::model::state::{Cleared, Memory, SavedState, Tally};
 use crate::model::time::Timestamp;
 
-/// Links each session to the earlier sessions of its process.
-pub fn join(sessions: &mut [Observed], state: &mut SavedState, now: Timestamp) {
+/// Links each session to the earlier sessions of its process. With a `cost-limit`, it also counts
+/// the spend that the session's own transcripts do not show.
+pub fn review(sessions: &mut [Observed], state: &mut SavedState, context: RuleContext<'_>) {
+    let (has_limit, now) = (context.settings.cost_limit.is_some(), context.now);
+    // This comes first, so that a session passes its vanished spend on to the next one.
+    if has_limit {
+        for observed in sessions.iter_mut() {
+            keep_vanished(observed, state.memory(&observed.session.session_id, now));
+        }
+    }
+    join(sessions, state, now);
+    if has_limit {
+        count_successors(sessions, state, now);
+    }
+}
+
+/// Forgets all of a session but the spend that no transcript shows, and returns whether there is any.
+pub fn keep_only_spend(memory: &mut Memory) -> bool {
+    let Memory { seen_at, successors_usd, counted, vanished, cleared, .. } = std::mem::take(memory);
+    let cleared = cleared.filter(|cleared| cleared.by_agent);
+    let has_spend = !successors_usd.is_empty() || vanished.usd > 0.0 || cleared.is_some();
+    *memory = Memory { seen_at, successors_usd, counted, vanished, cleared, ..Memory::default() };
+    has_spend
+}
+
+fn join(sessions: &mut [Observed], state: &mut SavedState, now: Timestamp) {
     for at in 0..sessions.len() {
         inherit(sessions, at, state);
     }
@@ -19,12 +45,8 @@ pub fn join(sessions: &mut [Observed], state: &mut SavedState, now: Timestamp) {
     }
 }
 
-/// Counts towards each session's limit what its transcripts do not show: the rest of its tree of
-/// resumes, and the spend in files that are gone.
-pub fn count_unseen(sessions: &mut [Observed], state: &mut SavedState, now: Timestamp) {
-    for observed in sessions.iter_mut() {
-        keep_vanished(observed, state.memory(&observed.session.session_id, now));
-    }
+/// Counts the rest of each session's tree of resumes towards its limit.
+fn count_successors(sessions: &mut [Observed], state: &mut SavedState, now: Timestamp) {
     for observed in sessions.iter() {
         let Some(first) = observed.facts.chain.earlier.first() else { continue };
         if observed.facts.chain.is_provisional {
@@ -70,6 +92,7 @@ fn keep_vanished(Observed { session, facts }: &mut Observed, memory: &mut Memory
             output_tokens: usage.output_tokens,
             usd: usage.spend().usd(),
             subagents: facts.subagent_transcripts.iter().map(|(id, _)| id.clone()).collect(),
+            last_reply_at: facts.replies.iter().map(|reply| reply.at).max(),
         };
         let (before, vanished) = (&memory.counted, &mut memory.vanished);
         let is_back = if facts.abilities.deletes_messages {
@@ -81,9 +104,17 @@ fn keep_vanished(Observed { session, facts }: &mut Observed, memory: &mut Memory
         } else {
             vanished.subagents.is_subset(&present.subagents)
         };
-        if present.output_tokens < before.output_tokens {
-            vanished.output_tokens += before.output_tokens - present.output_tokens;
-            vanished.usd += (before.usd - present.usd).max(0.0);
+        // Replies that came after an undo must not hide what the undo deleted.
+        let (mut kept_tokens, mut kept_usd) = (present.output_tokens, present.usd);
+        for reply in facts.replies.iter() {
+            if before.last_reply_at.is_some_and(|at| reply.at > at) {
+                kept_tokens = kept_tokens.saturating_sub(reply.output_tokens);
+                kept_usd -= reply.usd;
+            }
+        }
+        if kept_tokens < before.output_tokens {
+            vanished.output_tokens += before.output_tokens - kept_tokens;
+            vanished.usd += (before.usd - kept_usd).max(0.0);
             vanished.subagents.extend(before.subagents.difference(&present.subagents).cloned());
         } else if is_back {
             *vanished = Tally::default();
@@ -101,7 +132,7 @@ fn inherit(sessions: &mut [Observed], at: usize, state: &mut SavedState) {
     cleared.chain.update_costs(sessions);
     let facts = &mut sessions[at].facts;
     let mut turns = facts.turns.clone();
-    super::delivery::receipt::count_persons_turn(&mut turns, &memory.outbox);
+    receipt::count_persons_turn(&mut turns, &memory.outbox);
     let is_persons = !cleared.by_agent && turns.human_at > cleared.at;
     // A chain that a resume has set holds the same sessions and is permanent, so it is kept.
     if !is_persons && facts.chain.earlier.is_empty() {
@@ -133,21 +164,21 @@ fn note_process(sessions: &[Observed], at: usize, state: &mut SavedState, now: T
         let old = old?;
         let mut chain = Chain { automatic: old.facts.chain.automatic, ..Chain::after(old, false) };
         chain.earlier.retain(|link| link.session_id != session.session_id);
-        let by_agent = !std::mem::take(&mut memory.outbox.agent_commands).is_empty();
+        let by_agent = !memory.outbox.agent_commands.is_empty();
+        let queued = receipt::carry_over(old, &mut memory.outbox);
         // A session that works on out of sight can be active after the new one's first prompt.
         let at = if old.facts.is_in_background {
             old.facts.turns.human_at
         } else {
             old.session.last_activity_at
         };
-        Some(Cleared { chain, at, by_agent })
+        Some((Cleared { chain, at, by_agent }, queued))
     });
     let memory = state.memory(&session.session_id, now);
     memory.process = Some(process);
     memory.continued_as = None;
-    let has_turned = cleared.is_some();
-    if has_turned {
-        memory.cleared = cleared;
-    }
-    has_turned
+    let Some((cleared, queued)) = cleared else { return false };
+    memory.cleared = Some(cleared);
+    memory.outbox.agent_commands.splice(..0, queued);
+    true
 }

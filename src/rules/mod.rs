@@ -23,6 +23,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use self::delivery::{Outgoing, causes, outbox, receipt};
+use crate::model::chain;
 use crate::model::event::{Event, EventKind, EventLevel, Excerpt, Subject};
 use crate::model::ids::MessageId;
 use crate::model::observed::{Notification, Observed};
@@ -97,10 +98,7 @@ pub fn decide(
     effects.extend(quota::review(sessions, &mut state.accounts, context));
     quota::mark_reserved(sessions, &state.accounts, context.now);
     let mut newly_failed = Vec::new();
-    chains::join(sessions, state, context.now);
-    if context.settings.cost_limit.is_some() {
-        chains::count_unseen(sessions, state, context.now);
-    }
+    chains::review(sessions, state, context);
     let daily_since = state.daily_limit_reached.map(|(at, _)| at);
     for observed in sessions.iter_mut() {
         let memory = state.memory(&observed.session.session_id, context.now);
@@ -136,7 +134,11 @@ pub fn decide(
     recovery::stagger(&mut due, sessions, state, context.now);
     // Deliveries are listed first, because one scan can see both our message and the agent's reply.
     effects.sort_by_key(|effect| effect.event.kind != EventKind::MessageSent);
-    state.sessions.retain(|_, memory| context.now.since(memory.seen_at) < FORGET_AFTER);
+    state.sessions.retain(|_, memory| {
+        let unseen_for = context.now.since(memory.seen_at);
+        unseen_for < FORGET_AFTER
+            || (unseen_for < chain::KEPT_FOR && chains::keep_only_spend(memory))
+    });
     Decision { effects, due, policies, needs_machine }
 }
 

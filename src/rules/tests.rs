@@ -173,6 +173,37 @@ fn spend_in_a_deleted_file_counts_once_whether_or_not_the_file_returns() {
 }
 
 #[test]
+fn spend_that_no_transcript_shows_still_counts_when_the_session_is_reopened_days_later() {
+    let mut state = SavedState::default();
+    for usd in [4.0, 1.0] {
+        counted(&mut state, &mut [spending("a", usd)]);
+    }
+    let days_later = |state: &mut SavedState, days: i64| {
+        decide(&mut [], &HashMap::new(), state, context(&Settings::default(), at(days * 24 * 60)));
+    };
+    days_later(&mut state, 3);
+    assert_eq!(counted(&mut state, &mut [spending("a", 2.0)]), Some(5.0));
+    days_later(&mut state, 31);
+    assert!(state.sessions.is_empty());
+}
+
+#[test]
+fn vanished_spend_passes_to_the_next_session_of_the_process() {
+    let in_process = |id, usd| {
+        let mut observed = spending(id, usd);
+        observed.facts.process = World::reachable().observed.facts.process;
+        observed
+    };
+    let mut state = SavedState::default();
+    for usd in [4.0, 1.0] {
+        counted(&mut state, &mut [in_process("a", usd)]);
+    }
+    let mut next = in_process("b", 1.0);
+    next.facts.turns.human_at = None;
+    assert_eq!(counted(&mut state, &mut [next, spending("a", 1.0)]), Some(5.0));
+}
+
+#[test]
 fn a_commands_own_scan_recalls_what_the_engine_has_counted() {
     let mut state = SavedState::default();
     counted(&mut state, &mut [spending("b", 3.0)]);

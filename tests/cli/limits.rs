@@ -105,6 +105,26 @@ fn a_persons_turn_is_theirs_in_a_session_that_an_agent_started_and_has_messaged(
 }
 
 #[test]
+fn a_successor_that_was_reopened_keeps_its_predecessors_cost_when_old_records_are_removed() {
+    let home = Home::new();
+    let inbox = Inbox::at(&home, 20_000);
+    let record = |became: &str, days: i64| {
+        let launch = json!({
+            "id": became, "provider": "claude", "cwd": "/", "at": iso(millis_ago(days * 86_400)),
+            "process": {"pid": 0, "start": 0}, "prompted": false, "became": became,
+            "chain": {"earlier": [{"sessionId": "first", "shortId": "first", "costUsd": 40}]},
+        });
+        home.write(&format!("{STATE_DIR}/state.json.launches/{became}.json"), launch.to_string())
+    };
+    let (reopened, recent, old) =
+        (record(&inbox.transcript.id, 40), record("recent", 20), record("old", 40));
+    let _daemon = home.daemon(&["--cost-limit", "40", "--interval", "50ms"]);
+    wait_until("the old record to be removed", || !old.exists());
+    assert!(home.heartbeats(3)["sessions"][0]["overLimit"]["spentUsd"].as_f64() > Some(40.0));
+    assert!(reopened.exists() && recent.exists());
+}
+
+#[test]
 fn an_unknown_release_counts_at_a_guess_and_an_unknown_family_is_an_alert() {
     for (model, limit, alert) in [
         ("claude-opus-5-9", "--cost-limit", "which is a guess"),

@@ -268,6 +268,24 @@ class OpenCode(LiveTest):
         after = [json.loads(line)["offset"] for line in self.watchdog("log", "shop", "--json").splitlines()]
         self.assertGreater(min(after), max(before))
 
+    def test_spend_that_is_undone_while_no_engine_runs_still_counts(self):
+        self.open("shop", prompts=["hello +tokens=300000"])
+        first = self.session("shop", "--cost", lifecycle="idle")
+        limit = ("--cost-limit", f"{first['usage']['costUsd'] * 1.7:.3f}")
+        daemon = self.daemon(*limit)
+        self.published("its cost", lambda status: any(row["usage"] for row in status["sessions"]))
+        self.stop(daemon)
+        self.command("shop", "/undo")
+        self.sees("shop", "reverted")
+        self.keys("shop", "Enter")
+
+        def has_replied_again():
+            return self.session("shop", lifecycle="idle")["lastActivityAt"] > first["lastActivityAt"]
+
+        self.until("the same reply again", has_replied_again)
+        self.daemon(*limit)
+        self.published("the limit", lambda status: status["sessions"][0]["overLimit"])
+
     def test_under_a_wrapper_it_takes_messages_and_resumes_without_an_approval_that_was_turned_off(self):
         self.watchdog("integrate", "opencode")
         wrapper = self.root / "bin/opencode"

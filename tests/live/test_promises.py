@@ -185,6 +185,21 @@ class NeverOver(LiveTest):
             self.session("shop", lifecycle="idle")
         self.assertNotIn("Over the limit: shop", self.notified())
 
+    def test_what_an_agent_has_queued_behind_its_clear_is_no_turn_of_a_persons(self):
+        (commands := self.home / ".claude/commands").mkdir(parents=True, exist_ok=True)
+        (commands / "work.md").write_text("do $ARGUMENTS")
+        self.start("shop")
+        self.at_a_limit()
+        (agent := self.home / "claude").symlink_to("/bin/sh")
+        self.say("shop", 'mine +run="until test -e go; do sleep 0.1; done"')
+        self.until("the person's command", lambda: self.runs("until test -e go"))
+        for text in ("/clear", "/work +sleep=30"):
+            command = [agent, "-c", '"$@"; exit $?', "-", BINARY, "send", "shop", "--verbatim", "--yes", text]
+            subprocess.run(command, env=self.bench.env(), capture_output=True, check=True)
+        (self.home / "code/shop/go").touch()
+        self.until("an interrupt", lambda: "interrupt sent" in " ".join(self.events("control")))
+        self.assertEqual(self.notified().count("Over the limit: shop"), 1)
+
     def test_the_prompts_of_a_pi_extension_are_no_turns_of_a_persons(self):
         self.watchdog("integrate", "pi")
         (loop := self.home / "loop.js").write_text(PI_LOOP)

@@ -176,6 +176,11 @@ impl OpenCodeFinder {
                 let mut observed = describe(tracked, sessions, &claim, scan);
                 lifecycle::apply(&evidence, &mut observed, scan.now);
                 measure(&mut observed, tracked, &claim, &mut self.files, scan);
+                if scan.settings.cost_limit.is_some() {
+                    let family = children.iter().chain([&tracked]);
+                    observed.facts.replies =
+                        family.flat_map(|it| &it.summary.replies).copied().collect();
+                }
                 let is_working = observed.is_working();
                 let children =
                     children.iter().map(|child| subagent(child, id, sessions, is_working, scan));

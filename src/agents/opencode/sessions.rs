@@ -87,7 +87,7 @@ impl Sessions {
             let is_current = known.as_ref().is_some_and(|known| known.row == row);
             let mut summary = known.map(|known| known.summary).unwrap_or_default();
             let mut fault = None;
-            if !is_current && let Err(error) = summary.refresh(&database, &row) {
+            if !is_current && let Err(error) = summary.refresh(&database, &row, scan.settings) {
                 (summary, fault) = (Summary::default(), Some(error.to_string()));
             }
             self.tracked.push(Tracked { row, summary, fault });

@@ -6,9 +6,13 @@ use std::io;
 use super::database::{Database, MessageRow, SessionRow};
 use super::decode;
 use super::message::{CallStatus, Message, ModelName, Part, Role};
+use crate::agents::shared::pricing::ledger::Charge;
+use crate::agents::shared::pricing::price::Prices;
 use crate::agents::shared::transcript::activity::{Activity, Decoded};
 use crate::agents::shared::transcript::conversation::{Conversation, Turn};
+use crate::model::observed::ReplyCost;
 use crate::model::setback::Setback;
+use crate::model::settings::Settings;
 use crate::model::time::Timestamp;
 
 /// Calls and their output are read only for this many of the latest messages. That is enough to
@@ -33,6 +37,7 @@ pub struct Summary {
     pub may_be_asking_since: Option<Timestamp>,
     /// The times of the latest prompts that have no marker of ours, oldest first.
     pub prompts: VecDeque<Timestamp>,
+    pub replies: Vec<ReplyCost>,
     /// The time and the id of the message from which the next read begins.
     resume_at: Option<(i64, String)>,
     /// The records of that message and of later ones that have been taken in already.
@@ -40,7 +45,12 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn refresh(&mut self, database: &Database, session: &SessionRow) -> io::Result<()> {
+    pub fn refresh(
+        &mut self,
+        database: &Database,
+        session: &SessionRow,
+        settings: &Settings,
+    ) -> io::Result<()> {
         let since = self.resume_at.as_ref().map_or(0, |(created, _)| *created);
         let mut rows = database.messages(&session.id, since)?;
         if let Some((_, id)) = &self.resume_at {
@@ -66,7 +76,8 @@ impl Summary {
                 if let Some(record) = record
                     && self.taken.insert((id.clone(), index))
                 {
-                    self.take(decode::record(record.as_bytes()).unwrap_or_default(), is_copy);
+                    let decoded = decode::record(record.as_bytes()).unwrap_or_default();
+                    self.take(decoded, is_copy, settings);
                 }
             }
             match message.role {
@@ -87,21 +98,38 @@ impl Summary {
         Ok(())
     }
 
-    fn take(&mut self, Decoded { at, activities }: Decoded<'_>, is_copy: bool) {
+    fn take(
+        &mut self,
+        Decoded { at, activities }: Decoded<'_>,
+        is_copy: bool,
+        settings: &Settings,
+    ) {
         self.conversation.active(at);
         for activity in &activities {
+            let Activity::Charge(charge) = activity else {
+                self.conversation.take(at, activity, false);
+                continue;
+            };
             // What a fork has copied was paid for by its source.
-            if !(is_copy && matches!(activity, Activity::Charge(_))) {
+            if !is_copy {
+                self.note_reply(at.unwrap_or_default(), charge, settings);
                 self.conversation.take(at, activity, false);
             }
-            if let Activity::Charge(charge) = activity {
-                self.conversation.context(at, charge.tokens.prompt() + charge.tokens.output);
-            }
+            self.conversation.context(at, charge.tokens.prompt() + charge.tokens.output);
         }
         let human_at = self.conversation.turns.human_at;
         if human_at > self.prompts.back().copied() {
             self.prompts.extend(human_at);
             self.prompts.drain(..self.prompts.len().saturating_sub(MAX_PROMPTS));
+        }
+    }
+
+    fn note_reply(&mut self, at: Timestamp, charge: &Charge<'_>, settings: &Settings) {
+        let ledger = &mut self.conversation.ledger;
+        if !charge.id.is_some_and(|id| ledger.has_counted(id)) {
+            let usage = Prices::of(ledger.rate_of(charge), settings).usage(charge.tokens);
+            let (output_tokens, usd) = (usage.output_tokens, usage.spend().usd());
+            self.replies.push(ReplyCost { at, output_tokens, usd });
         }
     }
 

@@ -28,6 +28,7 @@ pub fn record(
         name: facts.given_name.clone(),
         cwd: session.cwd.clone().unwrap_or_default(),
         at: now,
+        seen_at: None,
         process: facts.process.ok_or("its process has ended")?.id,
         place: facts.place.clone(),
         prompted: false,

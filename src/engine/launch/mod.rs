@@ -160,6 +160,7 @@ impl SessionStarter<'_> {
                 name,
                 cwd: order.cwd.to_string_lossy().into_owned(),
                 at: Timestamp::now(),
+                seen_at: None,
                 process: process::probe(launched.pid).with_context(|| ended_at_once(provider))?.id,
                 place: terminal.place_named_by(&|name| launched.variable(name)),
                 prompted,

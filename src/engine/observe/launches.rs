@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::chain::Chain;
+use crate::model::chain::{Chain, KEPT_FOR};
 use crate::model::ids::SessionId;
 use crate::model::now::{Now, NowKind};
 use crate::model::observed::{Facts, Observed, Opening, Place, Process, ProcessId};
@@ -26,7 +26,8 @@ use crate::system::state_dir::StateDir;
 const STARTING: Duration = Duration::from_secs(30);
 /// How long after an automatic resume a new session in its process is taken for the successor.
 const RESUMING: Duration = Duration::from_mins(10);
-const KEPT_FOR: Duration = Duration::from_hours(7 * 24);
+/// How often `seen_at` is updated, since each update rewrites the record.
+const SEEN_STEP: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,6 +38,9 @@ pub struct Launch {
     pub name: Option<String>,
     pub cwd: String,
     pub at: Timestamp,
+    /// When its session was last listed, to within a day. The session may be in another process by then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen_at: Option<Timestamp>,
     pub process: ProcessId,
     pub place: Option<Place>,
     pub prompted: bool,
@@ -66,7 +70,8 @@ pub struct Launches {
 impl Launch {
     pub fn save(&self, state_file: &Path) -> io::Result<()> {
         let is_old = |other: &Launch| {
-            self.at.since(other.at) > KEPT_FOR && process::alive(other.process).is_none()
+            self.last_seen().since(other.last_seen()) > KEPT_FOR
+                && process::alive(other.process).is_none()
         };
         for path in files::list(&StateDir::of(state_file).launches()) {
             if files::read_json(&path, MIB).is_ok_and(|other| is_old(&other)) {
@@ -75,6 +80,10 @@ impl Launch {
         }
         let json = serde_json::to_vec(self)?;
         files::write_atomic(&path(state_file, &self.id), &json, Durability::Cached)
+    }
+
+    fn last_seen(&self) -> Timestamp {
+        self.seen_at.unwrap_or(self.at)
     }
 
     /// Whether `observed` is the session that this launch started. This matches by tty as well as
@@ -174,7 +183,8 @@ impl Launches {
             if !settings.watches_provider(launch.provider) {
                 continue;
             }
-            let live = process::alive(launch.process);
+            // The process matters only until the launch's session is known.
+            let live = if launch.became.is_none() { process::alive(launch.process) } else { None };
             let Some(at) = sessions.iter().position(|row| launch.has_become(row, live, now)) else {
                 let mut at = None;
                 let mut claimed = sessions.iter().filter_map(|row| row.facts.process);
@@ -201,6 +211,10 @@ impl Launches {
             }
             if launch.became.is_some() && known != (launch.became.clone(), launch.chain.cost_usd())
             {
+                self.unsaved.insert(launch.id.clone());
+            }
+            if now.since(launch.last_seen()) >= SEEN_STEP {
+                launch.seen_at = Some(now);
                 self.unsaved.insert(launch.id.clone());
             }
             // Discount only the first prompt after the launch. A reopened session has older ones.

@@ -6,11 +6,11 @@ use std::time::Duration;
 use super::receipt;
 use super::test_world::requested;
 use crate::model::message::fingerprint;
-use crate::model::observed::{Arrival, Opening};
+use crate::model::observed::{Arrival, Opening, Turns};
 use crate::model::payload::Payload;
 use crate::model::session::Usage;
 use crate::model::settings::{Dollars, LimitAction};
-use crate::rules::tests::{World, at};
+use crate::rules::tests::{World, at, context};
 use crate::rules::*;
 
 /// Returns an idle session that has been over its limit since minute 1.
@@ -87,6 +87,42 @@ fn an_agents_command_is_forgotten_once_a_person_has_spoken() {
     prompt_shows_up(&mut world, at(5));
     assert_eq!(world.sends(5), None);
     assert_eq!(world.outbox().agent_commands, []);
+}
+
+/// The process goes on in a fresh session, as it does after `/clear`.
+fn switch_sessions(world: &mut World, minute: i64) {
+    let mut old = world.observed.clone();
+    old.facts.process = None;
+    world.observed.session.session_id = "b".into();
+    world.observed.session.usage = Some(Usage::nothing());
+    world.observed.facts.turns = Turns::default();
+    let context = context(&world.settings, at(minute));
+    decide(&mut [old, world.observed.clone()], &HashMap::new(), &mut world.state, context);
+}
+
+#[test]
+fn what_an_agent_has_queued_behind_its_clear_stays_the_agents() {
+    for text in ["/work", "go on"] {
+        let mut world = over_the_limit();
+        world.observed.session.lifecycle = Lifecycle::Running;
+        agent_types(&mut world, "/clear", 2);
+        agent_types(&mut world, text, 2);
+        prompt_shows_up(&mut world, at(1));
+        switch_sessions(&mut world, 9);
+        prompt_shows_up(&mut world, at(9));
+        assert_eq!(world.due_kinds(9), [MessageKind::Stop], "{text}");
+    }
+}
+
+#[test]
+fn a_command_behind_a_clear_that_gives_no_prompt_does_not_take_a_persons_next_one() {
+    let mut world = over_the_limit();
+    agent_types(&mut world, "/clear", 2);
+    agent_types(&mut world, "/model", 2);
+    switch_sessions(&mut world, 2);
+    world.look(3);
+    prompt_shows_up(&mut world, at(4));
+    assert_eq!(world.due_kinds(4), []);
 }
 
 #[test]

@@ -192,6 +192,7 @@ pub fn review(observed: &mut Observed, outbox: &mut Outbox, now: Timestamp) -> V
         }
     }
     note_expanded_command(&observed.facts.turns, outbox);
+    forget_carried_over(observed, outbox, now);
     outbox.agent_messages.drain(..outbox.agent_messages.len().saturating_sub(KEPT));
     count_persons_turn(&mut observed.facts.turns, outbox);
     effects
@@ -220,7 +221,7 @@ fn note_command(observed: &Observed, outbox: &mut Outbox, by_agent: bool, now: T
     }
     // An earlier command's prompt may have appeared since the last scan, and is not a person's.
     let human_at = commands.first().map_or(observed.facts.turns.human_at, |first| first.human_at);
-    commands.push(AgentCommand { typed_at: now, human_at });
+    commands.push(AgentCommand { typed_at: now, human_at, is_carried_over: false });
     commands.drain(..commands.len().saturating_sub(KEPT));
 }
 
@@ -232,10 +233,38 @@ fn note_expanded_command(turns: &Turns, outbox: &mut Outbox) {
         return;
     }
     let commands = &mut outbox.agent_commands;
-    commands.retain(|command| arrived_at < command.typed_at + RECEIPT_WAIT);
+    commands
+        .retain(|command| command.is_carried_over || arrived_at < command.typed_at + RECEIPT_WAIT);
     if commands.first().is_some_and(|command| command.typed_at <= arrived_at) {
         let human_at = commands.remove(0).human_at;
         outbox.agent_messages.push(AgentMessage { arrived_at, human_at });
+    }
+}
+
+/// Takes what agents have queued behind the command that ended the `old` session. The process runs
+/// it in its next session, where it would otherwise count as a person's.
+pub fn carry_over(old: &Observed, outbox: &mut Outbox) -> Vec<AgentCommand> {
+    let commands = std::mem::take(&mut outbox.agent_commands);
+    let mut times: Vec<Timestamp> = commands.iter().skip(1).map(|it| it.typed_at).collect();
+    for sent in outbox.sends().filter(|sent| sent.by_agent && is_verbatim(sent)) {
+        let mut arrivals = old.facts.turns.arrivals.iter();
+        let is_queued = arrivals.any(|arrival| arrival.queued && arrival.at == sent.arrived_at);
+        if is_queued || sent.receipt == Receipt::Awaited {
+            times.push(sent.at);
+        }
+    }
+    times.sort_unstable();
+    let carried = |typed_at| AgentCommand { typed_at, human_at: None, is_carried_over: true };
+    times.into_iter().map(carried).collect()
+}
+
+/// A session that stays at rest has an empty queue, so the rest of what was carried over gave no prompt.
+fn forget_carried_over(observed: &Observed, outbox: &mut Outbox, now: Timestamp) {
+    if observed.is_at_rest() {
+        let rests_since = observed.session.lifecycle_since.unwrap_or_default();
+        outbox.agent_commands.retain(|command| {
+            !command.is_carried_over || now.since(rests_since.max(command.typed_at)) < RECEIPT_WAIT
+        });
     }
 }
 
