@@ -36,6 +36,15 @@ impl Chain {
         self.earlier.last().map(|link| &link.session_id)
     }
 
+    /// Adds the sessions of `other` that this chain lacks.
+    pub fn include(&mut self, other: Self) {
+        for link in other.earlier {
+            if self.earlier.iter().all(|known| known.session_id != link.session_id) {
+                self.earlier.push(link);
+            }
+        }
+    }
+
     pub fn cost_usd(&self) -> f64 {
         self.earlier.iter().fold(0.0, |sum, link| sum + link.cost_usd)
     }

@@ -328,6 +328,12 @@ pub struct Arrival {
     pub queued: bool,
 }
 
+impl Arrival {
+    pub fn is_command(&self) -> bool {
+        super::message::is_command(&self.excerpt)
+    }
+}
+
 impl Turns {
     /// Whether a person has prompted since `human_at` was `known`. An unset `human_at` does not
     /// count: it follows a launch by an agent, which is no person's act.

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::delivery::{controls, receipt};
+use super::delivery::{author, controls};
 use super::{now, recovery, warnings};
 use crate::model::now::{Now, NowKind};
 use crate::model::observed::{Channel, Observed};
@@ -26,7 +26,7 @@ pub fn assess(
 ) -> Observed {
     if let Some(memory) = memory {
         keep_ended(&mut observed, memory);
-        receipt::count_persons_turn(&mut observed.facts.turns, &memory.outbox);
+        author::count_persons_turn(&mut observed.facts.turns, &memory.outbox);
         // The engine's last `over_limit` is reused until the session is active again, because this
         // scan may not have read costs.
         if let Some(overrun) = &memory.outbox.overrun

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::RuleContext;
-use super::delivery::receipt;
-use crate::model::chain::Chain;
+use super::delivery::author;
+use crate::model::chain::{Chain, Link};
+use crate::model::ids::SessionId;
 use crate::model::observed::Observed;
+use crate::model::session::Session;
 use crate::model::state::{Cleared, Memory, SavedState, Tally};
 use crate::model::time::Timestamp;
 
@@ -21,17 +23,19 @@ pub fn review(sessions: &mut [Observed], state: &mut SavedState, context: RuleCo
     }
     join(sessions, state, now);
     if has_limit {
+        for observed in sessions.iter_mut() {
+            raise_earlier_costs(observed, state);
+        }
         count_successors(sessions, state, now);
     }
 }
 
-/// Forgets all of a session but the spend that no transcript shows, and returns whether there is any.
+/// Forgets all of a session but what counts towards its limit, and returns whether anything does.
 pub fn keep_only_spend(memory: &mut Memory) -> bool {
     let Memory { seen_at, successors_usd, counted, vanished, cleared, .. } = std::mem::take(memory);
     let cleared = cleared.filter(|cleared| cleared.by_agent);
-    let has_spend = !successors_usd.is_empty() || vanished.usd > 0.0 || cleared.is_some();
     *memory = Memory { seen_at, successors_usd, counted, vanished, cleared, ..Memory::default() };
-    has_spend
+    memory.spent_usd() > 0.0 || !memory.successors_usd.is_empty() || memory.cleared.is_some()
 }
 
 fn join(sessions: &mut [Observed], state: &mut SavedState, now: Timestamp) {
@@ -41,6 +45,20 @@ fn join(sessions: &mut [Observed], state: &mut SavedState, now: Timestamp) {
     for at in 0..sessions.len() {
         if note_process(sessions, at, state, now) {
             inherit(sessions, at, state);
+        }
+    }
+    for Observed { session, facts } in sessions.iter() {
+        state.memory(&session.session_id, now).chain.clone_from(&facts.chain);
+    }
+}
+
+/// Brings in what the earlier sessions have spent since they were linked, listed or not.
+fn raise_earlier_costs(Observed { facts, .. }: &mut Observed, state: &SavedState) {
+    for nth in 0..facts.chain.earlier.len() {
+        let link = &facts.chain.earlier[nth];
+        let spent = state.sessions.get(&link.session_id).map_or(0.0, Memory::spent_usd);
+        if spent > link.cost_usd {
+            Arc::make_mut(&mut facts.chain).earlier[nth].cost_usd = spent;
         }
     }
 }
@@ -132,7 +150,7 @@ fn inherit(sessions: &mut [Observed], at: usize, state: &mut SavedState) {
     cleared.chain.update_costs(sessions);
     let facts = &mut sessions[at].facts;
     let mut turns = facts.turns.clone();
-    receipt::count_persons_turn(&mut turns, &memory.outbox);
+    author::count_persons_turn(&mut turns, &memory.outbox);
     let is_persons = !cleared.by_agent && turns.human_at > cleared.at;
     // A chain that a resume has set holds the same sessions and is permanent, so it is kept.
     if !is_persons && facts.chain.earlier.is_empty() {
@@ -150,35 +168,56 @@ fn note_process(sessions: &[Observed], at: usize, state: &mut SavedState, now: T
     if facts.is_in_background || memory.process == Some(process) {
         return false;
     }
-    let before = state.sessions.iter_mut().find(|(_, memory)| memory.process == Some(process));
-    let cleared = before.and_then(|(id, memory)| {
-        memory.process = None;
+    let (mut cleared, mut carried_over) = (None, None);
+    let mut memories = state.sessions.iter_mut();
+    if let Some((id, left)) = memories.find(|(_, memory)| memory.process == Some(process)) {
+        left.process = None;
         // To show a session that the process had open all along is no fresh start.
-        if was_in_background {
-            return None;
+        if !was_in_background {
+            carried_over = author::carry_over(&mut left.outbox, now);
+            let by_agent = carried_over.as_ref().is_some_and(|carried| carried.has_command);
+            cleared = Some(leave(id, left, sessions, session, by_agent));
         }
-        let old = sessions.iter().find(|old| old.session.session_id == *id);
-        if !old.is_some_and(|old| old.facts.is_in_background) {
-            memory.continued_as = Some(session.session_id.clone());
-        }
-        let old = old?;
-        let mut chain = Chain { automatic: old.facts.chain.automatic, ..Chain::after(old, false) };
-        chain.earlier.retain(|link| link.session_id != session.session_id);
-        let by_agent = !memory.outbox.agent_commands.is_empty();
-        let queued = receipt::carry_over(old, &mut memory.outbox);
-        // A session that works on out of sight can be active after the new one's first prompt.
-        let at = if old.facts.is_in_background {
-            old.facts.turns.human_at
-        } else {
-            old.session.last_activity_at
-        };
-        Some((Cleared { chain, at, by_agent }, queued))
-    });
+    }
     let memory = state.memory(&session.session_id, now);
     memory.process = Some(process);
     memory.continued_as = None;
-    let Some((cleared, queued)) = cleared else { return false };
-    memory.cleared = Some(cleared);
-    memory.outbox.agent_commands.splice(..0, queued);
+    memory.outbox.carried_over = carried_over;
+    let Some(cleared) = cleared else { return false };
+    match &mut memory.cleared {
+        // What an agent's switch has brought in stays, however often a process returns here.
+        Some(permanent) if permanent.by_agent => {
+            if cleared.by_agent {
+                permanent.chain.include(cleared.chain);
+            }
+        }
+        other => *other = Some(cleared),
+    }
     true
+}
+
+/// Records that the session `id` has given way to `next`, and returns what `next` takes over. An
+/// old session can leave the list at that moment, so its row may be missing.
+fn leave(
+    id: &SessionId,
+    memory: &mut Memory,
+    sessions: &[Observed],
+    next: &Session,
+    by_agent: bool,
+) -> Cleared {
+    let old = sessions.iter().find(|old| old.session.session_id == *id);
+    if !old.is_some_and(|old| old.facts.is_in_background) {
+        memory.continued_as = Some(next.session_id.clone());
+    }
+    let mut chain = old.map_or(&memory.chain, |old| &old.facts.chain).clone();
+    let short_id = next.provider.short_id(id);
+    chain.earlier.push(Link { session_id: id.clone(), short_id, cost_usd: memory.spent_usd() });
+    chain.earlier.retain(|link| link.session_id != next.session_id);
+    let at = match old {
+        // A session that works on out of sight can be active after the new one's first prompt.
+        Some(old) if old.facts.is_in_background => old.facts.turns.human_at,
+        Some(old) => old.session.last_activity_at,
+        None => memory.lifecycle.map(|(_, since)| since),
+    };
+    Cleared { chain, at, by_agent }
 }

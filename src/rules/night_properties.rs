@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 
+use super::delivery::author;
 use super::delivery::gate::{self, Inspection, Keyboard};
 use super::delivery::test_world::requested;
 use super::tests::{World, at, context};
@@ -175,7 +176,7 @@ impl Night {
     fn record(&mut self, at: usize, outgoing: &Outgoing) {
         let mut observed = self.sessions[at].clone();
         let outbox = &mut self.world.state.memory(&outgoing.session_id, self.now).outbox;
-        receipt::count_persons_turn(&mut observed.facts.turns, outbox);
+        author::count_persons_turn(&mut observed.facts.turns, outbox);
         receipt::record(&observed, outbox, outgoing, (Route::Channel, String::new()), self.now)
             .unwrap();
         receipt::commit(outbox);
@@ -297,7 +298,7 @@ proptest! {
                     prop_assert_eq!(truth.alerts_of_no_price, 1);
                 }
                 let mut turns = observed.facts.turns.clone();
-                receipt::count_persons_turn(&mut turns, night.world.state.outbox(&observed.session.session_id).unwrap());
+                author::count_persons_turn(&mut turns, night.world.state.outbox(&observed.session.session_id).unwrap());
                 prop_assert_eq!(turns.human_at.is_some(), truth.has_heard_person);
             }
         }

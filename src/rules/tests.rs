@@ -174,33 +174,66 @@ fn spend_in_a_deleted_file_counts_once_whether_or_not_the_file_returns() {
 
 #[test]
 fn spend_that_no_transcript_shows_still_counts_when_the_session_is_reopened_days_later() {
-    let mut state = SavedState::default();
-    for usd in [4.0, 1.0] {
-        counted(&mut state, &mut [spending("a", usd)]);
+    for before_the_gap in [&[4.0, 1.0][..], &[4.0]] {
+        let mut state = SavedState::default();
+        for usd in before_the_gap {
+            counted(&mut state, &mut [spending("a", *usd)]);
+        }
+        let days_later = |state: &mut SavedState, days: i64| {
+            let (settings, now) = (Settings::default(), at(days * 24 * 60));
+            decide(&mut [], &HashMap::new(), state, context(&settings, now));
+        };
+        days_later(&mut state, 3);
+        assert!(serde_json::to_string(&state.sessions).unwrap().len() < 200);
+        counted(&mut state, &mut [spending("a", 1.0)]);
+        assert_eq!(counted(&mut state, &mut [spending("a", 2.0)]), Some(5.0));
+        days_later(&mut state, 31);
+        assert!(state.sessions.is_empty());
     }
-    let days_later = |state: &mut SavedState, days: i64| {
-        decide(&mut [], &HashMap::new(), state, context(&Settings::default(), at(days * 24 * 60)));
-    };
-    days_later(&mut state, 3);
-    assert_eq!(counted(&mut state, &mut [spending("a", 2.0)]), Some(5.0));
-    days_later(&mut state, 31);
-    assert!(state.sessions.is_empty());
+}
+
+/// A session that the one process shows now. A person prompted it at `prompted`, if that is set.
+fn in_process(id: &str, usd: f64, prompted: Option<i64>) -> Observed {
+    let mut observed = spending(id, usd);
+    observed.facts.process = World::reachable().observed.facts.process;
+    observed.facts.turns.human_at = prompted.map(at);
+    observed
 }
 
 #[test]
-fn vanished_spend_passes_to_the_next_session_of_the_process() {
-    let in_process = |id, usd| {
-        let mut observed = spending(id, usd);
-        observed.facts.process = World::reachable().observed.facts.process;
-        observed
-    };
-    let mut state = SavedState::default();
-    for usd in [4.0, 1.0] {
-        counted(&mut state, &mut [in_process("a", usd)]);
+fn all_spend_passes_to_the_next_session_of_the_process_even_if_the_old_one_is_no_longer_listed() {
+    for is_listed in [true, false] {
+        let mut state = SavedState::default();
+        for usd in [3.0, 1.0] {
+            counted(&mut state, &mut [in_process("a", usd, None)]);
+        }
+        let mut sessions = vec![in_process("b", 1.0, None)];
+        sessions.extend(is_listed.then(|| spending("a", 1.0)));
+        assert_eq!(counted(&mut state, &mut sessions), None);
+        assert_eq!(counted(&mut state, &mut [in_process("c", 1.0, None)]), Some(5.0));
     }
-    let mut next = in_process("b", 1.0);
-    next.facts.turns.human_at = None;
-    assert_eq!(counted(&mut state, &mut [next, spending("a", 1.0)]), Some(5.0));
+}
+
+#[test]
+fn what_an_agents_clear_has_brought_in_stays_when_a_person_switches_away_and_back() {
+    let mut state = SavedState::default();
+    counted(&mut state, &mut [in_process("a", 4.0, None)]);
+    let clear = crate::model::state::AgentCommand { typed_at: at(0), human_at: None };
+    state.memory(&"a".into(), at(0)).outbox.agent_commands.push(clear);
+    counted(&mut state, &mut [in_process("b", 0.5, None)]);
+    state.memory(&"b".into(), at(0)).outbox.carried_over = None;
+    assert_eq!(counted(&mut state, &mut [in_process("c", 2.0, Some(5))]), None);
+    assert_eq!(counted(&mut state, &mut [in_process("b", 1.0, Some(6))]), Some(5.0));
+}
+
+#[test]
+fn a_predecessors_later_spend_counts_for_a_successor_that_was_closed_meanwhile() {
+    let (mut state, mut successor) = (SavedState::default(), spending("b", 1.0));
+    successor.facts.chain = Chain::after(&spending("a", 1.0), false).into();
+    for usd in [3.0, 1.0, 2.0] {
+        counted(&mut state, &mut [spending("a", usd)]);
+    }
+    assert_eq!(counted(&mut state, &mut [successor]), Some(5.0));
 }
 
 #[test]

@@ -18,8 +18,8 @@ use super::status::{Nudge, PolicyState};
 use super::time::Timestamp;
 pub use blocker::Blocker;
 pub use outbox::{
-    AgentCommand, AgentMessage, Cause, Consent, HandoffRequest, Outbox, Overrun, Queued, Receipt,
-    Sent,
+    AgentCommand, AgentMessage, CarriedOver, Cause, Consent, HandoffRequest, Outbox, Overrun,
+    Queued, Receipt, Sent,
 };
 
 pub const STATE_VERSION: u32 = 1;
@@ -92,41 +92,72 @@ impl Default for SavedState {
 pub struct Memory {
     pub seen_at: Timestamp,
     /// Alerts that have fired and not re-armed.
+    #[serde(skip_serializing_if = "is_default")]
     pub fired: BTreeSet<EventKind>,
     /// For each alert, the time that identifies what it last fired for, such as a compaction or a
     /// cache's expiry. It keeps the alert from firing twice for the same thing.
+    #[serde(skip_serializing_if = "is_default")]
     pub occasions: BTreeMap<EventKind, Timestamp>,
     /// When the user was last alerted that the session waits. `reminders` counts the repeats.
+    #[serde(skip_serializing_if = "is_default")]
     pub called_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
     pub reminders: u32,
     /// What `cost-limit` was when it was reached.
+    #[serde(skip_serializing_if = "is_default")]
     pub limit_reached: Option<f64>,
     /// The user has been told that the session's cost is too uncertain to enforce a limit.
+    #[serde(skip_serializing_if = "is_default")]
     pub told_of_unknown_cost: bool,
     /// The user has been told that the session's quota is not known, so `quota-limit` cannot hold.
+    #[serde(skip_serializing_if = "is_default")]
     pub told_of_unknown_quota: bool,
     /// In the first session of a tree of resumes, the highest cost seen for each of the others.
+    #[serde(skip_serializing_if = "is_default")]
     pub successors_usd: BTreeMap<SessionId, f64>,
     /// The session's totals when they were last seen. They are kept only while a limit is set.
+    #[serde(skip_serializing_if = "is_default")]
     pub counted: Tally,
     /// The part of its earlier totals that its files no longer show.
+    #[serde(skip_serializing_if = "is_default")]
     pub vanished: Tally,
     /// The process that has the session open, or that last had it open.
+    #[serde(skip_serializing_if = "is_default")]
     pub process: Option<ProcessId>,
     /// That process showed another session when this one was last seen open.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "is_default")]
     pub is_in_background: bool,
+    /// The sessions before this one, for its process's next session to take over.
+    #[serde(skip_serializing_if = "is_default")]
+    pub chain: Chain,
+    #[serde(skip_serializing_if = "is_default")]
     pub cleared: Option<Cleared>,
     /// The session that the process switched to from this one, as after `/clear`.
+    #[serde(skip_serializing_if = "is_default")]
     pub continued_as: Option<SessionId>,
     /// A hash of each other session and file for which a conflict has been reported.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    #[serde(skip_serializing_if = "is_default")]
     pub conflicts: BTreeSet<u64>,
+    #[serde(skip_serializing_if = "is_default")]
     pub handoff_path: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
     pub lifecycle: Option<(Lifecycle, Timestamp)>,
+    #[serde(skip_serializing_if = "is_default")]
     pub transitions: Vec<Transition>,
-    #[serde(rename = "mail")]
+    #[serde(rename = "mail", skip_serializing_if = "is_default")]
     pub outbox: Outbox,
+}
+
+impl Memory {
+    /// The session's own cost when it was last listed while a limit was set.
+    pub fn spent_usd(&self) -> f64 {
+        self.counted.usd + self.vanished.usd
+    }
+}
+
+/// Most remembered sessions keep only their cost, so empty fields would be most of the file.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// An account's newest quota, and what the user has been told of it.
@@ -148,6 +179,7 @@ pub struct AccountMemory {
 pub struct Tally {
     pub output_tokens: u64,
     pub usd: f64,
+    #[serde(skip_serializing_if = "is_default")]
     pub subagents: BTreeSet<SubagentId>,
     /// The time of the latest reply that it includes, if the agent lists its replies.
     #[serde(skip_serializing_if = "Option::is_none")]

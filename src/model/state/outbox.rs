@@ -56,6 +56,8 @@ pub struct Outbox {
     /// The slash commands that were typed into the session for agents, and that no prompt has
     /// followed yet, oldest first.
     pub agent_commands: Vec<AgentCommand>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub carried_over: Option<CarriedOver>,
     pub request: Option<HandoffRequest>,
     /// The session has been seen within its limits, so it was not already over one when it began.
     pub was_within_limit: bool,
@@ -120,10 +122,18 @@ pub struct AgentCommand {
     pub typed_at: Timestamp,
     /// When a person had last prompted the session before the agent did.
     pub human_at: Option<Timestamp>,
-    /// It was queued in the process's previous session, so this transcript shows it only once the
-    /// agent has read it, however long after it was typed.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_carried_over: bool,
+}
+
+/// What agents had sent to a process's previous session. The process may still have it queued.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CarriedOver {
+    /// When the process was seen to have switched sessions.
+    pub at: Timestamp,
+    /// A slash command was among it. Its text is not kept, since an alias runs under another name.
+    pub has_command: bool,
+    /// The fingerprints of the other prompts.
+    pub prompts: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

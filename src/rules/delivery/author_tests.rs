@@ -10,7 +10,7 @@ use crate::model::observed::{Arrival, Opening, Turns};
 use crate::model::payload::Payload;
 use crate::model::session::Usage;
 use crate::model::settings::{Dollars, LimitAction};
-use crate::rules::tests::{World, at, context};
+use crate::rules::tests::{World, at};
 use crate::rules::*;
 
 /// Returns an idle session that has been over its limit since minute 1.
@@ -91,38 +91,81 @@ fn an_agents_command_is_forgotten_once_a_person_has_spoken() {
 
 /// The process goes on in a fresh session, as it does after `/clear`.
 fn switch_sessions(world: &mut World, minute: i64) {
-    let mut old = world.observed.clone();
-    old.facts.process = None;
     world.observed.session.session_id = "b".into();
     world.observed.session.usage = Some(Usage::nothing());
     world.observed.facts.turns = Turns::default();
-    let context = context(&world.settings, at(minute));
-    decide(&mut [old, world.observed.clone()], &HashMap::new(), &mut world.state, context);
+    world.look(minute);
+}
+
+fn shows(world: &mut World, text: &str, when: Timestamp, queued: bool) {
+    let (line, excerpt) = (fingerprint(text), text.to_owned());
+    let arrival = Arrival { at: Some(when), line, excerpt, alone: true, queued };
+    Arc::make_mut(&mut world.observed.facts.turns.arrivals).push(arrival);
+    if !queued {
+        prompt_shows_up(world, when);
+    }
+}
+
+/// Returns a working session over its limit, in which an agent has queued these at minute 2.
+fn with_queue(texts: &[&str]) -> World {
+    let mut world = over_the_limit();
+    prompt_shows_up(&mut world, at(0));
+    for text in texts {
+        agent_types(&mut world, text, 2);
+        shows(&mut world, text, at(2), true);
+    }
+    world
 }
 
 #[test]
 fn what_an_agent_has_queued_behind_its_clear_stays_the_agents() {
-    for text in ["/work", "go on"] {
-        let mut world = over_the_limit();
-        world.observed.session.lifecycle = Lifecycle::Running;
-        agent_types(&mut world, "/clear", 2);
-        agent_types(&mut world, text, 2);
-        prompt_shows_up(&mut world, at(1));
+    for (text, shown) in [("/work", "/work"), ("/review", "/code-review"), ("go on", "go on")] {
+        let mut world = with_queue(&["/clear", text]);
         switch_sessions(&mut world, 9);
-        prompt_shows_up(&mut world, at(9));
+        shows(&mut world, shown, at(9), false);
         assert_eq!(world.due_kinds(9), [MessageKind::Stop], "{text}");
     }
 }
 
 #[test]
-fn a_command_behind_a_clear_that_gives_no_prompt_does_not_take_a_persons_next_one() {
-    let mut world = over_the_limit();
-    agent_types(&mut world, "/clear", 2);
-    agent_types(&mut world, "/model", 2);
-    switch_sessions(&mut world, 2);
-    world.look(3);
-    prompt_shows_up(&mut world, at(4));
+fn a_person_who_speaks_before_the_queue_is_read_does_not_take_it_over() {
+    for is_command in [false, true] {
+        let mut world = with_queue(&["/clear", "/work"]);
+        if is_command {
+            let payload = Payload::Verbatim("/model opus".into());
+            world.record(&requested("a", MessageKind::Message, payload, false), 4);
+        } else {
+            shows(&mut world, "be careful", at(4), false);
+        }
+        world.look(4);
+        switch_sessions(&mut world, 9);
+        shows(&mut world, "/work", at(9), false);
+        assert_eq!(world.due_kinds(9), [MessageKind::Stop]);
+    }
+}
+
+#[test]
+fn a_persons_prompt_after_an_agents_clear_is_theirs() {
+    let cleared = || {
+        let mut world = with_queue(&["/clear", "/compact", "/work"]);
+        switch_sessions(&mut world, 3);
+        world
+    };
+    let mut world = cleared();
+    shows(&mut world, "my own words", at(3), false);
+    assert_eq!(world.due_kinds(3), []);
+
+    let mut world = cleared();
+    shows(&mut world, "/queued-here", at(3), false);
+    world.observed.facts.turns.human_at = Some(at(4));
     assert_eq!(world.due_kinds(4), []);
+
+    let mut world = cleared();
+    world.observed.session.lifecycle = Lifecycle::Idle;
+    world.look(4);
+    world.look(5);
+    shows(&mut world, "/after-a-rest", at(6), false);
+    assert_eq!(world.due_kinds(6), []);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Delivers messages: each is planned or queued, checked by the gate, recorded, and then looked for
 //! in the transcript.
 
+pub mod author;
 #[cfg(test)]
 mod author_tests;
 pub mod causes;

@@ -5,21 +5,18 @@ use std::time::Duration;
 
 pub use super::outbox::RECEIPT_WAIT;
 use super::typed::without_spaces;
-use super::{Outgoing, gate, outbox};
-use crate::model::MARKER;
+use super::{Outgoing, author, gate, outbox};
 use crate::model::event::EventKind;
-use crate::model::observed::{Arrival, Observed, Turns};
+use crate::model::observed::{Arrival, Observed};
 use crate::model::payload::Route;
-use crate::model::state::{
-    AgentCommand, AgentMessage, Cause, HandoffRequest, Outbox, Receipt, SavedState, Sent,
-};
+use crate::model::state::{AgentMessage, Cause, HandoffRequest, Outbox, Receipt, SavedState, Sent};
 use crate::model::status::MessageKind;
 use crate::model::time::Timestamp;
 use crate::rules::Effect;
 
 /// The longest wait for a receipt. A working agent may not read a message until its tool returns.
 const LONGEST_WAIT: Duration = Duration::from_mins(10);
-const KEPT: usize = 8;
+pub(super) const KEPT: usize = 8;
 pub const UNSEEN: &str = "has not shown up in the transcript; look at the agent's terminal";
 pub const ALTERED: &str =
     "was altered: it arrived with other text joined to it; look at the agent's terminal";
@@ -39,7 +36,7 @@ pub fn record(
 ) -> Result<(), String> {
     gate::recheck(observed, &outgoing.payload)?;
     if outgoing.payload.is_command() {
-        note_command(observed, outbox, outgoing.by_agent, now);
+        author::note_command(observed, outbox, outgoing.by_agent, now);
     }
     let text = outgoing.payload.receipt();
     // A send that has no receipt and was never queued cannot be repeated, so it needs no record.
@@ -173,7 +170,7 @@ pub fn review(observed: &mut Observed, outbox: &mut Outbox, now: Timestamp) -> V
                 outbox.person_at = at;
             }
             if sent.by_agent
-                && is_verbatim(sent)
+                && author::is_verbatim(sent)
                 && let Some(arrived_at) = at
             {
                 outbox.agent_messages.push(AgentMessage { arrived_at, human_at: sent.human_at });
@@ -191,10 +188,7 @@ pub fn review(observed: &mut Observed, outbox: &mut Outbox, now: Timestamp) -> V
             effects.push(trouble("Message not delivered", what));
         }
     }
-    note_expanded_command(&observed.facts.turns, outbox);
-    forget_carried_over(observed, outbox, now);
-    outbox.agent_messages.drain(..outbox.agent_messages.len().saturating_sub(KEPT));
-    count_persons_turn(&mut observed.facts.turns, outbox);
+    author::review(observed, outbox, now);
     effects
 }
 
@@ -211,90 +205,6 @@ fn announce_arrival(sent: &Sent, observed: &Observed, now: Timestamp) -> Effect 
         effect.excerpt = arrival.map(|arrival| arrival.excerpt.clone().into());
     }
     effect
-}
-
-fn note_command(observed: &Observed, outbox: &mut Outbox, by_agent: bool, now: Timestamp) {
-    let commands = &mut outbox.agent_commands;
-    if !by_agent {
-        commands.clear();
-        return;
-    }
-    // An earlier command's prompt may have appeared since the last scan, and is not a person's.
-    let human_at = commands.first().map_or(observed.facts.turns.human_at, |first| first.human_at);
-    commands.push(AgentCommand { typed_at: now, human_at, is_carried_over: false });
-    commands.drain(..commands.len().saturating_sub(KEPT));
-}
-
-/// Attributes a prompt to the agent that typed a slash command just before it. Such a command has
-/// no receipt and may expand into any prompt, which would otherwise count as a person's.
-fn note_expanded_command(turns: &Turns, outbox: &mut Outbox) {
-    let Some(arrived_at) = turns.human_arrival else { return };
-    if outbox.agent_messages.iter().any(|known| known.arrived_at == arrived_at) {
-        return;
-    }
-    let commands = &mut outbox.agent_commands;
-    commands
-        .retain(|command| command.is_carried_over || arrived_at < command.typed_at + RECEIPT_WAIT);
-    if commands.first().is_some_and(|command| command.typed_at <= arrived_at) {
-        let human_at = commands.remove(0).human_at;
-        outbox.agent_messages.push(AgentMessage { arrived_at, human_at });
-    }
-}
-
-/// Takes what agents have queued behind the command that ended the `old` session. The process runs
-/// it in its next session, where it would otherwise count as a person's.
-pub fn carry_over(old: &Observed, outbox: &mut Outbox) -> Vec<AgentCommand> {
-    let commands = std::mem::take(&mut outbox.agent_commands);
-    let mut times: Vec<Timestamp> = commands.iter().skip(1).map(|it| it.typed_at).collect();
-    for sent in outbox.sends().filter(|sent| sent.by_agent && is_verbatim(sent)) {
-        let mut arrivals = old.facts.turns.arrivals.iter();
-        let is_queued = arrivals.any(|arrival| arrival.queued && arrival.at == sent.arrived_at);
-        if is_queued || sent.receipt == Receipt::Awaited {
-            times.push(sent.at);
-        }
-    }
-    times.sort_unstable();
-    let carried = |typed_at| AgentCommand { typed_at, human_at: None, is_carried_over: true };
-    times.into_iter().map(carried).collect()
-}
-
-/// A session that stays at rest has an empty queue, so the rest of what was carried over gave no prompt.
-fn forget_carried_over(observed: &Observed, outbox: &mut Outbox, now: Timestamp) {
-    if observed.is_at_rest() {
-        let rests_since = observed.session.lifecycle_since.unwrap_or_default();
-        outbox.agent_commands.retain(|command| {
-            !command.is_carried_over || now.since(rests_since.max(command.typed_at)) < RECEIPT_WAIT
-        });
-    }
-}
-
-fn is_verbatim(sent: &Sent) -> bool {
-    sent.text.as_ref().is_some_and(|text| !text.starts_with(MARKER))
-}
-
-/// Corrects `turns` from the outbox, because the transcript cannot tell a person's message from a
-/// rule's or an agent's.
-pub fn count_persons_turn(turns: &mut Turns, outbox: &Outbox) {
-    // A later message may still wait in the agent's queue, so the turn can be an earlier one's.
-    // After a Pi extension's prompt, only `human_at` still names the prompt before it.
-    let times = [turns.human_arrival, turns.human_at];
-    let mut messages = outbox.agent_messages.iter();
-    if let Some(message) = messages.find(|message| times.contains(&Some(message.arrived_at))) {
-        turns.disown_prompt(message.human_at);
-    }
-    // An agent's prompt can show up before the job that sends it has reported back.
-    if let Some(sending) = outbox.sending.as_ref().filter(|sent| sent.by_agent && is_verbatim(sent))
-    {
-        turns.disown_prompt(sending.human_at);
-    }
-    if outbox.person_at.is_some() {
-        turns.human_at = turns.human_at.max(outbox.person_at);
-        turns.marked_last &= turns.marked_at >= outbox.person_at;
-        // Two messages can show up in one prompt.
-        let last = outbox.sends().rfind(|sent| sent.arrived_at == turns.last_arrival);
-        turns.marked_last &= turns.last_arrival != outbox.person_at
-            || last.is_some_and(|sent| !sent.is_persons_own());
-    }
 }
 
 /// Whether `text` is in a message that has appeared in the transcript and is not among `before`.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Outgoing;
+use super::{Outgoing, author};
 use crate::model::observed::{Arrival, Channel, Process};
 use crate::model::payload::{Payload, Route};
 use crate::model::session::Level;
@@ -69,7 +69,7 @@ impl World {
 
     pub fn seen(&mut self) -> Observed {
         let mut observed = self.observed.clone();
-        receipt::count_persons_turn(&mut observed.facts.turns, self.outbox());
+        author::count_persons_turn(&mut observed.facts.turns, self.outbox());
         observed
     }
 
