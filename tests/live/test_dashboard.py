@@ -224,6 +224,14 @@ class Dashboard(BrowserTest):
             page.get_by_role("link", name="Details").click()
             self.looks_right(page, f"{name}-details")
 
+    def test_the_bar_with_a_usage_window_fits_every_width(self):
+        self.dashboard("--demo")
+        page = self.page(DESK)
+        expect(page.locator(".quota")).to_be_visible()
+        for width in 320, 390, 521, 860, 861, 1101, 1301:
+            page.set_viewport_size({"width": width, "height": 800})
+            self.looks_right(page, f"bar-{width}")
+
     def test_a_phone_on_its_side_keeps_the_page_clear_of_the_notch(self):
         self.dashboard()
         page = self.page(PHONE | {"viewport": {"width": 844, "height": 390}})

@@ -65,7 +65,7 @@ class Setup(BrowserTest):
         ntfy = Ntfy(self)
         self.start("first", prompts=())
         self.run_setup()
-        for question in ["background?", "Integrate claude?", "Integrate pi?"]:
+        for question in ["background?", "Integrate claude?", "Integrate pi?", "Integrate opencode?"]:
             self.answer(f"{question} [Y/n]", "")
         self.answer("messages to agents? [y/N]", "y")
         self.answer("prompts? [Y/n]", "")

@@ -53,9 +53,9 @@ export function App(): JSX.Element {
   return (
     <div class={id ? "app in-session" : "app"}>
       <header class="bar">
-        <a class="brand" href="/">
+        <a class="brand" href="/" aria-label="agent-watchdog">
           <img src="/icon.svg" alt="" width="26" height="26" />
-          agent-watchdog
+          <span>agent-watchdog</span>
         </a>
         <nav aria-label="Pages">
           {PAGES.map(([name, title, icon]) => (
