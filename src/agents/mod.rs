@@ -30,6 +30,8 @@ pub use self::shared::transcript::edits::EditLog;
 use self::shared::transcript::edits::EditRecords;
 use self::shared::transcript::json_lines::{self, JsonLines};
 use self::shared::transcript::store::Store;
+#[cfg(test)]
+pub use self::shared::transcript::{activity::Activity, conversation::Conversation};
 pub use self::shared::transcript::{search, timeline};
 use self::shared::window::Window;
 use crate::model::now::{Answer, OpenRequest};

@@ -59,6 +59,11 @@ pub fn is_command(prompt: &str) -> bool {
     first.strip_prefix('/').is_some_and(|name| !name.contains('/'))
 }
 
+/// Whether the prompt is a slash command after which the agent's process shows another session.
+pub fn is_session_switch(prompt: &str) -> bool {
+    matches!(prompt.split_whitespace().next(), Some("/clear" | "/new" | "/reset" | "/resume"))
+}
+
 pub fn check_length(line: &str) -> Result<(), String> {
     match line.chars().count() {
         _ if line == MARKER => Err("the message is empty".into()),

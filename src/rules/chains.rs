@@ -1,9 +1,10 @@
 //! Which sessions count towards one `cost-limit`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::RuleContext;
-use super::delivery::author;
+use super::delivery::author::{self, Switch};
 use crate::model::chain::{Chain, Link};
 use crate::model::ids::SessionId;
 use crate::model::observed::Observed;
@@ -80,16 +81,18 @@ fn count_successors(sessions: &mut [Observed], state: &mut SavedState, now: Time
         }
     }
     for Observed { session, facts } in sessions {
-        let earlier = &facts.chain.earlier;
-        let first = earlier.first().map_or(&session.session_id, |link| &link.session_id);
-        facts.successors_usd = 0.0;
-        for (id, usd) in &state.memory(first, now).successors_usd {
-            let is_counted =
-                *id == session.session_id || earlier.iter().any(|link| link.session_id == *id);
-            if !is_counted && !session.is_ended() {
-                facts.successors_usd += usd;
+        let earlier = facts.chain.earlier.iter().map(|link| &link.session_id);
+        let counted: Vec<&SessionId> = earlier.chain([&session.session_id]).collect();
+        // A switch of sessions can put others ahead of a tree's first session, so each is asked.
+        let memories = counted.iter().filter_map(|id| state.sessions.get(*id));
+        let mut others = BTreeMap::<&SessionId, f64>::new();
+        for (id, usd) in memories.flat_map(|memory| &memory.successors_usd) {
+            if !counted.contains(&id) && !session.is_ended() {
+                let known = others.entry(id).or_default();
+                *known = known.max(*usd);
             }
         }
+        facts.successors_usd = others.values().fold(0.0, |sum, usd| sum + usd);
     }
 }
 
@@ -168,21 +171,22 @@ fn note_process(sessions: &[Observed], at: usize, state: &mut SavedState, now: T
     if facts.is_in_background || memory.process == Some(process) {
         return false;
     }
-    let (mut cleared, mut carried_over) = (None, None);
+    let (mut cleared, mut switch) = (None, Switch::default());
     let mut memories = state.sessions.iter_mut();
     if let Some((id, left)) = memories.find(|(_, memory)| memory.process == Some(process)) {
         left.process = None;
         // To show a session that the process had open all along is no fresh start.
         if !was_in_background {
-            carried_over = author::carry_over(&mut left.outbox, now);
-            let by_agent = carried_over.as_ref().is_some_and(|carried| carried.has_command);
-            cleared = Some(leave(id, left, sessions, session, by_agent));
+            let old = sessions.iter().find(|old| old.session.session_id == *id);
+            let arrivals = old.map_or(&[][..], |old| &old.facts.turns.arrivals);
+            switch = author::switch(&mut left.outbox, arrivals, now);
+            cleared = Some(leave(id, left, old, session, switch.by_agent));
         }
     }
     let memory = state.memory(&session.session_id, now);
     memory.process = Some(process);
     memory.continued_as = None;
-    memory.outbox.carried_over = carried_over;
+    memory.outbox.carried_over = switch.carried_over;
     let Some(cleared) = cleared else { return false };
     match &mut memory.cleared {
         // What an agent's switch has brought in stays, however often a process returns here.
@@ -201,11 +205,10 @@ fn note_process(sessions: &[Observed], at: usize, state: &mut SavedState, now: T
 fn leave(
     id: &SessionId,
     memory: &mut Memory,
-    sessions: &[Observed],
+    old: Option<&Observed>,
     next: &Session,
     by_agent: bool,
 ) -> Cleared {
-    let old = sessions.iter().find(|old| old.session.session_id == *id);
     if !old.is_some_and(|old| old.facts.is_in_background) {
         memory.continued_as = Some(next.session_id.clone());
     }

@@ -218,12 +218,21 @@ fn all_spend_passes_to_the_next_session_of_the_process_even_if_the_old_one_is_no
 fn what_an_agents_clear_has_brought_in_stays_when_a_person_switches_away_and_back() {
     let mut state = SavedState::default();
     counted(&mut state, &mut [in_process("a", 4.0, None)]);
-    let clear = crate::model::state::AgentCommand { typed_at: at(0), human_at: None };
+    let clear =
+        crate::model::state::AgentCommand { typed_at: at(0), is_switch: true, human_at: None };
     state.memory(&"a".into(), at(0)).outbox.agent_commands.push(clear);
     counted(&mut state, &mut [in_process("b", 0.5, None)]);
-    state.memory(&"b".into(), at(0)).outbox.carried_over = None;
     assert_eq!(counted(&mut state, &mut [in_process("c", 2.0, Some(5))]), None);
     assert_eq!(counted(&mut state, &mut [in_process("b", 1.0, Some(6))]), Some(5.0));
+}
+
+#[test]
+fn a_runs_first_session_keeps_its_successors_spend_when_a_fresh_process_switches_to_it() {
+    let (mut state, mut successor) = (SavedState::default(), spending("b", 4.0));
+    successor.facts.chain = Chain::after(&spending("a", 1.0), false).into();
+    counted(&mut state, &mut [successor]);
+    counted(&mut state, &mut [in_process("empty", 0.0, None)]);
+    assert_eq!(counted(&mut state, &mut [in_process("a", 1.0, None)]), Some(5.0));
 }
 
 #[test]

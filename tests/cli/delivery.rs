@@ -160,6 +160,16 @@ fn a_queued_message_that_was_taken_back_does_not_hide_its_repeat() {
 }
 
 #[test]
+fn a_message_that_was_queued_when_the_session_closed_does_not_hide_its_repeat() {
+    let home = Home::new();
+    let mut inbox = Inbox::at(&home, 50_000);
+    let queued = json!({"type": "queue-operation", "operation": "enqueue", "content": "[agent-watchdog] go"});
+    inbox.transcript.line(queued).close().turn(50_000);
+    sent_by(&home, &mut inbox, &send(&["go"]));
+    assert_has(home.ok(&["events"]), "sent message");
+}
+
+#[test]
 fn a_cmux_that_we_do_not_know_is_a_problem_and_a_refusal_is_one_in_any_language() {
     let unknown = "does not know cmux's command line";
     for (script, message) in [

@@ -197,7 +197,9 @@ class NeverOver(LiveTest):
             command = [agent, "-c", '"$@"; exit $?', "-", BINARY, "send", "shop", "--verbatim", "--yes", text]
             subprocess.run(command, env=self.bench.env(), capture_output=True, check=True)
         (self.home / "code/shop/go").touch()
-        self.until("an interrupt", lambda: "interrupt sent" in " ".join(self.events("control")))
+        # While the screen is drawn afresh no key may be pressed, and a message stops the turn instead.
+        sent = re.compile("interrupt sent|sent stop message")
+        self.until("a stop", lambda: any(map(sent.search, self.events("control") + self.events("message-sent"))))
         self.assertEqual(self.notified().count("Over the limit: shop"), 1)
 
     def test_the_prompts_of_a_pi_extension_are_no_turns_of_a_persons(self):

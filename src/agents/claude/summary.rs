@@ -333,6 +333,10 @@ impl Fold for Summary {
                     continue;
                 }
             }
+            // What was queued when the session closed has run in another session, or not at all.
+            if self.closed && matches!(activity, Activity::Prompt { .. }) {
+                self.conversation.take(at, &Activity::Withdrawn, far_back);
+            }
             self.take(&record, at, activity, far_back);
         }
         Some(())

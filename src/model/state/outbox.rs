@@ -120,17 +120,22 @@ pub struct AgentMessage {
 #[serde(rename_all = "camelCase")]
 pub struct AgentCommand {
     pub typed_at: Timestamp,
+    /// It makes the process show another session, as `/clear` does, and gives no prompt.
+    #[serde(default)]
+    pub is_switch: bool,
     /// When a person had last prompted the session before the agent did.
     pub human_at: Option<Timestamp>,
 }
 
 /// What agents had sent to a process's previous session. The process may still have it queued.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct CarriedOver {
     /// When the process was seen to have switched sessions.
     pub at: Timestamp,
-    /// A slash command was among it. Its text is not kept, since an alias runs under another name.
+    /// How many of the slash commands will switch sessions again.
+    pub switches: usize,
+    /// There is another slash command. Its text is not kept, since an alias runs under another name.
     pub has_command: bool,
     /// The fingerprints of the other prompts.
     pub prompts: Vec<String>,

@@ -1,10 +1,12 @@
-//! Tells a person's prompts from those that an agent sent through us, which look alike in a transcript.
+//! Tells a person's prompts from those that an agent sent through us, which look alike in a
+//! transcript. A prompt that could be either counts as the agent's, so that a limit stops it.
 
+use super::Outgoing;
 use super::receipt::{KEPT, RECEIPT_WAIT};
-use crate::model::MARKER;
 use crate::model::observed::{Arrival, Observed, Turns};
-use crate::model::state::{AgentCommand, AgentMessage, CarriedOver, Outbox, Sent};
+use crate::model::state::{AgentCommand, AgentMessage, CarriedOver, Outbox, Receipt, Sent};
 use crate::model::time::Timestamp;
+use crate::model::{MARKER, message};
 
 /// Records whether the latest prompt is an agent's, and corrects the session's turns if it is.
 pub fn review(observed: &mut Observed, outbox: &mut Outbox, now: Timestamp) {
@@ -12,25 +14,26 @@ pub fn review(observed: &mut Observed, outbox: &mut Outbox, now: Timestamp) {
     if let Some(arrived_at) = turns.human_arrival
         && outbox.agent_messages.iter().all(|known| known.arrived_at != arrived_at)
     {
-        if let Some(command) = take_command(arrived_at, turns, outbox) {
-            outbox.agent_messages.push(AgentMessage { arrived_at, human_at: command.human_at });
-        } else if outbox.carried_over.as_ref().is_some_and(|it| is_carried_over(turns, it)) {
-            outbox.agent_messages.push(AgentMessage { arrived_at, human_at: None });
-        }
+        let message = claim_for_command(arrived_at, turns, outbox)
+            .or_else(|| claim_for_queue(arrived_at, turns, outbox));
+        outbox.agent_messages.extend(message);
     }
-    // A session that stays at rest has an empty queue.
+    // A session that stays at rest has an empty queue, so no more prompts will come from it.
     if observed.is_at_rest() {
-        let rests_since = observed.session.lifecycle_since.unwrap_or_default();
-        outbox.carried_over.take_if(|it| now.since(rests_since.max(it.at)) >= RECEIPT_WAIT);
+        let rests_since = observed.session.lifecycle_since.max(turns.finished_at);
+        let is_recent = |at| now.since(rests_since.unwrap_or_default().max(at)) < RECEIPT_WAIT;
+        outbox.carried_over.take_if(|carried| !is_recent(carried.at));
+        // Some agents show their next session only once it has been prompted.
+        outbox.agent_commands.retain(|command| command.is_switch || is_recent(command.typed_at));
     }
     outbox.agent_messages.drain(..outbox.agent_messages.len().saturating_sub(KEPT));
     count_persons_turn(&mut observed.facts.turns, outbox);
 }
 
 /// Records a slash command that we are about to type. It has no receipt, and may expand into any prompt.
-pub fn note_command(observed: &Observed, outbox: &mut Outbox, by_agent: bool, now: Timestamp) {
+pub fn note_command(observed: &Observed, outbox: &mut Outbox, outgoing: &Outgoing, now: Timestamp) {
     let (commands, turns) = (&mut outbox.agent_commands, &observed.facts.turns);
-    if !by_agent {
+    if !outgoing.by_agent {
         // The next prompt is the person's, unless an agent's command is ahead of it in the queue.
         if observed.is_at_rest() {
             commands.clear();
@@ -42,16 +45,42 @@ pub fn note_command(observed: &Observed, outbox: &mut Outbox, by_agent: bool, no
     }
     // An earlier command's prompt may have appeared since the last scan, and is not a person's.
     let human_at = commands.first().map_or(turns.human_at, |first| first.human_at);
-    commands.push(AgentCommand { typed_at: now, human_at });
+    let is_switch = outgoing.payload.text().is_some_and(message::is_session_switch);
+    commands.push(AgentCommand { typed_at: now, is_switch, human_at });
     commands.drain(..commands.len().saturating_sub(KEPT));
 }
 
-/// Takes the agent's slash command that was typed just before the prompt which `arrived_at`.
-fn take_command(arrived_at: Timestamp, turns: &Turns, outbox: &mut Outbox) -> Option<AgentCommand> {
+/// Gives the prompt to an agent's slash command that was typed just before the prompt arrived.
+fn claim_for_command(
+    arrived_at: Timestamp,
+    turns: &Turns,
+    outbox: &mut Outbox,
+) -> Option<AgentMessage> {
     let commands = &mut outbox.agent_commands;
     commands.retain(|it| arrived_at < it.typed_at + RECEIPT_WAIT || is_queued(it, turns));
-    let nth = commands.iter().position(|it| it.typed_at <= arrived_at && !is_queued(it, turns))?;
-    Some(commands.remove(nth))
+    let is_its =
+        |it: &AgentCommand| !it.is_switch && it.typed_at <= arrived_at && !is_queued(it, turns);
+    let command = commands.remove(commands.iter().position(is_its)?);
+    Some(AgentMessage { arrived_at, human_at: command.human_at })
+}
+
+/// Gives a prompt that matches no entry of the session's queue to what an agent may have waiting.
+/// An alias is queued as it was typed and runs under its other name, and what was queued in the
+/// process's previous session has no entry here at all.
+fn claim_for_queue(arrived_at: Timestamp, turns: &Turns, outbox: &Outbox) -> Option<AgentMessage> {
+    if turns.human_at != Some(arrived_at) {
+        return None;
+    }
+    let prompt = turns.arrivals.iter().rfind(|arrival| arrival.at == Some(arrived_at))?;
+    let may_be_alias = |it: &&AgentCommand| !it.is_switch && it.typed_at <= arrived_at;
+    if prompt.is_command()
+        && let Some(command) = outbox.agent_commands.iter().find(may_be_alias)
+    {
+        return Some(AgentMessage { arrived_at, human_at: command.human_at });
+    }
+    let carried = outbox.carried_over.as_ref()?;
+    (carried.prompts.contains(&prompt.line) || (carried.has_command && prompt.is_command()))
+        .then_some(AgentMessage { arrived_at, human_at: None })
 }
 
 /// Whether the command still waits in the session's queue, and so has given no prompt yet.
@@ -61,29 +90,33 @@ fn is_queued(command: &AgentCommand, turns: &Turns) -> bool {
     turns.arrivals.iter().find(is_its).is_some_and(|arrival| arrival.queued)
 }
 
-/// Takes what agents have sent to a session that its process has left. Claude Code runs what is
-/// queued behind a `/clear` in the next session, whose transcript does not show where it came from.
-pub fn carry_over(outbox: &mut Outbox, now: Timestamp) -> Option<CarriedOver> {
-    let nothing = CarriedOver { at: now, has_command: false, prompts: Vec::new() };
-    let mut carried = CarriedOver { at: now, ..outbox.carried_over.take().unwrap_or(nothing) };
-    carried.has_command |= !std::mem::take(&mut outbox.agent_commands).is_empty();
+/// What agents had to do with a process's switch to another session.
+#[derive(Default)]
+pub struct Switch {
+    pub by_agent: bool,
+    /// Claude Code runs what is queued behind a `/clear` in the next session.
+    pub carried_over: Option<CarriedOver>,
+}
+
+/// Takes the agents' unfinished input from the `outbox` of a session that its process has left.
+/// `arrivals` are that session's.
+pub fn switch(outbox: &mut Outbox, arrivals: &[Arrival], now: Timestamp) -> Switch {
+    let mut carried = CarriedOver { at: now, ..outbox.carried_over.take().unwrap_or_default() };
+    for command in std::mem::take(&mut outbox.agent_commands) {
+        carried.switches += usize::from(command.is_switch);
+        carried.has_command |= !command.is_switch;
+    }
+    let by_agent = carried.switches > 0;
+    carried.switches -= usize::from(by_agent);
     for sent in outbox.sends().chain(&outbox.sending) {
-        if sent.by_agent && is_verbatim(sent) {
+        let is_queued = arrivals.iter().any(|it| it.queued && it.at == sent.arrived_at);
+        if sent.by_agent && is_verbatim(sent) && (is_queued || sent.receipt == Receipt::Awaited) {
             carried.prompts.extend(sent.text.clone());
         }
     }
     carried.prompts.drain(..carried.prompts.len().saturating_sub(KEPT));
-    (carried.has_command || !carried.prompts.is_empty()).then_some(carried)
-}
-
-/// Whether the latest prompt may be one that an agent queued in the process's previous session.
-fn is_carried_over(turns: &Turns, carried: &CarriedOver) -> bool {
-    let was_queued_here = turns.human_arrival != turns.human_at;
-    let Some(prompt) = turns.arrivals.iter().rfind(|it| it.at == turns.human_arrival) else {
-        return false;
-    };
-    !was_queued_here
-        && (carried.prompts.contains(&prompt.line) || (carried.has_command && prompt.is_command()))
+    let is_empty = carried.switches == 0 && !carried.has_command && carried.prompts.is_empty();
+    Switch { by_agent, carried_over: (!is_empty).then_some(carried) }
 }
 
 pub fn is_verbatim(sent: &Sent) -> bool {

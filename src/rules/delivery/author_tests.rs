@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::receipt;
 use super::test_world::requested;
 use crate::model::message::fingerprint;
-use crate::model::observed::{Arrival, Opening, Turns};
+use crate::model::observed::{Arrival, Opening};
 use crate::model::payload::Payload;
 use crate::model::session::Usage;
 use crate::model::settings::{Dollars, LimitAction};
@@ -14,7 +14,7 @@ use crate::rules::tests::{World, at};
 use crate::rules::*;
 
 /// Returns an idle session that has been over its limit since minute 1.
-fn over_the_limit() -> World {
+pub fn over_the_limit() -> World {
     let mut world = World::reachable();
     world.observed.session.cache_expires_at = None;
     world.observed.session.usage = Some(Usage { cost_usd: Some(3.0), ..Usage::nothing() });
@@ -24,7 +24,7 @@ fn over_the_limit() -> World {
     world
 }
 
-fn agent_types(world: &mut World, command: &str, minute: i64) {
+pub fn agent_types(world: &mut World, command: &str, minute: i64) {
     let payload = Payload::Verbatim(command.into());
     world.record(&requested("a", MessageKind::Message, payload, true), minute);
     receipt::commit(world.outbox());
@@ -87,85 +87,6 @@ fn an_agents_command_is_forgotten_once_a_person_has_spoken() {
     prompt_shows_up(&mut world, at(5));
     assert_eq!(world.sends(5), None);
     assert_eq!(world.outbox().agent_commands, []);
-}
-
-/// The process goes on in a fresh session, as it does after `/clear`.
-fn switch_sessions(world: &mut World, minute: i64) {
-    world.observed.session.session_id = "b".into();
-    world.observed.session.usage = Some(Usage::nothing());
-    world.observed.facts.turns = Turns::default();
-    world.look(minute);
-}
-
-fn shows(world: &mut World, text: &str, when: Timestamp, queued: bool) {
-    let (line, excerpt) = (fingerprint(text), text.to_owned());
-    let arrival = Arrival { at: Some(when), line, excerpt, alone: true, queued };
-    Arc::make_mut(&mut world.observed.facts.turns.arrivals).push(arrival);
-    if !queued {
-        prompt_shows_up(world, when);
-    }
-}
-
-/// Returns a working session over its limit, in which an agent has queued these at minute 2.
-fn with_queue(texts: &[&str]) -> World {
-    let mut world = over_the_limit();
-    prompt_shows_up(&mut world, at(0));
-    for text in texts {
-        agent_types(&mut world, text, 2);
-        shows(&mut world, text, at(2), true);
-    }
-    world
-}
-
-#[test]
-fn what_an_agent_has_queued_behind_its_clear_stays_the_agents() {
-    for (text, shown) in [("/work", "/work"), ("/review", "/code-review"), ("go on", "go on")] {
-        let mut world = with_queue(&["/clear", text]);
-        switch_sessions(&mut world, 9);
-        shows(&mut world, shown, at(9), false);
-        assert_eq!(world.due_kinds(9), [MessageKind::Stop], "{text}");
-    }
-}
-
-#[test]
-fn a_person_who_speaks_before_the_queue_is_read_does_not_take_it_over() {
-    for is_command in [false, true] {
-        let mut world = with_queue(&["/clear", "/work"]);
-        if is_command {
-            let payload = Payload::Verbatim("/model opus".into());
-            world.record(&requested("a", MessageKind::Message, payload, false), 4);
-        } else {
-            shows(&mut world, "be careful", at(4), false);
-        }
-        world.look(4);
-        switch_sessions(&mut world, 9);
-        shows(&mut world, "/work", at(9), false);
-        assert_eq!(world.due_kinds(9), [MessageKind::Stop]);
-    }
-}
-
-#[test]
-fn a_persons_prompt_after_an_agents_clear_is_theirs() {
-    let cleared = || {
-        let mut world = with_queue(&["/clear", "/compact", "/work"]);
-        switch_sessions(&mut world, 3);
-        world
-    };
-    let mut world = cleared();
-    shows(&mut world, "my own words", at(3), false);
-    assert_eq!(world.due_kinds(3), []);
-
-    let mut world = cleared();
-    shows(&mut world, "/queued-here", at(3), false);
-    world.observed.facts.turns.human_at = Some(at(4));
-    assert_eq!(world.due_kinds(4), []);
-
-    let mut world = cleared();
-    world.observed.session.lifecycle = Lifecycle::Idle;
-    world.look(4);
-    world.look(5);
-    shows(&mut world, "/after-a-rest", at(6), false);
-    assert_eq!(world.due_kinds(6), []);
 }
 
 #[test]

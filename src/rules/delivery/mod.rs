@@ -11,6 +11,8 @@ pub mod gate;
 mod night_tests;
 pub mod outbox;
 pub mod plan;
+#[cfg(test)]
+mod queue_tests;
 pub mod receipt;
 #[cfg(test)]
 mod receipt_tests;

@@ -36,7 +36,7 @@ pub fn record(
 ) -> Result<(), String> {
     gate::recheck(observed, &outgoing.payload)?;
     if outgoing.payload.is_command() {
-        author::note_command(observed, outbox, outgoing.by_agent, now);
+        author::note_command(observed, outbox, outgoing, now);
     }
     let text = outgoing.payload.receipt();
     // A send that has no receipt and was never queued cannot be repeated, so it needs no record.

@@ -123,8 +123,7 @@ impl Conversation {
             // A scheduled poll repeats its calls on purpose, so only repeats within one run count.
             Activity::Notice(Notice::Scheduled, _) => self.restart_repeat_counts(at),
             Activity::Notice(Notice::Command, text) => {
-                let line = message::fingerprint(text);
-                self.dequeue(|known| known.line == line);
+                self.dequeue(&message::fingerprint(text));
             }
             Activity::Withdrawn => {
                 for arrival in Arc::make_mut(&mut self.turns.arrivals) {
@@ -200,15 +199,10 @@ impl Conversation {
 
     /// Records a message, and returns when it first appeared, which may be when it was queued.
     fn add_arrival(&mut self, arrival: Arrival) -> Option<Timestamp> {
-        if !arrival.queued {
-            let mut queued_at = self.dequeue(|known| known.line == arrival.line);
-            // An alias such as `/review` is queued as it was typed, and runs under its other name.
-            if queued_at.is_none() && arrival.is_command() {
-                queued_at = self.dequeue(Arrival::is_command);
-            }
-            if queued_at.is_some() {
-                return queued_at;
-            }
+        if !arrival.queued
+            && let Some(queued_at) = self.dequeue(&arrival.line)
+        {
+            return Some(queued_at);
         }
         let (at, arrivals) = (arrival.at, Arc::make_mut(&mut self.turns.arrivals));
         arrivals.push(arrival);
@@ -216,9 +210,10 @@ impl Conversation {
         at
     }
 
-    /// Marks the oldest queued message that matches as read, and returns when it was queued.
-    fn dequeue(&mut self, matches: impl Fn(&Arrival) -> bool) -> Option<Timestamp> {
-        let nth = self.turns.arrivals.iter().position(|known| known.queued && matches(known))?;
+    /// Marks the oldest queued message with this line as read, and returns when it was queued.
+    fn dequeue(&mut self, line: &str) -> Option<Timestamp> {
+        let nth =
+            self.turns.arrivals.iter().position(|known| known.queued && known.line == line)?;
         let waiting = &mut Arc::make_mut(&mut self.turns.arrivals)[nth];
         waiting.queued = false;
         waiting.at
@@ -340,26 +335,5 @@ impl Conversation {
             observed.session.usage = Some(self.ledger.usage(scan.settings, scan.now));
             observed.session.history.clone_from(&self.history);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_command_that_runs_under_another_name_arrived_when_it_was_queued() {
-        let at = |second: i64| Some(Timestamp::from_millis(second * 1000));
-        let mut conversation = Conversation::default();
-        for (second, activity) in [
-            (1, Activity::Queued("/compact".into())),
-            (2, Activity::Queued("/review 5".into())),
-            (60, Activity::Notice(Notice::Command, "/compact".into())),
-            (61, Activity::Prompt { text: "/code-review 5".into(), typed: true }),
-        ] {
-            conversation.take(at(second), &activity, false);
-        }
-        assert_eq!(conversation.turns.human_arrival, at(2));
-        assert!(conversation.turns.arrivals.iter().all(|arrival| !arrival.queued));
     }
 }

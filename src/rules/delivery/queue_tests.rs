@@ -1,0 +1,123 @@
+//! Tests of whose prompt it is when the prompt has waited in Claude Code's queue.
+
+use super::author_tests::{agent_types, over_the_limit};
+use super::test_world::requested;
+use crate::agents::{Activity, Conversation};
+use crate::model::payload::Payload;
+use crate::model::session::Usage;
+use crate::rules::tests::{World, at};
+use crate::rules::*;
+
+/// A working session that is over its limit. Each step takes a minute.
+struct Queue {
+    world: World,
+    conversation: Conversation,
+    minute: i64,
+}
+
+impl Queue {
+    fn of_agents(texts: &[&str]) -> Self {
+        let mut queue =
+            Self { world: over_the_limit(), conversation: Conversation::default(), minute: 2 };
+        queue.world.observed.session.lifecycle = Lifecycle::Running;
+        for text in texts {
+            agent_types(&mut queue.world, text, queue.minute);
+            queue.enqueue(text);
+        }
+        queue
+    }
+
+    fn write(&mut self, activity: &Activity<'_>) {
+        self.conversation.take(Some(at(self.minute)), activity, false);
+        self.world.observed.facts.turns = self.conversation.turns.clone();
+        self.world.look(self.minute);
+        self.minute += 1;
+    }
+
+    fn enqueue(&mut self, text: &str) {
+        self.write(&Activity::Queued(text.into()));
+    }
+
+    /// The prompt begins a turn. Returns whether that turn is stopped.
+    fn is_stopped(&mut self, text: &str) -> bool {
+        self.world.observed.session.lifecycle = Lifecycle::Running;
+        self.write(&Activity::Prompt { text: text.into(), typed: true });
+        self.world.due_kinds(self.minute) == [MessageKind::Stop]
+    }
+
+    /// The process goes on in a fresh session.
+    fn clear(&mut self) {
+        self.conversation = Conversation::default();
+        let mut old = self.world.observed.clone();
+        self.world.observed.session.usage = Some(Usage::nothing());
+        old.facts.process = None;
+        self.world.observed.session.session_id = format!("after-{}", self.minute).into();
+        self.world.observed.facts.turns = self.conversation.turns.clone();
+        let context = tests::context(&self.world.settings, at(self.minute));
+        let sessions = &mut [old, self.world.observed.clone()];
+        decide(sessions, &HashMap::new(), &mut self.world.state, context);
+    }
+
+    fn rest(&mut self) {
+        self.world.observed.session.lifecycle = Lifecycle::Idle;
+        for _ in 0..2 {
+            self.world.look(self.minute);
+            self.minute += 1;
+        }
+    }
+}
+
+#[test]
+fn what_an_agent_has_queued_stays_the_agents_with_or_without_a_clear() {
+    for (text, shown) in [("/work", "/work"), ("/review", "/code-review"), ("go on", "go on")] {
+        assert!(Queue::of_agents(&[text]).is_stopped(shown), "{text}");
+        let mut queue = Queue::of_agents(&["/clear", "/compact", text, "/clear", text]);
+        for _ in 0..2 {
+            queue.clear();
+            assert!(queue.is_stopped(shown), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_person_who_speaks_before_the_queue_is_read_does_not_take_it_over() {
+    for is_command in [false, true] {
+        let mut queue = Queue::of_agents(&["/clear", "/work"]);
+        if is_command {
+            let payload = Payload::Verbatim("/model opus".into());
+            queue.world.record(&requested("a", MessageKind::Message, payload, false), queue.minute);
+        } else {
+            assert!(!queue.is_stopped("be careful"));
+        }
+        queue.clear();
+        assert!(queue.is_stopped("/work"));
+    }
+}
+
+#[test]
+fn a_persons_prompt_after_an_agents_clear_is_theirs() {
+    let mut queue = Queue::of_agents(&["/clear", "/one", "/two"]);
+    queue.clear();
+    assert!(queue.is_stopped("/one"));
+    queue.enqueue("/commit");
+    assert!(queue.is_stopped("/two"));
+    assert!(!queue.is_stopped("/commit"));
+    assert!(!queue.is_stopped("my own words"));
+    queue.rest();
+    assert!(!queue.is_stopped("/one"));
+
+    let mut queue = Queue::of_agents(&["continue", "/clear"]);
+    assert!(queue.is_stopped("continue"));
+    queue.clear();
+    assert!(!queue.is_stopped("/review"));
+    assert!(!queue.is_stopped("continue"));
+}
+
+#[test]
+fn a_command_that_never_left_the_queue_changes_no_later_prompts_author() {
+    let mut queue = Queue::of_agents(&["/review"]);
+    queue.rest();
+    assert!(!queue.is_stopped("/mine"));
+    agent_types(&mut queue.world, "/work", queue.minute);
+    assert!(queue.is_stopped("/work"));
+}
