@@ -61,7 +61,8 @@ pub fn is_command(prompt: &str) -> bool {
 
 /// Whether the prompt is a slash command after which the agent's process shows another session.
 pub fn is_session_switch(prompt: &str) -> bool {
-    matches!(prompt.split_whitespace().next(), Some("/clear" | "/new" | "/reset" | "/resume"))
+    let name = prompt.split_whitespace().next().unwrap_or_default();
+    ["/clear", "/new", "/reset", "/resume", "/fork", "/clone"].contains(&name)
 }
 
 pub fn check_length(line: &str) -> Result<(), String> {

@@ -66,24 +66,26 @@ fn raise_earlier_costs(Observed { facts, .. }: &mut Observed, state: &SavedState
 
 /// Counts the rest of each session's tree of resumes towards its limit.
 fn count_successors(sessions: &mut [Observed], state: &mut SavedState, now: Timestamp) {
-    for observed in sessions.iter() {
-        let Some(first) = observed.facts.chain.earlier.first() else { continue };
-        if observed.facts.chain.is_provisional {
-            continue;
-        }
-        let memory = state.memory(&first.session_id, now);
-        super::note_seen(memory, now);
-        let between = observed.facts.chain.earlier[1..].iter();
-        let costs = between.map(|link| (&link.session_id, link.cost_usd));
-        for (id, usd) in costs.chain([(&observed.session.session_id, observed.cost_usd())]) {
-            let known = memory.successors_usd.entry(id.clone()).or_default();
-            *known = known.max(usd);
+    for observed in sessions.iter().filter(|observed| !observed.facts.chain.is_provisional) {
+        let earlier = &observed.facts.chain.earlier;
+        for (nth, root) in earlier.iter().enumerate() {
+            // A switch of sessions can put others ahead of a tree's first session.
+            let known = state.sessions.get(&root.session_id);
+            if nth > 0 && known.is_none_or(|memory| memory.successors_usd.is_empty()) {
+                continue;
+            }
+            let memory = state.memory(&root.session_id, now);
+            super::note_seen(memory, now);
+            let costs = earlier[nth + 1..].iter().map(|link| (&link.session_id, link.cost_usd));
+            for (id, usd) in costs.chain([(&observed.session.session_id, observed.cost_usd())]) {
+                let known = memory.successors_usd.entry(id.clone()).or_default();
+                *known = known.max(usd);
+            }
         }
     }
     for Observed { session, facts } in sessions {
         let earlier = facts.chain.earlier.iter().map(|link| &link.session_id);
         let counted: Vec<&SessionId> = earlier.chain([&session.session_id]).collect();
-        // A switch of sessions can put others ahead of a tree's first session, so each is asked.
         let memories = counted.iter().filter_map(|id| state.sessions.get(*id));
         let mut others = BTreeMap::<&SessionId, f64>::new();
         for (id, usd) in memories.flat_map(|memory| &memory.successors_usd) {
@@ -178,8 +180,7 @@ fn note_process(sessions: &[Observed], at: usize, state: &mut SavedState, now: T
         // To show a session that the process had open all along is no fresh start.
         if !was_in_background {
             let old = sessions.iter().find(|old| old.session.session_id == *id);
-            let arrivals = old.map_or(&[][..], |old| &old.facts.turns.arrivals);
-            switch = author::switch(&mut left.outbox, arrivals, now);
+            switch = author::switch(&mut left.outbox, old.map(|old| &old.facts.turns), now);
             cleared = Some(leave(id, left, old, session, switch.by_agent));
         }
     }

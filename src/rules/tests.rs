@@ -216,14 +216,16 @@ fn all_spend_passes_to_the_next_session_of_the_process_even_if_the_old_one_is_no
 
 #[test]
 fn what_an_agents_clear_has_brought_in_stays_when_a_person_switches_away_and_back() {
-    let mut state = SavedState::default();
-    counted(&mut state, &mut [in_process("a", 4.0, None)]);
-    let clear =
-        crate::model::state::AgentCommand { typed_at: at(0), is_switch: true, human_at: None };
-    state.memory(&"a".into(), at(0)).outbox.agent_commands.push(clear);
-    counted(&mut state, &mut [in_process("b", 0.5, None)]);
-    assert_eq!(counted(&mut state, &mut [in_process("c", 2.0, Some(5))]), None);
-    assert_eq!(counted(&mut state, &mut [in_process("b", 1.0, Some(6))]), Some(5.0));
+    for is_switch in [true, false] {
+        let mut state = SavedState::default();
+        counted(&mut state, &mut [in_process("a", 4.0, None)]);
+        let clear =
+            crate::model::state::AgentCommand { typed_at: at(0), is_switch, human_at: None };
+        state.memory(&"a".into(), at(0)).outbox.agent_commands.push(clear);
+        counted(&mut state, &mut [in_process("b", 0.5, None)]);
+        assert_eq!(counted(&mut state, &mut [in_process("c", 2.0, Some(5))]), None);
+        assert_eq!(counted(&mut state, &mut [in_process("b", 1.0, Some(6))]), Some(5.0));
+    }
 }
 
 #[test]
@@ -233,6 +235,17 @@ fn a_runs_first_session_keeps_its_successors_spend_when_a_fresh_process_switches
     counted(&mut state, &mut [successor]);
     counted(&mut state, &mut [in_process("empty", 0.0, None)]);
     assert_eq!(counted(&mut state, &mut [in_process("a", 1.0, None)]), Some(5.0));
+}
+
+#[test]
+fn successors_count_together_when_a_switch_has_put_another_session_ahead_of_their_first() {
+    let (mut state, mut first) = (SavedState::default(), spending("a", 1.0));
+    let (mut early, mut late) = (spending("b", 2.0), spending("c", 2.0));
+    early.facts.chain = Chain::after(&first, false).into();
+    counted(&mut state, &mut [early.clone()]);
+    first.facts.chain = Chain::after(&spending("ahead", 0.0), false).into();
+    late.facts.chain = Chain::after(&first, false).into();
+    assert_eq!(counted(&mut state, &mut [early, late]), Some(5.0));
 }
 
 #[test]

@@ -40,6 +40,8 @@ pub struct Summary {
     pub background_agents: u64,
     /// Claude Code has left the session, and nothing has been said since.
     pub closed: bool,
+    /// No message has come since the session last closed, so its queue is still the one from then.
+    has_stale_queue: bool,
     /// The transcript is a subagent's that an older version started only to fill the cache.
     pub is_warm_up: bool,
     /// When `/clear` began this session, if it did.
@@ -299,7 +301,7 @@ impl Summary {
             }
             ("ai-title", ..) => self.ai_title = title(record.ai_title),
             ("custom-title", ..) => self.custom_title = title(record.custom_title),
-            ("cost-state", ..) => self.closed = true,
+            ("cost-state", ..) => (self.closed, self.has_stale_queue) = (true, true),
             _ => {}
         }
     }
@@ -334,7 +336,9 @@ impl Fold for Summary {
                 }
             }
             // What was queued when the session closed has run in another session, or not at all.
-            if self.closed && matches!(activity, Activity::Prompt { .. }) {
+            if matches!(activity, Activity::Prompt { .. } | Activity::Queued(_))
+                && std::mem::take(&mut self.has_stale_queue)
+            {
                 self.conversation.take(at, &Activity::Withdrawn, far_back);
             }
             self.take(&record, at, activity, far_back);
@@ -377,5 +381,21 @@ mod tests {
             assert_eq!(read(true), read(false), "{}", path.display());
         }
         assert!(left_out > 100, "{left_out}");
+    }
+
+    #[test]
+    fn a_reopened_session_has_only_what_was_queued_since() {
+        let enqueue =
+            serde_json::json!({"type": "queue-operation", "operation": "enqueue", "content": "go"});
+        let close = serde_json::json!({"type": "cost-state"});
+        let prompt = serde_json::json!({"type": "user", "message": {"content": "go"}});
+        let mut summary = Summary::default();
+        for (minute, record) in [&enqueue, &close, &enqueue, &prompt].into_iter().enumerate() {
+            let mut record = record.clone();
+            record["timestamp"] = format!("2026-01-01T00:0{minute}:00.000Z").into();
+            summary.feed(record.to_string().as_bytes(), false, Reader::default()).unwrap();
+        }
+        let queued_at = Timestamp::parse("2026-01-01T00:02:00.000Z");
+        assert_eq!(summary.conversation.turns.human_arrival, queued_at);
     }
 }

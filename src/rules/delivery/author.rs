@@ -4,6 +4,7 @@
 use super::Outgoing;
 use super::receipt::{KEPT, RECEIPT_WAIT};
 use crate::model::observed::{Arrival, Observed, Turns};
+use crate::model::session::Lifecycle;
 use crate::model::state::{AgentCommand, AgentMessage, CarriedOver, Outbox, Receipt, Sent};
 use crate::model::time::Timestamp;
 use crate::model::{MARKER, message};
@@ -18,10 +19,11 @@ pub fn review(observed: &mut Observed, outbox: &mut Outbox, now: Timestamp) {
             .or_else(|| claim_for_queue(arrived_at, turns, outbox));
         outbox.agent_messages.extend(message);
     }
-    // A session that stays at rest has an empty queue, so no more prompts will come from it.
-    if observed.is_at_rest() {
-        let rests_since = observed.session.lifecycle_since.max(turns.finished_at);
-        let is_recent = |at| now.since(rests_since.unwrap_or_default().max(at)) < RECEIPT_WAIT;
+    // A session that stays idle has an empty queue. One that compacts, or waits for a usage limit
+    // to reset, may not have.
+    if observed.session.lifecycle == Lifecycle::Idle {
+        let idle_since = observed.session.lifecycle_since.unwrap_or_default();
+        let is_recent = |at| now.since(idle_since.max(at)) < RECEIPT_WAIT;
         outbox.carried_over.take_if(|carried| !is_recent(carried.at));
         // Some agents show their next session only once it has been prompted.
         outbox.agent_commands.retain(|command| command.is_switch || is_recent(command.typed_at));
@@ -35,7 +37,7 @@ pub fn note_command(observed: &Observed, outbox: &mut Outbox, outgoing: &Outgoin
     let (commands, turns) = (&mut outbox.agent_commands, &observed.facts.turns);
     if !outgoing.by_agent {
         // The next prompt is the person's, unless an agent's command is ahead of it in the queue.
-        if observed.is_at_rest() {
+        if observed.session.lifecycle == Lifecycle::Idle {
             commands.clear();
             outbox.carried_over = None;
         } else {
@@ -99,18 +101,21 @@ pub struct Switch {
 }
 
 /// Takes the agents' unfinished input from the `outbox` of a session that its process has left.
-/// `arrivals` are that session's.
-pub fn switch(outbox: &mut Outbox, arrivals: &[Arrival], now: Timestamp) -> Switch {
+/// `turns` are that session's, if it is still listed.
+pub fn switch(outbox: &mut Outbox, turns: Option<&Turns>, now: Timestamp) -> Switch {
     let mut carried = CarriedOver { at: now, ..outbox.carried_over.take().unwrap_or_default() };
+    // Any recent command may have made the switch, since an extension can add its own.
+    let by_agent = carried.switches > 0 || !outbox.agent_commands.is_empty();
     for command in std::mem::take(&mut outbox.agent_commands) {
         carried.switches += usize::from(command.is_switch);
         carried.has_command |= !command.is_switch;
     }
-    let by_agent = carried.switches > 0;
-    carried.switches -= usize::from(by_agent);
+    carried.switches = carried.switches.saturating_sub(1);
     for sent in outbox.sends().chain(&outbox.sending) {
-        let is_queued = arrivals.iter().any(|it| it.queued && it.at == sent.arrived_at);
-        if sent.by_agent && is_verbatim(sent) && (is_queued || sent.receipt == Receipt::Awaited) {
+        let is_its = |arrival: &Arrival| arrival.queued && arrival.at == sent.arrived_at;
+        let may_wait = sent.receipt == Receipt::Awaited
+            || turns.is_none_or(|turns| turns.arrivals.iter().any(is_its));
+        if sent.by_agent && is_verbatim(sent) && may_wait {
             carried.prompts.extend(sent.text.clone());
         }
     }

@@ -58,8 +58,8 @@ impl Queue {
         decide(sessions, &HashMap::new(), &mut self.world.state, context);
     }
 
-    fn rest(&mut self) {
-        self.world.observed.session.lifecycle = Lifecycle::Idle;
+    fn stay(&mut self, lifecycle: Lifecycle) {
+        self.world.observed.session.lifecycle = lifecycle;
         for _ in 0..2 {
             self.world.look(self.minute);
             self.minute += 1;
@@ -103,7 +103,7 @@ fn a_persons_prompt_after_an_agents_clear_is_theirs() {
     assert!(queue.is_stopped("/two"));
     assert!(!queue.is_stopped("/commit"));
     assert!(!queue.is_stopped("my own words"));
-    queue.rest();
+    queue.stay(Lifecycle::Idle);
     assert!(!queue.is_stopped("/one"));
 
     let mut queue = Queue::of_agents(&["continue", "/clear"]);
@@ -114,9 +114,21 @@ fn a_persons_prompt_after_an_agents_clear_is_theirs() {
 }
 
 #[test]
+fn the_queue_outlasts_a_long_wait_in_which_no_turn_runs() {
+    for is_cleared in [false, true] {
+        let mut queue = Queue::of_agents(&["/clear", "/work"]);
+        if is_cleared {
+            queue.clear();
+        }
+        queue.stay(Lifecycle::Error);
+        assert!(queue.is_stopped("/work"));
+    }
+}
+
+#[test]
 fn a_command_that_never_left_the_queue_changes_no_later_prompts_author() {
     let mut queue = Queue::of_agents(&["/review"]);
-    queue.rest();
+    queue.stay(Lifecycle::Idle);
     assert!(!queue.is_stopped("/mine"));
     agent_types(&mut queue.world, "/work", queue.minute);
     assert!(queue.is_stopped("/work"));
