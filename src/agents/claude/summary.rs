@@ -12,8 +12,8 @@ use crate::agents::shared::transcript::activity::{Activity, Decoded, Notice};
 pub use crate::agents::shared::transcript::conversation::Turn;
 use crate::agents::shared::transcript::conversation::{Conversation, digest};
 use crate::model::observed::Process;
-use crate::model::text;
 use crate::model::time::Timestamp;
+use crate::model::{message, text};
 use crate::system::follow::Fold;
 use crate::system::json::Lazy;
 
@@ -341,6 +341,12 @@ impl Fold for Summary {
             {
                 self.conversation.take(at, &Activity::Withdrawn, far_back);
             }
+            // A killed process leaves its queue with no such record, and the same words may come again.
+            if let Activity::Prompt { text, .. } = activity
+                && record.prompt_source.name() == "typed"
+            {
+                self.conversation.dequeue(&message::fingerprint(text));
+            }
             self.take(&record, at, activity, far_back);
         }
         Some(())
@@ -384,18 +390,24 @@ mod tests {
     }
 
     #[test]
-    fn a_reopened_session_has_only_what_was_queued_since() {
+    fn a_prompt_is_not_taken_for_one_that_an_earlier_process_left_in_the_queue() {
         let enqueue =
             serde_json::json!({"type": "queue-operation", "operation": "enqueue", "content": "go"});
         let close = serde_json::json!({"type": "cost-state"});
         let prompt = serde_json::json!({"type": "user", "message": {"content": "go"}});
-        let mut summary = Summary::default();
-        for (minute, record) in [&enqueue, &close, &enqueue, &prompt].into_iter().enumerate() {
-            let mut record = record.clone();
-            record["timestamp"] = format!("2026-01-01T00:0{minute}:00.000Z").into();
-            summary.feed(record.to_string().as_bytes(), false, Reader::default()).unwrap();
+        let mut typed = prompt.clone();
+        typed["promptSource"] = "typed".into();
+        typed["origin"] = serde_json::json!({"kind": "human"});
+        let other = serde_json::json!({"type": "mode"});
+        for records in [&[&enqueue, &close, &enqueue, &prompt][..], &[&enqueue, &other, &typed]] {
+            let mut summary = Summary::default();
+            for (minute, record) in records.iter().enumerate() {
+                let mut record = (*record).clone();
+                record["timestamp"] = format!("2026-01-01T00:0{minute}:00.000Z").into();
+                summary.feed(record.to_string().as_bytes(), false, Reader::default()).unwrap();
+            }
+            let arrived_at = Timestamp::parse("2026-01-01T00:02:00.000Z");
+            assert_eq!(summary.conversation.turns.human_arrival, arrived_at);
         }
-        let queued_at = Timestamp::parse("2026-01-01T00:02:00.000Z");
-        assert_eq!(summary.conversation.turns.human_arrival, queued_at);
     }
 }

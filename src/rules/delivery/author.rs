@@ -1,6 +1,8 @@
 //! Tells a person's prompts from those that an agent sent through us, which look alike in a
 //! transcript. A prompt that could be either counts as the agent's, so that a limit stops it.
 
+use std::ops::Range;
+
 use super::Outgoing;
 use super::receipt::{KEPT, RECEIPT_WAIT};
 use crate::model::observed::{Arrival, Observed, Turns};
@@ -60,8 +62,12 @@ fn claim_for_command(
 ) -> Option<AgentMessage> {
     let commands = &mut outbox.agent_commands;
     commands.retain(|it| arrived_at < it.typed_at + RECEIPT_WAIT || is_queued(it, turns));
-    let is_its =
-        |it: &AgentCommand| !it.is_switch && it.typed_at <= arrived_at && !is_queued(it, turns);
+    // A command that a killed process left in the queue lends its time to the next one like it.
+    let is_command = prompt(arrived_at, turns).is_some_and(Arrival::is_command);
+    let is_its = |it: &AgentCommand| {
+        let has_run_at_once = is_command && typing(it).contains(&turns.human_at);
+        !it.is_switch && !is_queued(it, turns) && (it.typed_at <= arrived_at || has_run_at_once)
+    };
     let command = commands.remove(commands.iter().position(is_its)?);
     Some(AgentMessage { arrived_at, human_at: command.human_at })
 }
@@ -73,7 +79,7 @@ fn claim_for_queue(arrived_at: Timestamp, turns: &Turns, outbox: &Outbox) -> Opt
     if turns.human_at != Some(arrived_at) {
         return None;
     }
-    let prompt = turns.arrivals.iter().rfind(|arrival| arrival.at == Some(arrived_at))?;
+    let prompt = prompt(arrived_at, turns)?;
     let may_be_alias = |it: &&AgentCommand| !it.is_switch && it.typed_at <= arrived_at;
     if prompt.is_command()
         && let Some(command) = outbox.agent_commands.iter().find(may_be_alias)
@@ -85,10 +91,18 @@ fn claim_for_queue(arrived_at: Timestamp, turns: &Turns, outbox: &Outbox) -> Opt
         .then_some(AgentMessage { arrived_at, human_at: None })
 }
 
+fn prompt(arrived_at: Timestamp, turns: &Turns) -> Option<&Arrival> {
+    turns.arrivals.iter().rfind(|arrival| arrival.at == Some(arrived_at))
+}
+
+/// The time in which the agent takes in a command that we have begun to type.
+fn typing(command: &AgentCommand) -> Range<Option<Timestamp>> {
+    Some(command.typed_at)..Some(command.typed_at + RECEIPT_WAIT)
+}
+
 /// Whether the command still waits in the session's queue, and so has given no prompt yet.
 fn is_queued(command: &AgentCommand, turns: &Turns) -> bool {
-    let typing = Some(command.typed_at)..Some(command.typed_at + RECEIPT_WAIT);
-    let is_its = |arrival: &&Arrival| arrival.is_command() && typing.contains(&arrival.at);
+    let is_its = |arrival: &&Arrival| arrival.is_command() && typing(command).contains(&arrival.at);
     turns.arrivals.iter().find(is_its).is_some_and(|arrival| arrival.queued)
 }
 

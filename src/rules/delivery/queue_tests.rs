@@ -130,6 +130,8 @@ fn a_command_that_never_left_the_queue_changes_no_later_prompts_author() {
     let mut queue = Queue::of_agents(&["/review"]);
     queue.stay(Lifecycle::Idle);
     assert!(!queue.is_stopped("/mine"));
-    agent_types(&mut queue.world, "/work", queue.minute);
-    assert!(queue.is_stopped("/work"));
+    for command in ["/work", "/review"] {
+        agent_types(&mut queue.world, command, queue.minute);
+        assert!(queue.is_stopped(command));
+    }
 }

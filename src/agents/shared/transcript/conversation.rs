@@ -211,7 +211,7 @@ impl Conversation {
     }
 
     /// Marks the oldest queued message with this line as read, and returns when it was queued.
-    fn dequeue(&mut self, line: &str) -> Option<Timestamp> {
+    pub fn dequeue(&mut self, line: &str) -> Option<Timestamp> {
         let nth =
             self.turns.arrivals.iter().position(|known| known.queued && known.line == line)?;
         let waiting = &mut Arc::make_mut(&mut self.turns.arrivals)[nth];
