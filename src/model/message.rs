@@ -59,12 +59,6 @@ pub fn is_command(prompt: &str) -> bool {
     first.strip_prefix('/').is_some_and(|name| !name.contains('/'))
 }
 
-/// Whether the prompt is a slash command after which the agent's process shows another session.
-pub fn is_session_switch(prompt: &str) -> bool {
-    let name = prompt.split_whitespace().next().unwrap_or_default();
-    ["/clear", "/new", "/reset", "/resume", "/fork", "/clone"].contains(&name)
-}
-
 pub fn check_length(line: &str) -> Result<(), String> {
     match line.chars().count() {
         _ if line == MARKER => Err("the message is empty".into()),

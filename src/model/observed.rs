@@ -157,6 +157,8 @@ pub struct Abilities {
     /// The slash command that begins a fresh session in the same process. Without one, the channel
     /// is asked for a fresh session.
     pub new_session_command: Option<&'static str>,
+    /// The built-in slash commands after which the process shows another session.
+    pub switch_commands: &'static [&'static str],
     /// The tools with which the agent starts subagents or waits for them.
     pub subagent_tools: &'static [&'static str],
 }
@@ -326,6 +328,8 @@ pub struct Arrival {
     pub alone: bool,
     /// The agent has queued the message and not read it yet.
     pub queued: bool,
+    /// The agent has read the message from its queue.
+    pub was_queued: bool,
 }
 
 impl Arrival {

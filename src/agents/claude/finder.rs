@@ -244,6 +244,7 @@ impl ClaudeFinder {
                 folds_pastes: true,
                 stops_subagents: true,
                 new_session_command: Some("/clear"),
+                switch_commands: &["/clear", "/new", "/reset", "/resume"],
                 subagent_tools: &["Agent", "Task"],
                 ..Abilities::default()
             },

@@ -390,6 +390,7 @@ impl CodexFolder {
             runs_in_server: served,
             // `/clear` is used because, in a repository, `/new` opens a menu of worktrees.
             new_session_command: Some("/clear"),
+            switch_commands: &["/clear", "/new", "/resume", "/fork"],
             subagent_tools: &["wait_agent"],
             ..Abilities::default()
         };

@@ -371,6 +371,7 @@ fn abilities() -> Abilities {
         channel_first: true,
         channel_controls: true,
         new_session_command: Some("/new"),
+        switch_commands: &["/new", "/resume", "/fork", "/clone"],
         subagent_tools: &["subagent", "watchdog_subagent"],
         ..Abilities::default()
     }

@@ -223,6 +223,8 @@ pub struct Baseline {
     pub worked_at: Option<Timestamp>,
     pub human_at: Option<Timestamp>,
     pub compacted_at: Option<Timestamp>,
+    /// When the latest turn of any of its owners began.
+    pub began_at: Option<Timestamp>,
     pub parked_at: Option<Timestamp>,
     pub workstream: u64,
     pub waiting: Vec<String>,

@@ -4,12 +4,13 @@
 use std::ops::Range;
 
 use super::Outgoing;
-use super::receipt::{KEPT, RECEIPT_WAIT};
+use super::receipt::{KEPT, LONGEST_WAIT, RECEIPT_WAIT};
+use crate::model::MARKER;
 use crate::model::observed::{Arrival, Observed, Turns};
+use crate::model::payload::Payload;
 use crate::model::session::Lifecycle;
 use crate::model::state::{AgentCommand, AgentMessage, CarriedOver, Outbox, Receipt, Sent};
 use crate::model::time::Timestamp;
-use crate::model::{MARKER, message};
 
 /// Records whether the latest prompt is an agent's, and corrects the session's turns if it is.
 pub fn review(observed: &mut Observed, outbox: &mut Outbox, now: Timestamp) {
@@ -17,9 +18,12 @@ pub fn review(observed: &mut Observed, outbox: &mut Outbox, now: Timestamp) {
     if let Some(arrived_at) = turns.human_arrival
         && outbox.agent_messages.iter().all(|known| known.arrived_at != arrived_at)
     {
-        let message = claim_for_command(arrived_at, turns, outbox)
-            .or_else(|| claim_for_queue(arrived_at, turns, outbox));
+        let message = claim_by_time(arrived_at, turns, outbox)
+            .or_else(|| claim_by_guess(arrived_at, turns, outbox));
         outbox.agent_messages.extend(message);
+        // A command from well before this prompt has run by now, unless it is still queued.
+        let commands = &mut outbox.agent_commands;
+        commands.retain(|it| arrived_at < it.typed_at + RECEIPT_WAIT || is_queued(it, turns));
     }
     // A session that stays idle has an empty queue. One that compacts, or waits for a usage limit
     // to reset, may not have.
@@ -30,8 +34,31 @@ pub fn review(observed: &mut Observed, outbox: &mut Outbox, now: Timestamp) {
         // Some agents show their next session only once it has been prompted.
         outbox.agent_commands.retain(|command| command.is_switch || is_recent(command.typed_at));
     }
-    outbox.agent_messages.drain(..outbox.agent_messages.len().saturating_sub(KEPT));
+    keep_latest(&mut outbox.agent_messages, |message| unread(message, turns).is_some());
+    keep_latest(&mut outbox.agent_commands, |command| is_queued(command, turns));
     count_persons_turn(&mut observed.facts.turns, outbox);
+}
+
+/// Drops the oldest records but for those that `is_needed`. It leaves room for a full queue's worth
+/// of newer ones, since the transcript may not show yet that they are queued.
+fn keep_latest<T>(records: &mut Vec<T>, is_needed: impl Fn(&T) -> bool) {
+    let oldest = ..records.len().saturating_sub(2 * KEPT);
+    records.extract_if(oldest, |record| !is_needed(record)).for_each(drop);
+}
+
+/// Refuses an agent's unmarked prompt while the queue holds as many as we can keep track of.
+pub fn check_room(observed: &Observed, outbox: &Outbox, outgoing: &Outgoing) -> Result<(), String> {
+    let turns = &observed.facts.turns;
+    let commands = outbox.agent_commands.iter().filter(|command| is_queued(command, turns));
+    let prompts = outbox.agent_messages.iter().filter_map(|message| unread(message, turns));
+    let is_full =
+        observed.session.lifecycle != Lifecycle::Idle && commands.count() + prompts.count() >= KEPT;
+    if is_full && outgoing.by_agent && matches!(outgoing.payload, Payload::Verbatim(_)) {
+        return Err(format!(
+            "it has not read {KEPT} prompts from agents yet; `wait` for its turn to end"
+        ));
+    }
+    Ok(())
 }
 
 /// Records a slash command that we are about to type. It has no receipt, and may expand into any prompt.
@@ -49,46 +76,52 @@ pub fn note_command(observed: &Observed, outbox: &mut Outbox, outgoing: &Outgoin
     }
     // An earlier command's prompt may have appeared since the last scan, and is not a person's.
     let human_at = commands.first().map_or(turns.human_at, |first| first.human_at);
-    let is_switch = outgoing.payload.text().is_some_and(message::is_session_switch);
+    let name = outgoing.payload.text().and_then(|text| text.split_whitespace().next());
+    let is_switch =
+        name.is_some_and(|name| observed.facts.abilities.switch_commands.contains(&name));
     commands.push(AgentCommand { typed_at: now, is_switch, human_at });
-    commands.drain(..commands.len().saturating_sub(KEPT));
 }
 
 /// Gives the prompt to an agent's slash command that was typed just before the prompt arrived.
-fn claim_for_command(
+fn claim_by_time(
     arrived_at: Timestamp,
     turns: &Turns,
     outbox: &mut Outbox,
 ) -> Option<AgentMessage> {
-    let commands = &mut outbox.agent_commands;
-    commands.retain(|it| arrived_at < it.typed_at + RECEIPT_WAIT || is_queued(it, turns));
     // A command that a killed process left in the queue lends its time to the next one like it.
     let is_command = prompt(arrived_at, turns).is_some_and(Arrival::is_command);
     let is_its = |it: &AgentCommand| {
-        let has_run_at_once = is_command && typing(it).contains(&turns.human_at);
-        !it.is_switch && !is_queued(it, turns) && (it.typed_at <= arrived_at || has_run_at_once)
+        let is_in_time = typing(it).contains(&Some(arrived_at))
+            || (is_command && typing(it).contains(&turns.human_at));
+        is_in_time && !it.is_switch && !is_queued(it, turns)
     };
-    let command = commands.remove(commands.iter().position(is_its)?);
-    Some(AgentMessage { arrived_at, human_at: command.human_at })
+    let nth = outbox.agent_commands.iter().position(is_its)?;
+    Some(AgentMessage { arrived_at, human_at: outbox.agent_commands.remove(nth).human_at })
 }
 
-/// Gives a prompt that matches no entry of the session's queue to what an agent may have waiting.
-/// An alias is queued as it was typed and runs under its other name, and what was queued in the
-/// process's previous session has no entry here at all.
-fn claim_for_queue(arrived_at: Timestamp, turns: &Turns, outbox: &Outbox) -> Option<AgentMessage> {
-    if turns.human_at != Some(arrived_at) {
-        return None;
-    }
-    let prompt = prompt(arrived_at, turns)?;
-    let may_be_alias = |it: &&AgentCommand| !it.is_switch && it.typed_at <= arrived_at;
-    if prompt.is_command()
-        && let Some(command) = outbox.agent_commands.iter().find(may_be_alias)
-    {
-        return Some(AgentMessage { arrived_at, human_at: command.human_at });
+/// Gives a prompt that came from no entry of the session's queue to any input of an agent's that
+/// may have led to it.
+fn claim_by_guess(arrived_at: Timestamp, turns: &Turns, outbox: &Outbox) -> Option<AgentMessage> {
+    let prompt = prompt(arrived_at, turns).filter(|prompt| !prompt.was_queued)?;
+    for command in outbox.agent_commands.iter().filter(|it| !it.is_switch) {
+        // An alias is queued as it was typed, and runs under its other name.
+        let may_be_alias = prompt.is_command();
+        // An agent may compact first, and write what a command expands to only afterwards.
+        let may_be_late = !is_queued(command, turns)
+            && turns.earlier_prompt_at < Some(command.typed_at)
+            && arrived_at < command.typed_at + LONGEST_WAIT;
+        if command.typed_at <= arrived_at && (may_be_alias || may_be_late) {
+            return Some(AgentMessage { arrived_at, human_at: command.human_at });
+        }
     }
     let carried = outbox.carried_over.as_ref()?;
     (carried.prompts.contains(&prompt.line) || (carried.has_command && prompt.is_command()))
         .then_some(AgentMessage { arrived_at, human_at: None })
+}
+
+/// Returns the message's entry in the session's queue, if it still waits there.
+fn unread<'a>(message: &AgentMessage, turns: &'a Turns) -> Option<&'a Arrival> {
+    prompt(message.arrived_at, turns).filter(|arrival| arrival.queued)
 }
 
 fn prompt(arrived_at: Timestamp, turns: &Turns) -> Option<&Arrival> {
@@ -126,14 +159,16 @@ pub fn switch(outbox: &mut Outbox, turns: Option<&Turns>, now: Timestamp) -> Swi
     }
     carried.switches = carried.switches.saturating_sub(1);
     for sent in outbox.sends().chain(&outbox.sending) {
-        let is_its = |arrival: &Arrival| arrival.queued && arrival.at == sent.arrived_at;
-        let may_wait = sent.receipt == Receipt::Awaited
-            || turns.is_none_or(|turns| turns.arrivals.iter().any(is_its));
+        let may_wait = sent.receipt == Receipt::Awaited || turns.is_none();
         if sent.by_agent && is_verbatim(sent) && may_wait {
             carried.prompts.extend(sent.text.clone());
         }
     }
-    carried.prompts.drain(..carried.prompts.len().saturating_sub(KEPT));
+    for message in &outbox.agent_messages {
+        let waiting = turns.and_then(|turns| unread(message, turns));
+        carried.prompts.extend(waiting.map(|arrival| arrival.line.clone()));
+    }
+    keep_latest(&mut carried.prompts, |_| false);
     let is_empty = carried.switches == 0 && !carried.has_command && carried.prompts.is_empty();
     Switch { by_agent, carried_over: (!is_empty).then_some(carried) }
 }

@@ -126,6 +126,37 @@ fn the_queue_outlasts_a_long_wait_in_which_no_turn_runs() {
 }
 
 #[test]
+fn a_command_whose_prompt_comes_after_a_compaction_is_still_the_agents() {
+    for (between, is_stopped) in [(Lifecycle::Running, true), (Lifecycle::Idle, false)] {
+        let mut queue = Queue::of_agents(&[]);
+        agent_types(&mut queue.world, "/init", queue.minute);
+        queue.stay(between);
+        assert_eq!(queue.is_stopped("Generate a file named AGENTS.md"), is_stopped);
+    }
+}
+
+#[test]
+fn a_full_queue_takes_no_more_from_agents_and_all_of_it_stays_theirs() {
+    let texts = ["/fix 1", "/fix 2", "/fix 3", "/fix 4", "/fix 5", "/fix 6", "/fix 7", "go on"];
+    let mut queue = Queue::of_agents(&texts);
+    let (observed, outbox) = (queue.world.seen(), queue.world.outbox());
+    let has_room = |by_agent| {
+        let payload = Payload::Verbatim("/fix 9".into());
+        let outgoing = requested("a", MessageKind::Message, payload, by_agent);
+        super::author::check_room(&observed, outbox, &outgoing).is_ok()
+    };
+    assert_eq!([true, false].map(has_room), [false, true]);
+    for text in texts {
+        assert!(queue.is_stopped(text), "{text}");
+    }
+}
+
+#[test]
+fn a_projects_own_command_is_no_switch_because_another_agent_has_one_of_that_name() {
+    assert!(Queue::of_agents(&["/clone"]).is_stopped("/clone"));
+}
+
+#[test]
 fn a_command_that_never_left_the_queue_changes_no_later_prompts_author() {
     let mut queue = Queue::of_agents(&["/review"]);
     queue.stay(Lifecycle::Idle);

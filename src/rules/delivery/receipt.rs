@@ -15,7 +15,7 @@ use crate::model::time::Timestamp;
 use crate::rules::Effect;
 
 /// The longest wait for a receipt. A working agent may not read a message until its tool returns.
-const LONGEST_WAIT: Duration = Duration::from_mins(10);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_mins(10);
 pub(super) const KEPT: usize = 8;
 pub const UNSEEN: &str = "has not shown up in the transcript; look at the agent's terminal";
 pub const ALTERED: &str =
@@ -35,6 +35,7 @@ pub fn record(
     now: Timestamp,
 ) -> Result<(), String> {
     gate::recheck(observed, &outgoing.payload)?;
+    author::check_room(observed, outbox, outgoing)?;
     if outgoing.payload.is_command() {
         author::note_command(observed, outbox, outgoing, now);
     }

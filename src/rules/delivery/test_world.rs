@@ -26,6 +26,7 @@ impl World {
         facts.channel = Channel::Open("inbox".into());
         facts.abilities.keys_while_running = true;
         facts.abilities.new_session_command = Some("/clear");
+        facts.abilities.switch_commands = &["/clear"];
         world.settings.message_agents = true;
         world.settings.on_critical = vec![CriticalAction::Stop, CriticalAction::Handoff];
         world.settings.on_cache_expiry = vec![CacheAction::Handoff];

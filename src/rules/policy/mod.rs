@@ -352,6 +352,7 @@ impl PolicyScan<'_> {
             worked_at: turns.worked_at,
             human_at: turns.human_at,
             compacted_at: turns.compacted_at,
+            began_at: turns.began_at,
             parked_at: turns.parked.as_ref().map(|(at, _)| *at),
             workstream: self.inputs.workstream,
             waiting: self.inputs.waiting.iter().take(REMEMBERED).cloned().collect(),
@@ -369,11 +370,14 @@ impl PolicyScan<'_> {
         let mut baseline = match known {
             Some(known) if !new_owner => known,
             // A resume or an agent can change the owner, so that alone must not restart the policy.
-            Some(Baseline { workstream, waiting, .. }) if halted => {
-                Baseline { workstream, waiting, human_at: None, ..present.clone() }
+            // Nor may an old prompt, which a reopened or copied session brings along.
+            Some(Baseline { workstream, waiting, began_at, .. }) if halted => {
+                let human_at = present.human_at.filter(|at| Some(*at) <= began_at);
+                Baseline { human_at, began_at, workstream, waiting, ..present.clone() }
             }
             _ => present.clone(),
         };
+        baseline.began_at = baseline.began_at.max(present.began_at);
         // A pool may be empty for only a moment, so an empty one does not prove progress.
         let consumed = !present.waiting.is_empty()
             && baseline.waiting.iter().any(|name| !self.inputs.waiting.contains(name));

@@ -223,6 +223,23 @@ fn a_new_owner_restarts_a_parked_policy_only_once_a_person_prompts_it() {
 }
 
 #[test]
+fn an_old_prompt_in_a_new_owner_restarts_no_parked_policy() {
+    let mut world = world();
+    nudges(&mut world, 0..4);
+    world.observed.facts.turns.began_at = Some(at(3));
+    world.observed.facts.turns.parked = Some((at(4), "reviews".into()));
+    assert_eq!(status(&mut world, 5).state, PolicyState::Parked);
+    for (owner, prompted) in [("a-reopened", 1), ("a-clone", 3)] {
+        world.observed.session.session_id = owner.into();
+        let at = Some(at(prompted));
+        world.observed.facts.turns = Turns { human_at: at, began_at: at, ..Turns::default() };
+        assert_eq!(status(&mut world, 6).state, PolicyState::Parked, "{owner}");
+    }
+    world.person_speaks(8);
+    assert_eq!(status(&mut world, 8).state, PolicyState::Active);
+}
+
+#[test]
 fn a_reply_that_parks_it_before_the_nudge_is_counted_still_does() {
     let mut world = world();
     assert_eq!(nudges(&mut world, 0..3), [(2, "wake".into())]);

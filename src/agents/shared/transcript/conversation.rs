@@ -82,7 +82,14 @@ impl Conversation {
             let (line, queued) =
                 (message::fingerprint(text), matches!(activity, Activity::Queued(_)));
             let excerpt = text::excerpt(text.trim_start_matches(MARKER), MAX_EXCERPT);
-            arrived_at = self.add_arrival(Arrival { at, line, excerpt, alone: true, queued });
+            arrived_at = self.add_arrival(Arrival {
+                at,
+                line,
+                excerpt,
+                alone: true,
+                queued,
+                was_queued: false,
+            });
         }
         match activity {
             Activity::Prompt { text, .. } | Activity::Queued(text) if text.contains(MARKER) => {
@@ -215,7 +222,7 @@ impl Conversation {
         let nth =
             self.turns.arrivals.iter().position(|known| known.queued && known.line == line)?;
         let waiting = &mut Arc::make_mut(&mut self.turns.arrivals)[nth];
-        waiting.queued = false;
+        (waiting.queued, waiting.was_queued) = (false, true);
         waiting.at
     }
 
@@ -234,7 +241,7 @@ impl Conversation {
             let line = text::excerpt(line, 2 * MAX_MESSAGE);
             let excerpt = text::excerpt(line.trim_start_matches(MARKER), MAX_EXCERPT);
             self.turns.last_arrival =
-                self.add_arrival(Arrival { at, line, excerpt, alone, queued });
+                self.add_arrival(Arrival { at, line, excerpt, alone, queued, was_queued: false });
         }
     }
 
