@@ -51,8 +51,10 @@ pub fn check_room(observed: &Observed, outbox: &Outbox, outgoing: &Outgoing) -> 
     let turns = &observed.facts.turns;
     let commands = outbox.agent_commands.iter().filter(|command| is_queued(command, turns));
     let prompts = outbox.agent_messages.iter().filter_map(|message| unread(message, turns));
-    let is_full =
-        observed.session.lifecycle != Lifecycle::Idle && commands.count() + prompts.count() >= KEPT;
+    // Codex and Pi do not show their queues.
+    let awaited = outbox.sends().filter(|sent| is_unseen(sent) && sent.receipt == Receipt::Awaited);
+    let is_full = observed.session.lifecycle != Lifecycle::Idle
+        && commands.count() + prompts.count() + awaited.count() >= KEPT;
     if is_full && outgoing.by_agent && matches!(outgoing.payload, Payload::Verbatim(_)) {
         return Err(format!(
             "it has not read {KEPT} prompts from agents yet; `wait` for its turn to end"
@@ -115,7 +117,9 @@ fn claim_by_guess(arrived_at: Timestamp, turns: &Turns, outbox: &Outbox) -> Opti
         }
     }
     let carried = outbox.carried_over.as_ref()?;
-    (carried.prompts.contains(&prompt.line) || (carried.has_command && prompt.is_command()))
+    // Only Claude Code writes a command as it was typed, and not as what it expands to.
+    let may_be_command = prompt.is_command() || turns.earlier_prompt_at.is_none();
+    (carried.prompts.contains(&prompt.line) || (carried.has_command && may_be_command))
         .then_some(AgentMessage { arrived_at, human_at: None })
 }
 
@@ -171,6 +175,11 @@ pub fn switch(outbox: &mut Outbox, turns: Option<&Turns>, now: Timestamp) -> Swi
     keep_latest(&mut carried.prompts, |_| false);
     let is_empty = carried.switches == 0 && !carried.has_command && carried.prompts.is_empty();
     Switch { by_agent, carried_over: (!is_empty).then_some(carried) }
+}
+
+/// Whether this is an agent's unmarked prompt that has not shown up in the transcript.
+pub fn is_unseen(sent: &Sent) -> bool {
+    sent.by_agent && is_verbatim(sent) && sent.arrived_at.is_none()
 }
 
 pub fn is_verbatim(sent: &Sent) -> bool {

@@ -152,6 +152,34 @@ fn a_full_queue_takes_no_more_from_agents_and_all_of_it_stays_theirs() {
 }
 
 #[test]
+fn an_agents_unread_prompt_stays_the_agents_behind_many_other_messages() {
+    for shows_queued in [false, true] {
+        let mut queue = Queue::of_agents(&[]);
+        agent_types(&mut queue.world, "go on", queue.minute);
+        if shows_queued {
+            queue.enqueue("go on");
+        }
+        for nth in 0..20 {
+            let report = format!("[agent-watchdog] report {nth}");
+            let outgoing = requested("a", MessageKind::Message, Payload::say(report.clone()), true);
+            queue.world.record(&outgoing, queue.minute);
+            super::receipt::commit(queue.world.outbox());
+            if shows_queued {
+                queue.write(&Activity::Prompt { text: report, typed: false });
+            }
+        }
+        assert!(queue.is_stopped("go on"), "{shows_queued}");
+    }
+}
+
+#[test]
+fn a_command_after_a_clear_is_the_agents_when_it_is_written_as_what_it_expands_to() {
+    let mut queue = Queue::of_agents(&["/clear", "/template"]);
+    queue.clear();
+    assert!(queue.is_stopped("The template's text"));
+}
+
+#[test]
 fn a_projects_own_command_is_no_switch_because_another_agent_has_one_of_that_name() {
     assert!(Queue::of_agents(&["/clone"]).is_stopped("/clone"));
 }

@@ -139,11 +139,20 @@ pub fn commit(outbox: &mut Outbox) {
         }
     }
     outbox.earlier.extend(outbox.sent.replace(sent));
-    if outbox.earlier.len() > KEPT {
+    forget_old_sends(&mut outbox.earlier);
+}
+
+fn forget_old_sends(sends: &mut Vec<Sent>) {
+    while sends.len() > KEPT {
         // The latest request to wait stays, because it holds policies back until a person speaks.
         let is_request = |sent: &Sent| sent.kind.asks_to_wait() && !sent.cause.is_limit();
-        let is_oldest_needed = outbox.earlier.iter().rposition(is_request) == Some(0);
-        outbox.earlier.remove(usize::from(is_oldest_needed));
+        let request = sends.iter().rposition(is_request);
+        // An agent's unread prompt stays too, or it would count as a person's when it is read.
+        let has_room = sends.len() <= 3 * KEPT;
+        let is_needed =
+            |nth: usize| Some(nth) == request || (has_room && author::is_unseen(&sends[nth]));
+        let Some(oldest) = (0..=sends.len() - KEPT).find(|nth| !is_needed(*nth)) else { return };
+        sends.remove(oldest);
     }
 }
 

@@ -370,19 +370,23 @@ impl PolicyScan<'_> {
         let mut baseline = match known {
             Some(known) if !new_owner => known,
             // A resume or an agent can change the owner, so that alone must not restart the policy.
-            // Nor may an old prompt, which a reopened or copied session brings along.
-            Some(Baseline { workstream, waiting, began_at, .. }) if halted => {
-                let human_at = present.human_at.filter(|at| Some(*at) <= began_at);
-                Baseline { human_at, began_at, workstream, waiting, ..present.clone() }
+            Some(Baseline { began_at, workstream, waiting, .. }) if halted => {
+                Baseline { human_at: None, began_at, workstream, waiting, ..present.clone() }
             }
             _ => present.clone(),
         };
-        baseline.began_at = baseline.began_at.max(present.began_at);
+        // A reopened or copied session brings old prompts along, whose authors are forgotten.
+        let is_old_prompt = halted && present.human_at <= baseline.began_at;
+        // Until a send has ended, it is not known whether a person began the turn with it.
+        if self.state.outbox(&present.session_id).is_none_or(|outbox| outbox.sending.is_none()) {
+            baseline.began_at = baseline.began_at.max(present.began_at);
+        }
         // A pool may be empty for only a moment, so an empty one does not prove progress.
         let consumed = !present.waiting.is_empty()
             && baseline.waiting.iter().any(|name| !self.inputs.waiting.contains(name));
         let arrived = present.waiting.iter().any(|name| !baseline.waiting.contains(name));
-        let person = self.owner.facts.turns.has_person_spoken_since(baseline.human_at);
+        let person =
+            !is_old_prompt && self.owner.facts.turns.has_person_spoken_since(baseline.human_at);
         let progress = person || new_owner || consumed || present.worked_at != baseline.worked_at;
         let fresh_start = person || arrived || present.workstream != baseline.workstream;
         if progress || (halted && fresh_start) {

@@ -2,10 +2,12 @@ use serde_json::json;
 
 use crate::model::event::EventKind;
 use crate::model::observed::Turns;
+use crate::model::payload::Payload;
 use crate::model::session::{Lifecycle, Warning, WarningKind, WindowSource};
 use crate::model::settings::NudgeLevel;
 use crate::model::status::{MessageKind, PolicyState, PolicyStatus};
-use crate::rules::delivery::Outgoing;
+use crate::rules::delivery::test_world::requested;
+use crate::rules::delivery::{Outgoing, receipt};
 use crate::rules::tests::{World, at, context};
 use crate::rules::{Presence, decide};
 
@@ -223,13 +225,13 @@ fn a_new_owner_restarts_a_parked_policy_only_once_a_person_prompts_it() {
 }
 
 #[test]
-fn an_old_prompt_in_a_new_owner_restarts_no_parked_policy() {
+fn an_old_prompt_in_a_reopened_or_copied_session_restarts_no_parked_policy() {
     let mut world = world();
     nudges(&mut world, 0..4);
     world.observed.facts.turns.began_at = Some(at(3));
     world.observed.facts.turns.parked = Some((at(4), "reviews".into()));
     assert_eq!(status(&mut world, 5).state, PolicyState::Parked);
-    for (owner, prompted) in [("a-reopened", 1), ("a-clone", 3)] {
+    for (owner, prompted) in [("a", 1), ("a", 3), ("a-clone", 3)] {
         world.observed.session.session_id = owner.into();
         let at = Some(at(prompted));
         world.observed.facts.turns = Turns { human_at: at, began_at: at, ..Turns::default() };
@@ -237,6 +239,21 @@ fn an_old_prompt_in_a_new_owner_restarts_no_parked_policy() {
     }
     world.person_speaks(8);
     assert_eq!(status(&mut world, 8).state, PolicyState::Active);
+}
+
+#[test]
+fn a_persons_message_restarts_a_parked_policy_even_if_its_turn_began_before_the_send_ended() {
+    let mut world = world();
+    nudges(&mut world, 0..4);
+    world.observed.facts.turns.parked = Some((at(4), "reviews".into()));
+    assert_eq!(status(&mut world, 5).state, PolicyState::Parked);
+    let payload = Payload::say("[agent-watchdog] go on".into());
+    world.record(&requested("a", MessageKind::Message, payload, false), 6);
+    world.arrives("[agent-watchdog] go on", 6);
+    world.observed.facts.turns.began_at = Some(at(6));
+    assert_eq!(status(&mut world, 6).state, PolicyState::Parked);
+    receipt::commit(world.outbox());
+    assert_eq!(status(&mut world, 7).state, PolicyState::Active);
 }
 
 #[test]

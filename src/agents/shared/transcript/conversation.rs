@@ -213,7 +213,11 @@ impl Conversation {
         }
         let (at, arrivals) = (arrival.at, Arc::make_mut(&mut self.turns.arrivals));
         arrivals.push(arrival);
-        arrivals.drain(..arrivals.len().saturating_sub(MAX_ARRIVALS));
+        if arrivals.len() > MAX_ARRIVALS {
+            // A queued message stays if it can, since its author is known by when it was queued.
+            let read = arrivals[..MAX_ARRIVALS / 2].iter().position(|known| !known.queued);
+            arrivals.remove(read.unwrap_or(0));
+        }
         at
     }
 
