@@ -81,7 +81,8 @@ def scratch_home(*options: str) -> Iterator[Home]:
         try:
             yield home
         finally:
-            home.run("tmux", "kill-server")
+            if home.active:
+                home.run("tmux", "kill-server")
 
 
 @contextmanager

@@ -71,8 +71,8 @@ def one_shots(home: Home) -> None:
     report("Sessions whose totals equal ccusage's and the generator's", f"{exact} of {count}", "all", exact == count)
 
 
-def history(home: Home) -> None:
-    """It ends by deleting the transcripts."""
+def history(home: Home, has_targets: bool = True) -> None:
+    """It ends by deleting the transcripts. The targets for speed are set for transcripts that are files."""
     daily = [CCUSAGE, "daily", "--json", "--offline"]
     ccusage, stored = home.cpu(*daily, runs=1), home.path / ".local/state/agent-watchdog/history.db"
     report("`ccusage daily`, CPU", f"{ccusage:,.0f} ms")
@@ -84,7 +84,10 @@ def history(home: Home) -> None:
     first, again = home.cpu(BINARY, "report", runs=1, before=erase), home.cpu(BINARY, "report", runs=11)
     for name, ours, share in ("the first time", first, 4), ("after that", again, 200):
         result = f"{ours:,.0f} ms, 1/{ccusage / ours:.1f} of ccusage"
-        report(f"`report` {name}, CPU", result, f"1/{share}", ours <= ccusage / share)
+        if has_targets:
+            report(f"`report` {name}, CPU", result, f"1/{share}", ours <= ccusage / share)
+        else:
+            report(f"`report` {name}, CPU", result)
     report("`history.db`", f"{stored.stat().st_size / 1e6:.0f} MB")
 
     truth = json.loads((home.path / "truth.json").read_text())["days"]
@@ -107,7 +110,7 @@ def opencode() -> None:
         report("`status --json` beside 400 old OpenCode sessions, CPU", f"{glance:.1f} ms")
         report("`search` through them, CPU", f"{home.cpu(BINARY, 'search', search.ABSENT, runs=3):.0f} ms")
         home.run(BINARY, "report")
-        history(home)
+        history(home, has_targets=False)
 
 
 def agents() -> None:
