@@ -133,6 +133,8 @@ pub struct AgentCommand {
 pub struct CarriedOver {
     /// When the process was seen to have switched sessions.
     pub at: Timestamp,
+    /// When a person last prompted the new session.
+    pub human_at: Option<Timestamp>,
     /// How many of the slash commands will switch sessions again.
     pub switches: usize,
     /// There is another slash command. Its text is not kept, since an alias runs under another name.

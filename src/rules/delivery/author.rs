@@ -19,6 +19,7 @@ pub fn review(observed: &mut Observed, outbox: &mut Outbox, now: Timestamp) {
         && outbox.agent_messages.iter().all(|known| known.arrived_at != arrived_at)
     {
         let message = claim_by_time(arrived_at, turns, outbox)
+            .or_else(|| claim_as_twin(arrived_at, turns, outbox))
             .or_else(|| claim_by_guess(arrived_at, turns, outbox));
         outbox.agent_messages.extend(message);
         // A command from well before this prompt has run by now, unless it is still queued.
@@ -37,6 +38,21 @@ pub fn review(observed: &mut Observed, outbox: &mut Outbox, now: Timestamp) {
     keep_latest(&mut outbox.agent_messages, |message| unread(message, turns).is_some());
     keep_latest(&mut outbox.agent_commands, |command| is_queued(command, turns));
     count_persons_turn(&mut observed.facts.turns, outbox);
+    note_persons_turn(&observed.facts.turns, outbox);
+}
+
+/// A person's prompt can be read ahead of what agents have queued. It must still be the person's
+/// latest once that has run.
+fn note_persons_turn(turns: &Turns, outbox: &mut Outbox) {
+    for command in outbox.agent_commands.iter_mut().filter(|it| is_queued(it, turns)) {
+        command.human_at = command.human_at.max(turns.human_at);
+    }
+    for message in outbox.agent_messages.iter_mut().filter(|it| unread(it, turns).is_some()) {
+        message.human_at = message.human_at.max(turns.human_at);
+    }
+    if let Some(carried) = &mut outbox.carried_over {
+        carried.human_at = carried.human_at.max(turns.human_at);
+    }
 }
 
 /// Drops the oldest records but for those that `is_needed`. It leaves room for a full queue's worth
@@ -101,6 +117,17 @@ fn claim_by_time(
     Some(AgentMessage { arrived_at, human_at: outbox.agent_commands.remove(nth).human_at })
 }
 
+/// Gives the prompt to an agent that has the same words in the queue. The entry that the prompt
+/// was matched with may be one that a killed process left there.
+fn claim_as_twin(arrived_at: Timestamp, turns: &Turns, outbox: &Outbox) -> Option<AgentMessage> {
+    let line = &prompt(arrived_at, turns).filter(|prompt| prompt.was_queued)?.line;
+    let commands = outbox.agent_commands.iter().map(|it| (queue_entry(it, turns), it.human_at));
+    let messages = outbox.agent_messages.iter().map(|it| (unread(it, turns), it.human_at));
+    let is_twin = |entry: &Arrival| entry.line == *line && entry.at <= turns.human_at;
+    let (_, human_at) = commands.chain(messages).find(|(entry, _)| entry.is_some_and(is_twin))?;
+    Some(AgentMessage { arrived_at, human_at })
+}
+
 /// Gives a prompt that came from no entry of the session's queue to any input of an agent's that
 /// may have led to it.
 fn claim_by_guess(arrived_at: Timestamp, turns: &Turns, outbox: &Outbox) -> Option<AgentMessage> {
@@ -120,7 +147,7 @@ fn claim_by_guess(arrived_at: Timestamp, turns: &Turns, outbox: &Outbox) -> Opti
     // Only Claude Code writes a command as it was typed, and not as what it expands to.
     let may_be_command = prompt.is_command() || turns.earlier_prompt_at.is_none();
     (carried.prompts.contains(&prompt.line) || (carried.has_command && may_be_command))
-        .then_some(AgentMessage { arrived_at, human_at: None })
+        .then_some(AgentMessage { arrived_at, human_at: carried.human_at })
 }
 
 /// Returns the message's entry in the session's queue, if it still waits there.
@@ -139,8 +166,12 @@ fn typing(command: &AgentCommand) -> Range<Option<Timestamp>> {
 
 /// Whether the command still waits in the session's queue, and so has given no prompt yet.
 fn is_queued(command: &AgentCommand, turns: &Turns) -> bool {
+    queue_entry(command, turns).is_some()
+}
+
+fn queue_entry<'a>(command: &AgentCommand, turns: &'a Turns) -> Option<&'a Arrival> {
     let is_its = |arrival: &&Arrival| arrival.is_command() && typing(command).contains(&arrival.at);
-    turns.arrivals.iter().find(is_its).is_some_and(|arrival| arrival.queued)
+    turns.arrivals.iter().find(is_its).filter(|arrival| arrival.queued)
 }
 
 /// What agents had to do with a process's switch to another session.
@@ -154,7 +185,8 @@ pub struct Switch {
 /// Takes the agents' unfinished input from the `outbox` of a session that its process has left.
 /// `turns` are that session's, if it is still listed.
 pub fn switch(outbox: &mut Outbox, turns: Option<&Turns>, now: Timestamp) -> Switch {
-    let mut carried = CarriedOver { at: now, ..outbox.carried_over.take().unwrap_or_default() };
+    let mut carried =
+        CarriedOver { at: now, human_at: None, ..outbox.carried_over.take().unwrap_or_default() };
     // Any recent command may have made the switch, since an extension can add its own.
     let by_agent = carried.switches > 0 || !outbox.agent_commands.is_empty();
     for command in std::mem::take(&mut outbox.agent_commands) {

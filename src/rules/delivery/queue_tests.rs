@@ -180,6 +180,32 @@ fn a_command_after_a_clear_is_the_agents_when_it_is_written_as_what_it_expands_t
 }
 
 #[test]
+fn an_agents_queued_prompt_is_not_taken_for_its_twin_that_a_killed_process_left() {
+    for text in ["/work", "continue"] {
+        let mut queue = Queue::of_agents(&[]);
+        queue.enqueue(text);
+        queue.stay(Lifecycle::Idle);
+        queue.world.observed.session.lifecycle = Lifecycle::Running;
+        for _ in 0..2 {
+            agent_types(&mut queue.world, text, queue.minute);
+            queue.enqueue(text);
+            assert!(queue.is_stopped(text), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_persons_prompt_stays_their_latest_when_an_agents_older_one_is_read() {
+    for text in ["/work", "continue"] {
+        let mut queue = Queue::of_agents(&[text]);
+        let spoke_at = Some(at(queue.minute));
+        assert!(!queue.is_stopped("be careful"));
+        assert!(queue.is_stopped(text));
+        assert_eq!(queue.world.seen().facts.turns.human_at, spoke_at, "{text}");
+    }
+}
+
+#[test]
 fn a_projects_own_command_is_no_switch_because_another_agent_has_one_of_that_name() {
     assert!(Queue::of_agents(&["/clone"]).is_stopped("/clone"));
 }
