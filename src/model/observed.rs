@@ -293,6 +293,8 @@ pub struct Turns {
     pub human_at: Option<Timestamp>,
     /// When the person's latest prompt first appeared. That is before `human_at` if it was queued.
     pub human_arrival: Option<Timestamp>,
+    /// The `human_arrival` and the `human_at` from before that prompt.
+    pub earlier_human: Option<(Timestamp, Timestamp)>,
     /// When the prompt before the one at `human_at` came, counting our own messages too.
     pub earlier_prompt_at: Option<Timestamp>,
     /// When the latest prompt came, or the agent last set to work without one.

@@ -219,19 +219,11 @@ pub fn is_verbatim(sent: &Sent) -> bool {
 }
 
 /// Corrects `turns` from the outbox, because the transcript cannot tell a person's message from a
-/// rule's or an agent's.
+/// rule's or an agent's. A second call changes nothing.
 pub fn count_persons_turn(turns: &mut Turns, outbox: &Outbox) {
-    // A later message may still wait in the agent's queue, so the turn can be an earlier one's.
-    // After a Pi extension's prompt, only `human_at` still names the prompt before it.
-    let times = [turns.human_arrival, turns.human_at];
-    let mut messages = outbox.agent_messages.iter();
-    if let Some(message) = messages.find(|message| times.contains(&Some(message.arrived_at))) {
-        turns.disown_prompt(message.human_at);
-    }
-    // An agent's prompt can show up before the job that sends it has reported back.
-    if let Some(sending) = outbox.sending.as_ref().filter(|sent| sent.by_agent && is_verbatim(sent))
-    {
-        turns.disown_prompt(sending.human_at);
+    // An earlier call may have put a person's message in place of the agent's prompt.
+    if turns.human_at != outbox.person_at {
+        disown_agents_prompt(turns, outbox);
     }
     if outbox.person_at.is_some() {
         turns.human_at = turns.human_at.max(outbox.person_at);
@@ -240,5 +232,26 @@ pub fn count_persons_turn(turns: &mut Turns, outbox: &Outbox) {
         let last = outbox.sends().rfind(|sent| sent.arrived_at == turns.last_arrival);
         turns.marked_last &= turns.last_arrival != outbox.person_at
             || last.is_some_and(|sent| !sent.is_persons_own());
+    }
+}
+
+fn disown_agents_prompt(turns: &mut Turns, outbox: &Outbox) {
+    let is_agents = |at| outbox.agent_messages.iter().any(|message| message.arrived_at == at);
+    // A person's prompt and an agent's can both leave the queue between two scans.
+    let overtaken = turns.earlier_human.filter(|(arrived_at, _)| {
+        let is_plain = |prompt: &Arrival| prompt.was_queued && !prompt.is_command();
+        prompt(*arrived_at, turns).is_some_and(is_plain) && !is_agents(*arrived_at)
+    });
+    // A later message may still wait in the agent's queue, so the turn can be an earlier one's.
+    // After a Pi extension's prompt, only `human_at` still names the prompt before it.
+    let times = [turns.human_arrival, turns.human_at];
+    let mut messages = outbox.agent_messages.iter();
+    if let Some(message) = messages.find(|message| times.contains(&Some(message.arrived_at))) {
+        turns.disown_prompt(message.human_at.max(overtaken.map(|(_, read_at)| read_at)));
+    }
+    // An agent's prompt can show up before the job that sends it has reported back.
+    if let Some(sending) = outbox.sending.as_ref().filter(|sent| sent.by_agent && is_verbatim(sent))
+    {
+        turns.disown_prompt(sending.human_at);
     }
 }

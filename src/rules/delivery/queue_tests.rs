@@ -206,6 +206,32 @@ fn a_persons_prompt_stays_their_latest_when_an_agents_older_one_is_read() {
 }
 
 #[test]
+fn a_persons_prompt_counts_when_an_agents_is_read_before_the_next_scan() {
+    let mut queue = Queue::of_agents(&[]);
+    queue.enqueue("wait");
+    agent_types(&mut queue.world, "go on", queue.minute);
+    queue.enqueue("go on");
+    let read_at = Some(at(queue.minute));
+    queue.conversation.take(read_at, &Activity::Prompt { text: "wait".into(), typed: true }, false);
+    queue.minute += 1;
+    assert!(queue.is_stopped("go on"));
+    assert_eq!(queue.world.seen().facts.turns.human_at, read_at);
+}
+
+#[test]
+fn a_persons_message_after_an_agents_prompt_stays_the_last_word_however_often_it_is_counted() {
+    let mut queue = Queue::of_agents(&["go on"]);
+    assert!(queue.is_stopped("go on"));
+    queue.world.person_sends(MessageKind::Message, "[agent-watchdog] mine", queue.minute);
+    assert!(!queue.is_stopped("[agent-watchdog] mine"));
+    let once = queue.world.seen().facts.turns;
+    let mut twice = once.clone();
+    super::author::count_persons_turn(&mut twice, queue.world.outbox());
+    assert!(!once.marked_last);
+    assert_eq!(once, twice);
+}
+
+#[test]
 fn a_projects_own_command_is_no_switch_because_another_agent_has_one_of_that_name() {
     assert!(Queue::of_agents(&["/clone"]).is_stopped("/clone"));
 }

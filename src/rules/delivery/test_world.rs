@@ -51,7 +51,12 @@ impl World {
     pub fn decide(&mut self, minute: i64, presence: Presence) -> Decision {
         let spent_today = Some(Spend::default());
         let context = RuleContext { presence, spent_today, ..context(&self.settings, at(minute)) };
-        decide(&mut [self.observed.clone()], &self.policy_inputs, &mut self.state, context)
+        // The engine corrects the turns when it makes the row, before any rule runs.
+        let mut observed = self.observed.clone();
+        if let Some(outbox) = self.state.outbox(&observed.session.session_id) {
+            author::count_persons_turn(&mut observed.facts.turns, outbox);
+        }
+        decide(&mut [observed], &self.policy_inputs, &mut self.state, context)
     }
 
     pub fn due(&mut self, minute: i64) -> Vec<Outgoing> {

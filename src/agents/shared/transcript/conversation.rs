@@ -151,6 +151,7 @@ impl Conversation {
     /// Records a person's prompt. It `arrived_at` an earlier time than `at` if it was queued.
     pub fn note_person(&mut self, at: Option<Timestamp>, arrived_at: Option<Timestamp>) {
         self.turns.earlier_prompt_at = self.turns.human_at.max(self.turns.marked_at);
+        self.turns.earlier_human = self.turns.human_arrival.zip(self.turns.human_at);
         self.turns.human_at = at;
         self.turns.marked_last = false;
         self.turns.human_arrival = arrived_at;
