@@ -224,7 +224,9 @@ fn what_an_agents_clear_has_brought_in_stays_when_a_person_switches_away_and_bac
         state.memory(&"a".into(), at(0)).outbox.agent_commands.push(clear);
         counted(&mut state, &mut [in_process("b", 0.5, None)]);
         assert_eq!(counted(&mut state, &mut [in_process("c", 2.0, Some(5))]), None);
-        assert_eq!(counted(&mut state, &mut [in_process("b", 1.0, Some(6))]), Some(5.0));
+        for _ in 0..2 {
+            assert_eq!(counted(&mut state, &mut [in_process("b", 1.0, Some(6))]), Some(5.0));
+        }
     }
 }
 
