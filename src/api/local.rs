@@ -37,8 +37,12 @@ impl Client {
         let mut observer = self.observer();
         let mut sessions =
             observer.scan(self.settings(), if with_cost { Depth::COSTED } else { Depth::GLANCE });
-        let executions =
-            Executions::default().follow(self.state_file(), &mut sessions, self.settings());
+        let executions = Executions::default().follow(
+            self.state_file(),
+            &mut sessions,
+            self.settings(),
+            &mut observer.recalled.readings.clone(),
+        );
         let mut spent_today_usd = None;
         if with_cost {
             let mut today = DailySpend::as_stored(self.settings(), self.state_file());

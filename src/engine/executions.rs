@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
+use super::state_file;
 use crate::history::{self, ExecutionRow, History};
 use crate::model::error::ApiError;
-use crate::model::execution::Execution;
 use crate::model::execution::step::{Recorded, Step};
-use crate::model::ids::SessionId;
+use crate::model::execution::{Execution, Spend};
+use crate::model::ids::{SessionId, Target};
 use crate::model::observed::Observed;
 use crate::model::settings::Settings;
 use crate::model::time::Timestamp;
-use crate::rules::execution::{self, review};
+use crate::rules::execution::{self, meters, review};
 use crate::system::files::Stamp;
 
 const LISTED_FOR: Duration = Duration::from_hours(24);
@@ -30,11 +31,13 @@ pub struct Executions {
 impl Executions {
     /// Returns the current executions, and sets each session's stage from them. Only changed
     /// executions are read again. If the history cannot be read, those read earlier are used.
+    /// `readings` holds the agents' highest totals from one call to the next.
     pub fn follow(
         &mut self,
         state_file: &Path,
         sessions: &mut [Observed],
         settings: &Settings,
+        readings: &mut Vec<(Target, Spend)>,
     ) -> Vec<Execution> {
         let (stamp, now) = (Stamp::of(&history::path(state_file)).ok(), Timestamp::now());
         if stamp.is_some()
@@ -48,11 +51,21 @@ impl Executions {
         let is_filtered = settings.filter_note().is_some();
         let mut runs = Vec::new();
         for (listed, run) in &self.stored {
-            if is_current(listed, sessions, now) && (!is_filtered || has_owner(listed, sessions)) {
+            let has_agent = run.meters.iter().any(|it| review::node(sessions, &it.agent).is_some());
+            if (has_agent || is_current(listed, sessions, now))
+                && (!is_filtered || has_owner(listed, sessions))
+            {
                 runs.push(run.clone());
             }
         }
+        for run in runs.iter_mut().filter(|run| run.is_open()) {
+            meters::read(run, |agent| meters::highest(readings, agent));
+        }
         review::join(&mut runs, sessions, settings, now);
+        // With nothing stored, the history may only have been unreadable so far.
+        if !self.stored.is_empty() {
+            *readings = meters::highest_readings(&runs);
+        }
         runs
     }
 
@@ -95,19 +108,25 @@ pub fn record(
     Ok(run)
 }
 
-/// Gives the old session's open executions to its successor.
+/// Gives a successor the old session's part in each open execution, as its owner or as a worker.
 pub fn pass_on(state_file: &Path, old: &Observed, heir: &SessionId) -> Result<()> {
     if !history::path(state_file).exists() {
         return Ok(());
     }
+    let seen = state_file::read(state_file).ok().flatten().unwrap_or_default().readings;
+    let from = &old.session.session_id;
     let pass = |history: &History| {
-        let is_inherited = |row: &ExecutionRow| row.is_open && row.scope == *old.session.session_id;
-        for listed in history.executions()?.into_iter().filter(is_inherited) {
+        for listed in history.executions()?.into_iter().filter(|row| row.is_open) {
             let run = history.execution(listed.run)?;
-            let step =
-                Recorded::new(Timestamp::now(), false, Step::Inherit { session: heir.clone() });
-            let step = review::with_readings(step, std::slice::from_ref(old), &run.agents());
-            record(history, heir, run, &step)?;
+            let agents = run.agents();
+            if agents.iter().all(|agent| agent.session_id != *from) {
+                continue;
+            }
+            let step = Step::Inherit { session: heir.clone(), from: Some(from.clone()) };
+            let step = Recorded::new(Timestamp::now(), false, step);
+            let mut step = review::with_readings(step, std::slice::from_ref(old), &agents);
+            meters::raise(&mut step, &agents, &seen);
+            record(history, &listed.scope, run, &step)?;
         }
         Ok(())
     };

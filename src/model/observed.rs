@@ -73,6 +73,8 @@ pub struct Facts {
     pub request: Option<Arc<OpenRequest>>,
     /// An execution that the session works on has used up a budget.
     pub budget_spent: bool,
+    /// An execution that the session works on has a budget in dollars.
+    pub has_cost_budget: bool,
     pub turns: Turns,
     pub account: Account,
     pub setback: Option<Setback>,

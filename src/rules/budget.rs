@@ -23,6 +23,12 @@ fn spent(observed: &Observed) -> f64 {
     observed.cost_usd() + observed.facts.chain.cost_usd() + observed.facts.successors_usd
 }
 
+fn has_cost_limit(observed: &Observed, settings: &Settings) -> bool {
+    settings.cost_limit.is_some()
+        || settings.daily_cost_limit.is_some()
+        || observed.facts.has_cost_budget
+}
+
 fn is_cost_known(observed: &Observed) -> bool {
     observed.session.usage.as_ref().is_some_and(|usage| !usage.is_open_ended)
 }
@@ -67,7 +73,6 @@ fn over_cost_limit(observed: &Observed, context: RuleContext<'_>) -> Option<Over
 /// Returns the limit that forbids messages which would make the session spend more. A limit that
 /// cannot be checked forbids them too.
 pub fn blocker(observed: &Observed, context: RuleContext<'_>) -> Option<Blocker> {
-    let Settings { cost_limit, daily_cost_limit, .. } = context.settings;
     if observed.facts.budget_spent {
         return Some(Blocker::Budget);
     }
@@ -78,10 +83,9 @@ pub fn blocker(observed: &Observed, context: RuleContext<'_>) -> Option<Blocker>
             Limit::Quota => Blocker::QuotaLimit,
         });
     }
-    let has_limit = cost_limit.is_some() || daily_cost_limit.is_some();
-    let day_unknown =
-        daily_cost_limit.is_some() && context.spent_today.is_none_or(|today| today.is_open_ended);
-    if day_unknown || (has_limit && !is_cost_known(observed)) {
+    let day_unknown = context.settings.daily_cost_limit.is_some()
+        && context.spent_today.is_none_or(|today| today.is_open_ended);
+    if day_unknown || (has_cost_limit(observed, context.settings) && !is_cost_known(observed)) {
         return Some(Blocker::UnknownCost);
     }
     quota::is_unchecked(observed, context).then_some(Blocker::UnknownQuota)
@@ -119,9 +123,8 @@ pub fn unchecked_alert(
     memory: &mut Memory,
     context: RuleContext<'_>,
 ) -> Option<Effect> {
-    let (Observed { session, facts }, settings) = (observed, context.settings);
-    let has_limit = settings.cost_limit.is_some() || settings.daily_cost_limit.is_some();
-    let is_unchecked = has_limit
+    let Observed { session, facts } = observed;
+    let is_unchecked = has_cost_limit(observed, context.settings)
         && facts.transcript.is_some()
         && !is_cost_known(observed)
         && over_cost_limit(observed, context).is_none();

@@ -23,6 +23,7 @@ pub fn review(sessions: &mut [Observed], state: &mut SavedState, context: RuleCo
         }
     }
     join(sessions, state, now);
+    keep_budgets_spent(sessions);
     if has_limit {
         for observed in sessions.iter_mut() {
             raise_earlier_costs(observed, state);
@@ -50,6 +51,15 @@ fn join(sessions: &mut [Observed], state: &mut SavedState, now: Timestamp) {
     }
     for Observed { session, facts } in sessions.iter() {
         state.memory(&session.session_id, now).chain.clone_from(&facts.chain);
+    }
+}
+
+/// A `/clear` that may have been an agent's does not leave an execution's spent budget behind.
+fn keep_budgets_spent(sessions: &mut [Observed]) {
+    let spent = sessions.iter().filter(|observed| observed.facts.budget_spent);
+    let spent: Vec<SessionId> = spent.map(|observed| observed.session.session_id.clone()).collect();
+    for Observed { facts, .. } in sessions.iter_mut().filter(|it| it.facts.chain.is_provisional) {
+        facts.budget_spent |= facts.chain.earlier.iter().any(|it| spent.contains(&it.session_id));
     }
 }
 

@@ -251,6 +251,19 @@ fn successors_count_together_when_a_switch_has_put_another_session_ahead_of_thei
 }
 
 #[test]
+fn a_spent_budget_holds_over_a_clear_until_a_person_prompts() {
+    let (mut state, mut old) = (SavedState::default(), spending("a", 0.0));
+    old.facts.budget_spent = true;
+    old.session.last_activity_at = Some(at(0));
+    counted(&mut state, &mut [in_process("a", 0.0, None)]);
+    for (prompted, is_spent) in [(None, true), (Some(5), false)] {
+        let mut sessions = [in_process("b", 0.0, prompted), old.clone()];
+        counted(&mut state, &mut sessions);
+        assert_eq!(sessions[0].facts.budget_spent, is_spent);
+    }
+}
+
+#[test]
 fn a_predecessors_later_spend_counts_for_a_successor_that_was_closed_meanwhile() {
     let (mut state, mut successor) = (SavedState::default(), spending("b", 1.0));
     successor.facts.chain = Chain::after(&spending("a", 1.0), false).into();

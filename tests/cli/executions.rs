@@ -287,6 +287,89 @@ fn only_a_person_begins_anew_what_has_used_up_their_budget() {
     home.ok(&["loop", "set", "shop"]);
 }
 
+/// Records that `new` was resumed from `old`, as an engine does when it types `/clear`.
+fn record_resume(home: &Home, old: &Transcript, new: &Transcript) {
+    let link = json!({"sessionId": old.id, "shortId": "aaaa0000", "costUsd": 0.0});
+    let launch = json!({
+        "id": "resume-1", "provider": "claude", "cwd": "/", "at": iso(millis_ago(0)), "prompted": false,
+        "process": {"pid": 0, "start": 0}, "chain": {"earlier": [link]}, "became": new.id,
+        "opening": {"prompt": "go on", "tools": null},
+    });
+    home.write(&format!("{STATE_DIR}/state.json.launches/resume-1.json"), launch.to_string());
+}
+
+fn million_tokens(id: &str, model: &str) -> Value {
+    billed(id, model, json!({"input_tokens": 10, "output_tokens": 999_990}))
+}
+
+#[test]
+fn a_spent_budget_binds_the_successor_of_its_session() {
+    let home = Home::new();
+    let old = Transcript::at(&home, 2000);
+    home.ok(&["loop", "set", "shop", "--max-iterations", "1"]);
+    home.ok(&["loop", "verify", "shop", "fail"]);
+    home.ok(&["execution", "finish", "loop", "fail"]);
+    let mut new = Transcript::new(&home, "bbbb", "shop");
+    record_resume(&home, &old, new.turn(2000));
+    let ran = finish(home.command(&["loop", "set", "root"]).env("CLAUDE_CODE_SESSION_ID", &new.id));
+    assert_has(ran.err, "only a person may");
+}
+
+#[test]
+fn a_workers_successor_takes_over_its_attempt_in_an_execution_that_nobody_owns() {
+    let home = Home::new();
+    let mut old = Transcript::at(&home, 2000);
+    assert_eq!(declare(&home, json!({})).code, 0);
+    report(&home, &["start audit --agent shop"]);
+    let mut new = Transcript::new(&home, "bbbb", "shop");
+    record_resume(&home, old.close(), new.reply(2000, million_tokens("m1", "claude-haiku-4-5")));
+    let _daemon = home.daemon(&["--interval", "50ms"]);
+    let show = || home.json(&["execution", "show", "release-checks"]);
+    wait_until("the successor's spend", || show()["usedTokens"] == 1_000_000);
+    assert_eq!(show()["sessionId"], Value::Null);
+}
+
+#[test]
+fn the_session_after_an_agents_clear_takes_over_the_budget() {
+    let home = Home::new();
+    let mut old = Transcript::at(&home, 2000);
+    home.ok(&["loop", "set", "shop", "--max-cost", "2"]);
+    let mut new = Transcript::new(&home, "bbbb", "shop");
+    new.reply(2000, million_tokens("m1", "claude-haiku-4-5"));
+    let link = json!({"sessionId": old.close().id, "shortId": "aaaa0000", "costUsd": 0.0});
+    let cleared = json!({"chain": {"earlier": [link]}, "at": null, "byAgent": true});
+    let memory = json!({"seenAt": iso(millis_ago(0)), "cleared": cleared});
+    let state = json!({"version": 1, "sessions": {&new.id: memory}});
+    home.write(&format!("{STATE_DIR}/state.json"), state.to_string());
+    let _daemon = home.daemon(&["--interval", "50ms"]);
+    home.published("the alert", |status| kinds(status).contains(&"budget".to_owned()));
+}
+
+#[test]
+fn a_budget_counts_a_guessed_price_and_says_when_it_cannot_be_checked() {
+    for (model, alert) in [("claude-opus-5-9", "budget"), ("mystery", "cost")] {
+        let home = Home::new();
+        let mut transcript = Transcript::at(&home, 2000);
+        let _agent = transcript.live("idle");
+        home.ok(&["loop", "set", "shop", "--max-cost", "2"]);
+        transcript.reply(2000, million_tokens("m1", model));
+        assert!(home.once(&[]).contains(&alert.to_owned()), "{model}");
+    }
+}
+
+#[test]
+fn what_an_engine_has_counted_towards_a_budget_outlives_the_transcript() {
+    let home = Home::new();
+    let transcript = Transcript::at(&home, 2000);
+    home.ok(&["loop", "set", "shop", "--max-cost", "2"]);
+    let mut child = transcript.subagent("aside", &json!({}));
+    child.reply(2000, million_tokens("m1", "claude-haiku-4-5"));
+    home.once(&[]);
+    std::fs::remove_file(&child.path).unwrap();
+    home.once(&[]);
+    assert_eq!(home.json(&["loop", "evidence", "shop", "tried"])["usedTokens"], 1_000_000);
+}
+
 #[test]
 fn a_loop_of_calls_inside_a_subagent_is_flagged() {
     let home = Home::new();

@@ -19,12 +19,12 @@ use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::execution::Execution;
 use crate::model::execution::graph::{Graph, Patch};
 use crate::model::execution::step::{Recorded, Step};
-use crate::model::ids::Target;
+use crate::model::ids::{SessionId, Target};
 use crate::model::observed::Observed;
 use crate::model::request::Query;
 use crate::model::settings::Settings;
 use crate::model::time::Timestamp;
-use crate::rules::execution::{self, review};
+use crate::rules::execution::{self, meters, review};
 
 /// How long an execution is kept after its last step.
 const KEPT_FOR: Duration = Duration::from_hours(30 * 24);
@@ -112,6 +112,7 @@ impl Executions {
         let agents = owner.as_slice().to_vec();
         let step = Step::Declare { graph: graph.into(), owner, as_loop };
         let (step, mut sessions) = self.timestamped(step, &agents);
+        let predecessors = self.predecessors(&scope, &sessions);
         let declare = |history: &History| {
             history.forget_executions(step.at - KEPT_FOR)?;
             let listed = history.executions()?.into_iter().filter(|listed| listed.scope == scope);
@@ -124,6 +125,12 @@ impl Executions {
                     "execution {id:?} is open already; finish it first, or choose another id"
                 )));
             }
+            // A person's budget also binds the session that goes on with the work.
+            let is_earlier = |row: &ExecutionRow| row.id == id && predecessors.contains(&row.scope);
+            let last = match (last, history.executions()?.into_iter().rfind(is_earlier)) {
+                (None, Some(earlier)) => Some(history.execution(earlier.run)?),
+                (last, _) => last,
+            };
             if !step.by_person && last.as_ref().is_some_and(review::has_reached_ceiling) {
                 bail!(ApiError::refused(format!(
                     "execution {id:?} has used up a budget that a person set, and only a person may start it again"
@@ -263,7 +270,20 @@ impl Executions {
     fn timestamped(&self, step: Step, agents: &[Target]) -> (Recorded, Vec<Observed>) {
         let sessions = self.sessions(agents);
         let step = Recorded::new(Timestamp::now(), self.author == Author::Person, step);
-        (review::with_readings(step, &sessions, agents), sessions)
+        let mut step = review::with_readings(step, &sessions, agents);
+        if !agents.is_empty() {
+            meters::raise(&mut step, agents, &self.client.saved_state().readings);
+        }
+        (step, sessions)
+    }
+
+    /// Lists the sessions that the session `scope` was resumed from, or has replaced in its process.
+    fn predecessors(&self, scope: &str, sessions: &[Observed]) -> Vec<String> {
+        let remembered = self.client.saved_state().sessions.remove(&SessionId::from(scope));
+        let scanned = sessions.iter().filter(|observed| *observed.session.session_id == *scope);
+        let scanned = scanned.map(|observed| &*observed.facts.chain);
+        let chains = scanned.chain(remembered.as_ref().map(|memory| &memory.chain));
+        chains.flat_map(|chain| &chain.earlier).map(|link| link.session_id.to_string()).collect()
     }
 
     /// Scans the agents' sessions for current totals, which an engine's status may not have yet.

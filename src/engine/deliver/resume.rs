@@ -72,11 +72,14 @@ impl Engine {
     }
 
     /// Gives each automatic successor its predecessor's open executions. This does not wait for the
-    /// opening prompt, which is never sent if a person prompts first.
+    /// opening prompt, which is never sent if a person prompts first. The session after an agent's
+    /// `/clear` gets them too, or that would be a way out of their budgets.
     pub(super) fn pass_on_executions(&mut self) {
         for heir in &self.seen.sessions {
             let id = &heir.session.session_id;
-            if heir.facts.opening.is_none() || self.deliveries.heirs.contains(id) {
+            let cleared = self.state_file.state.sessions.get(id).and_then(|it| it.cleared.as_ref());
+            let is_heir = heir.facts.opening.is_some() || cleared.is_some_and(|it| it.by_agent);
+            if !is_heir || self.deliveries.heirs.contains(id) {
                 continue;
             }
             let Some(inheritance) = self.inheritance(heir) else { continue };

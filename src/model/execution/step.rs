@@ -52,9 +52,11 @@ pub enum Step {
         outcome: Outcome,
         summary: Option<String>,
     },
-    /// The owner's successor takes the execution over.
+    /// A successor takes over from the session `from`, or with none from the owner.
     Inherit {
         session: SessionId,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        from: Option<SessionId>,
     },
 }
 

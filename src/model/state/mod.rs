@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::chain::Chain;
 use super::event::EventKind;
-use super::ids::{MessageId, SessionId, SubagentId};
+use super::execution::Spend;
+use super::ids::{MessageId, SessionId, SubagentId, Target};
 use super::observed::{Place, ProcessId};
 use super::open_session::OpenSession;
 use super::quota::AccountQuota;
@@ -55,6 +56,9 @@ pub struct SavedState {
     pub accounts: Vec<AccountMemory>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub open: BTreeMap<SessionId, OpenSession>,
+    /// The highest totals seen of the agents that work under an execution's budget.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub readings: Vec<(Target, Spend)>,
 }
 
 impl SavedState {
@@ -83,6 +87,7 @@ impl Default for SavedState {
             heard: BTreeMap::new(),
             accounts: Vec::new(),
             open: BTreeMap::new(),
+            readings: Vec::new(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What an execution and its attempts have spent, from their agents' totals.
 
+use crate::model::execution::step::Recorded;
 use crate::model::execution::{Execution, Meter, Spend};
 use crate::model::ids::{SessionId, Target};
 
@@ -26,12 +27,41 @@ pub fn read(run: &mut Execution, reading: impl Fn(&Target) -> Option<Spend>) {
     run.cost_usd = spent.map(|spent| spent.cost_usd);
 }
 
-/// Hands the execution to a successor session, all of whose spend counts.
-pub fn inherit(run: &mut Execution, session: &SessionId) {
-    let (old, heir) = (run.session_id.replace(session.clone()), Target::from(session));
+/// Lists the latest total of each agent that works under a budget for tokens or dollars. Only a
+/// step stores a total, and before the next one the agent's files may shrink or leave the list.
+pub fn highest_readings(runs: &[Execution]) -> Vec<(Target, Spend)> {
+    let has_budget =
+        |run: &&Execution| run.policy.max_tokens.is_some() || run.policy.max_cost_usd.is_some();
+    let meters = runs.iter().filter(has_budget).flat_map(|run| &run.meters);
+    meters.filter_map(|meter| Some((meter.agent.clone(), meter.to?))).collect()
+}
+
+pub fn highest(readings: &[(Target, Spend)], agent: &Target) -> Option<Spend> {
+    let own = readings.iter().filter(|(known, _)| known == agent);
+    own.map(|(_, spend)| *spend).max_by_key(|spend| spend.tokens)
+}
+
+/// Raises a step's readings of these agents to the totals that an engine has seen.
+pub fn raise(step: &mut Recorded, agents: &[Target], seen: &[(Target, Spend)]) {
+    for agent in agents {
+        if let Some(spend) = highest(seen, agent)
+            && step.reading(agent).is_none_or(|read| read.tokens < spend.tokens)
+        {
+            step.readings.retain(|(known, _)| known != agent);
+            step.readings.push((agent.clone(), spend));
+        }
+    }
+}
+
+/// Gives the `old` session's part in the execution to its successor, all of whose spend counts.
+/// With no `old`, the owner is meant.
+pub fn inherit(run: &mut Execution, old: Option<&SessionId>, session: &SessionId) {
+    let (old, heir) = (old.or(run.session_id.as_ref()).cloned(), Target::from(session));
     let meter =
         Meter { agent: heir.clone(), from: Some(Spend::default()), to: Some(Spend::default()) };
-    run.subagent = None;
+    if run.session_id == old {
+        (run.session_id, run.subagent) = (Some(session.clone()), None);
+    }
     run.meters.push(meter.clone());
     let is_old = |agent: &Target| Some(&agent.session_id) == old.as_ref();
     let open = run.activations.iter_mut().filter(|attempt| attempt.ended_at.is_none());

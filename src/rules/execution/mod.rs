@@ -1,7 +1,7 @@
 //! Applies steps to executions, and warns about those that are going wrong.
 
 mod check;
-mod meters;
+pub mod meters;
 mod reduce;
 pub mod review;
 #[cfg(test)]

@@ -110,8 +110,8 @@ impl Reducer<'_> {
             }
             Step::Stop { node: None, reason } => self.finish(Outcome::Stop, reason.as_ref()),
             Step::Finish { outcome, summary } => self.finish(*outcome, summary.as_ref()),
-            Step::Inherit { session } => {
-                meters::inherit(self.run, session);
+            Step::Inherit { session, from } => {
+                meters::inherit(self.run, from.as_ref(), session);
                 Ok(())
             }
         }

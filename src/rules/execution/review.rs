@@ -33,7 +33,7 @@ fn reading(sessions: &[Observed], agent: &Target) -> Option<Spend> {
     fn total(node: Node<'_>) -> Option<Spend> {
         let usage = node.subagent.map_or(&node.session.usage, |child| &child.usage).as_ref()?;
         let tokens = usage.fed_tokens() + usage.output_tokens;
-        let spent = Some(Spend { tokens, cost_usd: usage.at_least() });
+        let spent = Some(Spend { tokens, cost_usd: usage.spend().usd() });
         // A session's usage includes its subagents', but a subagent's excludes its children's.
         if node.subagent.is_none() {
             return spent;
@@ -94,6 +94,7 @@ pub fn join(
             if works {
                 session.stage = Some(run.stage());
                 facts.budget_spent |= is_spent(run);
+                facts.has_cost_budget |= run.policy.max_cost_usd.is_some();
             }
             if works || run.session_id.as_ref() == Some(&session.session_id) {
                 facts.turns.worked_at = facts.turns.worked_at.max(passed_at);

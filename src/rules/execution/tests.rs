@@ -37,7 +37,7 @@ fn a_successor_is_the_one_to_retry_what_its_predecessor_tried() {
     for step in [
         Step::Declare { graph, owner: Some(agents()[1].clone()), as_loop: true },
         Step::Verify { passed: false, summary: None },
-        Step::Inherit { session: "b".into() },
+        Step::Inherit { session: "b".into(), from: None },
     ] {
         apply(&mut run, &Recorded::new(at(0), true, step)).unwrap();
     }
