@@ -118,10 +118,12 @@ pub fn pass_on(state_file: &Path, old: &Observed, heir: &SessionId) -> Result<()
     let pass = |history: &History| {
         for listed in history.executions()?.into_iter().filter(|row| row.is_open) {
             let run = history.execution(listed.run)?;
-            let agents = run.agents();
-            if agents.iter().all(|agent| agent.session_id != *from) {
+            // An attempt keeps the meter of a session that has passed it on, so that is no sign.
+            let working = run.open_attempts().flat_map(|attempt| attempt.agents.clone());
+            if working.chain(run.owner()).all(|agent| agent.session_id != *from) {
                 continue;
             }
+            let agents = run.agents();
             let step = Step::Inherit { session: heir.clone(), from: Some(from.clone()) };
             let step = Recorded::new(Timestamp::now(), false, step);
             let mut step = review::with_readings(step, std::slice::from_ref(old), &agents);

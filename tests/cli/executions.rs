@@ -323,10 +323,12 @@ fn a_workers_successor_takes_over_its_attempt_in_an_execution_that_nobody_owns()
     report(&home, &["start audit --agent shop"]);
     let mut new = Transcript::new(&home, "bbbb", "shop");
     record_resume(&home, old.close(), new.reply(2000, million_tokens("m1", "claude-haiku-4-5")));
-    let _daemon = home.daemon(&["--interval", "50ms"]);
-    let show = || home.json(&["execution", "show", "release-checks"]);
-    wait_until("the successor's spend", || show()["usedTokens"] == 1_000_000);
-    assert_eq!(show()["sessionId"], Value::Null);
+    // Each new engine passes the executions on again.
+    for _ in 0..2 {
+        home.once(&[]);
+        let run = home.json(&["execution", "show", "release-checks"]);
+        assert_eq!((&run["usedTokens"], &run["sessionId"]), (&json!(1_000_000), &Value::Null));
+    }
 }
 
 #[test]

@@ -62,13 +62,19 @@ pub fn inherit(run: &mut Execution, old: Option<&SessionId>, session: &SessionId
     if run.session_id == old {
         (run.session_id, run.subagent) = (Some(session.clone()), None);
     }
-    run.meters.push(meter.clone());
+    // The successor may have been given an attempt already, and must not count twice.
+    let add_to = |meters: &mut Vec<Meter>| {
+        if meters.iter().all(|known| known.agent != heir) {
+            meters.push(meter.clone());
+        }
+    };
+    add_to(&mut run.meters);
     let is_old = |agent: &Target| Some(&agent.session_id) == old.as_ref();
     let open = run.activations.iter_mut().filter(|attempt| attempt.ended_at.is_none());
     for attempt in open.filter(|attempt| attempt.agents.iter().any(is_old)) {
         attempt.agents.retain(|agent| !is_old(agent));
         attempt.agents.push(heir.clone());
-        attempt.meters.push(meter.clone());
+        add_to(&mut attempt.meters);
     }
     for state in run.node_states.values_mut().filter(|state| state.agents.iter().any(is_old)) {
         state.agents.retain(|agent| !is_old(agent));
