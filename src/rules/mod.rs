@@ -254,4 +254,4 @@ mod night_properties;
 #[cfg(test)]
 mod recovery_tests;
 #[cfg(test)]
-mod tests;
+pub mod tests;

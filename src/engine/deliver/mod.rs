@@ -1,5 +1,7 @@
 //! Starts send jobs, records each send before it happens, and handles its outcome.
 
+#[cfg(test)]
+mod queue_tests;
 mod resume;
 pub mod send;
 

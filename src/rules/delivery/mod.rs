@@ -3,7 +3,7 @@
 
 pub mod author;
 #[cfg(test)]
-mod author_tests;
+pub mod author_tests;
 pub mod causes;
 pub mod controls;
 pub mod gate;
@@ -11,14 +11,12 @@ pub mod gate;
 mod night_tests;
 pub mod outbox;
 pub mod plan;
-#[cfg(test)]
-mod queue_tests;
 pub mod receipt;
 #[cfg(test)]
 mod receipt_tests;
 mod template;
 #[cfg(test)]
-pub(super) mod test_world;
+pub mod test_world;
 #[cfg(test)]
 mod tests;
 pub mod typed;

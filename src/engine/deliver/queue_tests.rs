@@ -1,12 +1,17 @@
-//! Tests of whose prompt it is when the prompt has waited in Claude Code's queue.
+//! Tests of whose prompt it is when the prompt has waited in Claude Code's queue. They
+//! join a transcript's reader to the rules, as the engine does.
 
-use super::author_tests::{agent_types, over_the_limit};
-use super::test_world::requested;
+use std::collections::HashMap;
+
 use crate::agents::{Activity, Conversation};
 use crate::model::payload::Payload;
-use crate::model::session::Usage;
-use crate::rules::tests::{World, at};
-use crate::rules::*;
+use crate::model::session::{Lifecycle, Usage};
+use crate::model::status::MessageKind;
+use crate::rules::decide;
+use crate::rules::delivery::author_tests::{agent_types, over_the_limit};
+use crate::rules::delivery::test_world::requested;
+use crate::rules::delivery::{author, receipt};
+use crate::rules::tests::{World, at, context};
 
 /// A working session that is over its limit. Each step takes a minute.
 struct Queue {
@@ -53,7 +58,7 @@ impl Queue {
         old.facts.process = None;
         self.world.observed.session.session_id = format!("after-{}", self.minute).into();
         self.world.observed.facts.turns = self.conversation.turns.clone();
-        let context = tests::context(&self.world.settings, at(self.minute));
+        let context = context(&self.world.settings, at(self.minute));
         let sessions = &mut [old, self.world.observed.clone()];
         decide(sessions, &HashMap::new(), &mut self.world.state, context);
     }
@@ -143,7 +148,7 @@ fn a_full_queue_takes_no_more_from_agents_and_all_of_it_stays_theirs() {
     let has_room = |by_agent| {
         let payload = Payload::Verbatim("/fix 9".into());
         let outgoing = requested("a", MessageKind::Message, payload, by_agent);
-        super::author::check_room(&observed, outbox, &outgoing).is_ok()
+        author::check_room(&observed, outbox, &outgoing).is_ok()
     };
     assert_eq!([true, false].map(has_room), [false, true]);
     for text in texts {
@@ -163,7 +168,7 @@ fn an_agents_unread_prompt_stays_the_agents_behind_many_other_messages() {
             let report = format!("[agent-watchdog] report {nth}");
             let outgoing = requested("a", MessageKind::Message, Payload::say(report.clone()), true);
             queue.world.record(&outgoing, queue.minute);
-            super::receipt::commit(queue.world.outbox());
+            receipt::commit(queue.world.outbox());
             if shows_queued {
                 queue.write(&Activity::Prompt { text: report, typed: false });
             }
@@ -226,7 +231,7 @@ fn a_persons_message_after_an_agents_prompt_stays_the_last_word_however_often_it
     assert!(!queue.is_stopped("[agent-watchdog] mine"));
     let once = queue.world.seen().facts.turns;
     let mut twice = once.clone();
-    super::author::count_persons_turn(&mut twice, queue.world.outbox());
+    author::count_persons_turn(&mut twice, queue.world.outbox());
     assert!(!once.marked_last);
     assert_eq!(once, twice);
 }
