@@ -216,6 +216,21 @@ class LiveTest(unittest.TestCase):
     def published(self, what, test):
         return self.until(what, lambda: (status := self.status_file()) and test(status) and status)
 
+    def enter_codex_plan_mode(self, name):
+        """Codex ignores the key until it has loaded its modes, which it does not show."""
+        pressed_at = 0
+
+        def is_planning():
+            nonlocal pressed_at
+            if "Plan mode" in self.screen(name):
+                return True
+            if time.monotonic() - pressed_at > 5:
+                self.keys(name, "BTab")
+                pressed_at = time.monotonic()
+            return False
+
+        self.until("Plan mode", is_planning)
+
     def heartbeats(self, count=3):
         """Waits for the daemon to have looked this many more times, so that an absence means something."""
         status = self.status_file()

@@ -132,7 +132,7 @@ class Cmux(CmuxTest):
         self.bench.cmux("lab-restart")
         for name, old in before.items():
             self.assertNotEqual(self.surface(name), old["surfaceId"])
-            self.session(name, sessionId=old["sessionId"], lifecycle="idle")
+            self.session(name, sessionId=old["sessionId"], lifecycle="idle", surfaceId=self.surface(name))
             self.watchdog("send", name, "back", "--after-turn", *YES)
             self.sees(name, "done-2")
 

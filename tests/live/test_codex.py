@@ -206,8 +206,7 @@ class CodexServer(CodexTest):
 class CodexPlans(CodexTest):
     def test_the_plan_menu_needs_input_until_it_is_dismissed(self):
         self.codex("shop", prompts=())
-        self.keys("shop", "BTab")
-        self.sees("shop", "Plan mode")
+        self.enter_codex_plan_mode("shop")
         self.say("shop", "design +plan", "Implement this plan?")
         self.session("shop", lifecycle="needsInput", lifecycleDetail="plan approval")
         self.daemon("--blocked-after", "3s")

@@ -107,6 +107,7 @@ class OnlyTheTui(LiveTest):
         self.watchdog("integrate", "claude", "--with", "answers")
         self.start("shop", "--permission-mode", "plan")
         [transcript] = (self.home / ".claude/projects").glob("*/*.jsonl")
+        self.until("the plan's path", lambda: "planFilePath" in (text := transcript.read_text()) and text[-1] == "\n")
         records = [json.loads(line).get("attachment", {}) for line in transcript.read_text().splitlines()]
         [path] = {record["planFilePath"] for record in records if "planFilePath" in record}
         (self.home / path).parent.mkdir(exist_ok=True)
@@ -129,8 +130,7 @@ class OnlyTheTui(LiveTest):
 
     def test_codexs_plan_and_question(self):
         self.start("shop", agent="codex", prompts=())
-        self.keys("shop", "BTab")
-        self.sees("shop", "Plan mode")
+        self.enter_codex_plan_mode("shop")
         self.say("shop", "hello", "done-1")
         self.open_tui()
         self.sees("tui", "▸ ○ idle")

@@ -53,7 +53,7 @@ export function App(): JSX.Element {
   return (
     <div class={id ? "app in-session" : "app"}>
       <header class="bar">
-        <a class="brand" href="/" aria-label="agent-watchdog">
+        <a class="brand" href="/">
           <img src="/icon.svg" alt="" width="26" height="26" />
           <span>agent-watchdog</span>
         </a>

@@ -12,6 +12,10 @@ use crate::model::state::{Blocker, Cause, Outbox, Receipt, Sent};
 use crate::model::status::MessageKind;
 use crate::rules::{RuleContext, budget, overrun, recovery};
 
+/// How long a blocked interrupt is tried before a stop message replaces it. The message waits for
+/// the running tool, so a passing obstacle, such as a screen being redrawn, must not decide this.
+const INTERRUPT_WAIT: Duration = Duration::from_secs(5);
+
 /// A file's modification time can lag behind the clock by this much.
 const FILE_TIME_SLACK: Duration = Duration::from_secs(2);
 
@@ -209,6 +213,7 @@ fn at_limit(
     let interrupt_is_held = outbox.queued.iter().any(|queued| {
         (&queued.cause, queued.kind) == (&Cause::Limit, MessageKind::Interrupt)
             && matches!(queued.waiting_for, Blocker::Gate(_) | Blocker::Keyboard)
+            && context.now.since(queued.since) >= INTERRUPT_WAIT
     });
     if *cause == Cause::LimitFallback && !interrupt_is_held {
         reject_if(!outbox.handled.contains(&Cause::Limit), "its turn has not been interrupted")?;
