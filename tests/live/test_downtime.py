@@ -34,6 +34,8 @@ class Downtime(LiveTest):
         caffeinate.chmod(0o755)
         daemon = self.daemon("--message-agents")
         self.say("docs", "more +quota=85", "done-2")
+        # Claude Code does not always take in the first reply that has a quota.
+        self.say("docs", "again", "done-3")
         self.until("the warning", lambda: self.notified() == ["Quota warning: claude"])
         self.assertRegex(self.watchdog("quota"), r"5-hour limit: 85% used, resets at .*\n +\$.* docs \(claude")
         self.assertIn("claude 5h 85%", self.watchdog("status", "--format", "line"))

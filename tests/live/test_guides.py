@@ -103,7 +103,8 @@ class Guides(LiveTest):
         self.follow(3)
         self.start("first", agent="codex", prompts=())
         self.tmux("kill-window", "-t", "lab:first")
-        self.start("shop", prompts=["hello +quota=85"])
+        # Claude Code does not always take in the first reply that has a quota.
+        self.start("shop", prompts=["hello +quota=85", "again"])
         self.daemon()
         self.until("the warning", lambda: self.events("quota"))
         self.follow()
