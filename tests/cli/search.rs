@@ -88,6 +88,9 @@ fn a_compressed_rollout_and_a_pi_session_are_found_and_read() {
     let compressed = compress_to_vec(File::open(&rollout.path).unwrap(), CompressionLevel::Fastest);
     let path = rollout.path.with_added_extension("zst");
     fs::write(&path, compressed).unwrap();
+    // Two files that are written at once can get the same time, which leaves their order open.
+    let earlier = std::time::SystemTime::now() - std::time::Duration::from_mins(1);
+    File::open(&path).unwrap().set_modified(earlier).unwrap();
     fs::remove_file(&rollout.path).unwrap();
     crate::pi::SessionFile::new(&home, crate::pi::ID).turn(20_000);
     let hits = home.json(&["search", "go"]);
