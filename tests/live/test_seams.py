@@ -7,7 +7,7 @@ import subprocess
 import threading
 import unittest
 
-from harness import MARKER, ZELLIJ, LiveTest, call_with
+from harness import BINARY, MARKER, ZELLIJ, LiveTest, call_with
 
 # isort: split
 import bench
@@ -93,7 +93,11 @@ class AgentSuite:
         return new
 
     def closes_and_reopens(self, row):
-        self.watchdog("close", row["sessionId"], *YES)
+        # OpenCode can read as busy just after a failure, and a busy session is not closed.
+        close = [BINARY, "close", row["sessionId"], *YES]
+        self.until(
+            "the close", lambda: subprocess.run(close, env=self.bench.env(), capture_output=True).returncode == 0
+        )
         self.assertIn("reopened", self.watchdog("reopen", row["sessionId"], "--yes"))
 
         def again():
