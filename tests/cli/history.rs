@@ -301,7 +301,7 @@ fn the_digest_puts_first_who_waits_and_counts_the_wait() {
     let home = Home::new();
     Transcript::new(&home, "b", "docs").prompt("go").reply(2000, dollar("m1")).close();
     let mut transcript = Transcript::new(&home, "a", "shop");
-    transcript.ago(600).turn(18_000).prompt("go").call("rm -rf build");
+    transcript.ago(601).turn(18_000).prompt("go").call("rm -rf build");
     let agent = transcript.live("idle");
     transcript.register(&agent, json!({"status": "waiting", "waitingFor": "permission prompt"}));
     assert_eq!(home.once(&[]), ["blocked"]);
