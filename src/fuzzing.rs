@@ -79,7 +79,13 @@ pub fn graph(bytes: &[u8]) {
         }
     }
     let mut runs = [run];
-    execution::review::join(&mut runs, &mut [], &Settings::default(), Timestamp::default());
+    execution::review::join(
+        &mut runs,
+        &mut [],
+        &mut Vec::new(),
+        &Settings::default(),
+        Timestamp::default(),
+    );
     drawing::draw(&runs[0], &runs);
 }
 

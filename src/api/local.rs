@@ -42,6 +42,7 @@ impl Client {
             &mut sessions,
             self.settings(),
             &mut observer.recalled.readings.clone(),
+            observer.scanned_at,
         );
         let mut spent_today_usd = None;
         if with_cost {

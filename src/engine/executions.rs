@@ -8,13 +8,14 @@ use anyhow::{Result, anyhow};
 use super::state_file;
 use crate::history::{self, ExecutionRow, History};
 use crate::model::error::ApiError;
+use crate::model::execution::Execution;
 use crate::model::execution::step::{Recorded, Step};
-use crate::model::execution::{Execution, Spend};
 use crate::model::ids::{SessionId, Target};
 use crate::model::observed::Observed;
 use crate::model::settings::Settings;
+use crate::model::state::Readings;
 use crate::model::time::Timestamp;
-use crate::rules::execution::{self, meters, review};
+use crate::rules::execution::{self, readings, review};
 use crate::system::files::Stamp;
 
 const LISTED_FOR: Duration = Duration::from_hours(24);
@@ -31,13 +32,14 @@ pub struct Executions {
 impl Executions {
     /// Returns the current executions, and sets each session's stage from them. Only changed
     /// executions are read again. If the history cannot be read, those read earlier are used.
-    /// `readings` holds the agents' highest totals from one call to the next.
+    /// `totals` holds the agents' spend from one call to the next.
     pub fn follow(
         &mut self,
         state_file: &Path,
         sessions: &mut [Observed],
         settings: &Settings,
-        readings: &mut Vec<(Target, Spend)>,
+        totals: &mut Readings,
+        scanned_at: Option<Timestamp>,
     ) -> Vec<Execution> {
         let (stamp, now) = (Stamp::of(&history::path(state_file)).ok(), Timestamp::now());
         if stamp.is_some()
@@ -58,13 +60,16 @@ impl Executions {
                 runs.push(run.clone());
             }
         }
-        for run in runs.iter_mut().filter(|run| run.is_open()) {
-            meters::read(run, |agent| meters::highest(readings, agent));
-        }
-        review::join(&mut runs, sessions, settings, now);
+        review::join(&mut runs, sessions, totals, settings, now);
         // With nothing stored, the history may only have been unreadable so far.
         if !self.stored.is_empty() {
-            *readings = meters::highest_readings(&runs);
+            let open = || self.stored.iter().map(|(_, run)| run).filter(|run| run.is_open());
+            let agents: Vec<Target> = open().flat_map(Execution::agents).collect();
+            totals.retain(|(agent, _)| agents.contains(agent));
+            // A step from after the scan may have read more than the scan did.
+            for run in open().filter(|run| Some(run.updated_at) < scanned_at) {
+                readings::catch_up(totals, run);
+            }
         }
         runs
     }
@@ -113,9 +118,9 @@ pub fn pass_on(state_file: &Path, old: &Observed, heir: &SessionId) -> Result<()
     if !history::path(state_file).exists() {
         return Ok(());
     }
-    let seen = state_file::read(state_file).ok().flatten().unwrap_or_default().readings;
+    let mut totals = state_file::read(state_file).ok().flatten().unwrap_or_default().readings;
     let from = &old.session.session_id;
-    let pass = |history: &History| {
+    let mut pass = |history: &History| {
         for listed in history.executions()?.into_iter().filter(|row| row.is_open) {
             let run = history.execution(listed.run)?;
             // An attempt keeps the meter of a session that has passed it on, so that is no sign.
@@ -123,16 +128,16 @@ pub fn pass_on(state_file: &Path, old: &Observed, heir: &SessionId) -> Result<()
             if working.chain(run.owner()).all(|agent| agent.session_id != *from) {
                 continue;
             }
-            let agents = run.agents();
             let step = Step::Inherit { session: heir.clone(), from: Some(from.clone()) };
             let step = Recorded::new(Timestamp::now(), false, step);
-            let mut step = review::with_readings(step, std::slice::from_ref(old), &agents);
-            meters::raise(&mut step, &agents, &seen);
+            let step =
+                readings::add_to(step, &mut totals, std::slice::from_ref(old), &run.agents());
             record(history, &listed.scope, run, &step)?;
         }
         Ok(())
     };
-    let passed = History::with(state_file, history::PATIENCE, |history| history.exclusively(pass));
+    let passed =
+        History::with(state_file, history::PATIENCE, |history| history.exclusively(&mut pass));
     passed.map_err(|error| {
         anyhow!("its successor has started, but could not take over its executions: {error:#}")
     })

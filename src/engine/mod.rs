@@ -293,9 +293,13 @@ impl Engine {
         let waker = (!self.mode.is_brief()).then(|| self.inbox.handle.waker());
         self.edits.follow(&mut self.seen.sessions, &self.settings.origin.host, waker.as_ref());
         self.open_sessions.follow(&mut self.state_file.state.open, &self.seen.sessions);
-        let readings = &mut self.state_file.state.readings;
-        self.seen.executions =
-            self.executions.follow(state_file, &mut self.seen.sessions, settings, readings);
+        self.seen.executions = self.executions.follow(
+            state_file,
+            &mut self.seen.sessions,
+            settings,
+            &mut self.state_file.state.readings,
+            self.observer.scanned_at,
+        );
         if thorough {
             let sources =
                 || Sources::new(&self.observer.roots, &self.settings.origin.host, settings);

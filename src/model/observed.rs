@@ -26,6 +26,7 @@ pub struct Observed {
 pub struct ReplyCost {
     pub at: Timestamp,
     pub output_tokens: u64,
+    pub fed_tokens: u64,
     pub usd: f64,
 }
 
@@ -63,9 +64,8 @@ pub struct Facts {
     pub successors_usd: f64,
     /// What the session spent in files that have since been deleted or cut short.
     pub vanished_usd: f64,
-    /// The replies of the session and its subagents. They are listed only while `cost-limit` is
-    /// set, and only for an agent whose undo deletes messages.
-    pub replies: Arc<[ReplyCost]>,
+    /// The replies of the session and its subagents, if its agent's undo deletes messages for good.
+    pub replies: Option<Arc<[ReplyCost]>>,
     /// The first prompt, if an automatic resume began the session.
     pub opening: Option<Arc<Opening>>,
     /// The tools that the session may use, if its agent reports them.
@@ -154,8 +154,6 @@ pub struct Abilities {
     pub keys_while_running: bool,
     /// The agent can take typed text for a command or an answer, so it gets no key from us.
     pub takes_no_keys: bool,
-    /// The agent's undo deletes messages for good, so spend that has left its transcript never returns.
-    pub deletes_messages: bool,
     /// The slash command that begins a fresh session in the same process. Without one, the channel
     /// is asked for a fresh session.
     pub new_session_command: Option<&'static str>,

@@ -67,6 +67,9 @@ pub enum Speed {
     Fast,
     Flex,
     Ultrafast,
+    /// A standard request with no cost, from an agent that records costs. Summed with that agent's
+    /// other requests, it would pass for free.
+    Unpriced,
 }
 
 impl Speed {
@@ -75,6 +78,7 @@ impl Speed {
             "fast" | "priority" => Self::Fast,
             "flex" => Self::Flex,
             "ultrafast" => Self::Ultrafast,
+            "unpriced" => Self::Unpriced,
             _ => Self::Standard,
         }
     }

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::RuleContext;
 use super::delivery::author::{self, Switch};
+use super::{RuleContext, counting};
 use crate::model::chain::{Chain, Link};
 use crate::model::ids::SessionId;
+use crate::model::node::Node;
 use crate::model::observed::Observed;
 use crate::model::session::Session;
-use crate::model::state::{Cleared, Memory, SavedState, Tally};
+use crate::model::state::{Cleared, Memory, SavedState};
 use crate::model::time::Timestamp;
 
 /// Links each session to the earlier sessions of its process. With a `cost-limit`, it also counts
@@ -34,9 +35,9 @@ pub fn review(sessions: &mut [Observed], state: &mut SavedState, context: RuleCo
 
 /// Forgets all of a session but what counts towards its limit, and returns whether anything does.
 pub fn keep_only_spend(memory: &mut Memory) -> bool {
-    let Memory { seen_at, successors_usd, counted, vanished, cleared, .. } = std::mem::take(memory);
+    let Memory { seen_at, successors_usd, count, cleared, .. } = std::mem::take(memory);
     let cleared = cleared.filter(|cleared| cleared.by_agent);
-    *memory = Memory { seen_at, successors_usd, counted, vanished, cleared, ..Memory::default() };
+    *memory = Memory { seen_at, successors_usd, count, cleared, ..Memory::default() };
     memory.spent_usd() > 0.0 || !memory.successors_usd.is_empty() || memory.cleared.is_some()
 }
 
@@ -118,43 +119,8 @@ pub fn recall(observed: &mut Observed, state: &mut SavedState) {
 
 /// Keeps spend counted after the file that showed it is deleted or cut short.
 fn keep_vanished(Observed { session, facts }: &mut Observed, memory: &mut Memory) {
-    if facts.ready
-        && let Some(usage) = &session.usage
-    {
-        let present = Tally {
-            output_tokens: usage.output_tokens,
-            usd: usage.spend().usd(),
-            subagents: facts.subagent_transcripts.iter().map(|(id, _)| id.clone()).collect(),
-            last_reply_at: facts.replies.iter().map(|reply| reply.at).max(),
-        };
-        let (before, vanished) = (&memory.counted, &mut memory.vanished);
-        let is_back = if facts.abilities.deletes_messages {
-            false
-        } else if vanished.subagents.is_empty() {
-            // The session's own file was cut short, and has grown by as much in one step.
-            present.output_tokens >= before.output_tokens + vanished.output_tokens
-                && present.usd >= before.usd + vanished.usd - 1e-9
-        } else {
-            vanished.subagents.is_subset(&present.subagents)
-        };
-        // Replies that came after an undo must not hide what the undo deleted.
-        let (mut kept_tokens, mut kept_usd) = (present.output_tokens, present.usd);
-        for reply in facts.replies.iter() {
-            if before.last_reply_at.is_some_and(|at| reply.at > at) {
-                kept_tokens = kept_tokens.saturating_sub(reply.output_tokens);
-                kept_usd -= reply.usd;
-            }
-        }
-        if kept_tokens < before.output_tokens {
-            vanished.output_tokens += before.output_tokens - kept_tokens;
-            vanished.usd += (before.usd - kept_usd).max(0.0);
-            vanished.subagents.extend(before.subagents.difference(&present.subagents).cloned());
-        } else if is_back {
-            *vanished = Tally::default();
-        }
-        memory.counted = present;
-    }
-    facts.vanished_usd = memory.vanished.usd;
+    counting::update(&mut memory.count, Node::of(session), facts);
+    facts.vanished_usd = memory.count.vanished.usd;
 }
 
 /// Carries the earlier sessions' cost over a `/clear`. No transcript says who typed that command,

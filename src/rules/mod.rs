@@ -5,6 +5,7 @@ pub mod assess;
 mod budget;
 pub mod chains;
 pub mod conflicts;
+mod counting;
 pub mod delivery;
 pub mod digest;
 pub mod endings;

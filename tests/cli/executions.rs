@@ -362,7 +362,7 @@ fn a_budget_counts_a_guessed_price_and_says_when_it_cannot_be_checked() {
 #[test]
 fn what_an_engine_has_counted_towards_a_budget_outlives_the_transcript() {
     let home = Home::new();
-    let transcript = Transcript::at(&home, 2000);
+    let mut transcript = Transcript::at(&home, 2000);
     home.ok(&["loop", "set", "shop", "--max-cost", "2"]);
     let mut child = transcript.subagent("aside", &json!({}));
     child.reply(2000, million_tokens("m1", "claude-haiku-4-5"));
@@ -370,6 +370,37 @@ fn what_an_engine_has_counted_towards_a_budget_outlives_the_transcript() {
     std::fs::remove_file(&child.path).unwrap();
     home.once(&[]);
     assert_eq!(home.json(&["loop", "evidence", "shop", "tried"])["usedTokens"], 1_000_000);
+    transcript.reply(2000, million_tokens("m2", "claude-haiku-4-5"));
+    assert_eq!(home.json(&["loop", "evidence", "shop", "again"])["usedTokens"], 2_000_000);
+}
+
+#[test]
+fn spend_that_vanished_while_no_engine_ran_does_not_hide_later_spend_from_a_budget() {
+    let home = Home::new();
+    let mut transcript = Transcript::at(&home, 2000);
+    let mut child = transcript.subagent("aside", &json!({}));
+    child.reply(2000, million_tokens("m1", "claude-haiku-4-5"));
+    home.ok(&["loop", "set", "shop", "--max-cost", "2"]);
+    std::fs::remove_file(&child.path).unwrap();
+    assert!(!home.once(&[]).contains(&"budget".to_owned()));
+    transcript.reply(2000, million_tokens("m2", "claude-haiku-4-5"));
+    assert!(home.once(&[]).contains(&"budget".to_owned()));
+}
+
+#[test]
+fn a_lowered_price_gives_back_no_part_of_a_budget() {
+    let home = Home::new();
+    let price =
+        |output: u32| home.configure(&json!({"model-price": [format!("mystery=0/{output}/0")]}));
+    let mut transcript = Transcript::at(&home, 2000);
+    transcript.reply(2000, million_tokens("m1", "mystery"));
+    price(100);
+    home.ok(&["loop", "set", "shop", "--max-cost", "2"]);
+    home.once(&[]);
+    price(3);
+    assert!(!home.once(&[]).contains(&"budget".to_owned()));
+    transcript.reply(2000, million_tokens("m2", "mystery"));
+    assert!(home.once(&[]).contains(&"budget".to_owned()));
 }
 
 #[test]

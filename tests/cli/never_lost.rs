@@ -76,6 +76,17 @@ fn jsonl(lines: &[Value]) -> String {
 }
 
 #[test]
+fn a_reply_that_pi_could_not_price_is_not_free() {
+    let (home, at) = (Home::new(), millis_ago(60));
+    let (header, priced) = (pi_header("one", at, None), pi_reply("a", at, 1_000_000));
+    let mut unpriced = merged(pi_reply("b", at, 2_000_000), json!({"parentId": "a"}));
+    unpriced["message"]["usage"]["cost"]["total"] = json!(0);
+    write_pi(&home, "one", &[header, priced, unpriced]);
+    assert_cost(&home.json(&["status", "--all", "--cost"])["sessions"][0]["usage"], 3.0);
+    assert_cost(&home.json(&["report"])["total"], 3.0);
+}
+
+#[test]
 fn a_first_report_of_one_week_keeps_the_weeks_before_it() {
     let home = Home::new();
     for days in [1, 10, 20, 29] {

@@ -160,12 +160,31 @@ fn a_reply_with_no_price_costs_its_list_price_and_stays_counted_after_an_undo() 
         &[],
     );
     assert_eq!(format!("{:.0}", total() - before), "4");
+    assert_eq!(format!("{:.0}", row_of(&home)["usage"]["costUsd"].as_f64().unwrap()), "4");
     writer
         .execute_batch(
             "DELETE FROM message WHERE id = 'msg_z'; UPDATE event_sequence SET seq = seq + 1",
         )
         .unwrap();
     assert_eq!(format!("{:.0}", total() - before), "4");
+}
+
+#[test]
+fn a_budget_counts_both_an_undone_reply_and_the_one_that_replaces_it() {
+    let home = Home::new();
+    let (writer, id) = recorded(&home);
+    let reply = |message: &str, at: i64| {
+        let done = json!({"finish": "stop", "time": {"created": at, "completed": at}});
+        add(&writer, &id, message, &request(at, done), &[]);
+    };
+    home.ok(&["loop", "set", &id, "--max-cost", "6"]);
+    let now = millis_ago(0);
+    reply("msg_y", now);
+    assert!(!home.once(&[]).contains(&"budget".to_owned()));
+    writer.execute_batch("DELETE FROM message WHERE id = 'msg_y'").unwrap();
+    reply("msg_z", now + 1);
+    assert!(home.once(&[]).contains(&"budget".to_owned()));
+    assert_eq!(home.json(&["loop", "evidence", &id, "tried"])["usedTokens"], 2_000_002);
 }
 
 #[test]

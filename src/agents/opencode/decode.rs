@@ -9,7 +9,7 @@ use crate::agents::shared::transcript::activity::{
 };
 use crate::model::text::{stable_hash, stable_mix};
 use crate::model::time::Timestamp;
-use crate::model::tokens::{Speed, Tokens};
+use crate::model::tokens::Tokens;
 use crate::system::json::Lazy;
 
 /// How the error of a call begins that a person or a rule did not allow.
@@ -92,12 +92,10 @@ pub fn charge<'a>(message: &Message<'_>) -> Option<Charge<'a>> {
         output: u64::from(output) + u64::from(reasoning),
         cache_read: cache.read.into(),
         short_write: cache.write.into(),
-        // OpenCode writes 0 for a subscription and for a model whose price it does not know. Taken
-        // as the cost, that would turn the limits off.
-        cost: message.cost.filter(|cost| *cost > 0.0),
+        cost: message.cost,
         ..Tokens::default()
     };
     let created = message.time.created.cast_unsigned();
     let id = stable_mix([created, counts.total(), stable_hash(model.as_bytes())]);
-    Some(Charge { id: Some(id), model: model.into(), speed: Speed::Standard, tokens })
+    Some(Charge::self_priced(Some(id), model.into(), tokens))
 }

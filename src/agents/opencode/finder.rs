@@ -176,11 +176,9 @@ impl OpenCodeFinder {
                 let mut observed = describe(tracked, sessions, &claim, scan);
                 lifecycle::apply(&evidence, &mut observed, scan.now);
                 measure(&mut observed, tracked, &claim, &mut self.files, scan);
-                if scan.settings.cost_limit.is_some() {
-                    let family = children.iter().chain([&tracked]);
-                    observed.facts.replies =
-                        family.flat_map(|it| &it.summary.replies).copied().collect();
-                }
+                let family = children.iter().chain([&tracked]);
+                observed.facts.replies =
+                    Some(family.flat_map(|it| &it.summary.replies).copied().collect());
                 let is_working = observed.is_working();
                 let children =
                     children.iter().map(|child| subagent(child, id, sessions, is_working, scan));
@@ -227,7 +225,6 @@ fn describe(
             runs_in_server: claim.report().is_some(),
             shows_queued: true,
             takes_no_keys: true,
-            deletes_messages: true,
             subagent_tools: &["task"],
             ..Abilities::default()
         },

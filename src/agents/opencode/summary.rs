@@ -129,7 +129,7 @@ impl Summary {
         if !charge.id.is_some_and(|id| ledger.has_counted(id)) {
             let usage = Prices::of(ledger.rate_of(charge), settings).usage(charge.tokens);
             let (output_tokens, usd) = (usage.output_tokens, usage.spend().usd());
-            self.replies.push(ReplyCost { at, output_tokens, usd });
+            self.replies.push(ReplyCost { at, output_tokens, fed_tokens: usage.fed_tokens(), usd });
         }
     }
 

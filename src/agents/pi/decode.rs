@@ -8,7 +8,6 @@ use crate::agents::shared::transcript::activity::{
     Activity, CallOutcome, Content, Decoded, Notice, text_of,
 };
 use crate::model::time::Timestamp;
-use crate::model::tokens::Speed;
 use crate::system::json::Lazy;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -39,7 +38,7 @@ impl Decoder {
                 "" => selected.unwrap_or("unknown").to_owned().into(),
                 named => named.into(),
             };
-            Some(Charge { id: None, model, speed: Speed::Standard, tokens: usage.tokens() })
+            Some(Charge::self_priced(None, model, usage.tokens()))
         };
         let billed = if inherited { Activity::Inherited } else { Activity::Charge };
         let mut activities = Vec::from_iter(charge(record.usage, record.model).map(billed));

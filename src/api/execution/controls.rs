@@ -35,7 +35,7 @@ impl Executions {
         let (run, all) = (self.controllable(id, node)?, self.stored()?);
         let parts = review::with_parts(&run, node, &all);
         let sessions =
-            self.sessions(&parts.iter().flat_map(|part| part.agents()).collect::<Vec<_>>());
+            self.scan(&parts.iter().flat_map(|part| part.agents()).collect::<Vec<_>>()).sessions;
         // The engine decides whether each agent can be interrupted, since its settings may differ.
         let agents: Vec<Target> =
             review::at_work(&run, node, &all, &sessions).into_iter().map(Node::target).collect();
@@ -150,7 +150,7 @@ impl Client {
         for (reached, (agent, ticket)) in tickets.iter().enumerate() {
             let Err(error) = self.commit(ticket.clone()) else { continue };
             // The agent may have stopped already, with its parent or by itself.
-            let sessions = executions.sessions(std::slice::from_ref(agent));
+            let sessions = executions.scan(std::slice::from_ref(agent)).sessions;
             let is_there = review::node(&sessions, agent).is_some();
             if !(interrupts && is_there && !review::is_at_work(&sessions, agent)) {
                 let kind = if reached == 0 { error.kind } else { ErrorKind::OutcomeUnknown };

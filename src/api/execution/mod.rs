@@ -3,6 +3,7 @@
 mod caller;
 mod controls;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -23,8 +24,9 @@ use crate::model::ids::{SessionId, Target};
 use crate::model::observed::Observed;
 use crate::model::request::Query;
 use crate::model::settings::Settings;
+use crate::model::state::{Readings, SavedState};
 use crate::model::time::Timestamp;
-use crate::rules::execution::{self, meters, review};
+use crate::rules::execution::{self, readings, review};
 
 /// How long an execution is kept after its last step.
 const KEPT_FOR: Duration = Duration::from_hours(30 * 24);
@@ -37,6 +39,25 @@ pub struct Executions {
     /// The session whose executions these are: the calling agent's, or one that a person named. An
     /// unwatched agent has `process PID` here, and `None` means every session.
     scope: Option<String>,
+}
+
+/// Some agents' sessions as a scan has just found them, and what an engine remembers.
+#[derive(Default)]
+struct Scan {
+    sessions: Vec<Observed>,
+    state: Arc<SavedState>,
+    totals: Readings,
+}
+
+impl Scan {
+    /// Lists the sessions that the session `scope` was resumed from, or has replaced in its process.
+    fn predecessors(&self, scope: &str) -> Vec<String> {
+        let id = SessionId::from(scope);
+        let scanned = self.sessions.iter().filter(|observed| observed.session.session_id == id);
+        let remembered = self.state.sessions.get(&id).map(|memory| &memory.chain);
+        let chains = scanned.map(|observed| &*observed.facts.chain).chain(remembered);
+        chains.flat_map(|chain| &chain.earlier).map(|link| link.session_id.to_string()).collect()
+    }
 }
 
 impl Client {
@@ -111,11 +132,12 @@ impl Executions {
         self.must_be_here(&[&id, &scope])?;
         let agents = owner.as_slice().to_vec();
         let step = Step::Declare { graph: graph.into(), owner, as_loop };
-        let (step, mut sessions) = self.timestamped(step, &agents);
-        let predecessors = self.predecessors(&scope, &sessions);
+        let (step, scan) = self.timestamped(step, &agents);
+        let predecessors = scan.predecessors(&scope);
         let declare = |history: &History| {
             history.forget_executions(step.at - KEPT_FOR)?;
-            let listed = history.executions()?.into_iter().filter(|listed| listed.scope == scope);
+            let all = history.executions()?;
+            let listed = all.iter().filter(|listed| listed.scope == scope);
             let mut others: Vec<Execution> = listed
                 .map(|listed| history.execution(listed.run))
                 .collect::<anyhow::Result<_>>()?;
@@ -127,7 +149,7 @@ impl Executions {
             }
             // A person's budget also binds the session that goes on with the work.
             let is_earlier = |row: &ExecutionRow| row.id == id && predecessors.contains(&row.scope);
-            let last = match (last, history.executions()?.into_iter().rfind(is_earlier)) {
+            let last = match (last, all.into_iter().rfind(is_earlier)) {
                 (None, Some(earlier)) => Some(history.execution(earlier.run)?),
                 (last, _) => last,
             };
@@ -143,8 +165,7 @@ impl Executions {
             Ok(run)
         };
         self.client.refuse_in_dry_run()?;
-        Ok(self
-            .with_totals(self.with_history(|history| history.exclusively(declare))?, &mut sessions))
+        Ok(self.with_totals(self.with_history(|history| history.exclusively(declare))?, scan))
     }
 
     pub fn record(&self, id: &str, step: &Step) -> ApiResult<Execution> {
@@ -161,24 +182,21 @@ impl Executions {
     /// locked, so that other writers wait only briefly.
     fn record_in(&self, known: &Execution, step: &Step) -> ApiResult<Execution> {
         let named = if let Step::Start { agents, .. } = step { agents.clone() } else { Vec::new() };
-        let (step, mut sessions) =
-            self.timestamped(step.clone(), &[known.agents(), named].concat());
+        let (step, scan) = self.timestamped(step.clone(), &[known.agents(), named].concat());
         let change = |history: &History| {
             let listed = history.executions()?.into_iter().find(|listed| listed.run == known.run);
             let scope =
                 listed.map(|listed| listed.scope).or(self.author.scope()).unwrap_or_default();
             record(history, &scope, history.execution(known.run)?, &step)
         };
-        Ok(self
-            .with_totals(self.with_history(|history| history.exclusively(change))?, &mut sessions))
+        Ok(self.with_totals(self.with_history(|history| history.exclusively(change))?, scan))
     }
 
     /// Lists the latest run of each execution id, oldest first. A person also gets other hosts'.
     pub fn list(&self) -> ApiResult<Vec<Execution>> {
         let mut runs = self.stored()?;
-        let mut sessions =
-            self.sessions(&runs.iter().flat_map(Execution::agents).collect::<Vec<_>>());
-        review::join(&mut runs, &mut sessions, self.client.settings(), Timestamp::now());
+        let scan = self.scan(&runs.iter().flat_map(Execution::agents).collect::<Vec<_>>());
+        self.add_totals(&mut runs, scan);
         if self.author == Author::Person {
             let ask = |link: &Link| {
                 let session = match self.scope.as_deref().map(|scope| link.host.unmark(scope)) {
@@ -225,8 +243,8 @@ impl Executions {
             let Execution { activations, traversals, evidence, .. } = whole;
             Ok(Execution { activations, traversals, evidence, ..stored })
         })?;
-        let mut sessions = self.sessions(&run.agents());
-        Ok(self.with_totals(run, &mut sessions))
+        let scan = self.scan(&run.agents());
+        Ok(self.with_totals(run, scan))
     }
 
     fn stored(&self) -> ApiResult<Vec<Execution>> {
@@ -267,38 +285,30 @@ impl Executions {
         }
     }
 
-    fn timestamped(&self, step: Step, agents: &[Target]) -> (Recorded, Vec<Observed>) {
-        let sessions = self.sessions(agents);
+    fn timestamped(&self, step: Step, agents: &[Target]) -> (Recorded, Scan) {
+        let mut scan = self.scan(agents);
         let step = Recorded::new(Timestamp::now(), self.author == Author::Person, step);
-        let mut step = review::with_readings(step, &sessions, agents);
-        if !agents.is_empty() {
-            meters::raise(&mut step, agents, &self.client.saved_state().readings);
-        }
-        (step, sessions)
-    }
-
-    /// Lists the sessions that the session `scope` was resumed from, or has replaced in its process.
-    fn predecessors(&self, scope: &str, sessions: &[Observed]) -> Vec<String> {
-        let remembered = self.client.saved_state().sessions.remove(&SessionId::from(scope));
-        let scanned = sessions.iter().filter(|observed| *observed.session.session_id == *scope);
-        let scanned = scanned.map(|observed| &*observed.facts.chain);
-        let chains = scanned.chain(remembered.as_ref().map(|memory| &memory.chain));
-        chains.flat_map(|chain| &chain.earlier).map(|link| link.session_id.to_string()).collect()
+        (readings::add_to(step, &mut scan.totals, &scan.sessions, agents), scan)
     }
 
     /// Scans the agents' sessions for current totals, which an engine's status may not have yet.
-    fn sessions(&self, agents: &[Target]) -> Vec<Observed> {
+    fn scan(&self, agents: &[Target]) -> Scan {
         if agents.is_empty() {
-            return Vec::new();
+            return Scan::default();
         }
         let session = agents.iter().map(|agent| agent.session_id.to_string()).collect();
         let only = Settings { session, ..self.client.settings().clone() };
-        self.client.observer().scan(&only, Depth { projects: false, ..Depth::COSTED })
+        let mut observer = self.client.observer();
+        let sessions = observer.scan(&only, Depth { projects: false, ..Depth::COSTED });
+        Scan { sessions, totals: observer.recalled.readings.clone(), state: observer.recalled }
     }
 
-    fn with_totals(&self, mut run: Execution, sessions: &mut [Observed]) -> Execution {
-        let runs = std::slice::from_mut(&mut run);
-        review::join(runs, sessions, self.client.settings(), Timestamp::now());
+    fn add_totals(&self, runs: &mut [Execution], Scan { mut sessions, mut totals, .. }: Scan) {
+        review::join(runs, &mut sessions, &mut totals, self.client.settings(), Timestamp::now());
+    }
+
+    fn with_totals(&self, mut run: Execution, scan: Scan) -> Execution {
+        self.add_totals(std::slice::from_mut(&mut run), scan);
         run
     }
 

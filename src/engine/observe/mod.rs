@@ -88,7 +88,7 @@ pub struct Observer {
     /// Transcripts to list although they are older than `stale-after`.
     pub old_files: Vec<PathBuf>,
     projects: Projects,
-    scanned_at: Option<Timestamp>,
+    pub scanned_at: Option<Timestamp>,
     awake_since: Timestamp,
     pub roots: Roots,
     pub terminals: Terminals,

@@ -1,6 +1,7 @@
 //! What an engine remembers across restarts, so that nothing is said or sent twice.
 
 mod blocker;
+mod count;
 mod outbox;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,8 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::chain::Chain;
 use super::event::EventKind;
-use super::execution::Spend;
-use super::ids::{MessageId, SessionId, SubagentId, Target};
+use super::ids::{MessageId, SessionId, Target};
 use super::observed::{Place, ProcessId};
 use super::open_session::OpenSession;
 use super::quota::AccountQuota;
@@ -18,12 +18,16 @@ use super::session::{Lifecycle, Transition};
 use super::status::{Nudge, PolicyState};
 use super::time::Timestamp;
 pub use blocker::Blocker;
+pub use count::{Count, Tally};
 pub use outbox::{
     AgentCommand, AgentMessage, CarriedOver, Cause, Consent, HandoffRequest, Outbox, Overrun,
     Queued, Receipt, Sent,
 };
 
 pub const STATE_VERSION: u32 = 1;
+
+/// What each agent that works on an open execution has spent.
+pub type Readings = Vec<(Target, Count)>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -56,9 +60,8 @@ pub struct SavedState {
     pub accounts: Vec<AccountMemory>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub open: BTreeMap<SessionId, OpenSession>,
-    /// The highest totals seen of the agents that work under an execution's budget.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub readings: Vec<(Target, Spend)>,
+    pub readings: Readings,
 }
 
 impl SavedState {
@@ -120,12 +123,9 @@ pub struct Memory {
     /// In the first session of a tree of resumes, the highest cost seen for each of the others.
     #[serde(skip_serializing_if = "is_default")]
     pub successors_usd: BTreeMap<SessionId, f64>,
-    /// The session's totals when they were last seen. They are kept only while a limit is set.
-    #[serde(skip_serializing_if = "is_default")]
-    pub counted: Tally,
-    /// The part of its earlier totals that its files no longer show.
-    #[serde(skip_serializing_if = "is_default")]
-    pub vanished: Tally,
+    /// The session's own spend. It is kept only while a limit is set.
+    #[serde(flatten)]
+    pub count: Count,
     /// The process that has the session open, or that last had it open.
     #[serde(skip_serializing_if = "is_default")]
     pub process: Option<ProcessId>,
@@ -156,7 +156,7 @@ pub struct Memory {
 impl Memory {
     /// The session's own cost when it was last listed while a limit was set.
     pub fn spent_usd(&self) -> f64 {
-        self.counted.usd + self.vanished.usd
+        self.count.total().cost_usd
     }
 }
 
@@ -176,19 +176,6 @@ pub struct AccountMemory {
     pub blocked_until: Option<Timestamp>,
     /// Since when the account has been at `quota-limit`.
     pub reserved_since: Option<Timestamp>,
-}
-
-/// A cost, with the tokens that tell lost spend from a change of prices.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Tally {
-    pub output_tokens: u64,
-    pub usd: f64,
-    #[serde(skip_serializing_if = "is_default")]
-    pub subagents: BTreeSet<SubagentId>,
-    /// The time of the latest reply that it includes, if the agent lists its replies.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_reply_at: Option<Timestamp>,
 }
 
 /// What a session's process had spent before it switched to this session, as with `/clear`.

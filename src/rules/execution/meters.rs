@@ -1,6 +1,5 @@
 //! What an execution and its attempts have spent, from their agents' totals.
 
-use crate::model::execution::step::Recorded;
 use crate::model::execution::{Execution, Meter, Spend};
 use crate::model::ids::{SessionId, Target};
 
@@ -8,10 +7,12 @@ use crate::model::ids::{SessionId, Target};
 pub fn read(run: &mut Execution, reading: impl Fn(&Target) -> Option<Spend>) {
     let advance = |meters: &mut [Meter]| {
         for meter in &mut *meters {
-            if let Some(new) = reading(&meter.agent)
-                && meter.to.is_none_or(|old| new.tokens >= old.tokens)
-            {
-                meter.to = Some(new);
+            if let Some(new) = reading(&meter.agent) {
+                let old = meter.to.unwrap_or_default();
+                meter.to = Some(Spend {
+                    tokens: new.tokens.max(old.tokens),
+                    cost_usd: new.cost_usd.max(old.cost_usd),
+                });
             }
             meter.from = meter.from.or(meter.to);
         }
@@ -25,32 +26,6 @@ pub fn read(run: &mut Execution, reading: impl Fn(&Target) -> Option<Spend>) {
     let spent = Spend::sum([advance(&mut run.meters), run.settled]);
     run.used_tokens = spent.map(|spent| spent.tokens);
     run.cost_usd = spent.map(|spent| spent.cost_usd);
-}
-
-/// Lists the latest total of each agent that works under a budget for tokens or dollars. Only a
-/// step stores a total, and before the next one the agent's files may shrink or leave the list.
-pub fn highest_readings(runs: &[Execution]) -> Vec<(Target, Spend)> {
-    let has_budget =
-        |run: &&Execution| run.policy.max_tokens.is_some() || run.policy.max_cost_usd.is_some();
-    let meters = runs.iter().filter(has_budget).flat_map(|run| &run.meters);
-    meters.filter_map(|meter| Some((meter.agent.clone(), meter.to?))).collect()
-}
-
-pub fn highest(readings: &[(Target, Spend)], agent: &Target) -> Option<Spend> {
-    let own = readings.iter().filter(|(known, _)| known == agent);
-    own.map(|(_, spend)| *spend).max_by_key(|spend| spend.tokens)
-}
-
-/// Raises a step's readings of these agents to the totals that an engine has seen.
-pub fn raise(step: &mut Recorded, agents: &[Target], seen: &[(Target, Spend)]) {
-    for agent in agents {
-        if let Some(spend) = highest(seen, agent)
-            && step.reading(agent).is_none_or(|read| read.tokens < spend.tokens)
-        {
-            step.readings.retain(|(known, _)| known != agent);
-            step.readings.push((agent.clone(), spend));
-        }
-    }
 }
 
 /// Gives the `old` session's part in the execution to its successor, all of whose spend counts.

@@ -1,7 +1,8 @@
 //! Applies steps to executions, and warns about those that are going wrong.
 
 mod check;
-pub mod meters;
+mod meters;
+pub mod readings;
 mod reduce;
 pub mod review;
 #[cfg(test)]

@@ -3,16 +3,15 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{meters, reduce};
+use super::{meters, readings, reduce};
 use crate::model::event::{Event, EventKind};
-use crate::model::execution::step::Recorded;
-use crate::model::execution::{Activation, AttemptStatus, Execution, RunStatus, Spend, Warning};
+use crate::model::execution::{Activation, AttemptStatus, Execution, RunStatus, Warning};
 use crate::model::ids::Target;
 use crate::model::node::Node;
 use crate::model::observed::Observed;
 use crate::model::session::{Availability, Lifecycle};
 use crate::model::settings::Settings;
-use crate::model::state::SavedState;
+use crate::model::state::{Readings, SavedState};
 use crate::model::text::{dollars, grouped};
 use crate::model::time::{Timestamp, brief};
 use crate::rules::{Effect, RuleContext};
@@ -24,39 +23,12 @@ pub fn node<'s>(sessions: &'s [Observed], agent: &Target) -> Option<Node<'s>> {
     Node::find(&find_session(sessions, agent)?.session, agent.subagent.as_ref())
 }
 
-fn find_session<'s>(sessions: &'s [Observed], agent: &Target) -> Option<&'s Observed> {
+pub(super) fn find_session<'s>(sessions: &'s [Observed], agent: &Target) -> Option<&'s Observed> {
     sessions.iter().find(|observed| observed.session.session_id == agent.session_id)
 }
 
-/// Returns what an agent and its subagents have spent, or `None` if that is not known.
-fn reading(sessions: &[Observed], agent: &Target) -> Option<Spend> {
-    fn total(node: Node<'_>) -> Option<Spend> {
-        let usage = node.subagent.map_or(&node.session.usage, |child| &child.usage).as_ref()?;
-        let tokens = usage.fed_tokens() + usage.output_tokens;
-        let spent = Some(Spend { tokens, cost_usd: usage.spend().usd() });
-        // A session's usage includes its subagents', but a subagent's excludes its children's.
-        if node.subagent.is_none() {
-            return spent;
-        }
-        Spend::sum(node.children().map(total).chain([spent]))
-    }
-    total(node(sessions, agent)?)
-}
-
-/// Adds to a step what these agents have spent so far.
-pub fn with_readings(step: Recorded, sessions: &[Observed], agents: &[Target]) -> Recorded {
-    let readings =
-        agents.iter().filter_map(|agent| Some((agent.clone(), reading(sessions, agent)?)));
-    let subagents = agents.iter().filter(|agent| agent.subagent.is_some());
-    let nested = subagents.filter_map(|agent| node(sessions, agent)).flat_map(|above| {
-        let below = descendants(above, &[]).into_iter().map(Node::target);
-        below.filter(|agent| agents.contains(agent)).map(move |below| (above.target(), below))
-    });
-    Recorded { readings: readings.collect(), nested: nested.collect(), ..step }
-}
-
 /// Lists the subagents below `parent`, leaving out those in `except` and their descendants.
-fn descendants<'s>(parent: Node<'s>, except: &[Target]) -> Vec<Node<'s>> {
+pub(super) fn descendants<'s>(parent: Node<'s>, except: &[Target]) -> Vec<Node<'s>> {
     let children = parent.children().filter(|child| !except.contains(&child.target()));
     children.flat_map(|child| [child].into_iter().chain(descendants(child, except))).collect()
 }
@@ -66,11 +38,13 @@ fn descendants<'s>(parent: Node<'s>, except: &[Target]) -> Vec<Node<'s>> {
 pub fn join(
     runs: &mut [Execution],
     sessions: &mut [Observed],
+    totals: &mut Readings,
     settings: &Settings,
     now: Timestamp,
 ) {
     for run in runs.iter_mut().filter(|run| run.is_open()) {
-        meters::read(run, |agent| reading(sessions, agent));
+        readings::update(totals, sessions, &run.agents());
+        meters::read(run, |agent| readings::total(totals, agent));
         run.warnings = warnings(run, sessions, settings, now);
         if run.warnings.iter().any(|warning| warning.kind == EventKind::Incomplete) {
             run.status = RunStatus::Incomplete;

@@ -32,6 +32,16 @@ pub struct Charge<'a> {
     pub tokens: Tokens,
 }
 
+impl<'a> Charge<'a> {
+    /// Makes the charge of an agent that records its own costs. Such an agent writes 0 for a model
+    /// whose price it does not know, which as a cost would turn the limits off.
+    pub fn self_priced(id: Option<u64>, model: Cow<'a, str>, mut tokens: Tokens) -> Self {
+        tokens.cost = tokens.cost.filter(|cost| *cost > 0.0);
+        let speed = if tokens.cost.is_some() { Speed::Standard } else { Speed::Unpriced };
+        Self { id, model, speed, tokens }
+    }
+}
+
 /// The tokens spent at one rate: one model, speed and band of prompt length.
 #[derive(Debug, Serialize, Deserialize)]
 struct Account {

@@ -36,7 +36,7 @@ impl<'a> Prices<'a> {
         let (input_factor, output_factor) =
             surcharge.map_or((1.0, 1.0), |long| (long.input, long.output));
         let speed_factor = known.and_then(|model| match rate.speed {
-            Speed::Standard => None,
+            Speed::Standard | Speed::Unpriced => None,
             Speed::Fast => model.fast,
             Speed::Flex => model.flex,
             Speed::Ultrafast => model.ultrafast,

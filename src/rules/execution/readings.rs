@@ -1,0 +1,62 @@
+//! The totals of the agents that work on executions. A total never falls, so neither a deleted
+//! message nor a lowered price gives back a part of a budget.
+
+use super::review::{descendants, find_session, node};
+use crate::model::execution::step::Recorded;
+use crate::model::execution::{Execution, Spend};
+use crate::model::ids::Target;
+use crate::model::node::Node;
+use crate::model::observed::Observed;
+use crate::model::state::{Count, Readings};
+use crate::rules::counting;
+
+/// Brings the totals of these agents up to date.
+pub fn update(readings: &mut Readings, sessions: &[Observed], agents: &[Target]) {
+    for agent in agents {
+        let (Some(observed), Some(node)) = (find_session(sessions, agent), node(sessions, agent))
+        else {
+            continue;
+        };
+        let known = readings.iter().position(|(known, _)| known == agent);
+        let mut count = known.map_or_else(Count::default, |at| readings[at].1.clone());
+        let earlier = count.total();
+        if !counting::update(&mut count, node, &observed.facts) {
+            continue;
+        }
+        count.raise_to(earlier);
+        match known {
+            Some(at) => readings[at].1 = count,
+            None => readings.push((agent.clone(), count)),
+        }
+    }
+}
+
+/// Returns what an agent and its subagents have spent, or `None` if that is not known.
+pub fn total(readings: &Readings, agent: &Target) -> Option<Spend> {
+    readings.iter().find(|(known, _)| known == agent).map(|(_, count)| count.total())
+}
+
+/// Makes up for files that have shrunk since a step of `run` read them, with no engine watching.
+pub fn catch_up(readings: &mut Readings, run: &Execution) {
+    for (agent, count) in readings {
+        let meters = run.meters.iter().filter(|meter| meter.agent == *agent);
+        meters.filter_map(|meter| meter.to).for_each(|stored| count.raise_to(stored));
+    }
+}
+
+/// Adds to a step what these agents have spent so far.
+pub fn add_to(
+    step: Recorded,
+    readings: &mut Readings,
+    sessions: &[Observed],
+    agents: &[Target],
+) -> Recorded {
+    update(readings, sessions, agents);
+    let totals = agents.iter().filter_map(|agent| Some((agent.clone(), total(readings, agent)?)));
+    let subagents = agents.iter().filter(|agent| agent.subagent.is_some());
+    let nested = subagents.filter_map(|agent| node(sessions, agent)).flat_map(|above| {
+        let below = descendants(above, &[]).into_iter().map(Node::target);
+        below.filter(|agent| agents.contains(agent)).map(move |below| (above.target(), below))
+    });
+    Recorded { readings: totals.collect(), nested: nested.collect(), ..step }
+}
