@@ -103,7 +103,9 @@ fn begin(
 
 fn follow_turn(observed: &Observed, outbox: &mut Outbox, overrun: &mut Overrun) {
     let turns = &observed.facts.turns;
-    if std::mem::replace(&mut overrun.turn, turns.began_at) == turns.began_at {
+    // A stop that is still being sent belongs to the turn before, and must not use up this one's.
+    let is_stopping = outbox.sending.as_ref().is_some_and(|sending| sending.cause.is_limit());
+    if is_stopping || std::mem::replace(&mut overrun.turn, turns.began_at) == turns.began_at {
         return;
     }
     overrun.has_rested = false;

@@ -124,6 +124,18 @@ fn a_running_turn_is_stopped_once_for_each_limit_and_a_resting_one_is_not_woken(
 }
 
 /// Returns a session over its limit, with the subagent `lead` and its child `hand` running.
+#[test]
+fn a_turn_that_begins_before_a_stop_is_known_to_have_gone_is_stopped_too() {
+    let mut world = running_past_the_limit();
+    let stop = world.due(1).remove(0);
+    world.record(&stop, 1);
+    world.arrives(stop.payload.text().unwrap(), 1);
+    world.observed.facts.turns.began_at = Some(at(2));
+    assert_eq!(world.due_kinds(2), []);
+    receipt::commit(world.outbox());
+    assert_eq!(world.due_kinds(2), [MessageKind::Stop]);
+}
+
 fn with_subagents() -> World {
     let at_work = |id: &str, subagents| Subagent {
         id: id.into(),
