@@ -226,6 +226,16 @@ class Terminal_zellij(TerminalSuite, LiveTest):
         self.look_away("one")
         self.until("the message", self.prompts)
 
+    def test_an_automatic_message_waits_while_a_synchronised_tab_copies_keys_to_the_pane(self):
+        self.start("one", prompts=["hello", "grow +tokens=310000"])
+        self.look_away("one")
+        self.act("one", "toggle-active-sync-tab")
+        self.daemon("--message-agents", "--on-critical", "handoff", "--delivery", "terminal")
+        self.published("the wait", lambda status: "has the focus" in str(status["pending"]))
+        self.assertEqual(self.prompts(), [])
+        self.act("one", "toggle-active-sync-tab")
+        self.until("the message", self.prompts)
+
     def test_a_session_that_takes_a_renamed_ones_name_gets_none_of_its_messages(self):
         self.start("one")
         self.act("one", "rename-session", "moved")

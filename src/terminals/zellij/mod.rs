@@ -136,8 +136,7 @@ impl Terminal for Zellij {
     }
 
     fn is_exposed(&self, place: &Place) -> bool {
-        let focused = self.session(place).and_then(|session| session.focused());
-        !focused.is_ok_and(|panes| !panes.contains(&place.surface))
+        self.session(place).and_then(|session| session.gets_keys(&place.surface)).unwrap_or(true)
     }
 
     fn send_keys(&self, place: &Place, keys: &Keys) -> Result<(), Failure> {

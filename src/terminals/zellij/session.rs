@@ -34,6 +34,12 @@ pub struct ListedPane {
     pub tab_id: u32,
 }
 
+#[derive(Deserialize)]
+struct ListedTab {
+    tab_id: u32,
+    is_sync_panes_active: bool,
+}
+
 impl ListedPane {
     pub fn name(&self) -> String {
         format!("terminal_{}", self.id)
@@ -96,6 +102,19 @@ impl Session {
         let table = self.ask(&["list-clients"])?;
         let rows = table.lines().skip(1);
         Ok(rows.filter_map(|row| row.split_whitespace().nth(1)).map(str::to_owned).collect())
+    }
+
+    /// Whether a client's keys may reach this pane, because it has the focus or its tab is
+    /// synchronised.
+    pub fn gets_keys(&self, name: &str) -> Result<bool, Failure> {
+        let focused = self.focused()?;
+        if focused.is_empty() || focused.iter().any(|pane| pane == name) {
+            return Ok(!focused.is_empty());
+        }
+        let tab_id = self.pane(name)?.tab_id;
+        let tabs: Vec<ListedTab> = serde_json::from_str(&self.ask(&["list-tabs", "--json"])?)
+            .map_err(|_| Failure::Refused("zellij's list of tabs is not understood".into()))?;
+        Ok(tabs.iter().any(|tab| tab.tab_id == tab_id && tab.is_sync_panes_active))
     }
 
     /// Writes to a pane with `paste`, `write-chars` or `send-keys`. It is checked before and after,
