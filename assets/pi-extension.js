@@ -25,6 +25,7 @@ import path from "node:path";
  * @typedef {import("@earendil-works/pi-coding-agent").ExtensionAPI} Pi
  * @typedef {import("@earendil-works/pi-coding-agent").ExtensionContext} Context
  * @typedef {{ activity: Activity, since: string } & Record<string, unknown>} State
+ * @typedef {"person" | "extension" | "watchdog"} Author
  * @typedef {"idle" | "running" | "compacting" | "dialog" | "closed"} Activity
  */
 
@@ -97,6 +98,9 @@ function isAlive(pid) {
   }
 }
 
+/** @type {{ agentWatchdogReloaded?: Link }} Pi runs this file afresh at /reload, and only globals outlive that. */
+const globals = /** @type {object} */ (globalThis);
+
 /** One session's state file and socket, from its start to its shutdown. */
 class Link {
   running = false;
@@ -114,6 +118,8 @@ class Link {
   driven;
   /** When Enter was last pressed, until a prompt has followed it. */
   enteredAt = 0;
+  /** @type {{ text: string, author: Author }[]} The prompts that Pi has been given and has not read yet. */
+  submitted = [];
 
   /**
    * @param {Pi} pi
@@ -125,6 +131,8 @@ class Link {
     this.folder = stateFolder();
     this.stem = path.join(this.folder, `${process.pid}-${randomBytes(3).toString("hex")}`);
     this.onExit = quietly(() => this.close());
+    this.driven = globals.agentWatchdogReloaded?.driven;
+    delete globals.agentWatchdogReloaded;
   }
 
   open() {
@@ -153,8 +161,12 @@ class Link {
     clearTimeout(this.timer);
     process.off("exit", this.onExit);
     quietly(() => this.stopListening?.())();
-    if (reason === "reload") remove(`${this.stem}.json`);
-    else quietly(() => this.state && this.write({ ...this.state, activity: "closed" }))();
+    if (reason === "reload") {
+      globals.agentWatchdogReloaded = this;
+      remove(`${this.stem}.json`);
+    } else {
+      quietly(() => this.state && this.write({ ...this.state, activity: "closed" }))();
+    }
     this.server?.close();
     remove(this.socket);
     if (this.spareFolder) fs.rmdirSync(this.spareFolder);
@@ -173,17 +185,37 @@ class Link {
     if (keys === "\r" || keys === "\x1b[13u") this.enteredAt = Date.now();
   }
 
-  /**
-   * Publishes at once, so that the word is out before the prompt is in the session's file.
-   * @param {import("@earendil-works/pi-coding-agent").InputEvent} input
-   */
-  noteInput({ text, source }) {
+  /** @param {import("@earendil-works/pi-coding-agent").InputEvent} input */
+  noteInput({ text, source, streamingBehavior }) {
     const followsEnter = Date.now() - this.enteredAt < COMMAND_MS;
     this.enteredAt = 0;
-    if (text.includes(MARKER) || (source === "extension" && text === this.said)) return;
+    // An idle Pi has no queue, so any prompt that is still listed was taken back.
+    if (!streamingBehavior) this.submitted = [];
+    if (text.includes(MARKER)) return;
+    /** @type {Author} */
+    let author = "person";
+    if (source === "extension" && text === this.said) author = "watchdog";
     // A person's own command, such as /review, sends its prompt as an extension does.
-    if (source === "extension" && !followsEnter) this.driven ??= this.lastPromptTimes();
-    else this.driven = undefined;
+    else if (source === "extension" && !followsEnter) author = "extension";
+    this.submitted.push({ text, author });
+  }
+
+  /**
+   * Notes whose prompt Pi has begun to read. Pi does not read its queue in the order of submission.
+   * This publishes at once, so that the word is out before the prompt is in the session's file.
+   * @param {import("@earendil-works/pi-coding-agent").MessageStartEvent} event
+   */
+  notePrompt({ message }) {
+    if (message.role !== "user") return;
+    const { content } = message;
+    const read = typeof content === "string" ? content : content.find((part) => part.type === "text")?.text;
+    if (read?.includes(MARKER)) return;
+    let at = this.submitted.findIndex(({ text }) => text === read);
+    // A template or another extension has changed the text. In doubt, the prompt is not a person's.
+    if (at < 0) at = this.submitted.findIndex(({ author }) => author === "extension");
+    const author = this.submitted.splice(Math.max(at, 0), 1)[0]?.author;
+    if (author === "extension") this.driven ??= this.lastPromptTimes();
+    if (author === "person") this.driven = undefined;
     this.publish();
   }
 
@@ -349,6 +381,10 @@ export default quietly((/** @type {Pi} */ pi) => {
   pi.on(
     "input",
     quietly((input) => link?.noteInput(input)),
+  );
+  pi.on(
+    "message_start",
+    quietly((event) => link?.notePrompt(event)),
   );
   track("agent_start", { running: true });
   track("agent_settled", { running: false });

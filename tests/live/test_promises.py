@@ -17,8 +17,10 @@ NIGHT = ("--message-agents", "--on-critical", "notify,resume")
 PI_LOOP = """
 import fs from "node:fs";
 export default (pi) => {
-  const wake = () => fs.unlink("wake", (absent) => absent || pi.sendUserMessage("again +sleep=60"));
-  setInterval(wake, 100).unref();
+  const later = { deliverAs: "followUp" };
+  const wake = () => fs.unlink("wake", (absent) => absent || pi.sendUserMessage("again +sleep=60", later));
+  const timer = setInterval(wake, 100).unref();
+  pi.on("session_shutdown", () => clearInterval(timer));
   pi.registerCommand("mine", { handler: async () => pi.sendUserMessage('mine +run="sleep 3; touch ours"') });
 };
 """
@@ -217,6 +219,30 @@ class NeverOver(LiveTest):
         self.session("shop", lifecycle="idle")
         self.say("shop", 'mine +run="sleep 3; touch mine"')
         self.until("a person's turn to go on", (self.home / "code/shop/mine").exists)
+
+    def test_a_pi_extensions_queued_prompt_is_its_own_whatever_a_person_sends_meanwhile(self):
+        self.watchdog("integrate", "pi")
+        (loop := self.home / "loop.js").write_text(PI_LOOP)
+        self.start("shop", "-e", str(loop), agent="pi")
+        self.at_a_limit()
+        self.say("shop", 'mine +run="touch begun; until [ -e go ]; do sleep 0.1; done"')
+        self.until("a person's turn", (self.home / "code/shop/begun").exists)
+        (self.home / "code/shop/wake").touch()
+        self.sees("shop", "Follow-up: again")
+        self.say("shop", 'steer +run="touch steered"', "Steering: steer")
+        (self.home / "code/shop/go").touch()
+        self.until("the person's second prompt", (self.home / "code/shop/steered").exists)
+        self.until("an interrupt", lambda: self.events("control"))
+
+        def driven():
+            files = (self.home / ".pi/agent/agent-watchdog").glob("*.json")
+            return {path.name: json.loads(path.read_text()).get("driven") for path in files}
+
+        self.session("shop", lifecycle="idle")
+        before = driven()
+        self.say("shop", "/reload", "Reloaded")
+        after = self.until("the reloaded extension", lambda: (now := driven()).keys() - before.keys() and now)
+        self.assertEqual(list(after.values()), list(before.values()))
 
 
 class NeverMixed(LiveTest):
