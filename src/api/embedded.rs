@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::Client;
-use super::client::Transport;
+use super::client::{Transport, caller_of};
 use crate::engine::state_file::StateFile;
 use crate::engine::{Engine, EngineHandle, Inbox, Input, Listener, Mode, Options};
 use crate::settings::reload::LiveSettings;
@@ -21,8 +21,20 @@ impl EngineLock {
     /// Tries to take the lock without waiting. The inner error says which engine holds it.
     pub fn take(settings: &LiveSettings) -> Result<Result<Self, String>> {
         let mut state_file = StateFile::unlocked(&settings.current.state_file);
-        Ok(state_file.try_lock()?.map(|()| Self(Box::new(state_file))))
+        let taken = state_file.try_lock()?;
+        if taken.is_ok() && messages_on_other_terms(settings) {
+            let deed = "run an engine that messages agents with setting flags or another settings file, unless with --dry-run";
+            caller_of(&settings.origin.host).must_be_person(deed)?;
+        }
+        Ok(taken.map(|()| Self(Box::new(state_file))))
     }
+}
+
+/// Whether an engine could send messages under other settings than the person's own. With another
+/// state file, it would not know which policies are paused or which messages wait for a yes.
+fn messages_on_other_terms(LiveSettings { origin, current, .. }: &LiveSettings) -> bool {
+    let is_usual = origin.flags.is_empty() && origin.file == Some(origin.host.config_file());
+    current.settings.message_agents && !current.settings.dry_run && !is_usual
 }
 
 /// An engine that runs on its own thread, inside a front end's process.
@@ -75,7 +87,7 @@ pub fn watch(settings: LiveSettings, options: WatchOptions) -> Result<()> {
         match EngineLock::take(&settings)? {
             Ok(lock) => break lock,
             Err(holder) if once => {
-                bail!("{holder}; stop it, or give this run its own --state-file")
+                bail!("{holder}; stop it, or give this run its own --state-file and --dry-run")
             }
             Err(holder) if !has_logged => {
                 has_logged = true;

@@ -53,6 +53,25 @@ fn an_agent_may_look_and_pause_but_gives_no_consent() {
 }
 
 #[test]
+fn an_agent_cannot_run_an_engine_that_messages_on_other_terms() {
+    let home = Home::new();
+    home.configure(&json!({"message-agents": true}));
+    let (state, settings) =
+        (home.path("other.json"), home.write("own.json", r#"{"message-agents": true}"#));
+    for flag in [
+        ["--state-file", state.to_str().unwrap()],
+        ["--config", settings.to_str().unwrap()],
+        ["--confirm", "never"],
+    ] {
+        let watch =
+            |more: &[&str]| inside_agent(&home, &[&["watch", "--once"], &flag[..], more].concat());
+        assert_has(watch(&[]).err, "only a person may");
+        assert_eq!(watch(&["--dry-run"]).code, 0);
+    }
+    assert_eq!(inside_agent(&home, &["watch", "--once"]).code, 0);
+}
+
+#[test]
 fn an_agents_message_goes_but_is_no_turn_of_a_persons() {
     let home = Home::new();
     let mut inbox = Inbox::at(&home, 50_000);
