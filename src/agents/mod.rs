@@ -20,7 +20,7 @@ pub use self::shared::discovery::context::{Metering, ScanContext, ScanReport};
 use self::shared::discovery::state::State;
 pub use self::shared::flags::{Flag, InheritedFlags};
 pub use self::shared::installed_program::is_missing as is_program_missing;
-pub use self::shared::pricing::catalog::as_of as prices_as_of;
+pub use self::shared::pricing::catalog::{as_of as prices_as_of, version as prices_version};
 pub use self::shared::pricing::meter::VERSION as METER_VERSION;
 pub use self::shared::pricing::price::Prices;
 #[cfg(any(test, fuzzing))]
@@ -131,7 +131,12 @@ pub trait Agent: Transcripts + EditRecords + Sync {
     fn narrow(&self, flags: &mut Vec<Flag>) -> bool;
 
     /// Fails if the agent's new-session command could give more rights than `old` has.
-    fn check_new_session(&self, old: &Observed, launch: &Launch) -> Result<(), &'static str>;
+    fn check_new_session(
+        &self,
+        old: &Observed,
+        launch: &Launch,
+        screen: Option<&Screen>,
+    ) -> Result<(), &'static str>;
 
     /// Answers the request if it is still open, and returns any note for the user. Fails with
     /// [`Failure::NotStarted`] only if the answer certainly had no effect, and succeeds only if the

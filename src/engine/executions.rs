@@ -68,7 +68,7 @@ impl Executions {
             totals.retain(|(agent, _)| agents.contains(agent));
             // A step from after the scan may have read more than the scan did.
             for run in open().filter(|run| Some(run.updated_at) < scanned_at) {
-                readings::catch_up(totals, run);
+                readings::catch_up(totals, sessions, run);
             }
         }
         runs

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::model::new_pane::{NewPane, shell_words};
-use crate::model::observed::{HookRecord, Notification, Pane, Place};
+use crate::model::observed::{Facts, HookRecord, Notification, Pane, Place};
 use crate::model::pane::{Cursor, Key, Keys};
 use crate::model::screen::Screen;
 use crate::model::session::{Provider, TerminalKind};
@@ -182,6 +182,12 @@ impl Terminals {
     pub fn of(&self, place: &Place) -> &dyn Terminal {
         let terminal = self.iter().find(|terminal| terminal.kind() == place.terminal);
         terminal.expect("every kind of terminal is listed").as_ref()
+    }
+
+    /// Reads the screen of a session's pane, if it has one that answers.
+    pub fn screen_of(&self, facts: &Facts) -> Option<Screen> {
+        let place = facts.innermost_place()?;
+        self.of(place).read_screen(place).ok()
     }
 }
 

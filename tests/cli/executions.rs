@@ -388,7 +388,35 @@ fn spend_that_vanished_while_no_engine_ran_does_not_hide_later_spend_from_a_budg
 }
 
 #[test]
-fn a_lowered_price_gives_back_no_part_of_a_budget() {
+fn a_new_reply_is_not_taken_for_the_return_of_one_that_was_cut_off() {
+    let home = Home::new();
+    let mut transcript = Transcript::at(&home, 2000);
+    home.ok(&["loop", "set", "shop"]);
+    let whole = std::fs::read(&transcript.path).unwrap();
+    let small = billed("m1", "claude-haiku-4-5", json!({"input_tokens": 5, "output_tokens": 5}));
+    transcript.reply(2000, small);
+    home.once(&[]);
+    std::fs::write(&transcript.path, whole).unwrap();
+    home.once(&[]);
+    transcript.reply(2000, million_tokens("m2", "claude-haiku-4-5"));
+    assert_eq!(home.json(&["loop", "evidence", "shop", "tried"])["usedTokens"], 1_000_010);
+}
+
+#[test]
+fn a_daemon_that_starts_again_counts_once_what_was_spent_and_reported_meanwhile() {
+    let home = Home::new();
+    let mut transcript = Transcript::at(&home, 2000);
+    let _agent = transcript.live("idle");
+    home.ok(&["loop", "set", "shop"]);
+    home.once(&[]);
+    transcript.reply(2000, million_tokens("m1", "claude-haiku-4-5"));
+    home.ok(&["loop", "evidence", "shop", "tried"]);
+    let _daemon = home.daemon(&["--interval", "50ms"]);
+    assert_eq!(home.heartbeats(3)["executions"][0]["usedTokens"], 1_000_000);
+}
+
+#[test]
+fn a_new_price_applies_only_to_what_an_execution_spends_afterwards() {
     let home = Home::new();
     let price =
         |output: u32| home.configure(&json!({"model-price": [format!("mystery=0/{output}/0")]}));
@@ -397,8 +425,12 @@ fn a_lowered_price_gives_back_no_part_of_a_budget() {
     price(100);
     home.ok(&["loop", "set", "shop", "--max-cost", "2"]);
     home.once(&[]);
-    price(3);
-    assert!(!home.once(&[]).contains(&"budget".to_owned()));
+    for output in [200, 3] {
+        price(output);
+        assert!(!home.once(&[]).contains(&"budget".to_owned()));
+        let step = ["loop", "evidence", "shop", "tried", "--model-price", "mystery=0/50/0"];
+        assert!(home.json(&step)["costUsd"].as_f64().unwrap() < 0.01);
+    }
     transcript.reply(2000, million_tokens("m2", "mystery"));
     assert!(home.once(&[]).contains(&"budget".to_owned()));
 }

@@ -167,6 +167,18 @@ class OpenCode(LiveTest):
         self.assertEqual(self.query("SELECT DISTINCT data ->> 'agent' FROM message"), [("plan",)])
         self.sees("shop", "Plan · Claude Opus 5.5 Anthropic")
 
+    def test_a_mode_that_tab_has_chosen_is_not_lost_in_a_resume(self):
+        self.watchdog("integrate", "opencode")
+        self.open("shop")
+        old = self.session("shop", permissionMode="build", lifecycle="idle")
+        (self.home / f"code/shop/handoff-{old['sessionId']}.md").write_text("# Handoff\n")
+        self.daemon("--message-agents")
+        self.published("the handoff", lambda status: any(row["handoff"] for row in status["sessions"]))
+        self.tmux("send-keys", "-t", "lab:shop", "Tab")
+        self.sees("shop", "Plan · Claude Opus 5.5 Anthropic")
+        self.assertIn("--agent plan", self.watchdog("resume", "shop", "--print"))
+        self.assertIn("mode has been changed", self.watchdog("resume", "shop", "--here", *YES, code=1))
+
     def test_a_full_one_hands_off_and_is_resumed_with_nobody_watching(self):
         self.watchdog("integrate", "opencode")
         self.open("first", prompts=())

@@ -143,7 +143,12 @@ impl Agent for Claude {
     }
 
     /// Always passes: `/clear` keeps the permission mode, model, settings and background tasks.
-    fn check_new_session(&self, _: &Observed, _: &Launch) -> Result<(), &'static str> {
+    fn check_new_session(
+        &self,
+        _: &Observed,
+        _: &Launch,
+        _: Option<&Screen>,
+    ) -> Result<(), &'static str> {
         Ok(())
     }
 

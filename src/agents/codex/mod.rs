@@ -134,7 +134,12 @@ impl Agent for Codex {
         successor::narrow(flags)
     }
 
-    fn check_new_session(&self, old: &Observed, launch: &Launch) -> Result<(), &'static str> {
+    fn check_new_session(
+        &self,
+        old: &Observed,
+        launch: &Launch,
+        _: Option<&Screen>,
+    ) -> Result<(), &'static str> {
         new_thread::check(old, launch)
     }
 

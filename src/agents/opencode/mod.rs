@@ -119,9 +119,13 @@ impl Agent for OpenCode {
         flags.extract_if(.., |flag| flag.name == successor::AUTO).count() > 0
     }
 
-    /// Always passes: our plugin gives the new session the old one's agent, model and rules.
-    fn check_new_session(&self, _: &Observed, _: &Launch) -> Result<(), &'static str> {
-        Ok(())
+    fn check_new_session(
+        &self,
+        old: &Observed,
+        _: &Launch,
+        screen: Option<&Screen>,
+    ) -> Result<(), &'static str> {
+        successor::check_new_session(old, screen)
     }
 
     fn answer(

@@ -28,10 +28,18 @@ pub fn read(screen: &Screen) -> InputBox {
     }
 }
 
-/// Whether the box's last row begins like `Build auto · `. Returns `None` if it cannot be seen.
-pub fn approves_automatically(screen: &Screen) -> Option<bool> {
+/// The mode in which the next prompt would run, as in the box's last row: `Build auto · `.
+pub struct Mode {
+    /// OpenCode's agent, in lower case.
+    pub agent: String,
+    pub approves_automatically: bool,
+}
+
+pub fn mode(screen: &Screen) -> Option<Mode> {
     let rows = frame(screen)?.rows;
-    Some(rows.last()?.split_once(" · ")?.0.ends_with(" auto"))
+    let (label, _) = rows.last()?.split_once(" · ")?;
+    let agent = label.strip_suffix(" auto").unwrap_or(label);
+    Some(Mode { agent: agent.to_lowercase(), approves_automatically: agent != label })
 }
 
 fn frame(screen: &Screen) -> Option<Frame> {

@@ -1,7 +1,7 @@
 //! The flags with which a new OpenCode takes over from an old one.
 
 use super::database::Database;
-use super::screen;
+use super::screen::{self, Mode};
 use crate::agents::InheritedFlags;
 use crate::agents::shared::flags::{self, KnownFlag, Takes};
 use crate::model::observed::Observed;
@@ -10,6 +10,7 @@ use crate::system::process::Launch;
 
 /// The flag that approves every request that no rule denies.
 pub const AUTO: &str = "--auto";
+const BUILT_IN_AGENTS: [&str; 2] = ["build", "plan"];
 const KEPT: [KnownFlag; 5] = [
     (&["--model", "-m"], Takes::One),
     (&["--agent"], Takes::One),
@@ -38,8 +39,9 @@ pub fn carry_over(old: &Observed, launch: &Launch, screen: Option<&Screen>) -> I
     let mut flags = flags::kept(&launch.arguments, &KEPT);
     let mut lost = flags::unknown(&launch.arguments, &KEPT, &HARMLESS);
     // A person can turn automatic approval off in a running OpenCode, which only its screen shows.
+    let shown = screen.and_then(screen::mode);
     if flags.iter().any(|flag| flag.name == AUTO) {
-        match screen.and_then(screen::approves_automatically) {
+        match shown.as_ref().map(|mode| mode.approves_automatically) {
             Some(true) => {}
             Some(false) => flags.retain(|flag| flag.name != AUTO),
             None => lost.push("whether its automatic approval has been turned off".into()),
@@ -55,5 +57,25 @@ pub fn carry_over(old: &Observed, launch: &Launch, screen: Option<&Screen>) -> I
         }
         _ => lost.push("its agent and its model, which cannot be read".into()),
     }
+    if let Some(Mode { agent, .. }) = shown.filter(|mode| !is_recorded(mode, old)) {
+        // The screen does not show the letter case of a name that a user gave.
+        if !BUILT_IN_AGENTS.contains(&&*agent) {
+            lost.push("the mode that was chosen with Tab".into());
+        }
+        flags::set(&mut flags, "--agent", Some(agent));
+    }
     InheritedFlags { flags, lost }
+}
+
+/// Our plugin gives a new session the mode of the old one's last prompt, but Tab may have changed it.
+pub fn check_new_session(old: &Observed, screen: Option<&Screen>) -> Result<(), &'static str> {
+    match screen.and_then(screen::mode) {
+        Some(mode) if is_recorded(&mode, old) => Ok(()),
+        Some(_) => Err("its mode has been changed since its last prompt"),
+        None => Err("its mode cannot be read from its screen"),
+    }
+}
+
+fn is_recorded(shown: &Mode, old: &Observed) -> bool {
+    old.session.permission_mode.as_ref().is_some_and(|agent| agent.to_lowercase() == shown.agent)
 }

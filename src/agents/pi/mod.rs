@@ -155,7 +155,12 @@ impl Agent for Pi {
     /// Allows `/new` only if the session's tools are known. `/new` keeps the flags and the model,
     /// but an extension may give back tools that it had taken away. So the two sessions' tools are
     /// compared before the new one gets a prompt.
-    fn check_new_session(&self, old: &Observed, _: &Launch) -> Result<(), &'static str> {
+    fn check_new_session(
+        &self,
+        old: &Observed,
+        _: &Launch,
+        _: Option<&Screen>,
+    ) -> Result<(), &'static str> {
         if old.facts.tools.is_none() {
             return Err(
                 "its tools are not known; run `agent-watchdog integrate pi`, then /reload in Pi",

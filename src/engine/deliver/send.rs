@@ -119,7 +119,7 @@ impl SendJob {
     /// Gathers fresh facts and returns the gate's verdict on them.
     pub fn examine(&mut self) -> Result<Examination, String> {
         if let Some(old) = &self.resumes {
-            may_go_on_here(old)?;
+            may_go_on_here(old, &self.observer.terminals)?;
         }
         let (target, inspection, used) = self.inspect(true)?;
         if self.resumes.is_some() && target.session.successor_id.is_some() {

@@ -48,9 +48,7 @@ pub fn of_process(
     let live = old.facts.process.and_then(|process| process::alive(process.id));
     let pid = live.map(|process| process.id.pid);
     let launch = pid.and_then(|pid| process::Launch::of(pid, agent.info().launch_variables));
-    let place = old.facts.innermost_place();
-    let screen =
-        place.zip(terminals).and_then(|(place, all)| all.of(place).read_screen(place).ok());
+    let screen = terminals.and_then(|all| all.screen_of(&old.facts));
     let mut carried = agent.carry_over(old, &launch.unwrap_or_default(), screen.as_ref());
     let variables = pid.map(process::environment).unwrap_or_default();
     for flag in &mut carried.flags {

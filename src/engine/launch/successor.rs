@@ -87,11 +87,13 @@ fn check_handoff(session: &Session) -> Result<()> {
 }
 
 /// Checks that a new session in the same process would have a handoff, and no wider permissions.
-pub fn may_go_on_here(old: &Observed) -> Result<(), String> {
+pub fn may_go_on_here(old: &Observed, terminals: &Terminals) -> Result<(), String> {
     check_handoff(&old.session).map_err(|error| error.to_string())?;
     let agent = agents::of(old.session.provider).ok_or("a shell has no handoff")?;
     let launch = old.facts.process.and_then(|process| process::Launch::of(process.id.pid, &[]));
-    agent.check_new_session(old, &launch.ok_or("its process has ended")?).map_err(str::to_owned)
+    let (launch, screen) =
+        (launch.ok_or("its process has ended")?, terminals.screen_of(&old.facts));
+    agent.check_new_session(old, &launch, screen.as_ref()).map_err(str::to_owned)
 }
 
 impl Successor {

@@ -227,8 +227,9 @@ impl Observer {
         self.placer.place(&mut sessions, &self.panes, &silent);
         self.dialogs.check(&mut sessions, &self.terminals, self.waker.as_ref(), is_partial);
         self.looks.mark_unread(&mut sessions, settings.state_file.as_deref());
-        let now = Timestamp::now();
+        let (now, prices) = (Timestamp::now(), agents::prices_version(settings));
         let assess = |mut observed: Observed| {
+            observed.facts.prices = prices;
             if self.is_locating(&observed.facts) {
                 observed.facts.ready = false;
                 self.report.awaits_answer = true;

@@ -23,9 +23,12 @@ pub struct Count {
     /// The part of the earlier totals that the agent's files no longer show.
     #[serde(skip_serializing_if = "is_default")]
     pub vanished: Tally,
-    /// What [`Self::raise_to`] has added. Its cause is not known, so it is never taken back.
+    /// The corrections that keep an execution's total from falling, or from following the prices.
     #[serde(skip_serializing_if = "is_default")]
     pub added: Spend,
+    /// The `Facts::prices` at which an execution's total was last seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prices: Option<u64>,
 }
 
 /// A cost, with the output tokens that tell lost spend from a change of prices.
@@ -92,9 +95,18 @@ impl Count {
         if !vanished.subagents.is_empty() {
             return vanished.subagents.is_subset(&present.subagents);
         }
-        // The agent's own file was cut short, and has grown by as much in one step.
-        present.output_tokens >= seen.output_tokens + vanished.output_tokens
-            && present.usd >= seen.usd + vanished.usd - ROUNDING
+        // The agent's own file was cut short. Any other growth than this may be new replies.
+        present.output_tokens == seen.output_tokens + vanished.output_tokens
+            && present.fed_tokens == seen.fed_tokens + vanished.fed_tokens
+    }
+
+    /// Takes a change of prices out of the total, which was `earlier` before the last update. The
+    /// tokens that are new since then count at their average price.
+    pub fn discount_repricing(&mut self, earlier: Spend) {
+        let (total, seen) = (self.total(), &self.seen);
+        let new_tokens = total.tokens.saturating_sub(earlier.tokens);
+        let share = new_tokens as f64 / (seen.fed_tokens + seen.output_tokens).max(1) as f64;
+        self.added.cost_usd += earlier.cost_usd + share * seen.usd - total.cost_usd;
     }
 
     /// Adds whatever the total lacks of `earlier`, a total that was seen before.

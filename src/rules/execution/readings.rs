@@ -1,5 +1,5 @@
-//! The totals of the agents that work on executions. A total never falls, so neither a deleted
-//! message nor a lowered price gives back a part of a budget.
+//! The totals of the agents that work on executions. A total grows only by what is spent: neither a
+//! deleted message nor a change of prices alters what has been counted.
 
 use super::review::{descendants, find_session, node};
 use crate::model::execution::step::Recorded;
@@ -13,22 +13,33 @@ use crate::rules::counting;
 /// Brings the totals of these agents up to date.
 pub fn update(readings: &mut Readings, sessions: &[Observed], agents: &[Target]) {
     for agent in agents {
-        let (Some(observed), Some(node)) = (find_session(sessions, agent), node(sessions, agent))
-        else {
-            continue;
-        };
-        let known = readings.iter().position(|(known, _)| known == agent);
-        let mut count = known.map_or_else(Count::default, |at| readings[at].1.clone());
-        let earlier = count.total();
-        if !counting::update(&mut count, node, &observed.facts) {
-            continue;
-        }
-        count.raise_to(earlier);
-        match known {
-            Some(at) => readings[at].1 = count,
-            None => readings.push((agent.clone(), count)),
-        }
+        refresh(readings, sessions, agent);
     }
+}
+
+/// Updates an agent's count, and returns it. Returns `None` if the scan does not show its spend.
+fn refresh<'r>(
+    readings: &'r mut Readings,
+    sessions: &[Observed],
+    agent: &Target,
+) -> Option<&'r mut Count> {
+    let facts = &find_session(sessions, agent)?.facts;
+    let known = readings.iter().position(|(known, _)| known == agent);
+    let mut count = known.map_or_else(Count::default, |at| readings[at].1.clone());
+    let earlier = count.total();
+    if !counting::update(&mut count, node(sessions, agent)?, facts) {
+        return None;
+    }
+    if count.prices.replace(facts.prices).is_some_and(|before| before != facts.prices) {
+        count.discount_repricing(earlier);
+    }
+    count.raise_to(earlier);
+    let at = known.unwrap_or(readings.len());
+    match known {
+        Some(_) => readings[at].1 = count,
+        None => readings.push((agent.clone(), count)),
+    }
+    Some(&mut readings[at].1)
 }
 
 /// Returns what an agent and its subagents have spent, or `None` if that is not known.
@@ -37,10 +48,14 @@ pub fn total(readings: &Readings, agent: &Target) -> Option<Spend> {
 }
 
 /// Makes up for files that have shrunk since a step of `run` read them, with no engine watching.
-pub fn catch_up(readings: &mut Readings, run: &Execution) {
-    for (agent, count) in readings {
-        let meters = run.meters.iter().filter(|meter| meter.agent == *agent);
-        meters.filter_map(|meter| meter.to).for_each(|stored| count.raise_to(stored));
+pub fn catch_up(readings: &mut Readings, sessions: &[Observed], run: &Execution) {
+    for meter in &run.meters {
+        // The dollars alone show nothing, because the step may have had other prices.
+        if let (Some(count), Some(stored)) = (refresh(readings, sessions, &meter.agent), meter.to)
+            && count.total().tokens < stored.tokens
+        {
+            count.raise_to(stored);
+        }
     }
 }
 

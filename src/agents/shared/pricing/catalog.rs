@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use crate::model::settings::Settings;
+use crate::model::text::stable_hash;
 
 /// A model's limits and prices. Prices are in dollars per million tokens.
 #[derive(Debug, Default, Deserialize)]
@@ -80,6 +81,12 @@ pub fn band(model: Option<&Model>, prompt: u64) -> u64 {
         None => LENGTHS.range(..prompt).next_back().copied(),
     };
     length.unwrap_or_default()
+}
+
+/// Returns a hash that changes with the price table or the user's own prices.
+pub fn version(settings: &Settings) -> u64 {
+    let own = settings.model_price.iter().map(ToString::to_string);
+    stable_hash(own.chain([as_of().into()]).collect::<String>().as_bytes())
 }
 
 /// The date on which the built-in price table was made.
