@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use socket2::{Domain, SockAddr, Socket, Type};
@@ -27,6 +28,26 @@ pub fn connect(path: &Path, timeout: Duration) -> io::Result<UnixStream> {
     socket.set_write_timeout(Some(timeout))?;
     socket.connect(&SockAddr::unix(path)?)?;
     Ok(socket.into())
+}
+
+/// A stream whose reads and writes go on after a signal. With a timeout on the socket, the end of
+/// any child process can interrupt them, and not every library tries again.
+pub struct Uninterrupted(pub UnixStream);
+
+impl Read for Uninterrupted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        Ok(retry_on_intr(|| rustix::io::read(&self.0, &mut *buffer))?)
+    }
+}
+
+impl Write for Uninterrupted {
+    fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
+        self.0.write_all(buffer).map(|()| buffer.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// The process that listens on a socket.
@@ -61,7 +82,8 @@ pub fn private_folder() -> io::Result<tempfile::TempDir> {
 /// Waits up to `patience` for a connection, whose reads and writes get that timeout (at least 2 s).
 pub fn accept(listener: &UnixListener, patience: Duration) -> Option<UnixStream> {
     let mut ready = [PollFd::new(listener, PollFlags::IN)];
-    poll(&mut ready, Some(&patience.try_into().ok()?)).ok().filter(|count| *count > 0)?;
+    let timeout = patience.try_into().ok()?;
+    retry_on_intr(|| poll(&mut ready, Some(&timeout))).ok().filter(|count| *count > 0)?;
     let (stream, _) = listener.accept().ok()?;
     let patience = Some(patience.max(Duration::from_secs(2)));
     stream.set_read_timeout(patience).and_then(|()| stream.set_write_timeout(patience)).ok()?;
@@ -71,6 +93,21 @@ pub fn accept(listener: &UnixListener, patience: Duration) -> Option<UnixStream>
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_read_outlasts_the_ends_of_child_processes() {
+        let (near, mut far) = UnixStream::pair().unwrap();
+        near.set_read_timeout(Some(Duration::from_mins(1))).unwrap();
+        std::thread::spawn(move || {
+            let children: Vec<_> =
+                (0..200).map(|_| std::process::Command::new("true").spawn().unwrap()).collect();
+            for mut child in children {
+                child.wait().unwrap();
+            }
+            far.write_all(b"x").unwrap();
+        });
+        assert_eq!(Uninterrupted(near).read(&mut [0]).unwrap(), 1);
+    }
 
     #[test]
     fn a_server_that_accepts_nobody_does_not_hold_a_client_for_ever() {

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::io::ErrorKind;
-use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -16,13 +15,13 @@ use tungstenite::{HandshakeError, Message, WebSocket};
 
 use crate::model::text;
 use crate::system::files::MIB;
-use crate::system::socket;
+use crate::system::socket::{self, Uninterrupted};
 
 const MAX_MESSAGE: usize = 16 * MIB as usize;
 const MAX_QUEUED: usize = 256;
 
 pub struct Connection {
-    socket: WebSocket<UnixStream>,
+    socket: WebSocket<Uninterrupted>,
     timeout: Duration,
     calls: u64,
     /// Requests and notifications that the server sent during our calls.
@@ -81,12 +80,15 @@ impl Connection {
         let config = WebSocketConfig::default()
             .read_buffer_size(8 * 1024)
             .max_message_size(Some(MAX_MESSAGE));
-        let (socket, _) =
-            tungstenite::client::client_with_config("ws://localhost/", stream, Some(config))
-                .map_err(|error| match error {
-                    HandshakeError::Interrupted(_) => Fault::Silent,
-                    HandshakeError::Failure(error) => Fault::from(error),
-                })?;
+        let (socket, _) = tungstenite::client::client_with_config(
+            "ws://localhost/",
+            Uninterrupted(stream),
+            Some(config),
+        )
+        .map_err(|error| match error {
+            HandshakeError::Interrupted(_) => Fault::Silent,
+            HandshakeError::Failure(error) => Fault::from(error),
+        })?;
         let mut connection = Self { socket, timeout, calls: 0, queued: VecDeque::new() };
         // The server would put any other client name into the user's own requests to the model.
         let client = json!({"name": "codex_app_server_daemon", "title": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION")});
@@ -134,7 +136,7 @@ impl Connection {
     fn read(&mut self, deadline: Instant) -> Result<Option<Incoming>, Fault> {
         let left = deadline.checked_duration_since(Instant::now()).ok_or(Fault::Silent)?;
         // macOS refuses a timeout after the server hangs up, but buffered messages are readable.
-        let _ = self.socket.get_ref().set_read_timeout(Some(left));
+        let _ = self.socket.get_ref().0.set_read_timeout(Some(left));
         let Message::Text(text) = self.socket.read()? else { return Ok(None) };
         let mut incoming: Incoming = serde_json::from_str(&text).or(Err(Fault::Unintelligible))?;
         let Some(method) = incoming.method.take() else { return Ok(Some(incoming)) };

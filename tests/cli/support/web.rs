@@ -21,7 +21,26 @@ pub struct Response {
     pub body: Value,
 }
 
-pub struct Page(pub WebSocket<TcpStream>);
+pub struct Page(pub WebSocket<Patient>);
+
+/// With a timeout on the socket, another test's child process can interrupt a read as it ends.
+pub struct Patient(pub TcpStream);
+
+impl Read for Patient {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        Ok(rustix::io::retry_on_intr(|| rustix::io::read(&self.0, &mut *buffer))?)
+    }
+}
+
+impl Write for Patient {
+    fn write(&mut self, buffer: &[u8]) -> std::io::Result<usize> {
+        self.0.write(buffer)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
 
 pub fn token(home: &Home, words: &[&str]) -> String {
     home.json(&[&["dashboard", "token"], words].concat())["token"].as_str().unwrap().to_owned()
@@ -95,7 +114,7 @@ impl Web {
         );
         let stream = TcpStream::connect(&self.address).unwrap();
         stream.set_read_timeout(Some(Duration::from_mins(1))).unwrap();
-        tungstenite::client(request, stream).ok().map(|(socket, _)| Page(socket))
+        tungstenite::client(request, Patient(stream)).ok().map(|(socket, _)| Page(socket))
     }
 }
 
