@@ -29,6 +29,9 @@ pub struct StatusFile {
     swept: bool,
     /// When the file was last written, and the pause that its size calls for.
     written: Option<(Instant, Duration)>,
+    /// When a change to figures alone was last due. Other writes, such as a heartbeat's, do not
+    /// delay the next such change.
+    figures_due_at: Option<Instant>,
     /// When the next write is due. `None` if no published change waits to be written.
     pub due_at: Option<Instant>,
     pub problem: Option<Problem>,
@@ -36,10 +39,16 @@ pub struct StatusFile {
 
 impl StatusFile {
     pub fn changed(&mut self, urgency: Urgency) {
-        let due = match (self.written, urgency) {
-            (None, _) | (_, Urgency::AtOnce) => Instant::now(),
-            (Some((at, pause)), Urgency::State) => at + pause,
-            (Some((at, pause)), Urgency::Figures) => at + pause.max(FIGURES_PAUSE),
+        let now = Instant::now();
+        let earliest = self.written.map_or(now, |(at, pause)| now.max(at + pause));
+        let due = match urgency {
+            Urgency::AtOnce => now,
+            Urgency::State => earliest,
+            Urgency::Figures => *self.figures_due_at.insert(match self.figures_due_at {
+                Some(waiting) if waiting > now => waiting,
+                Some(last) => earliest.max(last + FIGURES_PAUSE),
+                None => earliest,
+            }),
         };
         self.due_at = Some(self.due_at.map_or(due, |earlier| earlier.min(due)));
     }
