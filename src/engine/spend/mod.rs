@@ -49,6 +49,8 @@ struct StoredSpend {
     /// The sessions that may share replies with another, as a fork does. Only their stored figures
     /// count, because a live figure may include the other session's replies.
     with_relatives: Vec<SessionId>,
+    /// Some recent transcript could not be read, so its spend may be missing.
+    has_gaps: bool,
     problems: Vec<Problem>,
 }
 
@@ -64,7 +66,7 @@ impl DailySpend {
     ) {
         let usages = sessions.iter().flat_map(|observed| &observed.session.usage);
         let output = usages.map(|usage| usage.output_tokens).sum();
-        let troubled = !self.stored.latest.problems.is_empty();
+        let troubled = self.stored.latest.has_gaps || !self.stored.latest.problems.is_empty();
         if self.stored.is_asking()
             || (self.output_then.replace(output) == Some(output) && !troubled)
         {
@@ -74,9 +76,9 @@ impl DailySpend {
         let (settings, state_file) = (settings.clone(), state_file.to_owned());
         self.stored.ask(waker, move || {
             let now = Timestamp::now();
-            let (mut with_relatives, mut no_backup) = (Vec::new(), None);
+            let (mut with_relatives, mut no_backup, mut has_gaps) = (Vec::new(), None, false);
             let read = History::with(&state_file, history::PATIENCE, |history| {
-                sources.collect(history, now - REACH, &mut |_| ())?;
+                has_gaps = !sources.collect(history, now - REACH, &mut |_| ())?.is_empty();
                 with_relatives = history.sessions_with_relatives(now - REACH)?;
                 no_backup = history.back_up(BACK_UP_EVERY)?;
                 stored_since(history, now.day().start, &settings)
@@ -90,7 +92,13 @@ impl DailySpend {
             // A history that cannot be written may still be readable.
             let by_session =
                 read.ok().or_else(|| read_only_spend(&state_file, now.day().start, &settings));
-            StoredSpend { midnight: now.day().start, by_session, with_relatives, problems }
+            StoredSpend {
+                midnight: now.day().start,
+                by_session,
+                with_relatives,
+                has_gaps,
+                problems,
+            }
         });
     }
 
@@ -103,7 +111,7 @@ impl DailySpend {
             with_relatives: History::read_only(state_file)
                 .and_then(|history| history.sessions_with_relatives(midnight).ok())
                 .unwrap_or_default(),
-            problems: Vec::new(),
+            ..StoredSpend::default()
         };
         today.stored.ask(None, move || stored);
         today
@@ -139,7 +147,8 @@ impl DailySpend {
             known.guessed_usd = known.guessed_usd.max(spend.guessed_usd);
             known.is_open_ended |= spend.is_open_ended;
         }
-        let mut total = Spend { is_open_ended: !self.is_whole, ..Spend::default() };
+        let is_open_ended = !self.is_whole || self.stored.latest.has_gaps;
+        let mut total = Spend { is_open_ended, ..Spend::default() };
         self.by_session.values().for_each(|spend| total.add(*spend));
         self.stored.has_answered().then_some(total)
     }

@@ -37,11 +37,13 @@ fn a_compressed_rollout_counts_once_whether_or_not_it_was_read_before() {
 }
 
 #[test]
-fn a_compressed_rollout_that_cannot_be_read_is_reported() {
+fn a_compressed_rollout_that_cannot_be_read_is_reported_and_leaves_the_daily_limit_unchecked() {
     let home = Home::new();
     let path = Rollout::new(&home, FIRST).path;
     fs::rename(&path, path.with_added_extension("zst")).unwrap();
     assert_has(home.run(&["report"]).err, "jsonl.zst cannot be read");
+    home.once(&["--daily-cost-limit", "5"]);
+    assert!(read_json(&home.path(STATE_DIR).join("state.json"))["dailyLimitUnchecked"].is_array());
 }
 
 #[test]
