@@ -210,13 +210,19 @@ class Link {
     const { content } = message;
     const read = typeof content === "string" ? content : content.find((part) => part.type === "text")?.text;
     if (read?.includes(MARKER)) return;
-    let at = this.submitted.findIndex(({ text }) => text === read);
-    // A template or another extension has changed the text. In doubt, the prompt is not a person's.
-    if (at < 0) at = this.submitted.findIndex(({ author }) => author === "extension");
-    const author = this.submitted.splice(Math.max(at, 0), 1)[0]?.author;
+    const author = this.takeAuthor(read);
     if (author === "extension") this.driven ??= this.lastPromptTimes();
     if (author === "person") this.driven = undefined;
     this.publish();
+  }
+
+  /** @param {string | undefined} read The text of a prompt that Pi has begun to read. */
+  takeAuthor(read) {
+    const at = this.submitted.findIndex(({ text }) => text === read);
+    // A template or another extension has changed the text. In doubt, the prompt is not a person's,
+    // and the list is left whole, since the extension's own prompt may be still to come.
+    if (at < 0 && this.submitted.some(({ author }) => author === "extension")) return "extension";
+    return this.submitted.splice(Math.max(at, 0), 1)[0]?.author;
   }
 
   /** When the last prompt that is not ours came, and when the prompt before it did. */

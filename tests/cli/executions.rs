@@ -403,6 +403,21 @@ fn a_new_reply_is_not_taken_for_the_return_of_one_that_was_cut_off() {
 }
 
 #[test]
+fn a_transcript_that_comes_back_longer_counts_once() {
+    let home = Home::new();
+    let mut transcript = Transcript::at(&home, 2000);
+    let _agent = transcript.live("idle");
+    home.ok(&["loop", "set", "shop"]);
+    home.once(&[]);
+    let whole = std::fs::read(&transcript.path).unwrap();
+    std::fs::write(&transcript.path, "").unwrap();
+    home.once(&[]);
+    std::fs::write(&transcript.path, whole).unwrap();
+    transcript.reply(2000, million_tokens("m1", "claude-haiku-4-5"));
+    assert_eq!(home.json(&["loop", "evidence", "shop", "tried"])["usedTokens"], 1_000_000);
+}
+
+#[test]
 fn a_daemon_that_starts_again_counts_once_what_was_spent_and_reported_meanwhile() {
     let home = Home::new();
     let mut transcript = Transcript::at(&home, 2000);

@@ -120,7 +120,7 @@ class Executions(LiveTest):
         before = self.executions()[0]["usedTokens"]
         self.watchdog("resume", "shop", "--yes")
         self.assertNotIn(self.executions()[0]["sessionId"], (None, old["sessionId"]))
-        self.until("its spending", lambda: self.executions()[0]["usedTokens"] > before)
+        self.until("its spending", lambda: (self.executions()[0]["usedTokens"] or 0) > before)
 
     def test_an_automatic_successor_inherits_it_though_a_person_prompts_it_first(self):
         self.prepare("claude")

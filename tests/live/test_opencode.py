@@ -292,7 +292,8 @@ class OpenCode(LiveTest):
         self.keys("shop", "Enter")
 
         def has_replied_again():
-            return self.session("shop", lifecycle="idle")["lastActivityAt"] > first["lastActivityAt"]
+            # For a moment the session has no message at all.
+            return (self.session("shop", lifecycle="idle")["lastActivityAt"] or "") > first["lastActivityAt"]
 
         self.until("the same reply again", has_replied_again)
         self.daemon(*limit)

@@ -57,7 +57,9 @@ pub fn carry_over(old: &Observed, launch: &Launch, screen: Option<&Screen>) -> I
         }
         _ => lost.push("its agent and its model, which cannot be read".into()),
     }
-    if let Some(Mode { agent, .. }) = shown.filter(|mode| !is_recorded(mode, old)) {
+    // If the session is out of sight, the screen shows another session's mode.
+    let is_chosen = |mode: &Mode| !old.facts.is_in_background && !is_recorded(mode, old);
+    if let Some(Mode { agent, .. }) = shown.filter(is_chosen) {
         // The screen does not show the letter case of a name that a user gave.
         if !BUILT_IN_AGENTS.contains(&&*agent) {
             lost.push("the mode that was chosen with Tab".into());
@@ -78,4 +80,20 @@ pub fn check_new_session(old: &Observed, screen: Option<&Screen>) -> Result<(), 
 
 fn is_recorded(shown: &Mode, old: &Observed) -> bool {
     old.session.permission_mode.as_ref().is_some_and(|agent| agent.to_lowercase() == shown.agent)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_screen_gives_the_mode_only_of_the_session_that_it_shows() {
+        let screen = crate::system::ansi::screen("┃\n┃\n┃\n┃ Build · Opus\n╹▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀");
+        let mut old = Observed::default();
+        old.session.permission_mode = Some("plan".into());
+        for (is_in_background, count) in [(false, 1), (true, 0)] {
+            old.facts.is_in_background = is_in_background;
+            assert_eq!(carry_over(&old, &Launch::default(), Some(&screen)).flags.len(), count);
+        }
+    }
 }

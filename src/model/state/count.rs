@@ -95,7 +95,12 @@ impl Count {
         if !vanished.subagents.is_empty() {
             return vanished.subagents.is_subset(&present.subagents);
         }
-        // The agent's own file was cut short. Any other growth than this may be new replies.
+        // A file that was gone altogether has been moved, and may have grown since.
+        if seen.output_tokens == 0 {
+            return present.output_tokens >= vanished.output_tokens
+                && present.fed_tokens >= vanished.fed_tokens;
+        }
+        // The file was cut short. Any other growth than this may be new replies.
         present.output_tokens == seen.output_tokens + vanished.output_tokens
             && present.fed_tokens == seen.fed_tokens + vanished.fed_tokens
     }
