@@ -189,8 +189,8 @@ class Link {
   noteInput({ text, source, streamingBehavior }) {
     const followsEnter = Date.now() - this.enteredAt < COMMAND_MS;
     this.enteredAt = 0;
-    // An idle Pi has no queue, so any prompt that is still listed was taken back.
-    if (!streamingBehavior) this.submitted = [];
+    // If an idle Pi has no queue, any prompt that is still listed was taken back.
+    if (!streamingBehavior && !this.ctx.hasPendingMessages()) this.submitted = [];
     if (text.includes(MARKER)) return;
     /** @type {Author} */
     let author = "person";

@@ -22,19 +22,14 @@ impl EngineLock {
     pub fn take(settings: &LiveSettings) -> Result<Result<Self, String>> {
         let mut state_file = StateFile::unlocked(&settings.current.state_file);
         let taken = state_file.try_lock()?;
-        if taken.is_ok() && messages_on_other_terms(settings) {
-            let deed = "run an engine that messages agents with setting flags or another settings file, unless with --dry-run";
+        // Under other settings or with another state file, an engine would not know the person's
+        // limits, which policies are paused, or which messages wait for a yes.
+        if taken.is_ok() && !settings.origin.is_usual() && !settings.current.settings.dry_run {
+            let deed = "run an engine with setting flags or other files, except with --dry-run";
             caller_of(&settings.origin.host).must_be_person(deed)?;
         }
         Ok(taken.map(|()| Self(Box::new(state_file))))
     }
-}
-
-/// Whether an engine could send messages under other settings than the person's own. With another
-/// state file, it would not know which policies are paused or which messages wait for a yes.
-fn messages_on_other_terms(LiveSettings { origin, current, .. }: &LiveSettings) -> bool {
-    let is_usual = origin.flags.is_empty() && origin.file == Some(origin.host.config_file());
-    current.settings.message_agents && !current.settings.dry_run && !is_usual
 }
 
 /// An engine that runs on its own thread, inside a front end's process.

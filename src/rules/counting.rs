@@ -6,21 +6,16 @@ use crate::model::state::{Count, Tally};
 
 /// Updates the count of an agent and its subagents. Returns false if their spend is not known.
 pub fn update(count: &mut Count, node: Node<'_>, facts: &Facts) -> bool {
-    let mut present = Tally::default();
-    let mut replies = facts.replies.as_deref();
-    match (node.subagent, &node.session.usage) {
-        _ if !facts.ready => return false,
-        (None, Some(usage)) => {
-            // A session's usage includes its subagents'.
-            present.add(usage);
-            present.subagents.extend(facts.subagent_transcripts.iter().map(|(id, _)| id.clone()));
-        }
-        (Some(subagent), _) if subagent.usage.is_some() => {
-            add_subagents(&mut present, node);
-            // The list does not say whose each reply is.
-            replies = replies.map(|_| &[][..]);
-        }
-        _ => return false,
+    // A session's usage is unknown while that of any of its subagents is.
+    let Some(usage) = node.session.usage.as_ref().filter(|_| facts.ready) else { return false };
+    let (mut present, mut replies) = (Tally::default(), facts.replies.as_deref());
+    if node.subagent.is_some() {
+        add_subagents(&mut present, node);
+        // The list does not say whose each reply is.
+        replies = replies.map(|_| &[][..]);
+    } else {
+        present.add(usage);
+        present.subagents.extend(facts.subagent_transcripts.iter().map(|(id, _)| id.clone()));
     }
     count.update(present, replies);
     true
@@ -34,4 +29,18 @@ fn add_subagents(tally: &mut Tally, node: Node<'_>) {
         tally.subagents.insert(subagent.id.clone());
     }
     node.children().for_each(|child| add_subagents(tally, child));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::session::{Session, Subagent, Usage};
+
+    #[test]
+    fn a_subagent_is_not_counted_while_its_child_is_still_being_read() {
+        let (usage, subagents) = (Some(Usage::nothing()), vec![Subagent::default()]);
+        let parent = Subagent { usage, subagents, ..Subagent::default() };
+        let node = Node { session: &Session::default(), subagent: Some(&parent) };
+        assert!(!update(&mut Count::default(), node, &Facts { ready: true, ..Facts::default() }));
+    }
 }

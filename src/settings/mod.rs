@@ -38,6 +38,14 @@ pub struct Resolved {
 }
 
 impl Origin {
+    /// Whether no flag or variable has changed a setting, or chosen another settings or state file.
+    pub fn is_usual(&self) -> bool {
+        let plain = LocalHost::isolated(&self.host.home);
+        self.flags.is_empty()
+            && self.file == Some(plain.config_file())
+            && self.host.state_dir() == plain.state_dir()
+    }
+
     pub fn load(&self) -> Result<Resolved, SettingsError> {
         let Some(path) = &self.file else { return self.resolve(&Layer::new()) };
         let layer = file::read(path)?;

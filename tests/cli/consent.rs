@@ -6,12 +6,17 @@ use crate::support::*;
 
 /// Runs the command as the child of a process that is called `claude`.
 pub fn inside_agent(home: &Home, args: &[&str]) -> Ran {
+    finish(&mut as_agent(home, args))
+}
+
+fn as_agent(home: &Home, args: &[&str]) -> Command {
     let agent = home.path("shell/claude");
     std::fs::create_dir_all(home.path("shell")).unwrap();
     let _ = std::os::unix::fs::symlink("/bin/sh", &agent);
     let mut command = Command::new(agent);
     command.args(["-c", "\"$@\"; exit $?", "-", env!("CARGO_BIN_EXE_agent-watchdog")]).args(args);
-    finish(command.env_clear().envs(home.environment()))
+    command.env_clear().envs(home.environment());
+    command
 }
 
 #[test]
@@ -40,6 +45,7 @@ fn an_agent_may_look_and_pause_but_gives_no_consent() {
         &["config", "set", "cost-limit", "1000"],
         &["config", "unset", "confirm"],
         &["install", "--cost-limit", "1000"],
+        &["install", "--no-config"],
     ] {
         let ran = inside_agent(&home, forbidden);
         assert_eq!(ran.code, 1, "{forbidden:?}: {}", ran.err);
@@ -53,9 +59,8 @@ fn an_agent_may_look_and_pause_but_gives_no_consent() {
 }
 
 #[test]
-fn an_agent_cannot_run_an_engine_that_messages_on_other_terms() {
+fn an_agent_cannot_run_an_engine_on_other_terms() {
     let home = Home::new();
-    home.configure(&json!({"message-agents": true}));
     let (state, settings) =
         (home.path("other.json"), home.write("own.json", r#"{"message-agents": true}"#));
     for flag in [
@@ -69,6 +74,10 @@ fn an_agent_cannot_run_an_engine_that_messages_on_other_terms() {
         assert_eq!(watch(&["--dry-run"]).code, 0);
     }
     assert_eq!(inside_agent(&home, &["watch", "--once"]).code, 0);
+    for variable in ["XDG_STATE_HOME", "XDG_CONFIG_HOME"] {
+        let mut watch = as_agent(&home, &["watch", "--once"]);
+        assert_has(finish(watch.env(variable, home.path("other"))).err, "only a person may");
+    }
 }
 
 #[test]

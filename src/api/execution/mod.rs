@@ -297,8 +297,14 @@ impl Executions {
             return Scan::default();
         }
         let session = agents.iter().map(|agent| agent.session_id.to_string()).collect();
-        let only = Settings { session, ..self.client.settings().clone() };
+        let mut only = Settings { session, ..self.client.settings().clone() };
         let mut observer = self.client.observer();
+        // If an engine has noted whose these sessions are, the other agents' files are not read.
+        let provider =
+            |agent: &Target| Some(observer.recalled.open.get(&agent.session_id)?.provider);
+        if let Some(providers) = agents.iter().map(provider).collect() {
+            only.provider = providers;
+        }
         let sessions = observer.scan(&only, Depth { projects: false, ..Depth::COSTED });
         Scan { sessions, totals: observer.recalled.readings.clone(), state: observer.recalled }
     }

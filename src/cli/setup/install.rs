@@ -72,7 +72,7 @@ struct Plan {
 
 pub fn run(args: &Args, context: &Context) -> Result<()> {
     let manager = args.service.unwrap_or(Kind::NATIVE).manager(context.host());
-    if !args.print && !context.origin.flags.is_empty() {
+    if !args.print && !context.origin.is_usual() {
         api::settings::may_change(context.host())?;
     }
     let plan = Plan::new(args, context, manager.as_ref())?;
