@@ -87,9 +87,9 @@ def render(text: str, columns: int, rows: int, theme: str) -> Image.Image:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("keys", nargs="*", default=["Down"] * 5, help="tmux key names to press first")
+    parser.add_argument("keys", nargs="*", default=["Down"] * 6, help="tmux key names to press first")
     parser.add_argument("--binary", type=Path, default=REPO / "target/debug/agent-watchdog")
-    parser.add_argument("--size", default="140x34")
+    parser.add_argument("--size", default="140x35")
     parser.add_argument("--theme", choices=THEMES, default="dark")
     parser.add_argument("--out", type=Path, default=REPO / "docs/screenshot.png")
     args = parser.parse_args()

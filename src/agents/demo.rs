@@ -1,4 +1,4 @@
-//! Made-up sessions of Claude Code, Codex and Pi for `tui --demo`, in a temporary home.
+//! Made-up sessions of every agent for `tui --demo`, in a temporary home.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -38,6 +38,7 @@ impl Demo {
             writeln!(files::open_private(&path)?, "{line}")?;
         }
         stage_pi(home)?;
+        super::opencode::demo::stage(home)?;
         let day = home.join(".codex/sessions/2026/01/01");
         let rollout = day.join(format!("rollout-2026-01-01T09-00-00-{CODEX_ID}.jsonl"));
         let demo =

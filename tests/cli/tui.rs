@@ -215,7 +215,8 @@ fn the_demo_shows_the_whole_product_and_touches_nothing_real() {
     let mut tui = Pty::run(&home, &["tui", "--demo"]);
     tui.sees("DEMO")
         .sees("▲ looping")
-        .sees("8 sessions")
+        .sees("9 sessions")
+        .sees("opencode")
         .sees("5h limit 62%")
         .press("/limiter\rh")
         .sees("✓ its channel is open")

@@ -2,6 +2,7 @@
 
 mod database;
 mod decode;
+pub mod demo;
 mod edits;
 mod figures;
 mod finder;

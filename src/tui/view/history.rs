@@ -8,6 +8,7 @@ use super::kit::{self, BOLD, DIM, GOOD, PLAIN, SELECTED, WARN, cell, right, span
 use super::{dialogs, markdown};
 use crate::model::open_session::Restorable;
 use crate::model::search::Hit;
+use crate::model::session::Provider;
 use crate::model::text::counted;
 use crate::model::time::{Timestamp, relative};
 use crate::tui::app::App;
@@ -66,7 +67,7 @@ fn heading(hit: &Hit, is_selected: bool, width: usize, now: Timestamp) -> Line<'
     let date =
         if now.day().contains(&hit.at) { hit.at.local("today %R") } else { hit.at.local("%F") };
     let (folder_width, agent_width) =
-        (if width >= 100 { width / 4 } else { 0 }, if width >= 60 { 8 } else { 0 });
+        (if width >= 100 { width / 4 } else { 0 }, if width >= 60 { agent_column() } else { 0 });
     let name_width = if width >= 60 { 16 } else { 10 };
     let title_width =
         width.saturating_sub(2 + name_width + 1 + agent_width + folder_width + 5 + 12);
@@ -80,6 +81,11 @@ fn heading(hit: &Hit, is_selected: bool, width: usize, now: Timestamp) -> Line<'
         right(if hit.is_open { "open" } else { "" }, 5, GOOD),
         right(date, 12, DIM),
     ])
+}
+
+/// The width that holds any agent's name and a space after it.
+fn agent_column() -> usize {
+    Provider::AGENTS.iter().map(|agent| agent.to_string().len() + 1).max().unwrap_or_default()
 }
 
 pub fn draw_restore(app: &App, dialog: &RestoreDialog, area: Rect, buffer: &mut Buffer) {
@@ -97,7 +103,7 @@ pub fn draw_restore(app: &App, dialog: &RestoreDialog, area: Rect, buffer: &mut 
             kit::pointer(at == dialog.index),
             span(if *is_ticked { "[x] " } else { "[ ] " }, PLAIN),
             cell(name, usize::from(width / 3), if at == dialog.index { SELECTED } else { BOLD }),
-            cell(format!(" {provider}"), 8, DIM),
+            cell(format!(" {provider}"), 1 + agent_column(), DIM),
             cell(age, 8, DIM),
             span(if *mid_turn { "mid-turn" } else { "" }, WARN),
         ]));

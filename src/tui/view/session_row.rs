@@ -50,7 +50,7 @@ impl Columns {
             name: 0,
             title: from(150, longest(&|row| title(row).width()).min(width / 7)),
             now: 0,
-            agent: from(116, 6),
+            agent: from(116, longest(&|row| row.node.session.provider.to_string().len()).max(6)),
             model: from(150, longest(&|row| model(row.node).width()).clamp(5, 16)),
             bar: if width >= 130 { 10 } else { from(90, 5) },
             cache: from(40, 6),
