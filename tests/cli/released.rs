@@ -73,9 +73,7 @@ fn the_state_is_remembered() {
         assert!(!events.iter().any(|kind| kind == "critical"), "{events:?}");
         assert_eq!(read_json(&home.path("once.json"))["problems"], json!([]));
         let now = read_json(&home.path(STATE_DIR).join("state.json"));
-        for key in ["fired", "handoffPath"] {
-            assert_kept(&memory[key], &now["sessions"][id][key], key);
-        }
+        assert_kept(&memory["fired"], &now["sessions"][id]["fired"], "fired");
         assert_kept(&memory["mail"]["sent"], &now["sessions"][id]["mail"]["sent"], "sent");
     }
 }

@@ -26,7 +26,7 @@ pub use outbox::{
 
 pub const STATE_VERSION: u32 = 1;
 
-/// What each agent that works on an open execution has spent.
+/// What each agent has spent that works on an execution, or has done so and is still listed.
 pub type Readings = Vec<(Target, Count)>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -220,4 +220,38 @@ pub struct Baseline {
     pub parked_at: Option<Timestamp>,
     pub workstream: u64,
     pub waiting: Vec<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    /// Lists the values in `json` that are not empty, each with its JSON pointer.
+    fn leaves(json: &Value, at: &str) -> Vec<(String, Value)> {
+        match json {
+            Value::Object(fields) => {
+                fields.iter().flat_map(|(key, it)| leaves(it, &format!("{at}/{key}"))).collect()
+            }
+            Value::Array(items) => {
+                (0..).zip(items).flat_map(|(nth, it)| leaves(it, &format!("{at}/{nth}"))).collect()
+            }
+            _ if json.is_null() || *json == false || json.as_f64() == Some(0.0) => Vec::new(),
+            _ => vec![(at.to_owned(), json.clone())],
+        }
+    }
+
+    #[test]
+    fn every_value_that_a_release_has_saved_is_saved_again() {
+        let releases = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
+        for release in std::fs::read_dir(releases).unwrap() {
+            let path = release.unwrap().path().join("state/state.json");
+            let old: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+            let new = serde_json::to_value(SavedState::deserialize(&old).unwrap()).unwrap();
+            for (at, value) in leaves(&old, "") {
+                assert_eq!(new.pointer(&at), Some(&value), "{at}");
+            }
+        }
+    }
 }

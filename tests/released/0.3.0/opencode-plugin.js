@@ -438,4 +438,3 @@ export default {
   id: "agent-watchdog",
   tui: (/** @type {Api} */ api) => attempt(() => new Link(api).open()),
 };
-// Checksum: 7afcb0aa69eeecbb

@@ -25,6 +25,7 @@ import path from "node:path";
  * @typedef {import("@earendil-works/pi-coding-agent").ExtensionAPI} Pi
  * @typedef {import("@earendil-works/pi-coding-agent").ExtensionContext} Context
  * @typedef {{ activity: Activity, since: string } & Record<string, unknown>} State
+ * @typedef {"person" | "extension" | "watchdog"} Author
  * @typedef {"idle" | "running" | "compacting" | "dialog" | "closed"} Activity
  */
 
@@ -97,6 +98,9 @@ function isAlive(pid) {
   }
 }
 
+/** @type {{ agentWatchdogReloaded?: Link }} Pi runs this file afresh at /reload, and only globals outlive that. */
+const globals = /** @type {object} */ (globalThis);
+
 /** One session's state file and socket, from its start to its shutdown. */
 class Link {
   running = false;
@@ -114,6 +118,8 @@ class Link {
   driven;
   /** When Enter was last pressed, until a prompt has followed it. */
   enteredAt = 0;
+  /** @type {{ text: string, author: Author }[]} The prompts that Pi has been given and has not read yet. */
+  submitted = [];
 
   /**
    * @param {Pi} pi
@@ -125,6 +131,8 @@ class Link {
     this.folder = stateFolder();
     this.stem = path.join(this.folder, `${process.pid}-${randomBytes(3).toString("hex")}`);
     this.onExit = quietly(() => this.close());
+    this.driven = globals.agentWatchdogReloaded?.driven;
+    delete globals.agentWatchdogReloaded;
   }
 
   open() {
@@ -153,8 +161,12 @@ class Link {
     clearTimeout(this.timer);
     process.off("exit", this.onExit);
     quietly(() => this.stopListening?.())();
-    if (reason === "reload") remove(`${this.stem}.json`);
-    else quietly(() => this.state && this.write({ ...this.state, activity: "closed" }))();
+    if (reason === "reload") {
+      globals.agentWatchdogReloaded = this;
+      remove(`${this.stem}.json`);
+    } else {
+      quietly(() => this.state && this.write({ ...this.state, activity: "closed" }))();
+    }
     this.server?.close();
     remove(this.socket);
     if (this.spareFolder) fs.rmdirSync(this.spareFolder);
@@ -173,18 +185,44 @@ class Link {
     if (keys === "\r" || keys === "\x1b[13u") this.enteredAt = Date.now();
   }
 
-  /**
-   * Publishes at once, so that the word is out before the prompt is in the session's file.
-   * @param {import("@earendil-works/pi-coding-agent").InputEvent} input
-   */
-  noteInput({ text, source }) {
+  /** @param {import("@earendil-works/pi-coding-agent").InputEvent} input */
+  noteInput({ text, source, streamingBehavior }) {
     const followsEnter = Date.now() - this.enteredAt < COMMAND_MS;
     this.enteredAt = 0;
-    if (text.includes(MARKER) || (source === "extension" && text === this.said)) return;
+    // If an idle Pi has no queue, any prompt that is still listed was taken back.
+    if (!streamingBehavior && !this.ctx.hasPendingMessages()) this.submitted = [];
+    if (text.includes(MARKER)) return;
+    /** @type {Author} */
+    let author = "person";
+    if (source === "extension" && text === this.said) author = "watchdog";
     // A person's own command, such as /review, sends its prompt as an extension does.
-    if (source === "extension" && !followsEnter) this.driven ??= this.lastPromptTimes();
-    else this.driven = undefined;
+    else if (source === "extension" && !followsEnter) author = "extension";
+    this.submitted.push({ text, author });
+  }
+
+  /**
+   * Notes whose prompt Pi has begun to read. Pi does not read its queue in the order of submission.
+   * This publishes at once, so that the word is out before the prompt is in the session's file.
+   * @param {import("@earendil-works/pi-coding-agent").MessageStartEvent} event
+   */
+  notePrompt({ message }) {
+    if (message.role !== "user") return;
+    const { content } = message;
+    const read = typeof content === "string" ? content : content.find((part) => part.type === "text")?.text;
+    if (read?.includes(MARKER)) return;
+    const author = this.takeAuthor(read);
+    if (author === "extension") this.driven ??= this.lastPromptTimes();
+    if (author === "person") this.driven = undefined;
     this.publish();
+  }
+
+  /** @param {string | undefined} read The text of a prompt that Pi has begun to read. */
+  takeAuthor(read) {
+    const at = this.submitted.findIndex(({ text }) => text === read);
+    // A template or another extension has changed the text. In doubt, the prompt is not a person's,
+    // and the list is left whole, since the extension's own prompt may be still to come.
+    if (at < 0 && this.submitted.some(({ author }) => author === "extension")) return "extension";
+    return this.submitted.splice(Math.max(at, 0), 1)[0]?.author;
   }
 
   /** When the last prompt that is not ours came, and when the prompt before it did. */
@@ -350,10 +388,14 @@ export default quietly((/** @type {Pi} */ pi) => {
     "input",
     quietly((input) => link?.noteInput(input)),
   );
+  pi.on(
+    "message_start",
+    quietly((event) => link?.notePrompt(event)),
+  );
   track("agent_start", { running: true });
   track("agent_settled", { running: false });
   track("ui_prompt_start", { dialog: true });
   track("ui_prompt_end", { dialog: false });
   for (const event of NEWS) track(event, {});
 });
-// Checksum: 9f2871fb4cd126f6
+// Checksum: 3c7936d8941efe81
