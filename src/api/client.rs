@@ -66,6 +66,13 @@ impl Client {
         Self::new(settings, Transport::SocketOrStandalone)
     }
 
+    /// Returns this client with the settings as they are now, unless their file has become invalid.
+    #[must_use]
+    pub fn reloaded(&self) -> Self {
+        let live = LiveSettings::load(self.live.origin.clone(), false);
+        Self { live: live.unwrap_or_else(|_| self.live.clone()), ..self.clone() }
+    }
+
     /// A client that needs a daemon, and returns an error when none runs.
     pub fn attached(settings: LiveSettings) -> Self {
         Self::new(settings, Transport::Socket)

@@ -24,7 +24,9 @@ impl EngineLock {
         let taken = state_file.try_lock()?;
         // Under other settings or with another state file, an engine would not know the person's
         // limits, which policies are paused, or which messages wait for a yes.
-        if taken.is_ok() && !settings.origin.is_usual() && !settings.current.settings.dry_run {
+        // A dry run counts only by its flag, because the settings file may change.
+        let is_dry_run = settings.origin.flags.get("dry-run") == Some(&true.into());
+        if taken.is_ok() && !settings.origin.is_usual() && !is_dry_run {
             let deed = "run an engine with setting flags or other files, except with --dry-run";
             caller_of(&settings.origin.host).must_be_person(deed)?;
         }

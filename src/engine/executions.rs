@@ -65,7 +65,10 @@ impl Executions {
         if !self.stored.is_empty() {
             let open = || self.stored.iter().map(|(_, run)| run).filter(|run| run.is_open());
             let agents: Vec<Target> = open().flat_map(Execution::agents).collect();
-            totals.retain(|(agent, _)| agents.contains(agent));
+            // A command may be starting a listed agent's next execution from its present total.
+            totals.retain(|(agent, _)| {
+                agents.contains(agent) || review::node(sessions, agent).is_some()
+            });
             // A step from after the scan may have read more than the scan did.
             for run in open().filter(|run| Some(run.updated_at) < scanned_at) {
                 readings::catch_up(totals, sessions, run);

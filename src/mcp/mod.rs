@@ -73,8 +73,9 @@ impl ServerHandler for Server {
             threads: Vec::from_iter(meta("threadId")),
             call: meta("claudecode/toolUseId"),
         };
-        let call =
-            move || tool::call(&client, &origin, &request.arguments.unwrap_or_default().into());
+        let call = move || {
+            tool::call(&client.reloaded(), &origin, &request.arguments.unwrap_or_default().into())
+        };
         let answer = tokio::task::spawn_blocking(call)
             .await
             .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;

@@ -61,6 +61,7 @@ fn an_agent_may_look_and_pause_but_gives_no_consent() {
 #[test]
 fn an_agent_cannot_run_an_engine_on_other_terms() {
     let home = Home::new();
+    home.configure(&json!({"dry-run": true}));
     let (state, settings) =
         (home.path("other.json"), home.write("own.json", r#"{"message-agents": true}"#));
     for flag in [

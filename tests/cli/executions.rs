@@ -431,6 +431,18 @@ fn a_daemon_that_starts_again_counts_once_what_was_spent_and_reported_meanwhile(
 }
 
 #[test]
+fn a_new_price_for_another_model_makes_no_spend_cheaper() {
+    let home = Home::new();
+    let mut transcript = Transcript::at(&home, 2000);
+    transcript.reply(2000, million_tokens("m1", "claude-haiku-4-5"));
+    home.ok(&["loop", "set", "shop"]);
+    home.once(&[]);
+    home.configure(&json!({"model-price": ["mystery=1/1/1"]}));
+    transcript.reply(2000, million_tokens("m2", "claude-opus-5-6"));
+    assert!(home.json(&["loop", "evidence", "shop", "tried"])["costUsd"].as_f64() > Some(19.9));
+}
+
+#[test]
 fn a_new_price_applies_only_to_what_an_execution_spends_afterwards() {
     let home = Home::new();
     let price =
@@ -448,6 +460,9 @@ fn a_new_price_applies_only_to_what_an_execution_spends_afterwards() {
     }
     transcript.reply(2000, million_tokens("m2", "mystery"));
     assert!(home.once(&[]).contains(&"budget".to_owned()));
+    home.ok(&["execution", "finish", "loop", "complete"]);
+    home.once(&[]);
+    assert!(read_json(&home.path(STATE_DIR).join("state.json"))["readings"].is_array());
 }
 
 #[test]

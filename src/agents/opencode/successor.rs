@@ -10,7 +10,6 @@ use crate::system::process::Launch;
 
 /// The flag that approves every request that no rule denies.
 pub const AUTO: &str = "--auto";
-const BUILT_IN_AGENTS: [&str; 2] = ["build", "plan"];
 const KEPT: [KnownFlag; 5] = [
     (&["--model", "-m"], Takes::One),
     (&["--agent"], Takes::One),
@@ -57,14 +56,15 @@ pub fn carry_over(old: &Observed, launch: &Launch, screen: Option<&Screen>) -> I
         }
         _ => lost.push("its agent and its model, which cannot be read".into()),
     }
-    // If the session is out of sight, the screen shows another session's mode.
-    let is_chosen = |mode: &Mode| !old.facts.is_in_background && !is_recorded(mode, old);
-    if let Some(Mode { agent, .. }) = shown.filter(is_chosen) {
-        // The screen does not show the letter case of a name that a user gave.
-        if !BUILT_IN_AGENTS.contains(&&*agent) {
-            lost.push("the mode that was chosen with Tab".into());
+    // The screen may show another session, so its mode is taken only where it is surely narrower.
+    match shown.filter(|mode| !is_recorded(mode, old)) {
+        Some(Mode { agent, .. })
+            if agent == "plan" && old.session.permission_mode.as_deref() == Some("build") =>
+        {
+            flags::set(&mut flags, "--agent", Some(agent));
         }
-        flags::set(&mut flags, "--agent", Some(agent));
+        Some(_) => lost.push("any change of its mode since its last prompt".into()),
+        None => {}
     }
     InheritedFlags { flags, lost }
 }
@@ -87,13 +87,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_screen_gives_the_mode_only_of_the_session_that_it_shows() {
+    fn the_mode_on_the_screen_never_widens_a_successor() {
         let screen = crate::system::ansi::screen("┃\n┃\n┃\n┃ Build · Opus\n╹▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀");
         let mut old = Observed::default();
         old.session.permission_mode = Some("plan".into());
-        for (is_in_background, count) in [(false, 1), (true, 0)] {
-            old.facts.is_in_background = is_in_background;
-            assert_eq!(carry_over(&old, &Launch::default(), Some(&screen)).flags.len(), count);
-        }
+        let InheritedFlags { flags, lost } = carry_over(&old, &Launch::default(), Some(&screen));
+        assert!(flags.is_empty() && lost.iter().any(|what| what.contains("change of its mode")));
     }
 }

@@ -105,13 +105,15 @@ impl Count {
             && present.fed_tokens == seen.fed_tokens + vanished.fed_tokens
     }
 
-    /// Takes a change of prices out of the total, which was `earlier` before the last update. The
-    /// tokens that are new since then count at their average price.
+    /// Takes a change of prices out of the total, which was `earlier` before the last update. If
+    /// tokens were spent too, their cost cannot be told from that change. The total then rises by
+    /// the higher of its own rise and those tokens' cost at the average price.
     pub fn discount_repricing(&mut self, earlier: Spend) {
         let (total, seen) = (self.total(), &self.seen);
         let new_tokens = total.tokens.saturating_sub(earlier.tokens);
         let share = new_tokens as f64 / (seen.fed_tokens + seen.output_tokens).max(1) as f64;
-        self.added.cost_usd += earlier.cost_usd + share * seen.usd - total.cost_usd;
+        let correction = earlier.cost_usd + share * seen.usd - total.cost_usd;
+        self.added.cost_usd += if new_tokens == 0 { correction } else { correction.max(0.0) };
     }
 
     /// Adds whatever the total lacks of `earlier`, a total that was seen before.
