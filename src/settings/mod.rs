@@ -46,6 +46,17 @@ impl Origin {
             && self.host.state_dir() == plain.state_dir()
     }
 
+    /// Returns a state file that is in use and is not `ours`: the one that a command would use
+    /// without its flags, or without its variables too.
+    pub fn bypassed_state_file(&self, ours: &Path) -> Option<PathBuf> {
+        let state_file = |host: LocalHost| {
+            let plain = Self { file: Some(host.config_file()), flags: Layer::new(), host };
+            Some(plain.load().ok()?.state_file)
+        };
+        let hosts = [self.host.clone(), LocalHost::isolated(&self.host.home)];
+        hosts.into_iter().filter_map(state_file).find(|usual| usual != ours && usual.exists())
+    }
+
     pub fn load(&self) -> Result<Resolved, SettingsError> {
         let Some(path) = &self.file else { return self.resolve(&Layer::new()) };
         let layer = file::read(path)?;

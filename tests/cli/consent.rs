@@ -46,6 +46,7 @@ fn an_agent_may_look_and_pause_but_gives_no_consent() {
         &["config", "unset", "confirm"],
         &["install", "--cost-limit", "1000"],
         &["install", "--no-config"],
+        &["send", "shop", "hi", "--yes", "--state-file", home.path("other.json").to_str().unwrap()],
     ] {
         let ran = inside_agent(&home, forbidden);
         assert_eq!(ran.code, 1, "{forbidden:?}: {}", ran.err);

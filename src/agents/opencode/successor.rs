@@ -57,14 +57,13 @@ pub fn carry_over(old: &Observed, launch: &Launch, screen: Option<&Screen>) -> I
         _ => lost.push("its agent and its model, which cannot be read".into()),
     }
     // The screen may show another session, so its mode is taken only where it is surely narrower.
-    match shown.filter(|mode| !is_recorded(mode, old)) {
-        Some(Mode { agent, .. })
-            if agent == "plan" && old.session.permission_mode.as_deref() == Some("build") =>
-        {
+    let was_building = old.session.permission_mode.as_deref() == Some("build");
+    match shown {
+        Some(mode) if is_recorded(&mode, old) => {}
+        Some(Mode { agent, .. }) if was_building && agent == "plan" => {
             flags::set(&mut flags, "--agent", Some(agent));
         }
-        Some(_) => lost.push("any change of its mode since its last prompt".into()),
-        None => {}
+        _ => lost.push("any change of its mode since its last prompt".into()),
     }
     InheritedFlags { flags, lost }
 }
@@ -91,7 +90,11 @@ mod tests {
         let screen = crate::system::ansi::screen("┃\n┃\n┃\n┃ Build · Opus\n╹▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀");
         let mut old = Observed::default();
         old.session.permission_mode = Some("plan".into());
-        let InheritedFlags { flags, lost } = carry_over(&old, &Launch::default(), Some(&screen));
-        assert!(flags.is_empty() && lost.iter().any(|what| what.contains("change of its mode")));
+        for screen in [Some(&screen), None] {
+            let InheritedFlags { flags, lost } = carry_over(&old, &Launch::default(), screen);
+            assert!(
+                flags.is_empty() && lost.iter().any(|what| what.contains("change of its mode"))
+            );
+        }
     }
 }
