@@ -54,9 +54,8 @@ impl Executions {
         let mut runs = Vec::new();
         for (listed, run) in &self.stored {
             let has_agent = run.meters.iter().any(|it| review::node(sessions, &it.agent).is_some());
-            if (has_agent || is_current(listed, sessions, now))
-                && (!is_filtered || has_owner(listed, sessions))
-            {
+            let is_shown = !is_filtered || has_owner(listed, sessions);
+            if has_agent || (is_shown && is_current(listed, sessions, now)) {
                 runs.push(run.clone());
             }
         }

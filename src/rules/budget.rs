@@ -125,7 +125,7 @@ pub fn unchecked_alert(
 ) -> Option<Effect> {
     let Observed { session, facts } = observed;
     let is_unchecked = has_cost_limit(observed, context.settings)
-        && facts.transcript.is_some()
+        && (facts.transcript.is_some() || facts.is_unrecorded)
         && !is_cost_known(observed)
         && over_cost_limit(observed, context).is_none();
     let was_told = std::mem::replace(&mut memory.told_of_unknown_cost, is_unchecked);

@@ -120,7 +120,8 @@ pub fn recall(observed: &mut Observed, state: &mut SavedState) {
 /// Keeps spend counted after the file that showed it is deleted or cut short.
 fn keep_vanished(Observed { session, facts }: &mut Observed, memory: &mut Memory) {
     counting::update(&mut memory.count, Node::of(session), facts);
-    facts.vanished_usd = memory.count.vanished.usd;
+    facts.vanished_usd =
+        if session.usage.is_some() { memory.count.vanished.usd } else { memory.spent_usd() };
 }
 
 /// Carries the earlier sessions' cost over a `/clear`. No transcript says who typed that command,

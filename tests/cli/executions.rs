@@ -360,6 +360,17 @@ fn a_budget_counts_a_guessed_price_and_says_when_it_cannot_be_checked() {
 }
 
 #[test]
+fn a_budget_in_tokens_says_when_it_cannot_be_checked() {
+    let home = Home::new();
+    let transcript = Transcript::at(&home, 2000);
+    let _agent = transcript.live("idle");
+    home.ok(&["loop", "set", "shop", "--max-tokens", "1000000"]);
+    std::fs::remove_file(&transcript.path).unwrap();
+    std::fs::create_dir(&transcript.path).unwrap();
+    assert!(home.once(&[]).contains(&"cost".to_owned()));
+}
+
+#[test]
 fn what_an_engine_has_counted_towards_a_budget_outlives_the_transcript() {
     let home = Home::new();
     let mut transcript = Transcript::at(&home, 2000);
@@ -428,6 +439,37 @@ fn a_daemon_that_starts_again_counts_once_what_was_spent_and_reported_meanwhile(
     home.ok(&["loop", "evidence", "shop", "tried"]);
     let _daemon = home.daemon(&["--interval", "50ms"]);
     assert_eq!(home.heartbeats(3)["executions"][0]["usedTokens"], 1_000_000);
+}
+
+#[test]
+fn a_filter_turns_off_no_budget_of_a_worker_that_it_selects() {
+    let home = Home::new();
+    let mut transcript = Transcript::at(&home, 2000);
+    assert_eq!(declare(&home, json!({"policy": {"maxCostUsd": 2}})).code, 0);
+    report(&home, &["start audit --agent shop"]);
+    transcript.reply(2000, million_tokens("m1", "claude-haiku-4-5"));
+    assert!(home.once(&["--provider", "claude"]).contains(&"budget".to_owned()));
+}
+
+#[test]
+fn a_budget_holds_when_the_engine_has_lower_prices_than_the_commands() {
+    for declares_first in [true, false] {
+        let home = Home::new();
+        let mut transcript = Transcript::at(&home, 2000);
+        transcript.reply(2000, million_tokens("m1", "claude-opus-5-6"));
+        let declare = || home.ok(&["loop", "set", "shop", "--max-cost", "50"]);
+        if declares_first {
+            declare();
+        }
+        let _daemon =
+            home.daemon(&["--interval", "50ms", "--model-price", "claude-opus-5-6=0/3/0"]);
+        home.heartbeats(2);
+        declare();
+        transcript.reply(2000, million_tokens("m2", "claude-opus-5-6"));
+        home.ok(&["loop", "evidence", "shop", "tried"]);
+        let spent = home.heartbeats(3)["executions"][0]["costUsd"].as_f64().unwrap();
+        assert_eq!(format!("{spent:.1}"), "3.0");
+    }
 }
 
 #[test]

@@ -127,6 +127,12 @@ class PiWithTheExtension(PiTest):
         (successor,) = self.until("the successor's prompt", lambda: self.asked_by("left a handoff"))
         self.assertNotEqual(successor, right["sessionId"])
 
+    def test_one_that_keeps_no_session_file_is_not_taken_for_free(self):
+        self.watchdog("integrate", "pi")
+        self.start("shop", "--no-session", agent="pi")
+        self.daemon("--cost-limit", "5")
+        self.until("the alert", lambda: "Limit cannot be checked: shop" in self.notified())
+
     def test_each_control_acts_and_a_dialog_is_left_alone(self):
         (self.home / ".pi/agent/extensions/guard.js").write_text(PI_GUARD)
         self.pi("shop", prompts=["hello +tokens=100000"])

@@ -338,6 +338,10 @@ impl PiFinder {
         let unwritten = if headless { Coverage::Unreadable } else { Coverage::Whole };
         let coverage = tracked.follower.as_ref().map_or(unwritten, Follower::coverage);
         summary.conversation.describe(&mut observed, coverage, scan);
+        if headless || extension.is_some_and(|extension| extension.session_file.is_none()) {
+            observed.facts.is_unrecorded = true;
+            observed.session.usage = None;
+        }
         if let Some(driven) = extension.and_then(|extension| extension.driven) {
             observed.facts.turns.human_at = driven.person_at;
             observed.facts.turns.earlier_prompt_at = driven.earlier_at;

@@ -10,7 +10,7 @@ use anyhow::bail;
 
 pub use self::caller::{Author, CallOrigin};
 pub(super) use self::controls::Plan;
-use super::Client;
+use super::{Client, Daemon};
 use crate::engine::executions::record;
 use crate::engine::hosts::link::Link;
 use crate::engine::observe::Depth;
@@ -298,6 +298,10 @@ impl Executions {
         }
         let session = agents.iter().map(|agent| agent.session_id.to_string()).collect();
         let mut only = Settings { session, ..self.client.settings().clone() };
+        // A running engine goes on from these totals, so they must be at its prices.
+        if let Some((status, _)) = Daemon::present(&self.client.live.current.status_file) {
+            only.model_price = status.config.settings.model_price;
+        }
         let mut observer = self.client.observer();
         // If an engine has noted whose these sessions are, the other agents' files are not read.
         let provider =

@@ -45,6 +45,8 @@ pub struct Facts {
     pub ready: bool,
     /// The transcript exists but cannot be read, so nothing is known of the conversation.
     pub unreadable: bool,
+    /// The session has no transcript and will get none that we can find, so its cost is not known.
+    pub is_unrecorded: bool,
     /// The session's folders have not been read since its last activity, so `Session::handoff` may
     /// be out of date.
     pub handoff_unsure: bool,
@@ -67,7 +69,7 @@ pub struct Facts {
     pub chain: Arc<Chain>,
     /// The cost of the other sessions that were resumed from this one, or from its predecessors.
     pub successors_usd: f64,
-    /// What the session spent in files that have since been deleted or cut short.
+    /// What the session spent in files that have since been deleted or cut short, or cannot be read.
     pub vanished_usd: f64,
     /// The replies of the session and its subagents, if its agent's undo deletes messages for good.
     pub replies: Option<Arc<[ReplyCost]>>,
@@ -80,7 +82,7 @@ pub struct Facts {
     pub request: Option<Arc<OpenRequest>>,
     /// An execution that the session works on has used up a budget.
     pub budget_spent: bool,
-    /// An execution that the session works on has a budget in dollars.
+    /// An execution that the session works on has a budget that cannot be checked without its cost.
     pub has_cost_budget: bool,
     pub turns: Turns,
     pub account: Account,

@@ -105,7 +105,7 @@ impl Count {
             && present.fed_tokens == seen.fed_tokens + vanished.fed_tokens
     }
 
-    /// Takes a change of prices out of the total, which was `earlier` before the last update. If
+    /// Takes a change of prices out of the total, which was `earlier` before that change. If
     /// tokens were spent too, their cost cannot be told from that change. The total then rises by
     /// the higher of its own rise and those tokens' cost at the average price.
     pub fn discount_repricing(&mut self, earlier: Spend) {
@@ -116,11 +116,15 @@ impl Count {
         self.added.cost_usd += if new_tokens == 0 { correction } else { correction.max(0.0) };
     }
 
+    pub fn is_below(&self, earlier: Spend) -> bool {
+        self.total().cost_usd + ROUNDING < earlier.cost_usd
+    }
+
     /// Adds whatever the total lacks of `earlier`, a total that was seen before.
     pub fn raise_to(&mut self, earlier: Spend) {
         let total = self.total();
         self.added.tokens += earlier.tokens.saturating_sub(total.tokens);
-        if earlier.cost_usd > total.cost_usd + ROUNDING {
+        if self.is_below(earlier) {
             self.added.cost_usd += earlier.cost_usd - total.cost_usd;
         }
     }

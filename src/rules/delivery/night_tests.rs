@@ -136,6 +136,17 @@ fn a_turn_that_begins_before_a_stop_is_known_to_have_gone_is_stopped_too() {
     assert_eq!(world.due_kinds(2), [MessageKind::Stop]);
 }
 
+#[test]
+fn a_limit_stays_reached_when_the_cost_can_no_longer_be_read() {
+    let mut world = running_past_the_limit();
+    let usage = world.observed.session.usage.as_mut().unwrap();
+    usage.priced_cost_usd = 3.0;
+    assert_eq!(world.sends(1), Some(MessageKind::Stop));
+    world.observed.session.usage = None;
+    world.observed.facts.turns.began_at = Some(at(2));
+    assert_eq!(world.due_kinds(2), [MessageKind::Stop]);
+}
+
 fn with_subagents() -> World {
     let at_work = |id: &str, subagents| Subagent {
         id: id.into(),

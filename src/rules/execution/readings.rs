@@ -47,13 +47,14 @@ pub fn total(readings: &Readings, agent: &Target) -> Option<Spend> {
     readings.iter().find(|(known, _)| known == agent).map(|(_, count)| count.total())
 }
 
-/// Makes up for files that have shrunk since a step of `run` read them, with no engine watching.
+/// Makes up for files that have shrunk, or prices that have fallen, since a step of `run` was
+/// recorded with no engine watching.
 pub fn catch_up(readings: &mut Readings, sessions: &[Observed], run: &Execution) {
     for meter in &run.meters {
-        // The dollars alone show nothing, because the step may have had other prices.
-        if let (Some(count), Some(stored)) = (refresh(readings, sessions, &meter.agent), meter.to)
-            && count.total().tokens < stored.tokens
-        {
+        if let (Some(count), Some(stored)) = (refresh(readings, sessions, &meter.agent), meter.to) {
+            if count.is_below(stored) {
+                count.discount_repricing(stored);
+            }
             count.raise_to(stored);
         }
     }
