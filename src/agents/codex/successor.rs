@@ -34,6 +34,7 @@ pub const BYPASS: &str = "--dangerously-bypass-approvals-and-sandbox";
 /// Flags that can be dropped silently: they choose a thread or a folder, or cmux adds them.
 const HARMLESS: &[&str] =
     &["--all", "--cd", "--dangerously-bypass-hook-trust", "--image", "--last"];
+const USER_REVIEWS: &str = "approvals_reviewer=user";
 const EFFORT: &str = "model_reasoning_effort=";
 
 /// The user's flags. Those of cmux's wrapper go: it adds them again, and some name the old surface.
@@ -111,7 +112,7 @@ pub fn carry_over(Observed { session, facts }: &Observed, launch: &Launch) -> In
         }
         let reviewer = layers.iter().find_map(|layer| layer.approvals_reviewer.as_deref());
         if asks_user && reviewer.is_some_and(|reviewer| reviewer != "user") {
-            flags.push(Flag::new("--config", "approvals_reviewer=user"));
+            flags.push(Flag::new("--config", USER_REVIEWS));
         }
     }
     InheritedFlags { flags, lost }
@@ -141,11 +142,33 @@ pub fn narrow(flags: &mut Vec<Flag>) -> bool {
         ![BYPASS, APPROVE_FOR_ME].contains(&flag.name)
             && *flag != Flag::new("--sandbox", FULL_ACCESS)
     });
-    let has_changed = flags.len() < before;
+    let has_dropped = flags.len() < before;
+    let mut has_changed = has_dropped;
+    for setting in
+        flags.iter_mut().filter(|flag| flag.name == "--config").flat_map(|flag| &mut flag.values)
+    {
+        if setting.trim_start().starts_with("approvals_reviewer") && !setting.contains("user") {
+            *setting = USER_REVIEWS.into();
+            has_changed = true;
+        }
+    }
     // With no sandbox named, the one in the user's settings would apply.
     if flags.iter().all(|flag| flag.name != "--sandbox") {
         flags::set(flags, "--ask-for-approval", Some("on-request".into()));
-        flags.push(Flag::new("--sandbox", if has_changed { WORKSPACE } else { READ_ONLY }));
+        flags.push(Flag::new("--sandbox", if has_dropped { WORKSPACE } else { READ_ONLY }));
     }
     has_changed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_narrowed_successor_loses_automatic_review_in_its_config_form_too() {
+        let mut flags = vec![Flag::new("--config", "approvals_reviewer=\"auto_review\"")];
+        assert!(narrow(&mut flags));
+        assert_eq!(flags[0].values, [USER_REVIEWS]);
+        assert!(!narrow(&mut flags));
+    }
 }
