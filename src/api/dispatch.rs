@@ -55,7 +55,7 @@ impl Client {
         if let Request::Prepare(action) | Request::Perform(action) = &mut request {
             if *self.caller() == Caller::Agent {
                 action.set_by_agent();
-                self.check_state_file()?;
+                super::settings::may_use_state_file(&self.live, self.caller())?;
             }
             self.caller().may(&request)?;
         }
@@ -73,18 +73,6 @@ impl Client {
             Request::Prepare(action) => self.prepare_here(action).map(Reply::from),
             Request::Commit(ticket) => self.redeem(ticket),
             Request::Perform(action) => self.perform_here(action),
-        }
-    }
-
-    /// Refuses an agent that would act beside the person's state file. Their engine would then have
-    /// no record of the agent's prompt, and would take it for a person's.
-    fn check_state_file(&self) -> ApiResult<()> {
-        match self.live.origin.bypassed_state_file(self.state_file()) {
-            Some(usual) => {
-                let deed = format!("act with another state file than {}", usual.display());
-                self.caller().must_be_person(&deed)
-            }
-            None => Ok(()),
         }
     }
 

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 
 use super::Client;
 use super::client::{Transport, caller_of};
+use super::settings::may_use_state_file;
 use crate::engine::state_file::StateFile;
 use crate::engine::{Engine, EngineHandle, Inbox, Input, Listener, Mode, Options};
 use crate::settings::reload::LiveSettings;
@@ -26,9 +27,13 @@ impl EngineLock {
         // limits, which policies are paused, or which messages wait for a yes.
         // A dry run counts only by its flag, because the settings file may change.
         let is_dry_run = settings.origin.flags.get("dry-run") == Some(&true.into());
-        if taken.is_ok() && !settings.origin.is_usual() && !is_dry_run {
-            let deed = "run an engine with setting flags or other files, except with --dry-run";
-            caller_of(&settings.origin.host).must_be_person(deed)?;
+        if taken.is_ok() && !is_dry_run {
+            let caller = caller_of(&settings.origin.host);
+            if !settings.origin.is_usual() {
+                let deed = "run an engine with setting flags or other files, except with --dry-run";
+                caller.must_be_person(deed)?;
+            }
+            may_use_state_file(settings, &caller)?;
         }
         Ok(taken.map(|()| Self(Box::new(state_file))))
     }

@@ -4,11 +4,13 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::Client;
+use super::{Client, Daemon};
+use crate::model::caller::Caller;
 use crate::model::error::{ApiError, ApiResult};
 /// Edits the settings file. `config` and `install` call this without a `Client`, since they must
 /// work on a file that does not load.
 pub use crate::settings::file::edit as save;
+use crate::settings::reload::LiveSettings;
 use crate::settings::{Layer, SettingsError, file};
 use crate::system::host::LocalHost;
 
@@ -18,6 +20,24 @@ const CHANGE: &str = "change a setting";
 /// limits and the consent to messages.
 pub fn may_change(host: &LocalHost) -> ApiResult<()> {
     super::client::caller_of(host).must_be_person(CHANGE)
+}
+
+/// Refuses an agent that would act beside the person's state file. Their engine would have no
+/// record of the agent's prompts, and would take them for a person's.
+pub(super) fn may_use_state_file(live: &LiveSettings, caller: &Caller) -> ApiResult<()> {
+    if *caller != Caller::Agent {
+        return Ok(());
+    }
+    for usual in live.origin.usual_settings() {
+        let running = Daemon::present(&usual.status_file).map(|(status, _)| status.config.settings);
+        let in_use = running.filter(|it| !it.dry_run).and_then(|it| it.state_file);
+        if let Some(theirs) = in_use.or(Some(usual.state_file).filter(|file| file.exists()))
+            && theirs != live.current.state_file
+        {
+            caller.must_be_person(&format!("use another state file than {}", theirs.display()))?;
+        }
+    }
+    Ok(())
 }
 
 impl Client {

@@ -46,15 +46,13 @@ impl Origin {
             && self.host.state_dir() == plain.state_dir()
     }
 
-    /// Returns a state file that is in use and is not `ours`: the one that a command would use
-    /// without its flags, or without its variables too.
-    pub fn bypassed_state_file(&self, ours: &Path) -> Option<PathBuf> {
-        let state_file = |host: LocalHost| {
+    /// Returns the settings that a command would have without its flags, and those without its
+    /// variables too. A settings file that is not valid gives the defaults.
+    pub fn usual_settings(&self) -> impl Iterator<Item = Resolved> {
+        [self.host.clone(), LocalHost::isolated(&self.host.home)].into_iter().filter_map(|host| {
             let plain = Self { file: Some(host.config_file()), flags: Layer::new(), host };
-            Some(plain.load().ok()?.state_file)
-        };
-        let hosts = [self.host.clone(), LocalHost::isolated(&self.host.home)];
-        hosts.into_iter().filter_map(state_file).find(|usual| usual != ours && usual.exists())
+            plain.load().or_else(|_| plain.resolve(&Layer::new())).ok()
+        })
     }
 
     pub fn load(&self) -> Result<Resolved, SettingsError> {

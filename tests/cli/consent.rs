@@ -83,6 +83,17 @@ fn an_agent_cannot_run_an_engine_on_other_terms() {
 }
 
 #[test]
+fn an_agent_cannot_act_beside_a_daemon_that_has_another_state_file() {
+    let home = Home::new();
+    let _inbox = Inbox::at(&home, 2000);
+    let _daemon = home.daemon(&["--state-file", home.path("night/state.json").to_str().unwrap()]);
+    for command in [&["send", "shop", "hi", "--yes", "--message-agents"][..], &["watch", "--once"]]
+    {
+        assert_has(inside_agent(&home, command).err, "night/state.json");
+    }
+}
+
+#[test]
 fn an_agents_message_goes_but_is_no_turn_of_a_persons() {
     let home = Home::new();
     let mut inbox = Inbox::at(&home, 50_000);
