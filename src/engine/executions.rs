@@ -59,19 +59,19 @@ impl Executions {
                 runs.push(run.clone());
             }
         }
+        let open = || self.stored.iter().map(|(_, run)| run).filter(|run| run.is_open());
+        // A step from after the scan may have read more than the scan did.
+        for run in open().filter(|run| Some(run.updated_at) < scanned_at) {
+            readings::catch_up(totals, sessions, run);
+        }
         review::join(&mut runs, sessions, totals, settings, now);
         // With nothing stored, the history may only have been unreadable so far.
         if !self.stored.is_empty() {
-            let open = || self.stored.iter().map(|(_, run)| run).filter(|run| run.is_open());
             let agents: Vec<Target> = open().flat_map(Execution::agents).collect();
             // A command may be starting a listed agent's next execution from its present total.
             totals.retain(|(agent, _)| {
                 agents.contains(agent) || review::node(sessions, agent).is_some()
             });
-            // A step from after the scan may have read more than the scan did.
-            for run in open().filter(|run| Some(run.updated_at) < scanned_at) {
-                readings::catch_up(totals, sessions, run);
-            }
         }
         runs
     }

@@ -24,7 +24,7 @@ pub fn review(sessions: &mut [Observed], state: &mut SavedState, context: RuleCo
         }
     }
     join(sessions, state, now);
-    keep_budgets_spent(sessions);
+    keep_budgets_spent(sessions, state, now);
     if has_limit {
         for observed in sessions.iter_mut() {
             raise_earlier_costs(observed, state);
@@ -35,10 +35,14 @@ pub fn review(sessions: &mut [Observed], state: &mut SavedState, context: RuleCo
 
 /// Forgets all of a session but what counts towards its limit, and returns whether anything does.
 pub fn keep_only_spend(memory: &mut Memory) -> bool {
-    let Memory { seen_at, successors_usd, count, cleared, .. } = std::mem::take(memory);
+    let Memory { seen_at, successors_usd, count, budget_spent, cleared, .. } =
+        std::mem::take(memory);
     let cleared = cleared.filter(|cleared| cleared.by_agent);
-    *memory = Memory { seen_at, successors_usd, count, cleared, ..Memory::default() };
-    memory.spent_usd() > 0.0 || !memory.successors_usd.is_empty() || memory.cleared.is_some()
+    *memory = Memory { seen_at, successors_usd, count, budget_spent, cleared, ..Memory::default() };
+    budget_spent
+        || memory.spent_usd() > 0.0
+        || !memory.successors_usd.is_empty()
+        || memory.cleared.is_some()
 }
 
 fn join(sessions: &mut [Observed], state: &mut SavedState, now: Timestamp) {
@@ -56,11 +60,14 @@ fn join(sessions: &mut [Observed], state: &mut SavedState, now: Timestamp) {
 }
 
 /// A `/clear` that may have been an agent's does not leave an execution's spent budget behind.
-fn keep_budgets_spent(sessions: &mut [Observed]) {
-    let spent = sessions.iter().filter(|observed| observed.facts.budget_spent);
-    let spent: Vec<SessionId> = spent.map(|observed| observed.session.session_id.clone()).collect();
+fn keep_budgets_spent(sessions: &mut [Observed], state: &mut SavedState, now: Timestamp) {
+    for Observed { session, facts } in sessions.iter().filter(|it| it.facts.ready) {
+        state.memory(&session.session_id, now).budget_spent = facts.budget_spent;
+    }
+    let is_spent =
+        |link: &Link| state.sessions.get(&link.session_id).is_some_and(|it| it.budget_spent);
     for Observed { facts, .. } in sessions.iter_mut().filter(|it| it.facts.chain.is_provisional) {
-        facts.budget_spent |= facts.chain.earlier.iter().any(|it| spent.contains(&it.session_id));
+        facts.budget_spent |= facts.chain.earlier.iter().any(is_spent);
     }
 }
 

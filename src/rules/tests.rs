@@ -260,6 +260,9 @@ fn a_spent_budget_holds_over_a_clear_until_a_person_prompts() {
         let mut sessions = [in_process("b", 0.0, prompted), old.clone()];
         counted(&mut state, &mut sessions);
         assert_eq!(sessions[0].facts.budget_spent, is_spent);
+        let mut alone = [in_process("b", 0.0, prompted)];
+        counted(&mut state, &mut alone);
+        assert_eq!(alone[0].facts.budget_spent, is_spent);
     }
 }
 

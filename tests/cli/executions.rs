@@ -473,6 +473,28 @@ fn a_budget_holds_when_the_engine_has_lower_prices_than_the_commands() {
 }
 
 #[test]
+fn a_budget_that_was_set_on_an_old_session_counts_what_it_spends_once_reopened() {
+    let home = Home::new();
+    let mut transcript = Transcript::new(&home, "aaaa", "shop");
+    transcript.reply(2000, million_tokens("m1", "claude-haiku-4-5"));
+    home.ok(&["loop", "set", &transcript.id, "--stale-after", "1ms"]);
+    transcript.reply(2000, million_tokens("m2", "claude-haiku-4-5"));
+    home.once(&[]);
+    assert_eq!(read_json(&home.path("once.json"))["executions"][0]["usedTokens"], 1_000_000);
+}
+
+#[test]
+fn a_discount_that_only_the_engine_knows_hides_nothing_that_was_spent_before_it_started() {
+    let home = Home::new();
+    let mut transcript = Transcript::at(&home, 2000);
+    transcript.reply(2000, million_tokens("m1", "claude-opus-5-6"));
+    home.ok(&["loop", "set", "shop", "--max-cost", "14"]);
+    transcript.reply(2000, million_tokens("m2", "claude-opus-5-6"));
+    let alerts = home.once(&["--model-price", "claude-opus-5-6=0/15/0"]);
+    assert!(alerts.contains(&"budget".to_owned()), "{alerts:?}");
+}
+
+#[test]
 fn a_new_price_for_another_model_makes_no_spend_cheaper() {
     let home = Home::new();
     let mut transcript = Transcript::at(&home, 2000);

@@ -309,7 +309,14 @@ impl Executions {
         if let Some(providers) = agents.iter().map(provider).collect() {
             only.provider = providers;
         }
-        let sessions = observer.scan(&only, Depth { projects: false, ..Depth::COSTED });
+        let depth = Depth { projects: false, ..Depth::COSTED };
+        let mut sessions = observer.scan(&only, depth);
+        let is_old =
+            |agent: &&Target| review::node(&sessions, &Target::from(&agent.session_id)).is_none();
+        let old: Vec<&str> = agents.iter().filter(is_old).map(|agent| &*agent.session_id).collect();
+        if !old.is_empty() {
+            sessions = self.client.scan_with(self.client.transcripts_of(&old), &only, depth);
+        }
         Scan { sessions, totals: observer.recalled.readings.clone(), state: observer.recalled }
     }
 

@@ -70,6 +70,9 @@ pub struct Execution {
     pub meters: Vec<Meter>,
     /// What was spent on the execution by agents that are no longer in `meters`.
     pub settled: Option<Spend>,
+    /// A hash of the prices at which the latest step read the meters.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prices: Option<u32>,
     pub warnings: Vec<Warning>,
     pub stop: Availability,
 }

@@ -85,6 +85,9 @@ pub struct Recorded {
     pub step: Step,
     /// The total that each agent involved had spent at that time.
     pub readings: Vec<(Target, Spend)>,
+    /// The `Facts::prices` of those totals.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prices: Option<u32>,
     /// Pairs of subagents in which the first one's reading includes the second's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nested: Vec<(Target, Target)>,
@@ -93,7 +96,7 @@ pub struct Recorded {
 impl Recorded {
     /// Makes a step with no readings.
     pub fn new(at: Timestamp, by_person: bool, step: Step) -> Self {
-        Self { at, by_person, step, readings: Vec::new(), nested: Vec::new() }
+        Self { at, by_person, step, readings: Vec::new(), prices: None, nested: Vec::new() }
     }
 
     pub fn reading(&self, agent: &Target) -> Option<Spend> {

@@ -74,7 +74,7 @@ pub struct Facts {
     /// The replies of the session and its subagents, if its agent's undo deletes messages for good.
     pub replies: Option<Arc<[ReplyCost]>>,
     /// A hash of the prices at which the costs were worked out.
-    pub prices: u64,
+    pub prices: u32,
     /// The first prompt, if an automatic resume began the session.
     pub opening: Option<Arc<Opening>>,
     /// The tools that the session may use, if its agent reports them.

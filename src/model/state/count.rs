@@ -28,7 +28,7 @@ pub struct Count {
     pub added: Spend,
     /// The `Facts::prices` at which an execution's total was last seen.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub prices: Option<u64>,
+    pub prices: Option<u32>,
 }
 
 /// A cost, with the output tokens that tell lost spend from a change of prices.

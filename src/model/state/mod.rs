@@ -126,6 +126,9 @@ pub struct Memory {
     /// The session's own spend. It is kept only while a limit is set.
     #[serde(flatten)]
     pub count: Count,
+    /// An execution that the session worked on had used up a budget when it was last listed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub budget_spent: bool,
     /// The process that has the session open, or that last had it open.
     #[serde(skip_serializing_if = "is_default")]
     pub process: Option<ProcessId>,

@@ -3,18 +3,19 @@
 use crate::model::execution::{Execution, Meter, Spend};
 use crate::model::ids::{SessionId, Target};
 
-/// Updates the spend from the agents' totals. A meter with no starting total counts from now on.
+/// Updates the spend from the agents' totals. If an agent's total was not known when its meter
+/// began, all of that total counts.
 pub fn read(run: &mut Execution, reading: impl Fn(&Target) -> Option<Spend>) {
     let advance = |meters: &mut [Meter]| {
         for meter in &mut *meters {
             if let Some(new) = reading(&meter.agent) {
+                meter.from.get_or_insert_default();
                 let old = meter.to.unwrap_or_default();
                 meter.to = Some(Spend {
                     tokens: new.tokens.max(old.tokens),
                     cost_usd: new.cost_usd.max(old.cost_usd),
                 });
             }
-            meter.from = meter.from.or(meter.to);
         }
         Spend::sum(meters.iter().map(Meter::spent))
     };

@@ -47,16 +47,18 @@ pub fn total(readings: &Readings, agent: &Target) -> Option<Spend> {
     readings.iter().find(|(known, _)| known == agent).map(|(_, count)| count.total())
 }
 
-/// Makes up for files that have shrunk, or prices that have fallen, since a step of `run` was
+/// Makes up for files that have shrunk, or prices that have changed, since a step of `run` was
 /// recorded with no engine watching.
 pub fn catch_up(readings: &mut Readings, sessions: &[Observed], run: &Execution) {
     for meter in &run.meters {
-        if let (Some(count), Some(stored)) = (refresh(readings, sessions, &meter.agent), meter.to) {
-            if count.is_below(stored) {
-                count.discount_repricing(stored);
-            }
-            count.raise_to(stored);
+        let Some(stored) = meter.to else { continue };
+        let is_new = total(readings, &meter.agent).is_none();
+        let Some(count) = refresh(readings, sessions, &meter.agent) else { continue };
+        let is_repriced = run.prices.is_some() && run.prices != count.prices;
+        if (is_new && is_repriced) || count.is_below(stored) {
+            count.discount_repricing(stored);
         }
+        count.raise_to(stored);
     }
 }
 
@@ -74,5 +76,6 @@ pub fn add_to(
         let below = descendants(above, &[]).into_iter().map(Node::target);
         below.filter(|agent| agents.contains(agent)).map(move |below| (above.target(), below))
     });
-    Recorded { readings: totals.collect(), nested: nested.collect(), ..step }
+    let prices = sessions.first().map(|observed| observed.facts.prices);
+    Recorded { readings: totals.collect(), prices, nested: nested.collect(), ..step }
 }

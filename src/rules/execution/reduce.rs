@@ -438,6 +438,7 @@ impl Reducer<'_> {
             };
         }
         run.updated_at = self.recorded.at;
+        run.prices = self.recorded.prices.or(run.prices);
         meters::read(run, |agent| self.recorded.reading(agent));
     }
 }

@@ -84,9 +84,9 @@ pub fn band(model: Option<&Model>, prompt: u64) -> u64 {
 }
 
 /// Returns a hash that changes with the price table or the user's own prices.
-pub fn version(settings: &Settings) -> u64 {
+pub fn version(settings: &Settings) -> u32 {
     let own = settings.model_price.iter().map(ToString::to_string);
-    stable_hash(own.chain([as_of().into()]).collect::<String>().as_bytes())
+    stable_hash(own.chain([as_of().into()]).collect::<String>().as_bytes()) as u32
 }
 
 /// The date on which the built-in price table was made.
