@@ -484,14 +484,26 @@ fn a_budget_that_was_set_on_an_old_session_counts_what_it_spends_once_reopened()
 }
 
 #[test]
-fn a_discount_that_only_the_engine_knows_hides_nothing_that_was_spent_before_it_started() {
-    let home = Home::new();
-    let mut transcript = Transcript::at(&home, 2000);
-    transcript.reply(2000, million_tokens("m1", "claude-opus-5-6"));
-    home.ok(&["loop", "set", "shop", "--max-cost", "14"]);
-    transcript.reply(2000, million_tokens("m2", "claude-opus-5-6"));
-    let alerts = home.once(&["--model-price", "claude-opus-5-6=0/15/0"]);
-    assert!(alerts.contains(&"budget".to_owned()), "{alerts:?}");
+fn a_discount_hides_nothing_that_was_spent_while_no_engine_ran() {
+    const DISCOUNT: [&str; 2] = ["--model-price", "claude-opus-5-6=0/15/0"];
+    for (has_counted, reports_a_step) in [(false, false), (true, false), (false, true)] {
+        let home = Home::new();
+        let mut transcript = Transcript::at(&home, 2000);
+        if has_counted {
+            home.ok(&["loop", "set", "shop"]);
+            home.once(&DISCOUNT);
+            home.ok(&["execution", "finish", "loop", "complete"]);
+        }
+        transcript.reply(2000, million_tokens("m1", "claude-opus-5-6"));
+        home.ok(&["loop", "set", "shop", "--max-cost", "14"]);
+        transcript.reply(2000, million_tokens("m2", "claude-opus-5-6"));
+        if reports_a_step {
+            home.ok(&[&["loop", "evidence", "shop", "tried"][..], &DISCOUNT].concat());
+        }
+        home.once(&DISCOUNT);
+        let spent = read_json(&home.path("once.json"))["executions"][0]["costUsd"].as_f64();
+        assert_eq!(spent.map(f64::round), Some(15.0), "{has_counted} {reports_a_step}");
+    }
 }
 
 #[test]

@@ -132,7 +132,7 @@ impl Executions {
         self.must_be_here(&[&id, &scope])?;
         let agents = owner.as_slice().to_vec();
         let step = Step::Declare { graph: graph.into(), owner, as_loop };
-        let (step, scan) = self.timestamped(step, &agents);
+        let (step, scan) = self.timestamped(step, &Execution::default(), &agents);
         let predecessors = scan.predecessors(&scope);
         let declare = |history: &History| {
             history.forget_executions(step.at - KEPT_FOR)?;
@@ -182,7 +182,7 @@ impl Executions {
     /// locked, so that other writers wait only briefly.
     fn record_in(&self, known: &Execution, step: &Step) -> ApiResult<Execution> {
         let named = if let Step::Start { agents, .. } = step { agents.clone() } else { Vec::new() };
-        let (step, scan) = self.timestamped(step.clone(), &[known.agents(), named].concat());
+        let (step, scan) = self.timestamped(step.clone(), known, &[known.agents(), named].concat());
         let change = |history: &History| {
             let listed = history.executions()?.into_iter().find(|listed| listed.run == known.run);
             let scope =
@@ -285,8 +285,9 @@ impl Executions {
         }
     }
 
-    fn timestamped(&self, step: Step, agents: &[Target]) -> (Recorded, Scan) {
+    fn timestamped(&self, step: Step, run: &Execution, agents: &[Target]) -> (Recorded, Scan) {
         let mut scan = self.scan(agents);
+        readings::catch_up(&mut scan.totals, &scan.sessions, run);
         let step = Recorded::new(Timestamp::now(), self.author == Author::Person, step);
         (readings::add_to(step, &mut scan.totals, &scan.sessions, agents), scan)
     }

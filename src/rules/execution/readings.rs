@@ -52,10 +52,10 @@ pub fn total(readings: &Readings, agent: &Target) -> Option<Spend> {
 pub fn catch_up(readings: &mut Readings, sessions: &[Observed], run: &Execution) {
     for meter in &run.meters {
         let Some(stored) = meter.to else { continue };
-        let is_new = total(readings, &meter.agent).is_none();
+        let was_behind = total(readings, &meter.agent).is_none_or(|it| it.tokens < stored.tokens);
         let Some(count) = refresh(readings, sessions, &meter.agent) else { continue };
         let is_repriced = run.prices.is_some() && run.prices != count.prices;
-        if (is_new && is_repriced) || count.is_below(stored) {
+        if (was_behind && is_repriced) || count.is_below(stored) {
             count.discount_repricing(stored);
         }
         count.raise_to(stored);
