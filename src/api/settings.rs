@@ -1,6 +1,7 @@
 //! Changing the settings file. A running engine sees the change by itself.
 
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -13,7 +14,10 @@ pub use crate::settings::file::edit as save;
 use crate::settings::reload::LiveSettings;
 use crate::settings::{Layer, SettingsError, file};
 use crate::system::host::LocalHost;
+use crate::system::socket;
+use crate::system::state_dir::StateDir;
 
+const PATIENCE: Duration = Duration::from_secs(1);
 const CHANGE: &str = "change a setting";
 
 /// Fails if an agent runs this process. Only a person may change the settings, since they hold the
@@ -29,8 +33,10 @@ pub(super) fn may_use_state_file(live: &LiveSettings, caller: &Caller) -> ApiRes
         return Ok(());
     }
     for usual in live.origin.usual_settings() {
+        // Engines on different state files may share a status file, so the usual one is asked first.
+        let is_held = socket::connect(&StateDir::of(&usual.state_file).socket(), PATIENCE).is_ok();
         let running = Daemon::present(&usual.status_file).map(|(status, _)| status.config.settings);
-        let in_use = running.filter(|it| !it.dry_run).and_then(|it| it.state_file);
+        let in_use = running.filter(|it| !it.dry_run && !is_held).and_then(|it| it.state_file);
         if let Some(theirs) = in_use.or(Some(usual.state_file).filter(|file| file.exists()))
             && theirs != live.current.state_file
         {

@@ -91,6 +91,10 @@ fn an_agent_cannot_act_beside_a_daemon_that_has_another_state_file() {
     {
         assert_has(inside_agent(&home, command).err, "night/state.json");
     }
+    let _usual = home.spawn(&["watch", "--no-status-file"]);
+    wait_until("the usual engine", || home.path(STATE_DIR).join("state.json.sock").exists());
+    let send = ["send", "shop", "hi", "--message-agents", "--dry-run"];
+    assert!(!inside_agent(&home, &send).err.contains("only a person may"));
 }
 
 #[test]

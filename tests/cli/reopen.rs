@@ -74,6 +74,19 @@ fn a_reopened_codex_gains_no_network_folder_or_reviewer_from_its_settings() {
 }
 
 #[test]
+fn a_reopened_codex_loses_automatic_review_with_its_other_permissions() {
+    let home = Home::new();
+    home.stand_in("codex", "");
+    let context = json!({"approval_policy": "on-request", "approvals_reviewer": "auto_review", "sandbox_policy": {"type": "workspace-write"}});
+    Rollout::with(&home, FIRST, json!({"cwd": home.root}))
+        .turn(20_000)
+        .line("turn_context", context);
+    assert_has(home.ok(&["reopen", FIRST, "--print"]), "approvals_reviewer=user");
+    let kept = home.ok(&["reopen", FIRST, "--print", "--keep-permissions"]);
+    assert_has(kept, "approvals_reviewer=auto_review");
+}
+
+#[test]
 fn the_settings_in_a_trusted_checkouts_worktree_count_too() {
     let home = with_checkout();
     home.stand_in("codex", "");

@@ -61,7 +61,7 @@ fn allows_more(held: &Permissions, launch: &Launch, layers: &[Config]) -> bool {
         || rank(sandbox) > rank(&held.sandbox)
         || (held.sandbox == WORKSPACE && reaches_further)
         || approval != Some(&held.approval)
-        || (held.asks_user && !asks_user)
+        || (held.reviewer == "user" && !asks_user)
 }
 
 #[cfg(test)]

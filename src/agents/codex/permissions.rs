@@ -45,8 +45,8 @@ pub struct Permissions {
     pub profile: Option<String>,
     pub reach: SandboxAccess,
     pub is_planning: bool,
-    /// Approvals go to the user, not to a model that reviews them.
-    pub asks_user: bool,
+    /// Who gives approvals: `user`, or a model that reviews them. Older releases record none.
+    pub reviewer: String,
 }
 
 impl Fold for Permissions {
@@ -66,7 +66,7 @@ impl Fold for Permissions {
                 profile: payload.active_permission_profile.get().map(|Profile { id }| id),
                 reach: payload.sandbox_policy.get().unwrap_or_default(),
                 is_planning: is_plan(payload.collaboration_mode),
-                asks_user: payload.approvals_reviewer.name() == "user",
+                reviewer: payload.approvals_reviewer.name().to_owned(),
             };
         } else if payload.kind.name() == "thread_settings_applied"
             && let Some(chosen) = payload.thread_settings.get::<Choices<'_>>()
@@ -85,7 +85,7 @@ impl Fold for Permissions {
             self.sandbox = sandbox.to_owned();
             self.profile = Some(id);
             chosen.approval_policy.name().clone_into(&mut self.approval);
-            self.asks_user = chosen.approvals_reviewer.name() == "user";
+            chosen.approvals_reviewer.name().clone_into(&mut self.reviewer);
         }
         Some(())
     }

@@ -34,7 +34,7 @@ pub const BYPASS: &str = "--dangerously-bypass-approvals-and-sandbox";
 /// Flags that can be dropped silently: they choose a thread or a folder, or cmux adds them.
 const HARMLESS: &[&str] =
     &["--all", "--cd", "--dangerously-bypass-hook-trust", "--image", "--last"];
-const USER_REVIEWS: &str = "approvals_reviewer=user";
+const REVIEWER: &str = "approvals_reviewer";
 const EFFORT: &str = "model_reasoning_effort=";
 
 /// The user's flags. Those of cmux's wrapper go: it adds them again, and some name the old surface.
@@ -62,7 +62,7 @@ pub fn carry_over(Observed { session, facts }: &Observed, launch: &Launch) -> In
     let mut lost = flags::unknown(&launch.arguments, KEPT, HARMLESS);
     let mut flags = user_flags(launch);
     flags::set(&mut flags, "--model", session.model.clone());
-    let Permissions { has_turn, approval, sandbox, asks_user, is_planning, profile, reach } =
+    let Permissions { has_turn, approval, sandbox, reviewer, is_planning, profile, reach } =
         facts.transcript.as_deref().map(|path| follow::read_end(path, ())).unwrap_or_default();
     if is_planning {
         lost.push("Plan mode".into());
@@ -71,7 +71,7 @@ pub fn carry_over(Observed { session, facts }: &Observed, launch: &Launch) -> In
     if let Some(own) = profile.filter(|id| !id.starts_with(':')) {
         lost.push(format!("its permission profile {own}"));
     }
-    flags.retain(|flag| !(asks_user && flag.name == APPROVE_FOR_ME));
+    flags.retain(|flag| !(reviewer == "user" && flag.name == APPROVE_FOR_ME));
     if has_turn && flags.iter().all(|flag| flag.name != APPROVE_FOR_ME) {
         // Older Codex releases have approval policies that ask more often, and that no flag accepts
         // now. A read-only sandbox with `on-request` stands in for them.
@@ -110,9 +110,12 @@ pub fn carry_over(Observed { session, facts }: &Observed, launch: &Launch) -> In
         if sandbox == WORKSPACE {
             flags.extend(reach_flags(&reach, &layers));
         }
-        let reviewer = layers.iter().find_map(|layer| layer.approvals_reviewer.as_deref());
-        if asks_user && reviewer.is_some_and(|reviewer| reviewer != "user") {
-            flags.push(Flag::new("--config", USER_REVIEWS));
+        let configured = layers.iter().find_map(|layer| layer.approvals_reviewer.as_deref());
+        let is_automatic = |reviewer: &str| !matches!(reviewer, "user" | "");
+        // An automatic reviewer is named outright, so that `narrow` can take it away.
+        if is_automatic(&reviewer) || configured.is_some_and(is_automatic) {
+            let chosen = Some(&*reviewer).filter(|it| !it.is_empty()).or(configured);
+            flags.extend(chosen.map(|it| Flag::new("--config", format!("{REVIEWER}={it}"))));
         }
     }
     InheritedFlags { flags, lost }
@@ -147,8 +150,8 @@ pub fn narrow(flags: &mut Vec<Flag>) -> bool {
     for setting in
         flags.iter_mut().filter(|flag| flag.name == "--config").flat_map(|flag| &mut flag.values)
     {
-        if setting.trim_start().starts_with("approvals_reviewer") && !setting.contains("user") {
-            *setting = USER_REVIEWS.into();
+        if setting.trim_start().starts_with(REVIEWER) && !setting.contains("user") {
+            *setting = format!("{REVIEWER}=user");
             has_changed = true;
         }
     }
@@ -168,7 +171,7 @@ mod tests {
     fn a_narrowed_successor_loses_automatic_review_in_its_config_form_too() {
         let mut flags = vec![Flag::new("--config", "approvals_reviewer=\"auto_review\"")];
         assert!(narrow(&mut flags));
-        assert_eq!(flags[0].values, [USER_REVIEWS]);
+        assert_eq!(flags[0].values, ["approvals_reviewer=user"]);
         assert!(!narrow(&mut flags));
     }
 }
