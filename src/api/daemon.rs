@@ -1,6 +1,6 @@
 //! Whether a daemon is live. Every front end gets its answer here.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -59,6 +59,12 @@ impl Daemon {
         let status = status?;
         let health = daemon.health(&status, Timestamp::now())?;
         (!matches!(health, Health::Stopped(_))).then_some((status, health))
+    }
+
+    /// Returns the state file of the daemon that writes this status file, unless it is a dry run.
+    pub fn state_file_in_use(status_file: &Path) -> Option<PathBuf> {
+        let settings = Self::present(status_file)?.0.config.settings;
+        settings.state_file.filter(|file| !settings.dry_run && Lock::exists_for(file))
     }
 
     pub fn is_live(status_file: &Path) -> bool {

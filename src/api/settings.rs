@@ -35,8 +35,7 @@ pub(super) fn may_use_state_file(live: &LiveSettings, caller: &Caller) -> ApiRes
     for usual in live.origin.usual_settings() {
         // Engines on different state files may share a status file, so the usual one is asked first.
         let is_held = socket::connect(&StateDir::of(&usual.state_file).socket(), PATIENCE).is_ok();
-        let running = Daemon::present(&usual.status_file).map(|(status, _)| status.config.settings);
-        let in_use = running.filter(|it| !it.dry_run && !is_held).and_then(|it| it.state_file);
+        let in_use = Daemon::state_file_in_use(&usual.status_file).filter(|_| !is_held);
         if let Some(theirs) = in_use.or(Some(usual.state_file).filter(|file| file.exists()))
             && theirs != live.current.state_file
         {

@@ -130,6 +130,7 @@ pub fn pass_on(state_file: &Path, old: &Observed, heir: &SessionId) -> Result<()
             if working.chain(run.owner()).all(|agent| agent.session_id != *from) {
                 continue;
             }
+            readings::catch_up(&mut totals, std::slice::from_ref(old), &run);
             let step = Step::Inherit { session: heir.clone(), from: Some(from.clone()) };
             let step = Recorded::new(Timestamp::now(), false, step);
             let step =

@@ -499,11 +499,32 @@ fn a_discount_hides_nothing_that_was_spent_while_no_engine_ran() {
         transcript.reply(2000, million_tokens("m2", "claude-opus-5-6"));
         if reports_a_step {
             home.ok(&[&["loop", "evidence", "shop", "tried"][..], &DISCOUNT].concat());
+            transcript.reply(2000, million_tokens("m3", "claude-opus-5-6"));
         }
         home.once(&DISCOUNT);
         let spent = read_json(&home.path("once.json"))["executions"][0]["costUsd"].as_f64();
-        assert_eq!(spent.map(f64::round), Some(15.0), "{has_counted} {reports_a_step}");
+        assert_eq!(
+            spent.map(f64::round),
+            Some(if reports_a_step { 30.0 } else { 15.0 }),
+            "{has_counted} {reports_a_step}"
+        );
     }
+}
+
+#[test]
+fn an_old_change_of_prices_makes_no_later_reply_dearer() {
+    let home = Home::new();
+    let mut transcript = Transcript::at(&home, 2000);
+    home.ok(&["loop", "set", "shop"]);
+    home.once(&[]);
+    home.configure(&json!({"model-price": ["claude-opus-5-6=0/50/0"]}));
+    home.once(&[]);
+    home.ok(&["execution", "finish", "loop", "complete"]);
+    transcript.reply(2000, million_tokens("m1", "claude-opus-5-6"));
+    home.ok(&["loop", "set", "shop"]);
+    transcript.reply(2000, million_tokens("m2", "claude-haiku-4-5"));
+    let spent = home.json(&["loop", "evidence", "shop", "tried"])["costUsd"].as_f64();
+    assert_eq!(spent.map(f64::round), Some(5.0));
 }
 
 #[test]

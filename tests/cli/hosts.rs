@@ -195,6 +195,20 @@ fn with_no_daemon_there_the_link_watches_and_two_machines_may_follow_each_other(
 }
 
 #[test]
+fn a_link_starts_no_engine_beside_a_daemon_that_has_another_state_file() {
+    let there = Home::new();
+    let theirs = there.daemon(&["--state-file", there.path("night/state.json").to_str().unwrap()]);
+    let here = linked(&there, json!({}));
+    let _ours = here.daemon(&["--interval", "50ms"]);
+    here.published("the reason", |status| {
+        status["hosts"].to_string().contains("another state file")
+    });
+    drop(theirs);
+    std::fs::remove_dir_all(there.path("night")).unwrap();
+    here.published("the link", |status| status["hosts"][0]["connected"] == true);
+}
+
+#[test]
 fn a_lying_host_gets_no_local_id_path_or_escape_code_and_few_notifications() {
     let session = json!({
         "sessionId": "aaaa0000", "name": "x\u{1b}[2J", "cwd": "/etc", "surfaceId": "%0", "host": null, "lifecycleSince": "2020-01-01T11:59:00Z",

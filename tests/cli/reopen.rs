@@ -84,6 +84,8 @@ fn a_reopened_codex_loses_automatic_review_with_its_other_permissions() {
     assert_has(home.ok(&["reopen", FIRST, "--print"]), "approvals_reviewer=user");
     let kept = home.ok(&["reopen", FIRST, "--print", "--keep-permissions"]);
     assert_has(kept, "approvals_reviewer=auto_review");
+    home.write(".codex/config.toml", "approvals_reviewer = 'auto_review'");
+    assert!(!home.ok(&["reopen", FIRST, "--print", "--keep-permissions"]).contains("--config"));
 }
 
 #[test]

@@ -86,7 +86,7 @@ pub fn carry_over(Observed { session, facts }: &Observed, launch: &Launch) -> In
     }
     // Any `--config` keeps Codex off its shared server, so the effort is passed only if needed.
     let config = facts.root.as_ref().and_then(|root| Config::read(&root.join("config.toml")).ok());
-    let saved = config.and_then(|config| config.model_reasoning_effort);
+    let saved = config.as_ref().and_then(|config| config.model_reasoning_effort.clone());
     let overridden = flags.iter().any(|flag| matches!(flag.name, "--config" | "--profile"));
     if let Some(effort) = &session.effort
         && (overridden || saved != session.effort)
@@ -111,11 +111,18 @@ pub fn carry_over(Observed { session, facts }: &Observed, launch: &Launch) -> In
             flags.extend(reach_flags(&reach, &layers));
         }
         let configured = layers.iter().find_map(|layer| layer.approvals_reviewer.as_deref());
-        let is_automatic = |reviewer: &str| !matches!(reviewer, "user" | "");
-        // An automatic reviewer is named outright, so that `narrow` can take it away.
-        if is_automatic(&reviewer) || configured.is_some_and(is_automatic) {
-            let chosen = Some(&*reviewer).filter(|it| !it.is_empty()).or(configured);
-            flags.extend(chosen.map(|it| Flag::new("--config", format!("{REVIEWER}={it}"))));
+        let is_automatic = |reviewer: &str| reviewer != "user";
+        let chosen = Some(&*reviewer).filter(|it| !it.is_empty()).or(configured).unwrap_or("user");
+        // An automatic reviewer is named outright, so that `narrow` can take it away, unless it is
+        // the one that any Codex of this user's has.
+        let usual = config.as_ref().and_then(|config| config.approvals_reviewer.as_deref());
+        let is_needed = if is_automatic(chosen) {
+            usual != Some(chosen)
+        } else {
+            configured.is_some_and(is_automatic)
+        };
+        if is_needed {
+            flags.push(Flag::new("--config", format!("{REVIEWER}={chosen}")));
         }
     }
     InheritedFlags { flags, lost }

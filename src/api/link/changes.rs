@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::api::{Client, Embedded, EngineLock, Subscription, Update};
+use crate::api::{Client, Daemon, Embedded, EngineLock, Subscription, Update};
 use crate::model::change::Change;
 use crate::model::error::{ApiError, ApiResult, ErrorKind};
 use crate::model::event::{self, Event, EventKind};
@@ -30,12 +30,22 @@ pub struct ChangeFeed {
     _subscription: Subscription,
 }
 
+/// Fails if a daemon runs on another state file, since neither engine would know what the other sent.
+fn refuse_second_engine(LiveSettings { current, .. }: &LiveSettings) -> ApiResult<()> {
+    if Daemon::state_file_in_use(&current.status_file).is_some_and(|it| it != current.state_file) {
+        let why = "its daemon uses another state file; set that as state-file in its settings file";
+        return Err(ApiError::refused(why));
+    }
+    Ok(())
+}
+
 impl ChangeFeed {
     pub fn start(client: &Client) -> ApiResult<Self> {
         let settings =
             LiveSettings::load(client.live.origin.clone(), true).map_err(ApiError::failed)?;
         let (engine, client) = match EngineLock::take(&settings).map_err(ApiError::failed)? {
             Ok(lock) => {
+                refuse_second_engine(&settings)?;
                 let started = Embedded::start(settings, lock, false, |_| ());
                 let (engine, client) = started.map_err(ApiError::failed)?;
                 (Some(engine), client)

@@ -70,9 +70,6 @@ pub struct Execution {
     pub meters: Vec<Meter>,
     /// What was spent on the execution by agents that are no longer in `meters`.
     pub settled: Option<Spend>,
-    /// A hash of the prices at which the latest step read the meters.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub prices: Option<u32>,
     pub warnings: Vec<Warning>,
     pub stop: Availability,
 }
@@ -185,6 +182,19 @@ pub struct Meter {
     pub agent: Target,
     pub from: Option<Spend>,
     pub to: Option<Spend>,
+    /// How the latest step worked out the cost in `to`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub basis: Option<Basis>,
+}
+
+/// What another process needs in order to go on counting from a total.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Basis {
+    /// A hash of the prices.
+    pub prices: u32,
+    /// What was added to the cost at those prices, to make up for earlier prices or lost files.
+    pub added_usd: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::Spend;
 use super::graph::{Graph, Patch};
+use super::{Basis, Spend};
 use crate::model::ids::{SessionId, Target};
 use crate::model::time::Timestamp;
 
@@ -85,9 +85,8 @@ pub struct Recorded {
     pub step: Step,
     /// The total that each agent involved had spent at that time.
     pub readings: Vec<(Target, Spend)>,
-    /// The `Facts::prices` of those totals.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub prices: Option<u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bases: Vec<(Target, Basis)>,
     /// Pairs of subagents in which the first one's reading includes the second's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nested: Vec<(Target, Target)>,
@@ -96,7 +95,7 @@ pub struct Recorded {
 impl Recorded {
     /// Makes a step with no readings.
     pub fn new(at: Timestamp, by_person: bool, step: Step) -> Self {
-        Self { at, by_person, step, readings: Vec::new(), prices: None, nested: Vec::new() }
+        Self { at, by_person, step, readings: Vec::new(), bases: Vec::new(), nested: Vec::new() }
     }
 
     pub fn reading(&self, agent: &Target) -> Option<Spend> {

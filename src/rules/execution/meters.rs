@@ -1,5 +1,6 @@
 //! What an execution and its attempts have spent, from their agents' totals.
 
+use crate::model::execution::step::Recorded;
 use crate::model::execution::{Execution, Meter, Spend};
 use crate::model::ids::{SessionId, Target};
 
@@ -29,12 +30,24 @@ pub fn read(run: &mut Execution, reading: impl Fn(&Target) -> Option<Spend>) {
     run.cost_usd = spent.map(|spent| spent.cost_usd);
 }
 
+/// Gives each meter the basis of its total, if that total is the step's reading.
+pub fn note_bases(run: &mut Execution, step: &Recorded) {
+    for meter in run.meters.iter_mut().filter(|meter| meter.to == step.reading(&meter.agent)) {
+        let own = step.bases.iter().find(|(agent, _)| *agent == meter.agent);
+        meter.basis = own.map(|(_, basis)| *basis);
+    }
+}
+
 /// Gives the `old` session's part in the execution to its successor, all of whose spend counts.
 /// With no `old`, the owner is meant.
 pub fn inherit(run: &mut Execution, old: Option<&SessionId>, session: &SessionId) {
     let (old, heir) = (old.or(run.session_id.as_ref()).cloned(), Target::from(session));
-    let meter =
-        Meter { agent: heir.clone(), from: Some(Spend::default()), to: Some(Spend::default()) };
+    let meter = Meter {
+        agent: heir.clone(),
+        from: Some(Spend::default()),
+        to: Some(Spend::default()),
+        basis: None,
+    };
     if run.session_id == old {
         (run.session_id, run.subagent) = (Some(session.clone()), None);
     }

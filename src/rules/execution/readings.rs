@@ -3,7 +3,7 @@
 
 use super::review::{descendants, find_session, node};
 use crate::model::execution::step::Recorded;
-use crate::model::execution::{Execution, Spend};
+use crate::model::execution::{Basis, Execution, Spend};
 use crate::model::ids::Target;
 use crate::model::node::Node;
 use crate::model::observed::Observed;
@@ -54,8 +54,14 @@ pub fn catch_up(readings: &mut Readings, sessions: &[Observed], run: &Execution)
         let Some(stored) = meter.to else { continue };
         let was_behind = total(readings, &meter.agent).is_none_or(|it| it.tokens < stored.tokens);
         let Some(count) = refresh(readings, sessions, &meter.agent) else { continue };
-        let is_repriced = run.prices.is_some() && run.prices != count.prices;
-        if (was_behind && is_repriced) || count.is_below(stored) {
+        match meter.basis.filter(|_| was_behind) {
+            Some(basis) if Some(basis.prices) == count.prices => {
+                count.added.cost_usd = basis.added_usd;
+            }
+            Some(_) => count.discount_repricing(stored),
+            None => {}
+        }
+        if count.is_below(stored) {
             count.discount_repricing(stored);
         }
         count.raise_to(stored);
@@ -76,6 +82,14 @@ pub fn add_to(
         let below = descendants(above, &[]).into_iter().map(Node::target);
         below.filter(|agent| agents.contains(agent)).map(move |below| (above.target(), below))
     });
-    let prices = sessions.first().map(|observed| observed.facts.prices);
-    Recorded { readings: totals.collect(), prices, nested: nested.collect(), ..step }
+    let counts = readings.iter().filter(|(agent, _)| agents.contains(agent));
+    let bases = counts.filter_map(|(agent, count)| {
+        Some((agent.clone(), Basis { prices: count.prices?, added_usd: count.added.cost_usd }))
+    });
+    Recorded {
+        readings: totals.collect(),
+        bases: bases.collect(),
+        nested: nested.collect(),
+        ..step
+    }
 }

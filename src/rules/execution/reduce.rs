@@ -163,7 +163,7 @@ impl Reducer<'_> {
 
     fn meter(&self, agent: &Target) -> Meter {
         let now = self.recorded.reading(agent);
-        Meter { agent: agent.clone(), from: now, to: now }
+        Meter { agent: agent.clone(), from: now, to: now, basis: None }
     }
 
     fn require_node(&self, node: &str) -> Checked {
@@ -438,7 +438,7 @@ impl Reducer<'_> {
             };
         }
         run.updated_at = self.recorded.at;
-        run.prices = self.recorded.prices.or(run.prices);
         meters::read(run, |agent| self.recorded.reading(agent));
+        meters::note_bases(run, self.recorded);
     }
 }
