@@ -14,7 +14,7 @@ use crate::system::files::{self, Durability, MIB};
 /// second, up to `LONGEST_PAUSE`.
 const FREE: usize = 256 * 1024;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// The least pause before writing a change to figures alone. They change several times a second.
+/// The average pause between writes of figures alone. They change several times a second.
 const FIGURES_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
@@ -29,9 +29,8 @@ pub struct StatusFile {
     swept: bool,
     /// When the file was last written, and the pause that its size calls for.
     written: Option<(Instant, Duration)>,
-    /// When a change to figures alone was last due. Other writes, such as a heartbeat's, do not
-    /// delay the next such change.
-    figures_due_at: Option<Instant>,
+    /// The earliest time for the next write of figures alone.
+    figures_allowed_at: Option<Instant>,
     /// When the next write is due. `None` if no published change waits to be written.
     pub due_at: Option<Instant>,
     pub problem: Option<Problem>,
@@ -44,13 +43,18 @@ impl StatusFile {
         let due = match urgency {
             Urgency::AtOnce => now,
             Urgency::State => earliest,
-            Urgency::Figures => *self.figures_due_at.insert(match self.figures_due_at {
-                Some(waiting) if waiting > now => waiting,
-                Some(last) => earliest.max(last + FIGURES_PAUSE),
-                None => earliest,
-            }),
+            Urgency::Figures => self.due_at.unwrap_or_else(|| self.schedule_figures(earliest)),
         };
         self.due_at = Some(self.due_at.map_or(due, |earlier| earlier.min(due)));
+    }
+
+    /// Returns when changed figures are to be written. A quiet spell saves up one extra write, so
+    /// that a figure which moves with the clock does not hold back the reply that follows it.
+    fn schedule_figures(&mut self, earliest: Instant) -> Instant {
+        let allowed_at = self.figures_allowed_at.unwrap_or(earliest);
+        let due = earliest.max(allowed_at);
+        self.figures_allowed_at = Some(due.max(allowed_at + FIGURES_PAUSE));
+        due
     }
 
     pub fn catch_up(&mut self, status: &Status, path: &Path) {
@@ -104,4 +108,18 @@ pub fn read(path: &Path) -> io::Result<Status> {
     }
     status.fill_missing_verdicts();
     Ok(status)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_are_written_once_a_second_with_one_write_to_spare() {
+        let (mut file, start) = (StatusFile::default(), Instant::now());
+        file.schedule_figures(start);
+        let later = start + Duration::from_secs(10);
+        let waits = [0; 4].map(|_| (file.schedule_figures(later) - later).as_secs());
+        assert_eq!(waits, [0, 0, 1, 2]);
+    }
 }
