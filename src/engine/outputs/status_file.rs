@@ -51,7 +51,7 @@ impl StatusFile {
     /// Returns when changed figures are to be written. A quiet spell saves up one extra write, so
     /// that a figure which moves with the clock does not hold back the reply that follows it.
     fn schedule_figures(&mut self, earliest: Instant) -> Instant {
-        let allowed_at = self.figures_allowed_at.unwrap_or(earliest);
+        let allowed_at = self.figures_allowed_at.unwrap_or(earliest).min(earliest + FIGURES_PAUSE);
         let due = earliest.max(allowed_at);
         self.figures_allowed_at = Some(due.max(allowed_at + FIGURES_PAUSE));
         due
@@ -120,6 +120,6 @@ mod tests {
         file.schedule_figures(start);
         let later = start + Duration::from_secs(10);
         let waits = [0; 4].map(|_| (file.schedule_figures(later) - later).as_secs());
-        assert_eq!(waits, [0, 0, 1, 2]);
+        assert_eq!(waits, [0, 0, 1, 1]);
     }
 }
