@@ -142,23 +142,26 @@ fn overrun_alert(
     if is_persons_turn(observed, outbox, overrun) {
         overrun.known_usd = observed.cost_usd();
         overrun.was_stopped = false;
+        overrun.blocked_since = None;
         let is_news = !std::mem::replace(&mut overrun.told, true);
         return (is_news && context.settings.wants_alert(kind))
             .then(|| alert("Over the limit", "your turn is over the limit, and is not stopped"));
     }
     if observed.is_working() {
-        let is_stuck = |since: Timestamp| context.now.since(since) >= AFTER_REQUEST;
+        if !context.settings.message_agents
+            && budget::is_enforced(observed, context)
+            && !is_author_unknown(observed, overrun, context.now)
+            && !std::mem::replace(&mut overrun.told_of_switch, true)
+        {
+            return Some(alert(NOT_KEPT, "it cannot be stopped while message-agents is off"));
+        }
         let mut what = None;
         if overrun.stop_sent_at.is_some_and(|at| has_stop_failed(at, observed, outbox, context.now))
         {
             overrun.stop_sent_at = None;
             outbox.allow_another_stop();
             what = Some("it has not stopped at the limit, and is told again");
-        } else if outbox
-            .queued
-            .iter()
-            .any(|queued| queued.cause.is_limit() && is_stuck(queued.since))
-        {
+        } else if is_stop_stuck(outbox, overrun, context.now) {
             what = Some(
                 "it works on past the limit, and `agent-watchdog pending` says why it is not stopped",
             );
@@ -179,6 +182,15 @@ fn overrun_alert(
         return Some(alert(NOT_KEPT, what));
     }
     None
+}
+
+/// Whether a stop is blocked now, and none has gone for some time, in this turn or earlier ones.
+fn is_stop_stuck(outbox: &Outbox, overrun: &mut Overrun, now: Timestamp) -> bool {
+    let mut stops = outbox.queued.iter().filter(|queued| queued.cause.is_limit());
+    let Some(blocked) = stops.find(|queued| now.since(queued.since) >= AFTER_INTERRUPT) else {
+        return false;
+    };
+    now.since(*overrun.blocked_since.get_or_insert(blocked.since)) >= AFTER_REQUEST
 }
 
 /// Whether our stop was lost, or the agent made progress after the deadline for stopping. An agent

@@ -34,6 +34,7 @@ pub const BYPASS: &str = "--dangerously-bypass-approvals-and-sandbox";
 /// Flags that can be dropped silently: they choose a thread or a folder, or cmux adds them.
 const HARMLESS: &[&str] =
     &["--all", "--cd", "--dangerously-bypass-hook-trust", "--image", "--last"];
+const NETWORK: &str = "sandbox_workspace_write.network_access";
 const REVIEWER: &str = "approvals_reviewer";
 const EFFORT: &str = "model_reasoning_effort=";
 
@@ -160,6 +161,9 @@ pub fn narrow(flags: &mut Vec<Flag>) -> bool {
         if setting.trim_start().starts_with(REVIEWER) && !setting.contains("user") {
             *setting = format!("{REVIEWER}=user");
             has_changed = true;
+        } else if setting.trim_start().starts_with(NETWORK) && setting.contains("true") {
+            *setting = format!("{NETWORK}=false");
+            has_changed = true;
         }
     }
     // With no sandbox named, the one in the user's settings would apply.
@@ -180,5 +184,12 @@ mod tests {
         assert!(narrow(&mut flags));
         assert_eq!(flags[0].values, ["approvals_reviewer=user"]);
         assert!(!narrow(&mut flags));
+    }
+
+    #[test]
+    fn a_narrowed_successor_loses_the_network_that_a_flag_opened() {
+        let mut flags = vec![Flag::new("--config", format!("{NETWORK} = true"))];
+        assert!(narrow(&mut flags));
+        assert_eq!(flags[0].values, [format!("{NETWORK}=false")]);
     }
 }

@@ -26,6 +26,13 @@ pub struct Overrun {
     pub stop_sent_at: Option<Timestamp>,
     /// The user has been told that this turn is theirs, or that it could not be stopped.
     pub told: bool,
+    /// When a stop was first blocked, if none has gone since. It outlasts the turn, as short turns
+    /// would otherwise each run to their end with no alert.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked_since: Option<Timestamp>,
+    /// The user has been told that no stop can go while `message-agents` is off.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub told_of_switch: bool,
     /// A stop or an interrupt has been sent since a person last began a turn.
     pub was_stopped: bool,
     /// The session's cost at the overrun's start, the last overspend alert or the user's last turn.

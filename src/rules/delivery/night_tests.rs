@@ -147,6 +147,33 @@ fn a_limit_stays_reached_when_the_cost_can_no_longer_be_read() {
     assert_eq!(world.due_kinds(2), [MessageKind::Stop]);
 }
 
+fn is_told_not_kept(world: &mut World, minute: i64) -> bool {
+    let effects = world.decide(minute, Presence::default()).effects;
+    let mut notes = effects.iter().flat_map(|effect| &effect.notification);
+    notes.any(|note| note.title.starts_with("Limit not kept"))
+}
+
+#[test]
+fn a_stop_that_is_blocked_in_each_of_several_short_turns_is_an_alert() {
+    let mut world = running_past_the_limit();
+    world.settings.confirm = Confirm::Always;
+    for (minute, is_told) in [(1, false), (6, true)] {
+        world.observed.session.lifecycle = Lifecycle::Running;
+        world.observed.facts.turns.began_at = Some(at(minute));
+        assert!(!is_told_not_kept(&mut world, minute));
+        assert_eq!(is_told_not_kept(&mut world, minute + 1), is_told);
+        world.observed.session.lifecycle = Lifecycle::Idle;
+        world.look(minute + 1);
+    }
+}
+
+#[test]
+fn a_stop_that_messaging_being_off_forbids_is_an_alert_once() {
+    let mut world = running_past_the_limit();
+    world.settings.message_agents = false;
+    assert_eq!([1, 2].map(|minute| is_told_not_kept(&mut world, minute)), [true, false]);
+}
+
 fn with_subagents() -> World {
     let at_work = |id: &str, subagents| Subagent {
         id: id.into(),

@@ -89,6 +89,7 @@ pub fn commit(outbox: &mut Outbox) {
         && let Some(overrun) = &mut outbox.overrun
     {
         overrun.stop_sent_at = Some(sent.at);
+        overrun.blocked_since = None;
         overrun.was_stopped = true;
     }
     if sent.kind == MessageKind::Resume {
