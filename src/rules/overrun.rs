@@ -7,7 +7,7 @@ use super::{Effect, RuleContext, budget, warnings};
 use crate::model::event::EventKind;
 use crate::model::observed::Observed;
 use crate::model::session::{Limit, OverLimit};
-use crate::model::state::{Cause, Outbox, Overrun, Receipt, Sent};
+use crate::model::state::{Blocker, Cause, Outbox, Overrun, Queued, Receipt, Sent};
 use crate::model::status::MessageKind;
 use crate::model::time::Timestamp;
 
@@ -37,6 +37,7 @@ pub fn review(
                 .take()
                 .unwrap_or_else(|| begin(observed, outbox, over, daily_since, context));
             follow_turn(observed, outbox, &mut overrun);
+            overrun.told_of_switch &= !context.settings.message_agents;
             overrun.has_rested |= !observed.is_working();
             effect = overrun_alert(observed, outbox, &mut overrun, over, context);
             let is_held = outbox.has_queued(&Cause::Resume)
@@ -187,9 +188,11 @@ fn overrun_alert(
 /// Whether a stop is blocked now, and none has gone for some time, in this turn or earlier ones.
 fn is_stop_stuck(outbox: &Outbox, overrun: &mut Overrun, now: Timestamp) -> bool {
     let mut stops = outbox.queued.iter().filter(|queued| queued.cause.is_limit());
-    let Some(blocked) = stops.find(|queued| now.since(queued.since) >= AFTER_INTERRUPT) else {
-        return false;
+    let is_blocked = |stop: &&Queued| {
+        matches!(stop.waiting_for, Blocker::Gate(_) | Blocker::Keyboard | Blocker::Confirmation)
+            || now.since(stop.since) >= AFTER_INTERRUPT
     };
+    let Some(blocked) = stops.find(is_blocked) else { return false };
     now.since(*overrun.blocked_since.get_or_insert(blocked.since)) >= AFTER_REQUEST
 }
 

@@ -111,6 +111,12 @@ pub fn carry_over(Observed { session, facts }: &Observed, launch: &Launch) -> In
         if sandbox == WORKSPACE {
             flags.extend(reach_flags(&reach, &layers));
         }
+        // A network that a profile or a table has opened is named outright, for `narrow` to close.
+        let opens_network = |layers: &[Config]| SandboxAccess::default().would_gain_network(layers);
+        let is_closed = sandbox == WORKSPACE && reach.would_gain_network(&layers);
+        if overridden && !is_closed && opens_network(&layers) && !opens_network(config.as_slice()) {
+            flags.push(Flag::new("--config", format!("{NETWORK}=true")));
+        }
         let configured = layers.iter().find_map(|layer| layer.approvals_reviewer.as_deref());
         let is_automatic = |reviewer: &str| reviewer != "user";
         let chosen = Some(&*reviewer).filter(|it| !it.is_empty()).or(configured).unwrap_or("user");
@@ -188,8 +194,16 @@ mod tests {
 
     #[test]
     fn a_narrowed_successor_loses_the_network_that_a_flag_opened() {
-        let mut flags = vec![Flag::new("--config", format!("{NETWORK} = true"))];
-        assert!(narrow(&mut flags));
-        assert_eq!(flags[0].values, [format!("{NETWORK}=false")]);
+        let (root, mut old) = (tempfile::tempdir().unwrap(), Observed::default());
+        old.facts.root = Some(root.path().into());
+        for setting in
+            [&format!("{NETWORK} = true"), "sandbox_workspace_write={network_access=true}"]
+        {
+            let arguments = ["codex", "-c", setting].map(String::from).into();
+            let mut flags = carry_over(&old, &Launch { arguments, ..Launch::default() }).flags;
+            assert!(narrow(&mut flags), "{setting}");
+            let last = flags.iter().rfind(|flag| flag.name == "--config").unwrap();
+            assert_eq!(last.values, [format!("{NETWORK}=false")]);
+        }
     }
 }

@@ -161,9 +161,9 @@ fn a_stop_that_is_blocked_in_each_of_several_short_turns_is_an_alert() {
         world.observed.session.lifecycle = Lifecycle::Running;
         world.observed.facts.turns.began_at = Some(at(minute));
         assert!(!is_told_not_kept(&mut world, minute));
-        assert_eq!(is_told_not_kept(&mut world, minute + 1), is_told);
+        assert_eq!(is_told_not_kept(&mut world, minute), is_told);
         world.observed.session.lifecycle = Lifecycle::Idle;
-        world.look(minute + 1);
+        world.look(minute);
     }
 }
 
@@ -172,6 +172,11 @@ fn a_stop_that_messaging_being_off_forbids_is_an_alert_once() {
     let mut world = running_past_the_limit();
     world.settings.message_agents = false;
     assert_eq!([1, 2].map(|minute| is_told_not_kept(&mut world, minute)), [true, false]);
+    for (minute, is_on) in [(3, true), (4, false)] {
+        world.settings.message_agents = is_on;
+        world.observed.facts.turns.began_at = Some(at(minute));
+        assert_eq!(is_told_not_kept(&mut world, minute), !is_on);
+    }
 }
 
 fn with_subagents() -> World {
