@@ -187,6 +187,10 @@ fn overrun_alert(
 
 /// Whether a stop is blocked now, and none has gone for some time, in this turn or earlier ones.
 fn is_stop_stuck(outbox: &Outbox, overrun: &mut Overrun, now: Timestamp) -> bool {
+    // Once a stop has gone in this turn, a blocked interrupt beside it does not matter.
+    if overrun.stop_sent_at.is_some() {
+        return false;
+    }
     let mut stops = outbox.queued.iter().filter(|queued| queued.cause.is_limit());
     let is_blocked = |stop: &&Queued| {
         matches!(stop.waiting_for, Blocker::Gate(_) | Blocker::Keyboard | Blocker::Confirmation)

@@ -168,6 +168,16 @@ fn a_stop_that_is_blocked_in_each_of_several_short_turns_is_an_alert() {
 }
 
 #[test]
+fn an_interrupt_that_stays_blocked_after_a_stop_has_gone_is_no_stuck_stop() {
+    let mut world = running_past_the_limit();
+    assert_eq!(world.sends(1), Some(MessageKind::Stop));
+    let interrupt = outbox::queued(&world.observed, Cause::Limit, MessageKind::Interrupt, at(1));
+    world.outbox().queued.push(interrupt);
+    world.look(2);
+    assert_eq!(world.outbox().overrun.as_ref().unwrap().blocked_since, None);
+}
+
+#[test]
 fn a_stop_that_messaging_being_off_forbids_is_an_alert_once() {
     let mut world = running_past_the_limit();
     world.settings.message_agents = false;
