@@ -101,7 +101,7 @@ impl Client {
         let mut client = Self { published: Some(Arc::clone(status)), ..self.clone() };
         let current = &mut client.live.current;
         current.settings = status.config.settings.clone();
-        current.settings.dry_run |= self.live.origin.flags.get("dry-run") == Some(&true.into());
+        current.settings.dry_run |= self.live.origin.has_dry_run_flag();
         current.state_file =
             current.settings.state_file.clone().unwrap_or(current.state_file.clone());
         client.live.origin.file = status.config_file.as_ref().map(|file| (&file.path).into());

@@ -26,8 +26,7 @@ impl EngineLock {
         // Under other settings or with another state file, an engine would not know the person's
         // limits, which policies are paused, or which messages wait for a yes.
         // A dry run counts only by its flag, because the settings file may change.
-        let is_dry_run = settings.origin.flags.get("dry-run") == Some(&true.into());
-        if taken.is_ok() && !is_dry_run {
+        if taken.is_ok() && !settings.origin.has_dry_run_flag() {
             let caller = caller_of(&settings.origin.host);
             if !settings.origin.is_usual() {
                 let deed = "run an engine with setting flags or other files, except with --dry-run";

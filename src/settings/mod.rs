@@ -46,6 +46,10 @@ impl Origin {
             && self.host.state_dir() == plain.state_dir()
     }
 
+    pub fn has_dry_run_flag(&self) -> bool {
+        self.flags.get("dry-run") == Some(&true.into())
+    }
+
     /// Returns the settings that a command would have without its flags, and those without its
     /// variables too. A settings file that is not valid gives the defaults.
     pub fn usual_settings(&self) -> impl Iterator<Item = Resolved> {
