@@ -7,6 +7,7 @@ use super::{Effect, RuleContext, budget, warnings};
 use crate::model::event::EventKind;
 use crate::model::observed::Observed;
 use crate::model::session::{Limit, OverLimit};
+use crate::model::settings::{LimitAction, Settings};
 use crate::model::state::{Blocker, Cause, Outbox, Overrun, Queued, Receipt, Sent};
 use crate::model::status::MessageKind;
 use crate::model::time::Timestamp;
@@ -36,7 +37,7 @@ pub fn review(
                 .overrun
                 .take()
                 .unwrap_or_else(|| begin(observed, outbox, over, daily_since, context));
-            follow_turn(observed, outbox, &mut overrun);
+            follow_turn(observed, outbox, &mut overrun, context.settings);
             overrun.told_of_switch &= !context.settings.message_agents;
             overrun.has_rested |= !observed.is_working();
             effect = overrun_alert(observed, outbox, &mut overrun, over, context);
@@ -102,7 +103,12 @@ fn begin(
     Overrun { since, turn, known_usd, ..Overrun::default() }
 }
 
-fn follow_turn(observed: &Observed, outbox: &mut Outbox, overrun: &mut Overrun) {
+fn follow_turn(
+    observed: &Observed,
+    outbox: &mut Outbox,
+    overrun: &mut Overrun,
+    settings: &Settings,
+) {
     let turns = &observed.facts.turns;
     // A stop that is still being sent belongs to the turn before, and must not use up this one's.
     let is_stopping = outbox.sending.as_ref().is_some_and(|sending| sending.cause.is_limit());
@@ -113,13 +119,18 @@ fn follow_turn(observed: &Observed, outbox: &mut Outbox, overrun: &mut Overrun) 
     // Stopping the turn in which the agent reads our stop would only begin another turn.
     let is_latest_stop =
         |sent: &Sent| sent.cause.is_limit() && sent.arrived_at == turns.last_arrival;
-    let reads_our_stop = turns.marked_last
+    let has_our_stop = turns.marked_last
         && turns.marked_at >= turns.began_at
         && outbox.sends().next_back().is_some_and(is_latest_stop);
-    if !reads_our_stop {
+    if !has_our_stop {
         overrun.stop_sent_at = None;
         overrun.told = false;
         outbox.allow_another_stop();
+    } else if turns.marked_at > turns.began_at
+        && settings.on_limit.contains(&LimitAction::Interrupt)
+    {
+        // The stop only waits in the agent's queue, for as long as the turn's tool runs.
+        outbox.handled.remove(&Cause::Limit);
     }
 }
 

@@ -304,6 +304,19 @@ class SingleChildren(LiveTest):
         [request] = self.prompts()
         self.assertIn("stop any subagents", request)
 
+    def test_an_interrupt_that_copy_mode_blocks_goes_afterwards_though_a_stop_has_gone(self):
+        self.start("shop")
+        self.say("shop", 'hold +run="sleep 654"')
+        self.until("its command", lambda: self.runs("sleep 654"))
+        self.tmux("copy-mode", "-t", "lab:shop")
+        self.daemon(*AT_ITS_LIMIT)
+        self.until("the request", lambda: self.events("message-sent"))
+        self.tmux("send-keys", "-t", "lab:shop", "-X", "cancel")
+        self.until("its command to end", lambda: not self.runs("sleep 654"))
+        self.until("the request to be read", self.prompts)
+        self.session("shop", lifecycle="idle")
+        self.assertEqual(len(self.events("message-sent")), 1)
+
     def test_claudes_parent_is_asked_and_a_child_that_it_stops_shows_as_stopped(self):
         self.start("shop")
         self.say("shop", "split +subagents=1 +sleep=600", "done-2")

@@ -12,7 +12,7 @@ use crate::model::state::{Blocker, Cause, Outbox, Receipt, Sent};
 use crate::model::status::MessageKind;
 use crate::rules::{RuleContext, budget, overrun, recovery};
 
-/// How long a blocked interrupt is tried before a stop message replaces it. The message waits for
+/// How long a blocked interrupt is tried before a stop message is sent too. The message waits for
 /// the running tool, so a passing obstacle, such as a screen being redrawn, must not decide this.
 const INTERRUPT_WAIT: Duration = Duration::from_secs(5);
 
@@ -74,7 +74,7 @@ pub fn is_retry_owed(observed: &Observed, outbox: &Outbox, context: RuleContext<
 fn configured_kind(cause: &Cause, observed: &Observed, settings: &Settings) -> Option<MessageKind> {
     let on_critical = |action| settings.on_critical.contains(&action);
     let on_limit = |action| settings.on_limit.contains(&action);
-    let can_interrupt = observed.session.controls.interrupt.available;
+    let has_turn_to_interrupt = !observed.facts.only_subagents_run();
     Some(match cause {
         _ if !settings.message_agents => return None,
         Cause::Critical
@@ -92,7 +92,7 @@ fn configured_kind(cause: &Cause, observed: &Observed, settings: &Settings) -> O
         Cause::SubagentLimit(_) if on_limit(LimitAction::Interrupt) => MessageKind::Interrupt,
         Cause::Limit
             if on_limit(LimitAction::Interrupt)
-                && (can_interrupt || !on_limit(LimitAction::Stop)) =>
+                && (has_turn_to_interrupt || !on_limit(LimitAction::Stop)) =>
         {
             MessageKind::Interrupt
         }
@@ -211,8 +211,10 @@ fn at_limit(
     }
     // A draft in the input box blocks the interrupt key, but not a message by the agent's channel.
     let interrupt_is_held = outbox.queued.iter().any(|queued| {
+        let is_blocked = !session.controls.interrupt.available
+            || matches!(queued.waiting_for, Blocker::Gate(_) | Blocker::Keyboard);
         (&queued.cause, queued.kind) == (&Cause::Limit, MessageKind::Interrupt)
-            && matches!(queued.waiting_for, Blocker::Gate(_) | Blocker::Keyboard)
+            && is_blocked
             && context.now.since(queued.since) >= INTERRUPT_WAIT
     });
     if *cause == Cause::LimitFallback && !interrupt_is_held {

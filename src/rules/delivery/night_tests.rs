@@ -123,7 +123,6 @@ fn a_running_turn_is_stopped_once_for_each_limit_and_a_resting_one_is_not_woken(
     assert_eq!(world.due_kinds(4), [MessageKind::Stop]);
 }
 
-/// Returns a session over its limit, with the subagent `lead` and its child `hand` running.
 #[test]
 fn a_turn_that_begins_before_a_stop_is_known_to_have_gone_is_stopped_too() {
     let mut world = running_past_the_limit();
@@ -189,6 +188,7 @@ fn a_stop_that_messaging_being_off_forbids_is_an_alert_once() {
     }
 }
 
+/// Returns a session over its limit, with the subagent `lead` and its child `hand` running.
 fn with_subagents() -> World {
     let at_work = |id: &str, subagents| Subagent {
         id: id.into(),
@@ -226,15 +226,14 @@ fn a_resting_sessions_subagent_is_interrupted_once_for_each_limit() {
 
 #[test]
 fn subagents_wait_for_their_sessions_turn_and_are_left_to_it_without_interrupt() {
-    let changes: [fn(&mut World); 2] = [
-        |world| world.observed.facts.turn = TurnState::Open,
-        |world| world.settings.on_limit = vec![LimitAction::Stop],
-    ];
-    for change in changes {
-        let mut world = with_subagents();
-        change(&mut world);
-        assert_eq!(world.due_kinds(1), [MessageKind::Stop]);
-    }
+    let mut world = with_subagents();
+    world.observed.facts.turn = TurnState::Open;
+    let [only] = &world.due(1)[..] else { panic!("not one") };
+    assert_eq!(only.payload, Payload::Interrupt { subagent: None });
+
+    let mut world = with_subagents();
+    world.settings.on_limit = vec![LimitAction::Stop];
+    assert_eq!(world.due_kinds(1), [MessageKind::Stop]);
 }
 
 #[test]
@@ -304,6 +303,54 @@ fn subagents_that_outlive_an_interrupt_have_their_session_asked_once() {
         world.observed.facts.turn = TurnState::OnlySubagents;
         assert_eq!(world.deliver(2).map(|sent| sent.kind), asked.then_some(MessageKind::Stop));
         assert_eq!(world.due_kinds(3), []);
+    }
+}
+
+/// Returns a session over its limit that is to be interrupted, or else asked to stop.
+fn interruptible() -> World {
+    let mut world = running_past_the_limit();
+    world.settings.on_limit = vec![LimitAction::Stop, LimitAction::Interrupt];
+    world.observed.session.controls.interrupt = Availability::unless(None);
+    world.observed.facts.abilities.stops_subagents = true;
+    world
+}
+
+#[test]
+fn an_obstacle_delays_an_interrupt_and_does_not_cancel_it() {
+    let mut world = interruptible();
+    world.observed.facts.key_obstacle = Some("its pane is in copy mode".into());
+    world.observed.session.controls = Controls::none("its pane is in copy mode");
+    assert_eq!(world.due_kinds(1), []);
+    assert_eq!(world.sends(2), Some(MessageKind::Stop));
+    world.observed.facts.key_obstacle = None;
+    world.observed.session.controls.interrupt = Availability::unless(None);
+    assert_eq!(world.due_kinds(3), [MessageKind::Interrupt]);
+}
+
+#[test]
+fn a_stop_is_offered_for_a_yes_if_the_interrupt_could_not_go() {
+    let mut world = interruptible();
+    world.settings.confirm = Confirm::Always;
+    world.observed.session.controls = Controls::none("it runs in no terminal of ours");
+    assert_eq!([1, 2].map(|minute| world.due_kinds(minute)), [[], []]);
+    assert!(world.outbox().queued.iter().any(|queued| queued.kind == MessageKind::Stop));
+}
+
+#[test]
+fn a_turn_is_interrupted_while_our_stop_waits_behind_it_and_not_once_it_reads_the_stop() {
+    for (began, stop_arrived, due) in [(1, 2, vec![MessageKind::Interrupt]), (2, 2, vec![])] {
+        let mut world = interruptible();
+        // The transcript does not show the new turn yet.
+        world.observed.facts.turn = TurnState::OnlySubagents;
+        world.observed.session.controls = Controls::none("its turn is over");
+        let stop = world.due(1).remove(0);
+        world.record(&stop, 1);
+        receipt::commit(world.outbox());
+        world.arrives(stop.payload.text().unwrap(), stop_arrived);
+        world.observed.facts.turn = TurnState::Open;
+        world.observed.facts.turns.began_at = Some(at(began));
+        world.observed.session.controls.interrupt = Availability::unless(None);
+        assert_eq!(world.due_kinds(2), due);
     }
 }
 
