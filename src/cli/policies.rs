@@ -4,6 +4,7 @@ use anyhow::{Context as _, Result};
 
 use super::{Context, print_json};
 use crate::model::action::Action;
+use crate::model::status::ProblemKind;
 use crate::model::time::Timestamp;
 use crate::model::{report, text};
 
@@ -50,6 +51,9 @@ pub fn run(args: &Args, context: &Context) -> Result<()> {
         for (label, value) in report::policy(policy, &status.sessions, now) {
             say!("  {label:9} {}", text::clean(&value));
         }
+    }
+    for problem in status.problems.iter().filter(|problem| problem.kind == ProblemKind::Policy) {
+        remark!("warning: {problem}");
     }
     Ok(())
 }

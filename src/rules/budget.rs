@@ -26,7 +26,7 @@ fn spent(observed: &Observed) -> f64 {
 fn has_cost_limit(observed: &Observed, settings: &Settings) -> bool {
     settings.cost_limit.is_some()
         || settings.daily_cost_limit.is_some()
-        || observed.facts.has_cost_budget
+        || observed.facts.budget_needs_cost
 }
 
 fn is_cost_known(observed: &Observed) -> bool {

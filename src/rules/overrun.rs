@@ -38,7 +38,7 @@ pub fn review(
                 .take()
                 .unwrap_or_else(|| begin(observed, outbox, over, daily_since, context));
             follow_turn(observed, outbox, &mut overrun, context.settings);
-            overrun.told_of_switch &= !context.settings.message_agents;
+            overrun.told_messaging_is_off &= !context.settings.message_agents;
             overrun.has_rested |= !observed.is_working();
             effect = overrun_alert(observed, outbox, &mut overrun, over, context);
             let is_held = outbox.has_queued(&Cause::Resume)
@@ -163,7 +163,7 @@ fn overrun_alert(
         if !context.settings.message_agents
             && budget::is_enforced(observed, context)
             && !is_author_unknown(observed, overrun, context.now)
-            && !std::mem::replace(&mut overrun.told_of_switch, true)
+            && !std::mem::replace(&mut overrun.told_messaging_is_off, true)
         {
             return Some(alert(NOT_KEPT, "it cannot be stopped while message-agents is off"));
         }

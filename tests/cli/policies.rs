@@ -92,6 +92,17 @@ fn keys_match_whole() {
 }
 
 #[test]
+fn the_list_warns_of_a_workstream_file_that_is_missing() {
+    let home = Home::new();
+    let policy =
+        json!({"name": "going", "when": "idle", "cwd": ["~/shop"], "workstream": "~/plan.md"});
+    home.configure(&json!({"policies": [policy]}));
+    let _daemon = home.daemon(&[]);
+    home.published("the problem", |status| status["problems"].to_string().contains("plan.md"));
+    assert_has(home.run(&["policies"]).err, "plan.md cannot be read");
+}
+
+#[test]
 fn a_changed_workstream_file_gets_a_checkpoint_and_a_reply_can_park_the_policy() {
     let home = Home::new();
     let mut inbox = Inbox::at(&home, 20_000);

@@ -95,44 +95,55 @@ pub fn carry_over(Observed { session, facts }: &Observed, launch: &Launch) -> In
         drop_effort(&mut flags);
         flags.push(Flag::new("--config", format!("{EFFORT}{effort}")));
     }
-    // Hide the settings that could hold a secret. Tokens and headers are set in tables.
-    for flag in flags.iter_mut().filter(|flag| flag.name == "--config") {
-        let in_table = |(key, value): (&str, &str)| {
-            key.contains('.')
-                || value.contains(['{', '['])
-                || value.contains("://")
-                || key.ends_with("token")
-        };
-        flag.hidden =
-            flag.values.iter().any(|setting| setting.split_once('=').is_none_or(in_table));
-    }
+    hide_secrets(&mut flags);
     if let Some(root) = &facts.root {
         let (layers, _) = preferences::for_new_thread(root, session.cwd.as_deref(), launch);
         if sandbox == WORKSPACE {
             flags.extend(reach_flags(&reach, &layers));
         }
-        // A network that a profile or a table has opened is named outright, for `narrow` to close.
-        let opens_network = |layers: &[Config]| SandboxAccess::default().would_gain_network(layers);
         let is_closed = sandbox == WORKSPACE && reach.would_gain_network(&layers);
-        if overridden && !is_closed && opens_network(&layers) && !opens_network(config.as_slice()) {
-            flags.push(Flag::new("--config", format!("{NETWORK}=true")));
+        if overridden && !is_closed {
+            flags.extend(network_flag(&layers, config.as_ref()));
         }
-        let configured = layers.iter().find_map(|layer| layer.approvals_reviewer.as_deref());
-        let is_automatic = |reviewer: &str| reviewer != "user";
-        let chosen = Some(&*reviewer).filter(|it| !it.is_empty()).or(configured).unwrap_or("user");
-        // An automatic reviewer is named outright, so that `narrow` can take it away, unless it is
-        // the one that any Codex of this user's has.
-        let usual = config.as_ref().and_then(|config| config.approvals_reviewer.as_deref());
-        let is_needed = if is_automatic(chosen) {
-            usual != Some(chosen)
-        } else {
-            configured.is_some_and(is_automatic)
-        };
-        if is_needed {
-            flags.push(Flag::new("--config", format!("{REVIEWER}={chosen}")));
-        }
+        flags.extend(reviewer_flag(&reviewer, &layers, config.as_ref()));
     }
     InheritedFlags { flags, lost }
+}
+
+/// Hides the settings that could hold a secret. Tokens and headers are set in tables.
+fn hide_secrets(flags: &mut [Flag]) {
+    let may_be_secret = |(key, value): (&str, &str)| {
+        key.contains('.')
+            || value.contains(['{', '['])
+            || value.contains("://")
+            || key.ends_with("token")
+    };
+    for flag in flags.iter_mut().filter(|flag| flag.name == "--config") {
+        flag.hidden =
+            flag.values.iter().any(|setting| setting.split_once('=').is_none_or(may_be_secret));
+    }
+}
+
+/// Returns a flag that names the network outright, if a profile or a table has opened it and the
+/// user's `usual` settings have not. `narrow` can then close it.
+fn network_flag(layers: &[Config], usual: Option<&Config>) -> Option<Flag> {
+    let opens_network = |layers: &[Config]| SandboxAccess::default().would_gain_network(layers);
+    let is_usual = usual.is_some_and(|usual| opens_network(std::slice::from_ref(usual)));
+    (opens_network(layers) && !is_usual).then(|| Flag::new("--config", format!("{NETWORK}=true")))
+}
+
+/// Returns the flag that keeps the thread's reviewer. An automatic reviewer is named outright, so
+/// that `narrow` can take it away, unless it is the one in the user's `usual` settings.
+fn reviewer_flag(recorded: &str, layers: &[Config], usual: Option<&Config>) -> Option<Flag> {
+    let configured = layers.iter().find_map(|layer| layer.approvals_reviewer.as_deref());
+    let is_automatic = |reviewer: &str| reviewer != "user";
+    let chosen = Some(recorded).filter(|it| !it.is_empty()).or(configured).unwrap_or("user");
+    let is_needed = if is_automatic(chosen) {
+        usual.and_then(|usual| usual.approvals_reviewer.as_deref()) != Some(chosen)
+    } else {
+        configured.is_some_and(is_automatic)
+    };
+    is_needed.then(|| Flag::new("--config", format!("{REVIEWER}={chosen}")))
 }
 
 /// Returns the flags that keep a workspace sandbox to what it `held`, where the settings allow more.

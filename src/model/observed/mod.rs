@@ -83,7 +83,7 @@ pub struct Facts {
     /// An execution that the session works on has used up a budget.
     pub budget_spent: bool,
     /// An execution that the session works on has a budget that cannot be checked without its cost.
-    pub has_cost_budget: bool,
+    pub budget_needs_cost: bool,
     pub turns: Turns,
     pub account: Account,
     pub setback: Option<Setback>,

@@ -108,7 +108,7 @@ impl Count {
     /// Takes a change of prices out of the total, which was `earlier` before that change. If
     /// tokens were spent too, their cost cannot be told from that change. The total then rises by
     /// the higher of its own rise and those tokens' cost at the average price.
-    pub fn discount_repricing(&mut self, earlier: Spend) {
+    pub fn exclude_price_change(&mut self, earlier: Spend) {
         let (total, seen) = (self.total(), &self.seen);
         let new_tokens = total.tokens.saturating_sub(earlier.tokens);
         let share = new_tokens as f64 / (seen.fed_tokens + seen.output_tokens).max(1) as f64;

@@ -32,7 +32,7 @@ pub struct Overrun {
     pub blocked_since: Option<Timestamp>,
     /// The user has been told that no stop can go while `message-agents` is off.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub told_of_switch: bool,
+    pub told_messaging_is_off: bool,
     /// A stop or an interrupt has been sent since a person last began a turn.
     pub was_stopped: bool,
     /// The session's cost at the overrun's start, the last overspend alert or the user's last turn.

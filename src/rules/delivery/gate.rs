@@ -352,7 +352,7 @@ fn typing_checks(target: &Observed, payload: &Payload, inspection: Option<&Inspe
 
     checks.forbid(
         seen.exposed,
-        "its pane has the focus, so your keys could join ours; go to another pane",
+        "its pane has the focus or gets a copy of your keys, so they could join ours; go to another pane or tab",
     );
     checks.require("its input box is empty", box_fault(&seen.input));
     if let Ok(InputBox::Empty { room }) = seen.input {

@@ -8,12 +8,14 @@ pub mod causes;
 pub mod controls;
 pub mod gate;
 #[cfg(test)]
-mod night_tests;
+mod limit_tests;
 pub mod outbox;
 pub mod plan;
 pub mod receipt;
 #[cfg(test)]
 mod receipt_tests;
+#[cfg(test)]
+mod resume_tests;
 mod template;
 #[cfg(test)]
 pub mod test_world;

@@ -31,7 +31,7 @@ fn refresh<'r>(
         return None;
     }
     if count.prices.replace(facts.prices).is_some_and(|before| before != facts.prices) {
-        count.discount_repricing(earlier);
+        count.exclude_price_change(earlier);
     }
     count.raise_to(earlier);
     let at = known.unwrap_or(readings.len());
@@ -58,11 +58,11 @@ pub fn catch_up(readings: &mut Readings, sessions: &[Observed], run: &Execution)
             Some(basis) if Some(basis.prices) == count.prices => {
                 count.added.cost_usd = basis.added_usd;
             }
-            Some(_) => count.discount_repricing(stored),
+            Some(_) => count.exclude_price_change(stored),
             None => {}
         }
         if count.is_below(stored) {
-            count.discount_repricing(stored);
+            count.exclude_price_change(stored);
         }
         count.raise_to(stored);
     }

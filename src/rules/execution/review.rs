@@ -68,7 +68,7 @@ pub fn join(
             if works {
                 session.stage = Some(run.stage());
                 facts.budget_spent |= is_spent(run);
-                facts.has_cost_budget |= run.policy.max_cost_usd.is_some()
+                facts.budget_needs_cost |= run.policy.max_cost_usd.is_some()
                     || (run.policy.max_tokens.is_some() && session.usage.is_none());
             }
             if works || run.session_id.as_ref() == Some(&session.session_id) {
