@@ -7,7 +7,6 @@ use super::{Effect, RuleContext, budget, warnings};
 use crate::model::event::EventKind;
 use crate::model::observed::Observed;
 use crate::model::session::{Limit, OverLimit};
-use crate::model::settings::{LimitAction, Settings};
 use crate::model::state::{Blocker, Cause, Outbox, Overrun, Queued, Receipt, Sent};
 use crate::model::status::MessageKind;
 use crate::model::time::Timestamp;
@@ -37,7 +36,7 @@ pub fn review(
                 .overrun
                 .take()
                 .unwrap_or_else(|| begin(observed, outbox, over, daily_since, context));
-            follow_turn(observed, outbox, &mut overrun, context.settings);
+            follow_turn(observed, outbox, &mut overrun, context.now);
             overrun.told_messaging_is_off &= !context.settings.message_agents;
             overrun.has_rested |= !observed.is_working();
             effect = overrun_alert(observed, outbox, &mut overrun, over, context);
@@ -80,6 +79,20 @@ pub fn is_author_unknown(observed: &Observed, overrun: &Overrun, now: Timestamp)
         && observed.session.lifecycle_since.is_some_and(|since| now.since(since) < PROMPT_LAG)
 }
 
+/// Whether the last thing that we did to stop this turn was a request, which the agent has read.
+pub fn has_read_stop(observed: &Observed, outbox: &Outbox) -> bool {
+    let request = outbox.overrun.as_ref().and_then(|overrun| last_request(outbox, overrun));
+    request.is_some_and(|sent| {
+        sent.arrived_at.is_some() && !observed.facts.turns.is_queued(sent.arrived_at)
+    })
+}
+
+/// Returns our request to stop this turn, unless an interrupt has followed it.
+fn last_request<'a>(outbox: &'a Outbox, overrun: &Overrun) -> Option<&'a Sent> {
+    let sent_at = overrun.stop_sent_at?;
+    outbox.sends().rfind(|sent| sent.kind == MessageKind::Stop && sent.at == sent_at)
+}
+
 fn begin(
     observed: &Observed,
     outbox: &Outbox,
@@ -103,12 +116,7 @@ fn begin(
     Overrun { since, turn, known_usd, ..Overrun::default() }
 }
 
-fn follow_turn(
-    observed: &Observed,
-    outbox: &mut Outbox,
-    overrun: &mut Overrun,
-    settings: &Settings,
-) {
+fn follow_turn(observed: &Observed, outbox: &mut Outbox, overrun: &mut Overrun, now: Timestamp) {
     let turns = &observed.facts.turns;
     // A stop that is still being sent belongs to the turn before, and must not use up this one's.
     let is_stopping = outbox.sending.as_ref().is_some_and(|sending| sending.cause.is_limit());
@@ -121,16 +129,14 @@ fn follow_turn(
         |sent: &Sent| sent.cause.is_limit() && sent.arrived_at == turns.last_arrival;
     let has_our_stop = turns.marked_last
         && turns.marked_at >= turns.began_at
-        && outbox.sends().next_back().is_some_and(is_latest_stop);
+        && outbox.sends().any(is_latest_stop);
     if !has_our_stop {
         overrun.stop_sent_at = None;
+        overrun.stop_read_at = None;
         overrun.told = false;
         outbox.allow_another_stop();
-    } else if turns.marked_at > turns.began_at
-        && settings.on_limit.contains(&LimitAction::Interrupt)
-    {
-        // The stop only waits in the agent's queue, for as long as the turn's tool runs.
-        outbox.handled.remove(&Cause::Limit);
+    } else if !turns.is_queued(turns.last_arrival) {
+        overrun.stop_read_at = Some(now);
     }
 }
 
@@ -168,8 +174,7 @@ fn overrun_alert(
             return Some(alert(NOT_KEPT, "it cannot be stopped while message-agents is off"));
         }
         let mut what = None;
-        if overrun.stop_sent_at.is_some_and(|at| has_stop_failed(at, observed, outbox, context.now))
-        {
+        if has_stop_failed(observed, outbox, overrun, context.now) {
             overrun.stop_sent_at = None;
             outbox.allow_another_stop();
             what = Some("it has not stopped at the limit, and is told again");
@@ -214,13 +219,17 @@ fn is_stop_stuck(outbox: &Outbox, overrun: &mut Overrun, now: Timestamp) -> bool
 /// Whether our stop was lost, or the agent made progress after the deadline for stopping. An agent
 /// that waits for a long command has not ignored the stop: it has not read it, and spends nothing.
 fn has_stop_failed(
-    sent_at: Timestamp,
     observed: &Observed,
     outbox: &Outbox,
+    overrun: &Overrun,
     now: Timestamp,
 ) -> bool {
-    let request = outbox.sends().rfind(|sent| sent.kind == MessageKind::Stop && sent.at == sent_at);
-    let deadline = sent_at + if request.is_some() { AFTER_REQUEST } else { AFTER_INTERRUPT };
+    let Some(sent_at) = overrun.stop_sent_at else { return false };
+    let request = last_request(outbox, overrun);
+    let mut deadline = sent_at + if request.is_some() { AFTER_REQUEST } else { AFTER_INTERRUPT };
+    if let Some(read_at) = overrun.stop_read_at {
+        deadline = deadline.max(read_at + AFTER_REQUEST);
+    }
     let is_lost = request.is_some_and(|sent| sent.receipt == Receipt::Missing);
     now >= deadline && (is_lost || warnings::anyones_progress(&observed.session) > Some(deadline))
 }

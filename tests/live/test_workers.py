@@ -26,6 +26,10 @@ def every(subagents):
     return [own for child in subagents for own in (child, *every(child["subagents"]))]
 
 
+def can_interrupt(session):
+    return session["controls"]["interrupt"]["available"]
+
+
 class WorkerTest(LiveTest):
     def pi(self, *flags, **settings):
         self.watchdog("integrate", "pi", "--with", "workers")
@@ -303,6 +307,34 @@ class SingleChildren(LiveTest):
         self.heartbeats()
         [request] = self.prompts()
         self.assertIn("stop any subagents", request)
+
+    def assert_tidies_up_in_peace(self):
+        self.published("an interrupt to be possible", lambda status: can_interrupt(status["sessions"][0]))
+        self.heartbeats()
+        self.assertEqual(self.events("control"), [])
+        self.assertTrue(self.runs("sleep 765"))
+
+    def test_the_turn_in_which_a_resting_claude_reads_our_stop_is_not_interrupted(self):
+        self.start("shop")
+        self.say("shop", 'split +subagents=1 +sleep=600 +tidy="sleep 765"', "done-2")
+        self.children("running")
+        self.until("its turn to be over", lambda: not can_interrupt(self.session("shop", "--message-agents")))
+        self.daemon(*AT_ITS_LIMIT)
+        self.until("it to tidy up", lambda: self.runs("sleep 765"))
+        self.assert_tidies_up_in_peace()
+
+    def test_a_blocked_interrupt_is_dropped_once_claude_has_read_our_stop(self):
+        self.start("shop")
+        self.say("shop", 'hold +run="until test -e go; do sleep 0.1; done" +tidy="sleep 765"')
+        self.until("its command", lambda: self.runs("until test"))
+        self.tmux("copy-mode", "-t", "lab:shop")
+        self.daemon(*AT_ITS_LIMIT)
+        self.until("the request", lambda: self.events("message-sent"))
+        (self.home / "code/shop/go").touch()
+        self.until("it to tidy up", lambda: self.runs("sleep 765"))
+        self.published("the row to show it", lambda status: "sleep 765" in str(status["sessions"][0]["now"]))
+        self.tmux("send-keys", "-t", "lab:shop", "-X", "cancel")
+        self.assert_tidies_up_in_peace()
 
     def test_an_interrupt_that_copy_mode_blocks_goes_afterwards_though_a_stop_has_gone(self):
         self.start("shop")

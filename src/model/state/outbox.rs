@@ -18,12 +18,15 @@ use crate::model::time::Timestamp;
 pub struct Overrun {
     /// A turn that a person begins after this time is not stopped.
     pub since: Timestamp,
-    /// The start of the turn that the next three fields describe.
+    /// The start of the turn that the next four fields describe.
     pub turn: Option<Timestamp>,
     /// The session has been seen at rest since that turn began.
     pub has_rested: bool,
     /// When the last stop or interrupt was sent. It is cleared when another is due.
     pub stop_sent_at: Option<Timestamp>,
+    /// When the agent was seen to read our request to stop, which may have waited behind a tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop_read_at: Option<Timestamp>,
     /// The user has been told that this turn is theirs, or that it could not be stopped.
     pub told: bool,
     /// When a stop was first blocked, if none has gone since. It outlasts the turn, as short turns
@@ -94,14 +97,6 @@ impl Outbox {
 
     pub fn has_queued(&self, cause: &Cause) -> bool {
         self.queued.iter().any(|queued| queued.cause == *cause)
-    }
-
-    /// Records that this cause's message was sent or rejected. A stop covers both limit causes.
-    pub fn handle(&mut self, cause: &Cause, kind: MessageKind) {
-        self.handled.insert(cause.clone());
-        if cause.is_limit() && kind == MessageKind::Stop {
-            self.handled.extend([Cause::Limit, Cause::LimitFallback]);
-        }
     }
 
     /// Forgets the overrun and its stops, when a limit is newly reached or is no longer reached.

@@ -10,6 +10,7 @@ use crate::model::session::{Level, Lifecycle};
 use crate::model::settings::{CacheAction, CriticalAction, ErrorAction, LimitAction, Settings};
 use crate::model::state::{Blocker, Cause, Outbox, Receipt, Sent};
 use crate::model::status::MessageKind;
+use crate::model::time::Timestamp;
 use crate::rules::{RuleContext, budget, overrun, recovery};
 
 /// How long a blocked interrupt is tried before a stop message is sent too. The message waits for
@@ -56,10 +57,10 @@ pub fn wanted(
         Cause::Reminder => outbox
             .request
             .as_ref()
-            .and_then(|request| configured_kind(&request.cause, observed, context.settings))
+            .and_then(|request| configured_kind(&request.cause, context.settings))
             .filter(|kind| kind.asks_for_handoff())
             .map(|_| MessageKind::Reminder),
-        cause => configured_kind(cause, observed, context.settings),
+        cause => configured_kind(cause, context.settings),
     };
     let kind = kind.ok_or("its action was turned off")?;
     holds(cause, observed, outbox, context).map(|()| kind)
@@ -71,10 +72,9 @@ pub fn is_retry_owed(observed: &Observed, outbox: &Outbox, context: RuleContext<
         && wanted(&Cause::Retry, observed, outbox, context).is_ok()
 }
 
-fn configured_kind(cause: &Cause, observed: &Observed, settings: &Settings) -> Option<MessageKind> {
+fn configured_kind(cause: &Cause, settings: &Settings) -> Option<MessageKind> {
     let on_critical = |action| settings.on_critical.contains(&action);
     let on_limit = |action| settings.on_limit.contains(&action);
-    let has_turn_to_interrupt = !observed.facts.only_subagents_run();
     Some(match cause {
         _ if !settings.message_agents => return None,
         Cause::Critical
@@ -89,16 +89,20 @@ fn configured_kind(cause: &Cause, observed: &Observed, settings: &Settings) -> O
         Cause::Cache if settings.on_cache_expiry.contains(&CacheAction::Handoff) => {
             MessageKind::CacheHandoff
         }
-        Cause::SubagentLimit(_) if on_limit(LimitAction::Interrupt) => MessageKind::Interrupt,
-        Cause::Limit
-            if on_limit(LimitAction::Interrupt)
-                && (has_turn_to_interrupt || !on_limit(LimitAction::Stop)) =>
-        {
+        Cause::Limit | Cause::SubagentLimit(_) if on_limit(LimitAction::Interrupt) => {
             MessageKind::Interrupt
         }
-        Cause::Limit | Cause::LimitFallback if on_limit(LimitAction::Stop) => MessageKind::Stop,
+        Cause::Limit if on_limit(LimitAction::Stop) => MessageKind::Stop,
+        Cause::LimitFallback if has_fallback(settings) => MessageKind::Stop,
         _ => return None,
     })
+}
+
+/// Whether a limit interrupts a turn where it can, and otherwise asks the agent to stop.
+fn has_fallback(settings: &Settings) -> bool {
+    [LimitAction::Interrupt, LimitAction::Stop]
+        .iter()
+        .all(|action| settings.on_limit.contains(action))
 }
 
 /// Checks that the reason for a message still applies. The error says why it does not.
@@ -209,27 +213,46 @@ fn at_limit(
             "the subagent can no longer be interrupted",
         );
     }
-    // A draft in the input box blocks the interrupt key, but not a message by the agent's channel.
-    let interrupt_is_held = outbox.queued.iter().any(|queued| {
-        let is_blocked = !session.controls.interrupt.available
-            || matches!(queued.waiting_for, Blocker::Gate(_) | Blocker::Keyboard);
-        (&queued.cause, queued.kind) == (&Cause::Limit, MessageKind::Interrupt)
-            && is_blocked
-            && context.now.since(queued.since) >= INTERRUPT_WAIT
-    });
-    if *cause == Cause::LimitFallback && !interrupt_is_held {
-        reject_if(!outbox.handled.contains(&Cause::Limit), "its turn has not been interrupted")?;
-        reject_if(
-            !facts.only_subagents_run(),
-            "its subagents have stopped, or its own turn has begun again",
-        )?;
-        reject_if(!facts.abilities.stops_subagents, "it cannot be asked to stop its subagents")?;
-    }
     let left_to_subagents = turn_is_over
         && !subagents.is_empty()
         && context.settings.on_limit.contains(&LimitAction::Interrupt);
     // Waking an agent to tell it to stop would only cost more.
-    reject_if(!observed.is_working() || left_to_subagents, "its turn has ended")
+    reject_if(!observed.is_working() || left_to_subagents, "its turn has ended")?;
+    match cause {
+        Cause::LimitFallback => needs_fallback(observed, outbox, context.now),
+        _ if has_fallback(context.settings) => {
+            // An interrupt now would keep the agent from stopping its subagents. But a request that
+            // it has not read yet may wait behind a tool for hours, so the interrupt is still owed.
+            reject_if(overrun::has_read_stop(observed, outbox), "it has read the request to stop")?;
+            reject_if(!session.controls.interrupt.available, "it cannot be interrupted now")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Checks that an interrupt cannot stop the session, so that it must be asked to stop.
+fn needs_fallback(
+    Observed { session, facts }: &Observed,
+    outbox: &Outbox,
+    now: Timestamp,
+) -> Result<(), &'static str> {
+    if outbox.handled.contains(&Cause::Limit) {
+        reject_if(
+            !facts.only_subagents_run(),
+            "its subagents have stopped, or its own turn has begun again",
+        )?;
+        return reject_if(
+            !facts.abilities.stops_subagents,
+            "it cannot be asked to stop its subagents",
+        );
+    }
+    // A draft in the input box blocks the interrupt key, but not a message by the agent's channel.
+    let is_interrupt_held = outbox.queued.iter().any(|queued| {
+        queued.cause == Cause::Limit
+            && matches!(queued.waiting_for, Blocker::Gate(_) | Blocker::Keyboard)
+            && now.since(queued.since) >= INTERRUPT_WAIT
+    });
+    reject_if(session.controls.interrupt.available && !is_interrupt_held, "it can be interrupted")
 }
 
 /// Checks that a session with a critical context has written the requested handoff, and that no

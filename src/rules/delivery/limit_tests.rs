@@ -168,6 +168,7 @@ fn a_resting_sessions_subagent_is_interrupted_once_for_each_limit() {
 fn subagents_wait_for_their_sessions_turn_and_are_left_to_it_without_interrupt() {
     let mut world = with_subagents();
     world.observed.facts.turn = TurnState::Open;
+    world.observed.session.controls.interrupt = Availability::unless(None);
     let [only] = &world.due(1)[..] else { panic!("not one") };
     assert_eq!(only.payload, Payload::Interrupt { subagent: None });
 
@@ -247,7 +248,7 @@ fn subagents_that_outlive_an_interrupt_have_their_session_asked_once() {
 }
 
 /// Returns a session over its limit that is to be interrupted, or else asked to stop.
-fn interruptible() -> World {
+pub(super) fn interruptible() -> World {
     let mut world = running_past_the_limit();
     world.settings.on_limit = vec![LimitAction::Stop, LimitAction::Interrupt];
     world.observed.session.controls.interrupt = Availability::unless(None);
@@ -255,43 +256,89 @@ fn interruptible() -> World {
     world
 }
 
-#[test]
-fn an_obstacle_delays_an_interrupt_and_does_not_cancel_it() {
+/// Sends the request to stop that is due, which then waits in the agent's queue.
+pub(super) fn queue_stop(world: &mut World, minute: i64) {
+    assert_eq!(world.sends(minute), Some(MessageKind::Stop));
+    Arc::make_mut(&mut world.observed.facts.turns.arrivals).last_mut().unwrap().queued = true;
+    world.look(minute);
+}
+
+/// The agent reads the oldest message in its queue.
+pub(super) fn read_queued(world: &mut World, minute: i64) {
+    let turns = &mut world.observed.facts.turns;
+    let mut arrivals = Arc::make_mut(&mut turns.arrivals).iter_mut();
+    let oldest = arrivals.find(|arrival| arrival.queued).unwrap();
+    oldest.queued = false;
+    turns.last_arrival = oldest.at;
+    turns.marked_at = Some(at(minute));
+    turns.began_at = Some(at(minute));
+}
+
+/// Returns a session whose request to stop was queued at minute 1, when no interrupt could go.
+fn asked_instead() -> World {
     let mut world = interruptible();
-    world.observed.facts.key_obstacle = Some("its pane is in copy mode".into());
     world.observed.session.controls = Controls::none("its pane is in copy mode");
-    assert_eq!(world.due_kinds(1), []);
-    assert_eq!(world.sends(2), Some(MessageKind::Stop));
-    world.observed.facts.key_obstacle = None;
+    queue_stop(&mut world, 1);
     world.observed.session.controls.interrupt = Availability::unless(None);
-    assert_eq!(world.due_kinds(3), [MessageKind::Interrupt]);
+    world
 }
 
 #[test]
-fn a_stop_is_offered_for_a_yes_if_the_interrupt_could_not_go() {
+fn a_turn_is_interrupted_while_our_stop_waits_behind_it_and_not_once_it_has_read_the_stop() {
+    let mut world = asked_instead();
+    assert_eq!(world.due_kinds(2), [MessageKind::Interrupt]);
+    read_queued(&mut world, 2);
+    assert_eq!(world.due_kinds(2), []);
+    world.observed.session.last_activity_at = Some(at(5));
+    assert!(is_told_not_kept(&mut world, 5));
+    assert_eq!(world.due_kinds(5), [MessageKind::Interrupt]);
+}
+
+#[test]
+fn a_turn_that_the_transcript_shows_only_after_our_stop_is_interrupted() {
     let mut world = interruptible();
-    world.settings.confirm = Confirm::Always;
-    world.observed.session.controls = Controls::none("it runs in no terminal of ours");
-    assert_eq!([1, 2].map(|minute| world.due_kinds(minute)), [[], []]);
-    assert!(world.outbox().queued.iter().any(|queued| queued.kind == MessageKind::Stop));
+    world.observed.facts.turn = TurnState::OnlySubagents;
+    world.observed.session.controls = Controls::none("its turn is over");
+    queue_stop(&mut world, 2);
+    world.observed.facts.turn = TurnState::Open;
+    world.observed.facts.turns.began_at = Some(at(1));
+    world.observed.session.controls.interrupt = Availability::unless(None);
+    assert_eq!(world.due_kinds(2), [MessageKind::Interrupt]);
 }
 
 #[test]
-fn a_turn_is_interrupted_while_our_stop_waits_behind_it_and_not_once_it_reads_the_stop() {
-    for (began, stop_arrived, due) in [(1, 2, vec![MessageKind::Interrupt]), (2, 2, vec![])] {
-        let mut world = interruptible();
-        // The transcript does not show the new turn yet.
-        world.observed.facts.turn = TurnState::OnlySubagents;
-        world.observed.session.controls = Controls::none("its turn is over");
-        let stop = world.due(1).remove(0);
-        world.record(&stop, 1);
-        receipt::commit(world.outbox());
-        world.arrives(stop.payload.text().unwrap(), stop_arrived);
-        world.observed.facts.turn = TurnState::Open;
-        world.observed.facts.turns.began_at = Some(at(began));
-        world.observed.session.controls.interrupt = Availability::unless(None);
-        assert_eq!(world.due_kinds(2), due);
+fn an_interrupt_that_is_rejected_is_not_offered_again() {
+    let mut world = asked_instead();
+    let interrupt = world.due(2).remove(0);
+    outbox::discharge(world.outbox(), &interrupt.id.unwrap());
+    assert_eq!(world.due_kinds(2), []);
+}
+
+#[test]
+fn an_agent_has_its_time_to_stop_from_when_it_reads_the_request() {
+    for is_interrupted in [false, true] {
+        let mut world = asked_instead();
+        if is_interrupted {
+            let interrupt = world.due(1).remove(0);
+            world.record(&interrupt, 1);
+            receipt::commit(world.outbox());
+        }
+        read_queued(&mut world, 9);
+        for (minute, is_told) in [(9, false), (10, false), (12, true)] {
+            world.observed.session.last_activity_at = Some(at(minute));
+            assert_eq!(is_told_not_kept(&mut world, minute), is_told, "minute {minute}");
+        }
     }
+}
+
+#[test]
+fn reading_the_older_of_two_queued_stops_brings_no_third() {
+    let mut world = running_past_the_limit();
+    queue_stop(&mut world, 1);
+    world.observed.facts.turns.began_at = Some(at(2));
+    queue_stop(&mut world, 2);
+    read_queued(&mut world, 3);
+    assert_eq!(world.due_kinds(3), []);
 }
 
 #[test]

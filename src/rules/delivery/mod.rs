@@ -16,6 +16,8 @@ pub mod receipt;
 mod receipt_tests;
 #[cfg(test)]
 mod resume_tests;
+#[cfg(test)]
+mod stop_properties;
 mod template;
 #[cfg(test)]
 pub mod test_world;

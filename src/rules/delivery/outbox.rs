@@ -435,7 +435,7 @@ pub fn discharge(outbox: &mut Outbox, id: &MessageId) -> Option<Queued> {
     match queued.cause {
         Cause::Reminder => outbox.request = None,
         Cause::Person => {}
-        _ => outbox.handle(&queued.cause, queued.kind),
+        _ => _ = outbox.handled.insert(queued.cause.clone()),
     }
     Some(queued)
 }

@@ -124,7 +124,7 @@ pub fn commit(outbox: &mut Outbox) {
         }
         // A pending handoff request is kept, so that a resume can follow once the limit is raised.
         (cause, _) if cause.is_limit() || matches!(cause, Cause::Opening | Cause::Retry) => {
-            outbox.handle(cause, sent.kind);
+            outbox.handled.insert(cause.clone());
         }
         _ if sent.is_agents_own() => {}
         (cause, request) => {

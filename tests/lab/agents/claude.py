@@ -90,6 +90,7 @@ class Chat:
         self.steps = []  # the tool calls still to make in this turn, one list per reply
         self.failed = []  # prompts that got an error, which Claude Code sends again
         self.summary, self.wants = None, {}
+        self.tidy = None  # the command that it runs when it is told to stop at a limit
 
     def hear(self, prompt, wants):
         self.prompts += 1
@@ -101,6 +102,9 @@ class Chat:
         self.steps = [[bash("cat no-such-file")] for _ in range(int(wants.get("loop", 0)))]
         if child := re.search(r"stop your subagent (\w+)", prompt):
             self.steps.append([tool("TaskStop", task_id=child[1])])
+        self.tidy = wants.get("tidy", self.tidy)
+        if self.tidy and "reached its budget" in prompt:
+            self.steps.append([bash(self.tidy)])
         if "run" in wants:
             self.steps.append([bash(wants["run"])])
         if "ask" in wants:
