@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Effect, RuleContext, budget, warnings};
 use crate::model::event::EventKind;
-use crate::model::observed::Observed;
+use crate::model::observed::{Observed, Turns};
 use crate::model::session::{Limit, OverLimit};
 use crate::model::state::{Blocker, Cause, Outbox, Overrun, Queued, Receipt, Sent};
 use crate::model::status::MessageKind;
@@ -36,7 +36,7 @@ pub fn review(
                 .overrun
                 .take()
                 .unwrap_or_else(|| begin(observed, outbox, over, daily_since, context));
-            follow_turn(observed, outbox, &mut overrun, context.now);
+            follow_turn(observed, outbox, &mut overrun);
             overrun.told_messaging_is_off &= !context.settings.message_agents;
             overrun.has_rested |= !observed.is_working();
             effect = overrun_alert(observed, outbox, &mut overrun, over, context);
@@ -82,9 +82,7 @@ pub fn is_author_unknown(observed: &Observed, overrun: &Overrun, now: Timestamp)
 /// Whether the last thing that we did to stop this turn was a request, which the agent has read.
 pub fn has_read_stop(observed: &Observed, outbox: &Outbox) -> bool {
     let request = outbox.overrun.as_ref().and_then(|overrun| last_request(outbox, overrun));
-    request.is_some_and(|sent| {
-        sent.arrived_at.is_some() && !observed.facts.turns.is_queued(sent.arrived_at)
-    })
+    request.is_some_and(|sent| is_read(sent, &observed.facts.turns))
 }
 
 /// Returns our request to stop this turn, unless an interrupt has followed it.
@@ -116,7 +114,7 @@ fn begin(
     Overrun { since, turn, known_usd, ..Overrun::default() }
 }
 
-fn follow_turn(observed: &Observed, outbox: &mut Outbox, overrun: &mut Overrun, now: Timestamp) {
+fn follow_turn(observed: &Observed, outbox: &mut Outbox, overrun: &mut Overrun) {
     let turns = &observed.facts.turns;
     // A stop that is still being sent belongs to the turn before, and must not use up this one's.
     let is_stopping = outbox.sending.as_ref().is_some_and(|sending| sending.cause.is_limit());
@@ -125,19 +123,28 @@ fn follow_turn(observed: &Observed, outbox: &mut Outbox, overrun: &mut Overrun, 
     }
     overrun.has_rested = false;
     // Stopping the turn in which the agent reads our stop would only begin another turn.
-    let is_latest_stop =
-        |sent: &Sent| sent.cause.is_limit() && sent.arrived_at == turns.last_arrival;
-    let has_our_stop = turns.marked_last
-        && turns.marked_at >= turns.began_at
-        && outbox.sends().any(is_latest_stop);
-    if !has_our_stop {
+    let Some(stop) = stop_in_turn(turns, outbox) else {
         overrun.stop_sent_at = None;
-        overrun.stop_read_at = None;
         overrun.told = false;
         outbox.allow_another_stop();
-    } else if !turns.is_queued(turns.last_arrival) {
-        overrun.stop_read_at = Some(now);
+        return;
+    };
+    // The request only waits behind this turn, so an earlier turn's interrupt does not count.
+    if stop.cause == Cause::LimitFallback && !is_read(stop, turns) {
+        outbox.handled.remove(&Cause::Limit);
     }
+}
+
+/// Returns our request to stop, if it is the latest message that the present turn has had.
+fn stop_in_turn<'a>(turns: &Turns, outbox: &'a Outbox) -> Option<&'a Sent> {
+    if !turns.marked_last || turns.marked_at < turns.began_at {
+        return None;
+    }
+    outbox.sends().rfind(|sent| sent.cause.is_limit() && sent.arrived_at == turns.last_arrival)
+}
+
+fn is_read(sent: &Sent, turns: &Turns) -> bool {
+    sent.arrived_at.is_some() && turns.marked_read_at >= sent.arrived_at
 }
 
 fn overrun_alert(
@@ -227,7 +234,11 @@ fn has_stop_failed(
     let Some(sent_at) = overrun.stop_sent_at else { return false };
     let request = last_request(outbox, overrun);
     let mut deadline = sent_at + if request.is_some() { AFTER_REQUEST } else { AFTER_INTERRUPT };
-    if let Some(read_at) = overrun.stop_read_at {
+    // A request can wait behind a tool, so the agent's time runs from when it read the request.
+    let turns = &observed.facts.turns;
+    if stop_in_turn(turns, outbox).is_some_and(|stop| is_read(stop, turns))
+        && let Some(read_at) = turns.marked_read_at.filter(|at| !at.is_ahead_of(now))
+    {
         deadline = deadline.max(read_at + AFTER_REQUEST);
     }
     let is_lost = request.is_some_and(|sent| sent.receipt == Receipt::Missing);

@@ -390,6 +390,24 @@ mod tests {
     }
 
     #[test]
+    fn our_queued_message_is_read_when_the_tool_returns_and_not_when_it_is_taken_back() {
+        let (queued_at, ended_at) = ("2026-01-01T10:00:00.000Z", "2026-01-01T10:05:00.000Z");
+        let text = "[agent-watchdog] stop";
+        let enqueue = serde_json::json!({"type": "queue-operation", "operation": "enqueue", "content": text, "timestamp": queued_at});
+        let taken_back = serde_json::json!({"type": "queue-operation", "operation": "popAll"});
+        let result = serde_json::json!({"type": "user", "timestamp": ended_at, "message": {"content": [{"type": "tool_result", "tool_use_id": "a"}]}});
+        let attachment = serde_json::json!({"type": "attachment", "timestamp": queued_at, "attachment": {"type": "queued_command", "prompt": text}});
+        for (last, read_at) in [(&attachment, Some(ended_at)), (&taken_back, None)] {
+            let mut summary = Summary::default();
+            for record in [&enqueue, &result, last] {
+                summary.feed(record.to_string().as_bytes(), false, Reader::default()).unwrap();
+            }
+            let found = summary.conversation.turns.marked_read_at.map(|at| at.to_string());
+            assert_eq!(found.as_deref(), read_at);
+        }
+    }
+
+    #[test]
     fn a_prompt_is_not_taken_for_one_that_an_earlier_process_left_in_the_queue() {
         let enqueue =
             serde_json::json!({"type": "queue-operation", "operation": "enqueue", "content": "go"});

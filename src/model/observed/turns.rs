@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::model::MARKER;
 use crate::model::session::RepeatedCall;
 use crate::model::time::Timestamp;
 
@@ -20,6 +19,8 @@ pub struct Turns {
     pub began_at: Option<Timestamp>,
     /// When one of our own messages last showed up.
     pub marked_at: Option<Timestamp>,
+    /// When the agent last read one of our messages. A message in its queue has not been read.
+    pub marked_read_at: Option<Timestamp>,
     /// The latest of our messages to show up, oldest first.
     pub arrivals: Arc<Vec<Arrival>>,
     /// When our latest message first appeared. If it was queued, that is before the agent read it.
@@ -82,13 +83,6 @@ impl Turns {
     pub fn is_persons(&self) -> bool {
         let sent_by_them = !self.marked_last && self.marked_at >= self.began_at;
         self.human_at.is_some() && (self.human_at >= self.began_at || sent_by_them)
-    }
-
-    /// Whether our message that arrived at this time still waits in the agent's queue. Only its
-    /// marked line tells, because an agent may wrap the message in other text when it reads it.
-    pub fn is_queued(&self, arrived_at: Option<Timestamp>) -> bool {
-        let mut marked = self.arrivals.iter().filter(|arrival| arrival.line.contains(MARKER));
-        marked.any(|arrival| arrival.queued && arrival.at == arrived_at)
     }
 
     /// When the session was last prompted, by a person or by one of our messages.

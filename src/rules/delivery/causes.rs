@@ -224,6 +224,9 @@ fn at_limit(
             // An interrupt now would keep the agent from stopping its subagents. But a request that
             // it has not read yet may wait behind a tool for hours, so the interrupt is still owed.
             reject_if(overrun::has_read_stop(observed, outbox), "it has read the request to stop")?;
+            let is_asking =
+                outbox.sending.as_ref().is_some_and(|it| it.cause == Cause::LimitFallback);
+            reject_if(is_asking && !outbox.has_queued(cause), "it is being asked to stop")?;
             reject_if(!session.controls.interrupt.available, "it cannot be interrupted now")
         }
         _ => Ok(()),

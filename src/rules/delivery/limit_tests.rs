@@ -258,8 +258,11 @@ pub(super) fn interruptible() -> World {
 
 /// Sends the request to stop that is due, which then waits in the agent's queue.
 pub(super) fn queue_stop(world: &mut World, minute: i64) {
+    let read_at = world.observed.facts.turns.marked_read_at;
     assert_eq!(world.sends(minute), Some(MessageKind::Stop));
-    Arc::make_mut(&mut world.observed.facts.turns.arrivals).last_mut().unwrap().queued = true;
+    let turns = &mut world.observed.facts.turns;
+    Arc::make_mut(&mut turns.arrivals).last_mut().unwrap().queued = true;
+    turns.marked_read_at = read_at;
     world.look(minute);
 }
 
@@ -271,6 +274,7 @@ pub(super) fn read_queued(world: &mut World, minute: i64) {
     oldest.queued = false;
     turns.last_arrival = oldest.at;
     turns.marked_at = Some(at(minute));
+    turns.marked_read_at = Some(at(minute));
     turns.began_at = Some(at(minute));
 }
 
@@ -296,14 +300,41 @@ fn a_turn_is_interrupted_while_our_stop_waits_behind_it_and_not_once_it_has_read
 
 #[test]
 fn a_turn_that_the_transcript_shows_only_after_our_stop_is_interrupted() {
+    for was_interrupted_before in [false, true] {
+        let mut world = interruptible();
+        if was_interrupted_before {
+            let interrupt = world.due(0).remove(0);
+            world.record(&interrupt, 0);
+            receipt::commit(world.outbox());
+        }
+        world.observed.facts.turn = TurnState::OnlySubagents;
+        world.observed.session.controls = Controls::none("its turn is over");
+        queue_stop(&mut world, 2);
+        world.observed.facts.turn = TurnState::Open;
+        world.observed.facts.turns.began_at = Some(at(1));
+        world.observed.session.controls.interrupt = Availability::unless(None);
+        assert_eq!(world.due_kinds(2), [MessageKind::Interrupt]);
+    }
+}
+
+#[test]
+fn no_interrupt_is_queued_for_the_turn_that_a_stop_under_way_has_begun() {
     let mut world = interruptible();
-    world.observed.facts.turn = TurnState::OnlySubagents;
     world.observed.session.controls = Controls::none("its turn is over");
-    queue_stop(&mut world, 2);
-    world.observed.facts.turn = TurnState::Open;
-    world.observed.facts.turns.began_at = Some(at(1));
+    let stop = world.due(1).remove(0);
+    world.record(&stop, 1);
     world.observed.session.controls.interrupt = Availability::unless(None);
-    assert_eq!(world.due_kinds(2), [MessageKind::Interrupt]);
+    world.look(1);
+    assert!(!world.outbox().has_queued(&Cause::Limit));
+}
+
+#[test]
+fn a_stop_that_was_read_and_ignored_while_no_engine_ran_is_an_alert_at_once() {
+    let mut world = asked_instead();
+    read_queued(&mut world, 2);
+    world.observed.session.last_activity_at = Some(at(10));
+    world.restart();
+    assert!(is_told_not_kept(&mut world, 10));
 }
 
 #[test]

@@ -90,6 +90,7 @@ impl World {
             ..Arrival::default()
         });
         turns.marked_at = at;
+        turns.marked_read_at = at;
         turns.last_arrival = at;
         turns.marked_last = true;
     }

@@ -240,6 +240,10 @@ impl Conversation {
     /// Records a message that we sent. Only its marker tells it from a message that a person typed.
     fn note_marked(&mut self, at: Option<Timestamp>, text: &str, queued: bool) {
         self.turns.marked_at = at;
+        if !queued {
+            // Claude Code dates a message that it reads in mid-turn by when it was queued.
+            self.turns.marked_read_at = at.max(self.last_activity);
+        }
         self.turns.marked_last = true;
         let alone = !text.trim().contains('\n');
         for line in text.lines().filter(|line| line.contains(MARKER)).take(MAX_ARRIVALS) {
