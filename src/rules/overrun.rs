@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use super::delivery::outbox::is_on_its_way;
 use super::{Effect, RuleContext, budget, warnings};
 use crate::model::event::EventKind;
 use crate::model::observed::{Observed, Turns};
@@ -36,7 +37,7 @@ pub fn review(
                 .overrun
                 .take()
                 .unwrap_or_else(|| begin(observed, outbox, over, daily_since, context));
-            follow_turn(observed, outbox, &mut overrun);
+            follow_turn(observed, outbox, &mut overrun, context.now);
             overrun.told_messaging_is_off &= !context.settings.message_agents;
             overrun.has_rested |= !observed.is_working();
             effect = overrun_alert(observed, outbox, &mut overrun, over, context);
@@ -114,10 +115,11 @@ fn begin(
     Overrun { since, turn, known_usd, ..Overrun::default() }
 }
 
-fn follow_turn(observed: &Observed, outbox: &mut Outbox, overrun: &mut Overrun) {
+fn follow_turn(observed: &Observed, outbox: &mut Outbox, overrun: &mut Overrun, now: Timestamp) {
     let turns = &observed.facts.turns;
-    // A stop that is still being sent belongs to the turn before, and must not use up this one's.
-    let is_stopping = outbox.sending.as_ref().is_some_and(|sending| sending.cause.is_limit());
+    // Until a stop shows in the transcript, we cannot tell whether it belongs to the turn before.
+    let is_stopping = outbox.sending.as_ref().is_some_and(|sending| sending.cause.is_limit())
+        || outbox.sends().any(|sent| sent.cause.is_limit() && is_on_its_way(sent, now));
     if is_stopping || std::mem::replace(&mut overrun.turn, turns.began_at) == turns.began_at {
         return;
     }
@@ -242,5 +244,11 @@ fn has_stop_failed(
         deadline = deadline.max(read_at + AFTER_REQUEST);
     }
     let is_lost = request.is_some_and(|sent| sent.receipt == Receipt::Missing);
-    now >= deadline && (is_lost || warnings::anyones_progress(&observed.session) > Some(deadline))
+    // The end of a tool call costs nothing, and is what lets the agent read the request.
+    let progress_at = if request.is_some_and(|sent| !is_read(sent, turns)) {
+        turns.answered_at.max(observed.session.subagents_active_at())
+    } else {
+        warnings::anyones_progress(&observed.session)
+    };
+    now >= deadline && (is_lost || progress_at > Some(deadline))
 }

@@ -105,6 +105,7 @@ impl Summary {
         settings: &Settings,
     ) {
         self.conversation.active(at);
+        let read_at = self.conversation.turns.marked_read_at;
         for activity in &activities {
             let Activity::Charge(charge) = activity else {
                 self.conversation.take(at, activity, false);
@@ -117,6 +118,8 @@ impl Summary {
             }
             self.conversation.context(at, charge.tokens.prompt() + charge.tokens.output);
         }
+        // OpenCode stores a prompt at once, but the model gets it only with the next request.
+        self.conversation.turns.marked_read_at = read_at;
         let human_at = self.conversation.turns.human_at;
         if human_at > self.prompts.back().copied() {
             self.prompts.extend(human_at);
@@ -134,7 +137,12 @@ impl Summary {
     }
 
     fn note_request(&mut self, message: &Message<'_>, parts: &[String]) {
-        self.conversation.active(Some(message.created_at()));
+        let created_at = Some(message.created_at());
+        self.conversation.active(created_at);
+        let turns = &mut self.conversation.turns;
+        if turns.marked_read_at < turns.marked_at && turns.marked_at <= created_at {
+            turns.marked_read_at = created_at;
+        }
         let parts: Vec<Part<'_>> = parts.iter().map(|raw| Part::parse(raw)).collect();
         let calls: Vec<&Part<'_>> =
             parts.iter().filter(|part| part.kind.name() == "tool").collect();
@@ -189,5 +197,26 @@ fn ending(message: &Message<'_>, calls: &[&Part<'_>]) -> Turn {
         // A person's own shell command has a call and no finish. An interrupt between retries has neither.
         (None, None) if calls.is_empty() => Turn::Interrupted,
         (None, _) => Turn::Finished,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn our_message_is_read_by_the_first_request_that_follows_it() {
+        let mut summary = Summary::default();
+        let activities =
+            vec![Activity::Prompt { text: "[agent-watchdog] stop".into(), typed: true }];
+        let at = Some(Timestamp::from_millis(2_000));
+        summary.take(Decoded { at, activities }, false, &Settings::default());
+        let tokens = serde_json::json!({"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}});
+        for (created, read) in [(1_000, None), (3_000, Some(3_000)), (4_000, Some(3_000))] {
+            let data =
+                serde_json::json!({"role": "assistant", "providerID": "p", "modelID": "m", "cost": 0, "tokens": tokens, "time": {"created": created}}).to_string();
+            summary.note_request(&Message::parse(&data).unwrap(), &[]);
+            assert_eq!(summary.conversation.turns.marked_read_at, read.map(Timestamp::from_millis));
+        }
     }
 }

@@ -338,6 +338,28 @@ fn a_stop_that_was_read_and_ignored_while_no_engine_ran_is_an_alert_at_once() {
 }
 
 #[test]
+fn a_stop_that_has_yet_to_show_in_the_transcript_counts_for_the_turn_that_shows_first() {
+    let mut world = running_past_the_limit();
+    let stop = world.due(1).remove(0);
+    world.record(&stop, 1);
+    receipt::commit(world.outbox());
+    world.observed.facts.turns.began_at = Some(at(1));
+    world.look(1);
+    world.arrives(stop.payload.text().unwrap(), 1);
+    assert_eq!(world.due_kinds(2), []);
+}
+
+#[test]
+fn a_tool_that_ends_while_our_stop_is_unread_is_no_alert_and_a_reply_is() {
+    let mut world = running_past_the_limit();
+    queue_stop(&mut world, 1);
+    world.observed.session.last_activity_at = Some(at(5));
+    assert!(!is_told_not_kept(&mut world, 5));
+    world.observed.facts.turns.answered_at = Some(at(6));
+    assert!(is_told_not_kept(&mut world, 6));
+}
+
+#[test]
 fn an_interrupt_that_is_rejected_is_not_offered_again() {
     let mut world = asked_instead();
     let interrupt = world.due(2).remove(0);

@@ -12,7 +12,7 @@ use crate::model::observed::{Arrival, Observed};
 use crate::model::payload::Payload;
 use crate::model::session::Lifecycle;
 use crate::model::settings::{self, Confirm, Settings, Template};
-use crate::model::state::{Blocker, Cause, Consent, Outbox, Queued, Receipt};
+use crate::model::state::{Blocker, Cause, Consent, Outbox, Queued, Receipt, Sent};
 use crate::model::status::{MessageKind, Pending};
 use crate::model::time::Timestamp;
 use crate::rules::{Effect, RuleContext, budget, recovery};
@@ -374,7 +374,12 @@ pub fn standard_text(
 
 /// Whether a message was sent a moment ago and has not appeared in the transcript yet.
 pub fn is_awaited(outbox: &Outbox, now: Timestamp) -> bool {
-    outbox.sends().any(|sent| sent.receipt == Receipt::Awaited && now.since(sent.at) < RECEIPT_WAIT)
+    outbox.sends().any(|sent| is_on_its_way(sent, now))
+}
+
+/// Whether a message has been sent, and may still show in the transcript in the usual time.
+pub fn is_on_its_way(sent: &Sent, now: Timestamp) -> bool {
+    sent.receipt == Receipt::Awaited && now.since(sent.at) < RECEIPT_WAIT
 }
 
 /// Whether the session is idle, but a message is on its way or a prompt has just arrived.
