@@ -170,7 +170,9 @@ fn overrun_alert(
         overrun.known_usd = observed.cost_usd();
         overrun.was_stopped = false;
         overrun.blocked_since = None;
-        let is_news = !std::mem::replace(&mut overrun.told, true);
+        // `told` describes the turn before until `follow_turn` has moved on to this one.
+        let is_news = overrun.turn == observed.facts.turns.began_at
+            && !std::mem::replace(&mut overrun.told, true);
         return (is_news && context.settings.wants_alert(kind))
             .then(|| alert("Over the limit", "your turn is over the limit, and is not stopped"));
     }
@@ -238,7 +240,7 @@ fn has_stop_failed(
     let mut deadline = sent_at + if request.is_some() { AFTER_REQUEST } else { AFTER_INTERRUPT };
     // A request can wait behind a tool, so the agent's time runs from when it read the request.
     let turns = &observed.facts.turns;
-    if stop_in_turn(turns, outbox).is_some_and(|stop| is_read(stop, turns))
+    if request.or_else(|| stop_in_turn(turns, outbox)).is_some_and(|stop| is_read(stop, turns))
         && let Some(read_at) = turns.marked_read_at.filter(|at| !at.is_ahead_of(now))
     {
         deadline = deadline.max(read_at + AFTER_REQUEST);

@@ -360,6 +360,40 @@ fn a_tool_that_ends_while_our_stop_is_unread_is_no_alert_and_a_reply_is() {
 }
 
 #[test]
+fn a_stop_that_is_rejected_is_not_followed_by_an_interrupt() {
+    let mut world = interruptible();
+    world.observed.session.controls = Controls::none("a dialog is open");
+    let stop = world.due(1).remove(0);
+    outbox::discharge(world.outbox(), &stop.id.unwrap());
+    world.observed.session.controls.interrupt = Availability::unless(None);
+    assert_eq!(world.due_kinds(2), []);
+}
+
+#[test]
+fn a_persons_turn_that_overtakes_our_stop_is_one_alert() {
+    let mut world = running_past_the_limit();
+    world.settings.on_limit.push(LimitAction::Notify);
+    let stop = world.due(1).remove(0);
+    world.record(&stop, 2);
+    receipt::commit(world.outbox());
+    world.person_speaks(2);
+    world.observed.facts.turns.began_at = Some(at(2));
+    let effects = [2, 3].map(|minute| world.decide(minute, Presence::default()).effects);
+    let headlines = effects.iter().flatten().filter_map(|effect| effect.event.headline.as_deref());
+    assert_eq!(headlines.filter(|headline| *headline == "Over the limit").count(), 1);
+}
+
+#[test]
+fn another_message_in_the_queue_does_not_shorten_the_time_to_stop() {
+    let mut world = asked_instead();
+    read_queued(&mut world, 9);
+    world.look(9);
+    world.observed.facts.turns.last_arrival = Some(at(10));
+    world.observed.session.last_activity_at = Some(at(10));
+    assert!(!is_told_not_kept(&mut world, 10));
+}
+
+#[test]
 fn an_interrupt_that_is_rejected_is_not_offered_again() {
     let mut world = asked_instead();
     let interrupt = world.due(2).remove(0);

@@ -440,6 +440,8 @@ pub fn discharge(outbox: &mut Outbox, id: &MessageId) -> Option<Queued> {
     match queued.cause {
         Cause::Reminder => outbox.request = None,
         Cause::Person => {}
+        // Whoever rejects the request to stop does not want the interrupt that it stood in for.
+        Cause::LimitFallback => outbox.handled.extend([Cause::Limit, Cause::LimitFallback]),
         _ => _ = outbox.handled.insert(queued.cause.clone()),
     }
     Some(queued)
