@@ -124,6 +124,7 @@ fn follow_turn(observed: &Observed, outbox: &mut Outbox, overrun: &mut Overrun, 
         return;
     }
     overrun.has_rested = false;
+    overrun.has_interrupt_failed = false;
     // Stopping the turn in which the agent reads our stop would only begin another turn.
     let Some(stop) = stop_in_turn(turns, outbox) else {
         overrun.stop_sent_at = None;
@@ -186,6 +187,7 @@ fn overrun_alert(
         }
         let mut what = None;
         if has_stop_failed(observed, outbox, overrun, context.now) {
+            overrun.has_interrupt_failed |= last_request(outbox, overrun).is_none();
             overrun.stop_sent_at = None;
             outbox.allow_another_stop();
             what = Some("it has not stopped at the limit, and is told again");
@@ -236,6 +238,9 @@ fn has_stop_failed(
     now: Timestamp,
 ) -> bool {
     let Some(sent_at) = overrun.stop_sent_at else { return false };
+    if is_author_unknown(observed, overrun, now) {
+        return false;
+    }
     let request = last_request(outbox, overrun);
     let mut deadline = sent_at + if request.is_some() { AFTER_REQUEST } else { AFTER_INTERRUPT };
     // A request can wait behind a tool, so the agent's time runs from when it read the request.

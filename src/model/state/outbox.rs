@@ -18,12 +18,15 @@ use crate::model::time::Timestamp;
 pub struct Overrun {
     /// A turn that a person begins after this time is not stopped.
     pub since: Timestamp,
-    /// The start of the turn that the next three fields describe.
+    /// The start of the turn that the next four fields describe.
     pub turn: Option<Timestamp>,
     /// The session has been seen at rest since that turn began.
     pub has_rested: bool,
     /// When the last stop or interrupt was sent. It is cleared when another is due.
     pub stop_sent_at: Option<Timestamp>,
+    /// The session worked on after an interrupt.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_interrupt_failed: bool,
     /// The user has been told that this turn is theirs, or that it could not be stopped.
     pub told: bool,
     /// When a stop was first blocked, if none has gone since. It outlasts the turn, as short turns

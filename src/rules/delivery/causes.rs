@@ -239,6 +239,11 @@ fn needs_fallback(
     outbox: &Outbox,
     now: Timestamp,
 ) -> Result<(), &'static str> {
+    // An early Escape leaves no mark in Claude Code's transcript, so the turn can still look open
+    // while only its subagents work.
+    if outbox.overrun.as_ref().is_some_and(|overrun| overrun.has_interrupt_failed) {
+        return Ok(());
+    }
     if outbox.handled.contains(&Cause::Limit) {
         reject_if(
             !facts.only_subagents_run(),

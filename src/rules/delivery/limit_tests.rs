@@ -9,6 +9,7 @@ use crate::model::observed::{Observed, TurnState};
 use crate::model::payload::Payload;
 use crate::model::session::{Availability, Controls, Subagent, SubagentState};
 use crate::model::settings::{Confirm, Dollars, LimitAction};
+use crate::model::state::Blocker;
 use crate::model::usage::Usage;
 use crate::rules::delivery::{outbox, receipt};
 use crate::rules::tests::{World, at};
@@ -391,6 +392,42 @@ fn another_message_in_the_queue_does_not_shorten_the_time_to_stop() {
     world.observed.facts.turns.last_arrival = Some(at(10));
     world.observed.session.last_activity_at = Some(at(10));
     assert!(!is_told_not_kept(&mut world, 10));
+}
+
+#[test]
+fn an_interrupt_that_did_not_stop_the_work_is_joined_by_a_request_to_stop() {
+    let mut world = interruptible();
+    for minute in [1, 2] {
+        world.observed.session.last_activity_at = Some(at(minute));
+        let interrupt = world.due(minute).remove(0);
+        assert_eq!(interrupt.kind, MessageKind::Interrupt);
+        world.record(&interrupt, minute);
+        receipt::commit(world.outbox());
+    }
+    assert_eq!(world.due_kinds(2), [MessageKind::Stop]);
+    world.observed.facts.turns.began_at = Some(at(3));
+    assert_eq!(world.due_kinds(3), [MessageKind::Interrupt]);
+}
+
+#[test]
+fn a_turn_that_the_transcript_does_not_show_yet_is_no_failure_of_an_old_stop() {
+    let mut world = running_past_the_limit();
+    assert_eq!(world.sends(1), Some(MessageKind::Stop));
+    world.observed.session.lifecycle = Lifecycle::Idle;
+    world.look(2);
+    world.observed.session.lifecycle = Lifecycle::Running;
+    world.observed.session.lifecycle_since = Some(at(9));
+    assert!(!is_told_not_kept(&mut world, 9));
+}
+
+#[test]
+fn rejecting_a_stop_drops_the_interrupt_that_a_draft_holds_back() {
+    let mut world = interruptible();
+    world.look(1);
+    world.outbox().queued[0].waiting_for = Blocker::Gate("a draft".into());
+    let stop = world.due(2).into_iter().find(|due| due.kind == MessageKind::Stop).unwrap();
+    outbox::discharge(world.outbox(), &stop.id.unwrap());
+    assert_eq!(world.due_kinds(2), []);
 }
 
 #[test]

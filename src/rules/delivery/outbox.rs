@@ -441,7 +441,12 @@ pub fn discharge(outbox: &mut Outbox, id: &MessageId) -> Option<Queued> {
         Cause::Reminder => outbox.request = None,
         Cause::Person => {}
         // Whoever rejects the request to stop does not want the interrupt that it stood in for.
-        Cause::LimitFallback => outbox.handled.extend([Cause::Limit, Cause::LimitFallback]),
+        Cause::LimitFallback => {
+            outbox.handled.extend([Cause::Limit, Cause::LimitFallback]);
+            if outbox.sending.is_none() {
+                outbox.queued.retain(|other| other.cause != Cause::Limit);
+            }
+        }
         _ => _ = outbox.handled.insert(queued.cause.clone()),
     }
     Some(queued)
