@@ -132,9 +132,15 @@ fn follow_turn(observed: &Observed, outbox: &mut Outbox, overrun: &mut Overrun, 
         outbox.allow_another_stop();
         return;
     };
-    // The request only waits behind this turn, so an earlier turn's interrupt does not count.
-    if stop.cause == Cause::LimitFallback && !is_read(stop, turns) {
-        outbox.handled.remove(&Cause::Limit);
+    if !is_read(stop, turns) {
+        // The request only waits behind this turn, so an earlier turn's interrupt does not count.
+        if stop.cause == Cause::LimitFallback {
+            outbox.handled.remove(&Cause::Limit);
+        }
+    } else if overrun.stop_sent_at.is_none() {
+        // Another turn overtook the request, which now counts again.
+        overrun.stop_sent_at = Some(stop.at);
+        outbox.handled.extend([Cause::Limit, Cause::LimitFallback]);
     }
 }
 
@@ -187,10 +193,13 @@ fn overrun_alert(
         }
         let mut what = None;
         if has_stop_failed(observed, outbox, overrun, context.now) {
-            overrun.has_interrupt_failed |= last_request(outbox, overrun).is_none();
+            // If the session has rested, the stop did work, and this is a turn with no prompt.
+            if !std::mem::take(&mut overrun.has_rested) {
+                overrun.has_interrupt_failed |= last_request(outbox, overrun).is_none();
+                what = Some("it has not stopped at the limit, and is told again");
+            }
             overrun.stop_sent_at = None;
             outbox.allow_another_stop();
-            what = Some("it has not stopped at the limit, and is told again");
         } else if is_stop_stuck(outbox, overrun, context.now) {
             what = Some(
                 "it works on past the limit, and `agent-watchdog pending` says why it is not stopped",

@@ -241,8 +241,10 @@ fn needs_fallback(
 ) -> Result<(), &'static str> {
     // An early Escape leaves no mark in Claude Code's transcript, so the turn can still look open
     // while only its subagents work.
-    if outbox.overrun.as_ref().is_some_and(|overrun| overrun.has_interrupt_failed) {
-        return Ok(());
+    if let Some(overrun) = outbox.overrun.as_ref().filter(|it| it.has_interrupt_failed) {
+        // A request would wake an agent that the latest interrupt is just stopping.
+        let is_recent = overrun.stop_sent_at.is_some_and(|at| now.since(at) < INTERRUPT_WAIT);
+        return reject_if(is_recent, "it has just been interrupted");
     }
     if outbox.handled.contains(&Cause::Limit) {
         reject_if(

@@ -404,9 +404,37 @@ fn an_interrupt_that_did_not_stop_the_work_is_joined_by_a_request_to_stop() {
         world.record(&interrupt, minute);
         receipt::commit(world.outbox());
     }
-    assert_eq!(world.due_kinds(2), [MessageKind::Stop]);
-    world.observed.facts.turns.began_at = Some(at(3));
-    assert_eq!(world.due_kinds(3), [MessageKind::Interrupt]);
+    assert_eq!([2, 3].map(|minute| world.due_kinds(minute)), [vec![], vec![MessageKind::Stop]]);
+    world.observed.facts.turns.began_at = Some(at(4));
+    assert_eq!(world.due_kinds(4), [MessageKind::Interrupt]);
+}
+
+#[test]
+fn a_turn_with_no_prompt_is_interrupted_and_is_no_failure_of_the_interrupt_before() {
+    let mut world = interruptible();
+    let interrupt = world.due(1).remove(0);
+    world.record(&interrupt, 1);
+    receipt::commit(world.outbox());
+    world.observed.session.lifecycle = Lifecycle::Idle;
+    world.look(2);
+    world.observed.session.lifecycle = Lifecycle::Running;
+    world.observed.session.lifecycle_since = Some(at(8));
+    assert!(!is_told_not_kept(&mut world, 9));
+    let [interrupt] = &world.due(9)[..] else { panic!("not one") };
+    assert_eq!(interrupt.kind, MessageKind::Interrupt);
+    world.record(interrupt, 9);
+    receipt::commit(world.outbox());
+    world.observed.session.last_activity_at = Some(at(10));
+    assert!(is_told_not_kept(&mut world, 10));
+}
+
+#[test]
+fn a_stop_that_another_turn_overtook_counts_once_it_is_read() {
+    let mut world = asked_instead();
+    world.observed.facts.turns.began_at = Some(at(2));
+    world.look(2);
+    read_queued(&mut world, 3);
+    assert_eq!(world.due_kinds(3), []);
 }
 
 #[test]
