@@ -18,6 +18,8 @@ mod receipt_tests;
 mod resume_tests;
 #[cfg(test)]
 mod stop_properties;
+#[cfg(test)]
+mod stop_tests;
 mod template;
 #[cfg(test)]
 pub mod test_world;

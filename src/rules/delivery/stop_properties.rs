@@ -2,8 +2,8 @@
 
 use proptest::prelude::*;
 
-use super::limit_tests::{interruptible, queue_stop, read_queued};
 use super::receipt;
+use super::stop_tests::{interruptible, queue_stop, read_queued};
 use crate::model::session::Availability;
 use crate::rules::tests::{World, at};
 use crate::rules::*;
