@@ -140,6 +140,8 @@ fn follow_turn(observed: &Observed, outbox: &mut Outbox, overrun: &mut Overrun, 
     } else if overrun.stop_sent_at.is_none() {
         // Another turn overtook the request, which now counts again.
         overrun.stop_sent_at = Some(stop.at);
+        overrun.blocked_since = None;
+        overrun.told = false;
         outbox.handled.extend([Cause::Limit, Cause::LimitFallback]);
     }
 }
@@ -193,8 +195,11 @@ fn overrun_alert(
         }
         let mut what = None;
         if has_stop_failed(observed, outbox, overrun, context.now) {
-            // If the session has rested, the stop did work, and this is a turn with no prompt.
-            if !std::mem::take(&mut overrun.has_rested) {
+            if std::mem::take(&mut overrun.has_rested) {
+                // The stop did work, and this is a new turn that had no prompt.
+                overrun.told = false;
+                overrun.has_interrupt_failed = false;
+            } else {
                 overrun.has_interrupt_failed |= last_request(outbox, overrun).is_none();
                 what = Some("it has not stopped at the limit, and is told again");
             }

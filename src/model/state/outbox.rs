@@ -20,7 +20,7 @@ pub struct Overrun {
     pub since: Timestamp,
     /// The start of the turn that the next four fields describe.
     pub turn: Option<Timestamp>,
-    /// The session has been seen at rest since that turn began.
+    /// The session has been seen at rest since that turn began, and since our last stop.
     pub has_rested: bool,
     /// When the last stop or interrupt was sent. It is cleared when another is due.
     pub stop_sent_at: Option<Timestamp>,

@@ -218,19 +218,18 @@ fn at_limit(
         && context.settings.on_limit.contains(&LimitAction::Interrupt);
     // Waking an agent to tell it to stop would only cost more.
     reject_if(!observed.is_working() || left_to_subagents, "its turn has ended")?;
-    match cause {
-        Cause::LimitFallback => needs_fallback(observed, outbox, context.now),
-        _ if has_fallback(context.settings) => {
-            // An interrupt now would keep the agent from stopping its subagents. But a request that
-            // it has not read yet may wait behind a tool for hours, so the interrupt is still owed.
-            reject_if(overrun::has_read_stop(observed, outbox), "it has read the request to stop")?;
-            let is_asking =
-                outbox.sending.as_ref().is_some_and(|it| it.cause == Cause::LimitFallback);
-            reject_if(is_asking && !outbox.has_queued(cause), "it is being asked to stop")?;
-            reject_if(!session.controls.interrupt.available, "it cannot be interrupted now")
-        }
-        _ => Ok(()),
+    // An interrupt now would keep the agent from stopping its subagents. But a request that it has
+    // not read yet may wait behind a tool for hours, so the interrupt is still owed.
+    reject_if(overrun::has_read_stop(observed, outbox), "it has read the request to stop")?;
+    if *cause == Cause::LimitFallback {
+        return needs_fallback(observed, outbox, context.now);
     }
+    if has_fallback(context.settings) {
+        let is_asking = outbox.sending.as_ref().is_some_and(|it| it.cause == Cause::LimitFallback);
+        reject_if(is_asking && !outbox.has_queued(cause), "it is being asked to stop")?;
+        reject_if(!session.controls.interrupt.available, "it cannot be interrupted now")?;
+    }
+    Ok(())
 }
 
 /// Checks that an interrupt cannot stop the session, so that it must be asked to stop.

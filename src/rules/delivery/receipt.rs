@@ -90,6 +90,7 @@ pub fn commit(outbox: &mut Outbox) {
     {
         overrun.stop_sent_at = Some(sent.at);
         overrun.blocked_since = None;
+        overrun.has_rested = false;
         overrun.was_stopped = true;
     }
     if sent.kind == MessageKind::Resume {

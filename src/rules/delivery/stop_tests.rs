@@ -67,9 +67,7 @@ fn a_turn_that_the_transcript_shows_only_after_our_stop_is_interrupted() {
     for was_interrupted_before in [false, true] {
         let mut world = interruptible();
         if was_interrupted_before {
-            let interrupt = world.due(0).remove(0);
-            world.record(&interrupt, 0);
-            receipt::commit(world.outbox());
+            interrupt(&mut world, 0);
         }
         world.observed.facts.turn = TurnState::OnlySubagents;
         world.observed.session.controls = Controls::none("its turn is over");
@@ -162,10 +160,7 @@ fn an_interrupt_that_did_not_stop_the_work_is_joined_by_a_request_to_stop() {
     let mut world = interruptible();
     for minute in [1, 2] {
         world.observed.session.last_activity_at = Some(at(minute));
-        let interrupt = world.due(minute).remove(0);
-        assert_eq!(interrupt.kind, MessageKind::Interrupt);
-        world.record(&interrupt, minute);
-        receipt::commit(world.outbox());
+        interrupt(&mut world, minute);
     }
     assert_eq!([2, 3].map(|minute| world.due_kinds(minute)), [vec![], vec![MessageKind::Stop]]);
     world.observed.facts.turns.began_at = Some(at(4));
@@ -175,9 +170,7 @@ fn an_interrupt_that_did_not_stop_the_work_is_joined_by_a_request_to_stop() {
 #[test]
 fn a_turn_with_no_prompt_is_interrupted_and_is_no_failure_of_the_interrupt_before() {
     let mut world = interruptible();
-    let interrupt = world.due(1).remove(0);
-    world.record(&interrupt, 1);
-    receipt::commit(world.outbox());
+    interrupt(&mut world, 1);
     world.observed.session.lifecycle = Lifecycle::Idle;
     world.look(2);
     world.observed.session.lifecycle = Lifecycle::Running;
@@ -234,9 +227,7 @@ fn an_agent_has_its_time_to_stop_from_when_it_reads_the_request() {
     for is_interrupted in [false, true] {
         let mut world = asked_instead();
         if is_interrupted {
-            let interrupt = world.due(1).remove(0);
-            world.record(&interrupt, 1);
-            receipt::commit(world.outbox());
+            interrupt(&mut world, 1);
         }
         read_queued(&mut world, 9);
         for (minute, is_told) in [(9, false), (10, false), (12, true)] {
@@ -252,6 +243,51 @@ fn reading_the_older_of_two_queued_stops_brings_no_third() {
     queue_stop(&mut world, 1);
     world.observed.facts.turns.began_at = Some(at(2));
     queue_stop(&mut world, 2);
+    read_queued(&mut world, 3);
+    assert_eq!(world.due_kinds(3), []);
+}
+
+fn interrupt(world: &mut World, minute: i64) {
+    let interrupt = world.due(minute).remove(0);
+    assert_eq!(interrupt.kind, MessageKind::Interrupt);
+    world.record(&interrupt, minute);
+    receipt::commit(world.outbox());
+}
+
+#[test]
+fn each_turn_with_no_prompt_has_its_own_alert_for_an_interrupt_that_fails() {
+    let mut world = interruptible();
+    for rests_at in [1, 11] {
+        world.observed.session.lifecycle = Lifecycle::Idle;
+        world.look(rests_at);
+        world.observed.session.lifecycle = Lifecycle::Running;
+        world.observed.session.lifecycle_since = Some(at(rests_at + 1));
+        interrupt(&mut world, rests_at + 2);
+        world.observed.session.last_activity_at = Some(at(rests_at + 3));
+        assert!(is_told_not_kept(&mut world, rests_at + 3), "minute {rests_at}");
+        interrupt(&mut world, rests_at + 3);
+    }
+}
+
+#[test]
+fn a_stop_that_is_read_after_a_persons_prompt_and_ignored_is_an_alert() {
+    let mut world = asked_instead();
+    world.person_speaks(2);
+    world.observed.facts.turns.began_at = Some(at(2));
+    world.look(2);
+    read_queued(&mut world, 3);
+    world.observed.facts.turns.marked_last = true;
+    world.look(3);
+    world.observed.session.last_activity_at = Some(at(6));
+    assert!(is_told_not_kept(&mut world, 6));
+}
+
+#[test]
+fn a_second_stop_that_still_waits_lapses_once_the_first_is_read() {
+    let mut world = running_past_the_limit();
+    queue_stop(&mut world, 1);
+    world.observed.facts.turns.began_at = Some(at(2));
+    assert_eq!(world.due_kinds(2), [MessageKind::Stop]);
     read_queued(&mut world, 3);
     assert_eq!(world.due_kinds(3), []);
 }
