@@ -66,6 +66,7 @@ class LiveTest(unittest.TestCase):
         self.bench = Bench(self.root)
         self.home = self.bench.home
         self.names = []
+        self.agents = {}
         self.status_path = self.home / ".local/state/agent-watchdog/status.json"
         notifier = self.root / "bin/notify-send"
         notifier.write_text('#!/bin/sh\nprintf "%s\\n" "$4" >>"$HOME/desktop.log"\n')
@@ -81,15 +82,25 @@ class LiveTest(unittest.TestCase):
     def start(self, name, *flags, agent="claude", cwd=None, prompts=("hello",)):
         self.lab("start", agent, name, *(["--cwd", cwd] if cwd else []), "--", *flags)
         self.names.append(name)
+        self.agents[name] = agent
         for turn, prompt in enumerate(prompts, 1):
             self.say(name, prompt, f"done-{turn}")
 
     def say(self, name, text, until=None):
         """Pastes a prompt, waits for it to show, and submits it."""
+
+        def times_written():
+            return sum(path.read_bytes().count(until.encode()) for path in self.home.glob("*/projects/*/*.jsonl"))
+
+        # Claude Code draws a reply, and says that it is idle, before it writes the reply down.
+        is_written_late = self.agents.get(name) == "claude" and until and until.startswith("done-")
+        before = times_written() if is_written_late else None
         self.paste(name, text)
         self.keys(name, "Enter")
         if until:
             self.sees(name, until)
+        if is_written_late:
+            self.until(f"{until!r} in {name}'s transcript", lambda: times_written() > before)
 
     def paste(self, name, text):
         def shows():
