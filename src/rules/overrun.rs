@@ -137,13 +137,15 @@ fn follow_turn(observed: &Observed, outbox: &mut Outbox, overrun: &mut Overrun, 
         if stop.cause == Cause::LimitFallback {
             outbox.handled.remove(&Cause::Limit);
         }
-    } else if overrun.stop_sent_at.is_none() {
+        return;
+    }
+    if overrun.stop_sent_at.is_none() {
         // Another turn overtook the request, which now counts again.
         overrun.stop_sent_at = Some(stop.at);
         overrun.blocked_since = None;
-        overrun.told = false;
-        outbox.handled.extend([Cause::Limit, Cause::LimitFallback]);
+        overrun.told &= is_persons_turn(observed, outbox, overrun);
     }
+    outbox.handled.extend([Cause::Limit, Cause::LimitFallback]);
 }
 
 /// Returns our request to stop, if it is the latest message that the present turn has had.
@@ -195,7 +197,7 @@ fn overrun_alert(
         }
         let mut what = None;
         if has_stop_failed(observed, outbox, overrun, context.now) {
-            if std::mem::take(&mut overrun.has_rested) {
+            if std::mem::take(&mut overrun.has_rested) && works_with_no_prompt(observed) {
                 // The stop did work, and this is a new turn that had no prompt.
                 overrun.told = false;
                 overrun.has_interrupt_failed = false;
@@ -226,6 +228,11 @@ fn overrun_alert(
         return Some(alert(NOT_KEPT, what));
     }
     None
+}
+
+/// Whether the session set to work well after its latest prompt.
+fn works_with_no_prompt(Observed { session, facts }: &Observed) -> bool {
+    session.lifecycle_since > facts.turns.began_at.map(|at| at + PROMPT_LAG)
 }
 
 /// Whether a stop is blocked now, and none has gone for some time, in this turn or earlier ones.

@@ -147,6 +147,18 @@ class NeverOver(LiveTest):
         self.daemon("--message-agents", "--cost-limit", "0.05", "--on-limit", "notify,stop,interrupt")
         self.published("the limit", lambda status: any(row["overLimit"] for row in status["sessions"]))
 
+    def test_a_turn_that_only_its_stop_hook_keeps_busy_is_not_woken(self):
+        hook = "until test -e done; do sleep 0.1; done"
+        self.claude_settings(hooks={"Stop": [{"hooks": [{"type": "command", "command": hook}]}]})
+        self.start("shop", prompts=["go +tokens=250000"])
+        self.until("its hook", lambda: self.runs("until test"))
+        self.daemon("--message-agents", "--cost-limit", "1", "--on-limit", "notify,stop,interrupt")
+        self.published("its row", lambda status: status["sessions"][0]["overLimit"])
+        self.heartbeats()
+        (self.home / "code/shop/done").touch()
+        self.session("shop", lifecycle="idle")
+        self.assertEqual(self.events("message-sent"), [])
+
     def test_a_draft_that_holds_back_the_interrupt_does_not_hold_back_the_stop(self):
         self.start("shop")
         self.daemon("--message-agents", "--cost-limit", "1", "--on-limit", "notify,stop,interrupt")

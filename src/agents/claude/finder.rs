@@ -258,6 +258,7 @@ impl ClaudeFinder {
         let turn_over = !matches!(summary.turn, Turn::Open | Turn::None);
         let has_background = summary.background_agents > 0;
         let is_between_turns = summary.turn != Turn::Open;
+        let awaits_hooks = summary.awaits_stop_hooks && summary.turn == Turn::Finished;
         let is_old = window::predates(summary.version.as_deref(), flat_children::NESTED_SINCE);
         let flat = folder.filter(|folder| is_old || self.flat_projects.contains(*folder));
         let flat = flat.map(|folder| self.flat_children.of(folder, id)).unwrap_or_default();
@@ -265,6 +266,7 @@ impl ClaudeFinder {
         let subagents_run = turn_over
             && (has_background || Node::of(&observed.session).children().any(Node::is_running));
         observed.facts.turn = TurnState::of(is_between_turns, subagents_run);
+        observed.facts.only_hooks_run = awaits_hooks && !subagents_run;
         Some(observed)
     }
 }

@@ -38,6 +38,8 @@ pub struct Summary {
     pub turn: Turn,
     pub turn_since: Option<Timestamp>,
     pub background_agents: u64,
+    /// The turn's last reply is written, and nothing shows yet that its Stop hooks have run.
+    pub awaits_stop_hooks: bool,
     /// Claude Code has left the session, and nothing has been said since.
     pub closed: bool,
     /// No message has come since the session last closed, so its queue is still the one from then.
@@ -137,6 +139,7 @@ impl Summary {
             }
             Activity::Reply { last, .. } => {
                 self.note_activity(if *last { Turn::Finished } else { Turn::Open }, at);
+                self.awaits_stop_hooks = *last;
             }
             Activity::Prompt { text, .. }
             | Activity::Notice(Notice::Task | Notice::Scheduled | Notice::Shell, text)
@@ -190,6 +193,7 @@ impl Summary {
     fn note_activity(&mut self, turn: Turn, at: Option<Timestamp>) {
         self.conversation.active(at);
         self.closed = false;
+        self.awaits_stop_hooks = false;
         self.set_turn(turn, at);
     }
 
@@ -277,6 +281,7 @@ impl Summary {
                 self.background_agents =
                     record.pending_background_agent_count.count().unwrap_or_default();
                 self.has_spawned = false;
+                self.awaits_stop_hooks = false;
                 if self.turn == Turn::Open || self.turn == Turn::None {
                     self.set_turn(Turn::Finished, at);
                 }
@@ -287,8 +292,11 @@ impl Summary {
                 self.finish_quiet_turn(at);
             }
             // The Stop hooks have run. The turn ends unless one of them reported an error.
-            ("system", "stop_hook_summary", _) if matches!(record.hook_errors.raw(), "" | "[]") => {
-                self.finish_quiet_turn(at);
+            ("system", "stop_hook_summary", _) => {
+                self.awaits_stop_hooks = false;
+                if matches!(record.hook_errors.raw(), "" | "[]") {
+                    self.finish_quiet_turn(at);
+                }
             }
             ("api-request", ..) if record.query_source.name().starts_with("repl_main_thread") => {
                 self.cache.may_have_asked(at);
@@ -404,6 +412,18 @@ mod tests {
             }
             let found = summary.conversation.turns.marked_read_at.map(|at| at.to_string());
             assert_eq!(found.as_deref(), read_at);
+        }
+    }
+
+    #[test]
+    fn a_stop_hook_that_sets_the_agent_going_again_is_no_longer_awaited() {
+        let message = serde_json::json!({"id": "m", "stop_reason": "end_turn", "content": [{"type": "text", "text": "done"}]});
+        let reply = serde_json::json!({"type": "assistant", "message": message});
+        let hooks = serde_json::json!({"type": "system", "subtype": "stop_hook_summary", "hookErrors": ["more"]});
+        let mut summary = Summary::default();
+        for (record, is_awaited) in [(reply, true), (hooks, false)] {
+            summary.feed(record.to_string().as_bytes(), false, Reader::default()).unwrap();
+            assert_eq!(summary.awaits_stop_hooks, is_awaited);
         }
     }
 

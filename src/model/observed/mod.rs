@@ -84,6 +84,8 @@ pub struct Facts {
     pub budget_spent: bool,
     /// An execution that the session works on has a budget that cannot be checked without its cost.
     pub budget_needs_cost: bool,
+    /// The agent has given its last reply, and is busy only with the hooks that end its turn.
+    pub only_hooks_run: bool,
     pub turns: Turns,
     pub account: Account,
     pub setback: Option<Setback>,

@@ -217,7 +217,10 @@ fn at_limit(
         && !subagents.is_empty()
         && context.settings.on_limit.contains(&LimitAction::Interrupt);
     // Waking an agent to tell it to stop would only cost more.
-    reject_if(!observed.is_working() || left_to_subagents, "its turn has ended")?;
+    reject_if(
+        !observed.is_working() || facts.only_hooks_run || left_to_subagents,
+        "its turn has ended",
+    )?;
     // An interrupt now would keep the agent from stopping its subagents. But a request that it has
     // not read yet may wait behind a tool for hours, so the interrupt is still owed.
     reject_if(overrun::has_read_stop(observed, outbox), "it has read the request to stop")?;

@@ -291,3 +291,39 @@ fn a_second_stop_that_still_waits_lapses_once_the_first_is_read() {
     read_queued(&mut world, 3);
     assert_eq!(world.due_kinds(3), []);
 }
+
+#[test]
+fn a_person_is_told_once_though_our_older_stop_is_read_in_their_turn() {
+    let mut world = asked_instead();
+    world.settings.on_limit.push(LimitAction::Notify);
+    world.person_speaks(2);
+    world.observed.facts.turns.began_at = Some(at(2));
+    assert!(world.look(2).contains(&EventKind::Cost));
+    // Claude Code dates the stop by when it was queued.
+    read_queued(&mut world, 1);
+    world.observed.facts.turns.marked_last = true;
+    assert!(!world.look(3).contains(&EventKind::Cost));
+}
+
+#[test]
+fn an_ignored_stop_is_an_alert_though_its_prompt_showed_before_the_agent_was_busy() {
+    let mut world = asked_instead();
+    read_queued(&mut world, 2);
+    world.observed.session.lifecycle = Lifecycle::Idle;
+    world.look(2);
+    world.observed.session.lifecycle = Lifecycle::Running;
+    world.observed.session.lifecycle_since = Some(at(2));
+    world.observed.session.last_activity_at = Some(at(5));
+    assert!(is_told_not_kept(&mut world, 5));
+}
+
+#[test]
+fn a_stop_that_is_read_after_a_later_turn_was_interrupted_is_not_sent_again() {
+    let mut world = asked_instead();
+    world.observed.facts.turns.began_at = Some(at(2));
+    interrupt(&mut world, 2);
+    read_queued(&mut world, 3);
+    world.look(3);
+    world.observed.facts.turn = TurnState::OnlySubagents;
+    assert_eq!(world.due_kinds(3), []);
+}
