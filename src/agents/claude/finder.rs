@@ -258,15 +258,16 @@ impl ClaudeFinder {
         let turn_over = !matches!(summary.turn, Turn::Open | Turn::None);
         let has_background = summary.background_agents > 0;
         let is_between_turns = summary.turn != Turn::Open;
-        let awaits_hooks = summary.awaits_stop_hooks && summary.turn == Turn::Finished;
+        let is_winding_up = lifecycle::is_winding_up(summary, scan.now);
         let is_old = window::predates(summary.version.as_deref(), flat_children::NESTED_SINCE);
         let flat = folder.filter(|folder| is_old || self.flat_projects.contains(*folder));
         let flat = flat.map(|folder| self.flat_children.of(folder, id)).unwrap_or_default();
         tracked.add_figures(&mut observed, &preferences, &flat, scan);
-        let subagents_run = turn_over
-            && (has_background || Node::of(&observed.session).children().any(Node::is_running));
+        let child_runs = Node::of(&observed.session).children().any(Node::is_running);
+        let subagents_run = turn_over && (has_background || child_runs);
         observed.facts.turn = TurnState::of(is_between_turns, subagents_run);
-        observed.facts.only_hooks_run = awaits_hooks && !subagents_run;
+        // The count of background agents is out of date until the hooks have run.
+        observed.facts.only_hooks_run = is_winding_up && !child_runs;
         Some(observed)
     }
 }

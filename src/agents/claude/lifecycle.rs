@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::registry::{Entry, Phase};
-use super::summary::{Summary, Turn};
+use super::summary::{StopHooks, Summary, Turn};
 use crate::agents::State;
 use crate::model::observed::HookRecord;
 use crate::model::session::Lifecycle;
@@ -13,6 +13,16 @@ use crate::model::time::Timestamp;
 const IDLE_REMINDER: &str = "Claude is waiting for your input";
 /// How far apart the registry and the transcript may record one event. Either can come first.
 const SLACK: Duration = Duration::from_secs(2);
+
+/// Whether the last reply is written, and only the turn's hooks can keep the registry at `busy`.
+pub fn is_winding_up(summary: &Summary, now: Timestamp) -> bool {
+    summary.turn == Turn::Finished
+        && match summary.stop_hooks {
+            StopHooks::NotDue => false,
+            StopHooks::Awaited => true,
+            StopHooks::EndedAt(at) => now < at + SLACK && !at.is_ahead_of(now),
+        }
+}
 
 /// The state of a session whose process is alive.
 pub fn of_live(

@@ -17,6 +17,15 @@ use crate::model::{message, text};
 use crate::system::follow::Fold;
 use crate::system::json::Lazy;
 
+/// How far the hooks that follow a turn's last reply have got.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum StopHooks {
+    #[default]
+    NotDue,
+    Awaited,
+    EndedAt(Timestamp),
+}
+
 #[derive(Debug, Default)]
 pub struct Summary {
     pub conversation: Conversation,
@@ -38,8 +47,7 @@ pub struct Summary {
     pub turn: Turn,
     pub turn_since: Option<Timestamp>,
     pub background_agents: u64,
-    /// The turn's last reply is written, and nothing shows yet that its Stop hooks have run.
-    pub awaits_stop_hooks: bool,
+    pub stop_hooks: StopHooks,
     /// Claude Code has left the session, and nothing has been said since.
     pub closed: bool,
     /// No message has come since the session last closed, so its queue is still the one from then.
@@ -139,7 +147,12 @@ impl Summary {
             }
             Activity::Reply { last, .. } => {
                 self.note_activity(if *last { Turn::Finished } else { Turn::Open }, at);
-                self.awaits_stop_hooks = *last;
+                // Claude Code may go on by itself after a reply that was cut off.
+                let is_cut_off =
+                    record.message.as_ref().is_some_and(|it| it.stop_reason.name() == "max_tokens");
+                if *last && !is_cut_off {
+                    self.stop_hooks = StopHooks::Awaited;
+                }
             }
             Activity::Prompt { text, .. }
             | Activity::Notice(Notice::Task | Notice::Scheduled | Notice::Shell, text)
@@ -193,7 +206,7 @@ impl Summary {
     fn note_activity(&mut self, turn: Turn, at: Option<Timestamp>) {
         self.conversation.active(at);
         self.closed = false;
-        self.awaits_stop_hooks = false;
+        self.stop_hooks = StopHooks::NotDue;
         self.set_turn(turn, at);
     }
 
@@ -281,7 +294,7 @@ impl Summary {
                 self.background_agents =
                     record.pending_background_agent_count.count().unwrap_or_default();
                 self.has_spawned = false;
-                self.awaits_stop_hooks = false;
+                self.stop_hooks = StopHooks::EndedAt(at.unwrap_or_default());
                 if self.turn == Turn::Open || self.turn == Turn::None {
                     self.set_turn(Turn::Finished, at);
                 }
@@ -293,9 +306,11 @@ impl Summary {
             }
             // The Stop hooks have run. The turn ends unless one of them reported an error.
             ("system", "stop_hook_summary", _) => {
-                self.awaits_stop_hooks = false;
                 if matches!(record.hook_errors.raw(), "" | "[]") {
+                    self.stop_hooks = StopHooks::EndedAt(at.unwrap_or_default());
                     self.finish_quiet_turn(at);
+                } else {
+                    self.stop_hooks = StopHooks::NotDue;
                 }
             }
             ("api-request", ..) if record.query_source.name().starts_with("repl_main_thread") => {
@@ -416,14 +431,28 @@ mod tests {
     }
 
     #[test]
-    fn a_stop_hook_that_sets_the_agent_going_again_is_no_longer_awaited() {
-        let message = serde_json::json!({"id": "m", "stop_reason": "end_turn", "content": [{"type": "text", "text": "done"}]});
-        let reply = serde_json::json!({"type": "assistant", "message": message});
-        let hooks = serde_json::json!({"type": "system", "subtype": "stop_hook_summary", "hookErrors": ["more"]});
-        let mut summary = Summary::default();
-        for (record, is_awaited) in [(reply, true), (hooks, false)] {
-            summary.feed(record.to_string().as_bytes(), false, Reader::default()).unwrap();
-            assert_eq!(summary.awaits_stop_hooks, is_awaited);
+    fn a_turn_winds_up_from_its_last_reply_until_just_after_its_hooks_unless_it_goes_on() {
+        let reply = |stop_reason: &str| {
+            let content = serde_json::json!([{"type": "text", "text": "done"}]);
+            let message =
+                serde_json::json!({"id": "m", "stop_reason": stop_reason, "content": content});
+            serde_json::json!({"type": "assistant", "message": message})
+        };
+        let hooks = |errors: &[&str]| serde_json::json!({"type": "system", "subtype": "stop_hook_summary", "hookErrors": errors, "timestamp": "1970-01-01T00:00:10Z"});
+        for (records, now, is_winding_up) in [
+            (vec![reply("end_turn")], 60_000, true),
+            (vec![reply("max_tokens")], 60_000, false),
+            (vec![reply("end_turn"), hooks(&["more"])], 11_000, false),
+            (vec![reply("end_turn"), hooks(&[])], 11_000, true),
+            (vec![reply("end_turn"), hooks(&[])], 13_000, false),
+        ] {
+            let mut summary = Summary::default();
+            for record in &records {
+                summary.feed(record.to_string().as_bytes(), false, Reader::default()).unwrap();
+            }
+            let found =
+                super::super::lifecycle::is_winding_up(&summary, Timestamp::from_millis(now));
+            assert_eq!(found, is_winding_up, "{records:?} at {now}");
         }
     }
 
