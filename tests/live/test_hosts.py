@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -37,12 +38,16 @@ class Machine(LiveTest):
         users = f"root:*:0:0::{self.home}:/bin/sh\nsshd:*:990:990::/run/sshd:/bin/false\n"
         variables = " ".join(f"{name}={value}" for name, value in self.bench.env().items() if name != "TERM")
         options = f"ListenAddress {THERE}\nHostKey {self.root}/host\nAuthorizedKeysFile {self.root}/login.pub\n"
-        options += f"SetEnv {variables}\nStrictModes no\nPidFile none\nPasswordAuthentication no\n"
+        options += f"SetEnv {variables}\nStrictModes no\nPidFile {self.root}/sshd.pid\nPasswordAuthentication no\n"
         (self.root / "passwd").write_text(users)
         (self.root / "sshd_config").write_text(options)
         mounts = "mount --bind passwd /etc/passwd && mount -t tmpfs none /run && mkdir -m 755 /run/sshd"
         self.window("sshd", f"unshare -m sh -c '{mounts} && exec {SSHD} -De -f {self.root}/sshd_config'")
         self.sees("sshd", "Server listening")
+        # When its window closes, sshd restarts itself instead of ending.
+        pid_file = self.root / "sshd.pid"
+        pid = int(self.until("its process id", lambda: pid_file.exists() and pid_file.read_text()))
+        self.addCleanup(os.kill, pid, signal.SIGTERM)
 
 
 class Hosts(Machine):
