@@ -258,7 +258,10 @@ impl ClaudeFinder {
         let turn_over = !matches!(summary.turn, Turn::Open | Turn::None);
         let has_background = summary.background_agents > 0;
         let is_between_turns = summary.turn != Turn::Open;
-        let is_winding_up = lifecycle::is_winding_up(summary, scan.now);
+        // A session that became busy after its last reply has begun new work.
+        let is_same_work =
+            observed.session.lifecycle_since.is_some_and(|since| Some(since) < summary.turn_since);
+        let is_winding_up = is_same_work && lifecycle::is_winding_up(summary, scan.now);
         let is_old = window::predates(summary.version.as_deref(), flat_children::NESTED_SINCE);
         let flat = folder.filter(|folder| is_old || self.flat_projects.contains(*folder));
         let flat = flat.map(|folder| self.flat_children.of(folder, id)).unwrap_or_default();
@@ -267,7 +270,8 @@ impl ClaudeFinder {
         let subagents_run = turn_over && (has_background || child_runs);
         observed.facts.turn = TurnState::of(is_between_turns, subagents_run);
         // The count of background agents is out of date until the hooks have run.
-        observed.facts.only_hooks_run = is_winding_up && !child_runs;
+        let mut subagents = observed.session.descendants().into_iter();
+        observed.facts.only_hooks_run = is_winding_up && !subagents.any(|it| it.state.is_at_work());
         Some(observed)
     }
 }
