@@ -16,7 +16,8 @@ QUESTION = "[y/N]"
 
 def words(text):
     """Figures, times and ids differ from run to run, so only the words are compared."""
-    return set(re.findall(r"\b[A-Za-z]{4,}\b", text))
+    # A slow command erases its progress line, and the code for that would join the next word.
+    return set(re.findall(r"\b[A-Za-z]{4,}\b", text.replace("\x1b[2K", " ")))
 
 
 class Guides(LiveTest):
